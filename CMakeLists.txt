@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(isofuse VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "An inference engine that gives the same bits every time")
+
+option(ISOFUSE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ISOFUSE_BUILD_TOOLS "Build run-model" ${PROJECT_IS_TOP_LEVEL})
+option(ISOFUSE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(ISOFUSE_TEST_DATA "" CACHE PATH "Folder with third-party vocab/ and templates/ test data")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(absl REQUIRED)
+include(cmake/layers.cmake)
+
+add_subdirectory(graph)
+add_subdirectory(backends)
+add_subdirectory(models)
+add_subdirectory(engine)
+if(ISOFUSE_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(ISOFUSE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,25 @@
+# Gives TARGET the project's warnings and floating-point rules.
+function(isofuse_compile_options target)
+  # A compiler that may contract a * b + c does so differently in each instantiation.
+  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
+  if(ISOFUSE_WARNINGS_AS_ERRORS)
+    list(APPEND options -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
+endfunction()
+
+# isofuse_library(TARGET SOURCE...): a static library in the layer of the current top-level folder.
+#
+# Includes are written from the repository's root, but the root is on no include path. A library
+# exports a directory that holds a link to its own layer alone, so a wrong-way include fails.
+function(isofuse_library target)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^[^/]+" layer ${folder})
+  set(view ${PROJECT_BINARY_DIR}/layers/${layer})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${view}/${layer} SYMBOLIC)
+
+  add_library(${target} STATIC ${ARGN})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
+  isofuse_compile_options(${target})
+endfunction()

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+#include "graph/status.h"
+
+namespace isofuse {
+
+// Emits plain ops (see ops.h) and infers their shapes. Finish reports any mismatch, so calls nest.
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(int context) { graph_.context = context; }
+
+  const Graph& graph() const { return graph_; }
+
+  // Starts the names of the values that follow, as in "layer3.".
+  void SetScope(std::string scope) { scope_ = std::move(scope); }
+
+  WeightId Constant(Weight weight);
+  ValueId Input(int columns, Rows rows = Rows::kTokens);
+  void Output(ValueId value) { graph_.outputs.push_back(value); }
+
+  ValueId Embed(WeightId table);
+  ValueId SelectOutputs(ValueId x);
+  ValueId Add(ValueId a, ValueId b);
+  ValueId AddBias(ValueId x, WeightId bias);
+  ValueId Multiply(ValueId a, ValueId b);
+  ValueId Scale(ValueId x, float factor);
+  ValueId Silu(ValueId x);
+  ValueId RmsNorm(ValueId x, WeightId gain, float epsilon);
+  ValueId Product(ValueId x, WeightId weight);
+  ValueId Rope(ValueId x, ops::Rotation rotation);
+  ValueId CacheWrite(ValueId x, int head_size);  // Returns a new cache.
+  ValueId AttentionScores(ValueId queries, ValueId key_cache);
+  ValueId CausalMask(ValueId x);
+  ValueId Softmax(ValueId x, int width);
+  ValueId AttentionValues(ValueId weights, ValueId value_cache);
+  void Sample(ValueId logits);
+
+  absl::StatusOr<Graph> Finish() &&;
+
+ private:
+  template <typename T>
+  ValueId Emit(T op, Shape shape, ValueId T::*result = &T::out);
+
+  Graph graph_;
+  std::string scope_;
+};
+
+}  // namespace isofuse

@@ -1,0 +1,216 @@
+// The ops, as plain structs with named operands.
+//
+// Families emit only plain ops; the fields and ops marked "fused" are filled in by graph/fusion.
+// Every activation is an f32 matrix with one row per token of the step (see Rows in graph.h).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace isofuse {
+
+enum class ValueId : int32_t {};
+enum class WeightId : int32_t {};
+
+// What an op touches. An absent optional operand is left out.
+struct Operands {
+  std::vector<ValueId> inputs;
+  std::vector<WeightId> weights;
+  std::vector<ValueId> outputs;
+};
+
+namespace ops {
+
+// out = the row of `table` for each token of the step.
+struct Embed {
+  WeightId table;
+  ValueId out;
+  std::optional<ValueId> squares;  // Fused: as in Add.
+};
+
+// out = the rows of `x` for which the step wants logits.
+struct SelectOutputs {
+  ValueId x;
+  ValueId out;
+};
+
+// out = the terms, added left to right. A plain add has two.
+struct Add {
+  std::vector<ValueId> terms;
+  ValueId out;
+  // Fused: the sum of squares of each piece of kSquaresPiece columns of `out`.
+  std::optional<ValueId> squares;
+};
+
+// out = x + bias, in every row.
+struct AddBias {
+  ValueId x;
+  WeightId bias;
+  ValueId out;
+};
+
+// out = a * b, element by element.
+struct Multiply {
+  ValueId a;
+  ValueId b;
+  ValueId out;
+};
+
+// out = x * factor.
+struct Scale {
+  ValueId x;
+  float factor;
+  ValueId out;
+};
+
+// out = x * sigmoid(x).
+struct Silu {
+  ValueId x;
+  ValueId out;
+};
+
+// v * gain / sqrt(mean(v * v) + epsilon), for each group v of as many columns as `gain` has: the
+// whole row, or one head.
+struct Norm {
+  WeightId gain;
+  float epsilon;
+  // Fused, whole rows only: partial sums of v * v from the op that wrote the row.
+  std::optional<ValueId> squares;
+};
+
+struct RmsNorm {
+  ValueId x;
+  Norm norm;
+  ValueId out;
+};
+
+// What a product multiplies: x, or with the fused fields SelectOutputs(RmsNorm(x)).
+struct ProductInput {
+  ValueId x;
+  std::optional<Norm> norm;   // Fused. Always has its squares.
+  bool outputs_only = false;  // Fused.
+};
+
+// input * transpose(weight) + bias.
+struct Projection {
+  WeightId weight;
+  std::optional<WeightId> bias;  // Fused.
+};
+
+// out = projection(input) + residual.
+struct Product {
+  ProductInput input;
+  Projection projection;
+  std::optional<ValueId> residual;  // Fused.
+  ValueId out;
+  std::optional<ValueId> squares;  // Fused: as in Add.
+};
+
+// Fused: out = silu(gate(input)) * up(input).
+struct GatedProduct {
+  ProductInput input;
+  Projection gate;
+  Projection up;
+  ValueId out;
+};
+
+// Which two columns of a head of size n form pair i.
+enum class Pairing : uint8_t {
+  kHalves,    // i and i + n / 2
+  kAdjacent,  // 2 i and 2 i + 1
+};
+
+// Turns pair i of every head, (a, b), into (a cos - b sin, b cos + a sin). `table` is F32 with one
+// row per position and as many columns as a head: cos and sin of pair 0, of pair 1, and so on.
+struct Rotation {
+  WeightId table;
+  Pairing pairing;
+};
+
+struct Rope {
+  ValueId x;
+  Rotation rotation;
+  ValueId out;
+};
+
+// Stores each row of `x`, rounded to f16 and clamped to its range, at its token's position.
+struct CacheWrite {
+  ValueId x;
+  ValueId cache;
+};
+
+// Fused: queries = rope(norm(q(input))), and CacheWrite of rope(norm(k(input))) and of v(input).
+struct QkvProduct {
+  ProductInput input;
+  Projection q;
+  Projection k;
+  Projection v;
+  std::optional<Norm> q_norm;  // Per head. Both or neither.
+  std::optional<Norm> k_norm;
+  Rotation rotation;
+  ValueId queries;
+  ValueId key_cache;
+  ValueId value_cache;
+};
+
+// The four ops below and Scale spell attention. Their rows hold, for each query head, one column
+// per position of the context. Query head h reads cache head h / (query heads / cache heads).
+
+// out = query . key up to the token's own position, and 0 past it.
+struct AttentionScores {
+  ValueId queries;
+  ValueId key_cache;
+  ValueId out;
+};
+
+// out = x up to the token's own position, and -infinity past it.
+struct CausalMask {
+  ValueId x;
+  ValueId out;
+};
+
+// Over each group of `width` columns. A group that is all -infinity gives zeros.
+struct Softmax {
+  ValueId x;
+  int width;
+  ValueId out;
+};
+
+// out = the cached values up to the token's own position, weighted by `weights`.
+struct AttentionValues {
+  ValueId weights;
+  ValueId value_cache;
+  ValueId out;
+};
+
+// Fused: AttentionValues(Softmax(CausalMask(Scale(AttentionScores(queries))))).
+struct Attention {
+  ValueId queries;
+  ValueId key_cache;
+  ValueId value_cache;
+  float scale;
+  ValueId out;
+};
+
+// Chooses a token from each row of `logits`, as the step asks (backends/step.h).
+struct Sample {
+  ValueId logits;
+};
+
+}  // namespace ops
+
+using Op =
+    std::variant<ops::Embed, ops::SelectOutputs, ops::Add, ops::AddBias, ops::Multiply, ops::Scale,
+                 ops::Silu, ops::RmsNorm, ops::Product, ops::GatedProduct, ops::Rope,
+                 ops::CacheWrite, ops::QkvProduct, ops::AttentionScores, ops::CausalMask,
+                 ops::Softmax, ops::AttentionValues, ops::Attention, ops::Sample>;
+
+Operands OperandsOf(const Op& op);
+
+// Such as "add", or "norm+product+residual" for an op with fused fields.
+std::string NameOf(const Op& op);
+
+}  // namespace isofuse

@@ -1,0 +1,42 @@
+// The order of every long sum. It follows from an op's own shape, never from the number of rows,
+// threads or multiprocessors: that is what makes a token's bits independent of its company.
+//
+// A back end chooses the order inside a piece or segment, and keeps it the same on all its paths.
+#pragma once
+
+#include "graph/arithmetic.h"
+
+namespace isofuse {
+
+// Norms: the op that writes a row also writes one sum of squares for each piece of it.
+inline constexpr int kSquaresPiece = 16;
+
+constexpr int SquaresPieces(int columns) { return CeilDiv(columns, kSquaresPiece); }
+
+// Products: the depth is cut into segments. Each is summed from zero, and the segments' sums are
+// added left to right. Decoding gives segments to different warps; prefill walks them in turn.
+inline constexpr int kProductUnit = 256;  // The longest block of any weight format.
+inline constexpr int kMaxProductSegments = 8;
+
+struct ProductSegments {
+  int units;              // In the whole depth; the last may be partial.
+  int units_per_segment;  // The last segment may have fewer.
+  int count;
+};
+
+constexpr ProductSegments SegmentsOf(int depth) {
+  const int units = CeilDiv(depth, kProductUnit);
+  const int units_per_segment = CeilDiv(units, kMaxProductSegments);
+  return {units, units_per_segment, CeilDiv(units, units_per_segment)};
+}
+
+// Attention: keys are cut at absolute positions. Each piece gives a (max, sum, values) state from
+// nothing; the pieces of a span are merged left to right, and then so are the spans. Merging an
+// empty state changes no bit.
+inline constexpr int kAttentionPiece = 32;
+inline constexpr int kAttentionSpan = 256;
+
+// Positions in a page of the KV cache.
+inline constexpr int kPageTokens = kAttentionPiece;
+
+}  // namespace isofuse
