@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/status.h"
+
+namespace isofuse {
+
+using TokenId = int32_t;
+
+struct TokenizerSpec;
+
+// The bytes [begin, end) of a text.
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+struct EncodeOptions {
+  // Adds what the tokenizer puts around a text, such as BOS. Chat templates write their own.
+  bool add_special_tokens = true;
+  // A special token's spelling that overlaps one of these is ordinary text. They are in order, do
+  // not overlap, and do not otherwise cut the text.
+  std::span<const ByteRange> literal_ranges = {};
+};
+
+// Text to token ids and back, as Hugging Face `tokenizers` does it. Immutable: copies are cheap,
+// and threads may share one. load_tokenizer.h reads one from a model's files.
+class Tokenizer {
+ public:
+  static absl::StatusOr<Tokenizer> Create(TokenizerSpec spec);
+
+  // Refuses invalid UTF-8, naming its offset.
+  absl::StatusOr<std::vector<TokenId>> Encode(std::string_view text,
+                                              const EncodeOptions& options = {}) const;
+
+  // The text of `tokens`, special ones spelled out. Bytes that are not UTF-8 become U+FFFD.
+  std::string Decode(std::span<const TokenId> tokens) const;
+
+  // May be part of a character. Empty for an id outside the vocabulary.
+  std::string_view Bytes(TokenId token) const;
+
+  // Whether `token` is a marker, such as <|im_end|>, that generated text leaves out.
+  bool IsSpecial(TokenId token) const;
+
+  // The added or special token that is spelled `text`.
+  std::optional<TokenId> FindAdded(std::string_view text) const;
+
+  std::optional<TokenId> bos() const;
+  std::optional<TokenId> eos() const;
+  int size() const;  // One more than the largest id.
+
+ private:
+  struct Stages;
+
+  explicit Tokenizer(std::shared_ptr<const Stages> stages) : stages_(std::move(stages)) {}
+
+  std::shared_ptr<const Stages> stages_;
+};
+
+}  // namespace isofuse

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "graph/status.h"
+
+namespace isofuse {
+
+// The error names the offset of the first bad byte.
+absl::Status ValidateUtf8(std::string_view text);
+
+// Regroups bytes into whole characters. Bytes that cannot be part of one become U+FFFD.
+class Utf8Stream {
+ public:
+  std::string Push(std::string_view bytes);
+  std::string Finish();  // U+FFFD if a character is unfinished.
+
+ private:
+  std::string unfinished_;
+};
+
+}  // namespace isofuse
