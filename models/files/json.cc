@@ -1,0 +1,68 @@
+#include "models/files/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "models/files/errors.h"
+#include "models/files/mapped_file.h"
+
+namespace isofuse {
+namespace {
+
+absl::Status CheckSize(std::string_view text, const std::filesystem::path& path) {
+  if (text.size() <= kMaxTextFileBytes) return absl::OkStatus();
+  return FileError(path, "has ", text.size(), " bytes of text; the limit is ", kMaxTextFileBytes);
+}
+
+// Runs before the parser, whose tree takes many times the memory of the text.
+absl::Status CheckStructure(std::string_view text, const std::filesystem::path& path) {
+  int depth = 0;
+  int values = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++i;
+    if (in_string) continue;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') --depth;
+    if (c == '[' || c == '{' || c == ',') ++values;
+    if (depth > kMaxJsonDepth) return FileError(path, "JSON nests deeper than ", kMaxJsonDepth);
+    if (values > kMaxJsonValues)
+      return FileError(path, "JSON has over ", kMaxJsonValues, " values");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  RETURN_IF_ERROR(CheckSize(file.text(), path));
+  if (file.text().starts_with("\xff\xfe") || file.text().starts_with("\xfe\xff")) {
+    return FileError(path, "is UTF-16; save it as UTF-8");
+  }
+  return std::string(WithoutBom(file.text()));
+}
+
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
+                                               const std::filesystem::path& path) {
+  RETURN_IF_ERROR(CheckSize(text, path));
+  RETURN_IF_ERROR(CheckStructure(text, path));
+  try {
+    nlohmann::json json = nlohmann::json::parse(text);
+    if (!json.is_object()) return FileError(path, "is not a JSON object");
+    return json;
+  } catch (const nlohmann::json::parse_error& error) {
+    if (error.byte > text.size()) return FileError(path, "is truncated: its JSON ends early");
+    return FileError(path, "invalid JSON at byte ", error.byte);
+  } catch (const nlohmann::json::out_of_range&) {
+    return FileError(path, "has a JSON number that is out of range");
+  }
+}
+
+absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+  return ParseJsonObject(text, path);
+}
+
+}  // namespace isofuse

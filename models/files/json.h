@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "graph/status.h"
+
+namespace isofuse {
+
+// Room for the largest tokenizer.json files in use.
+inline constexpr size_t kMaxTextFileBytes = size_t{64} << 20;
+inline constexpr int kMaxJsonValues = 4'000'000;
+inline constexpr int kMaxJsonDepth = 64;
+
+// The file's bytes without a UTF-8 byte order mark.
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
+
+// Parses an object within the limits above. `path` names it in errors.
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
+                                               const std::filesystem::path& path);
+
+// ReadTextFile, then ParseJsonObject.
+absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path);
+
+}  // namespace isofuse

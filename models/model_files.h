@@ -1,0 +1,71 @@
+// The front door of this layer: from a path to a graph and to what turns text into its tokens.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/status.h"
+#include "models/text/tokenizer.h"
+
+namespace isofuse {
+
+class ModelSource;
+
+struct ModelDescription {
+  std::string family;  // Such as "llama".
+  int layers = 0;
+  int width = 0;
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  int vocabulary = 0;  // Rows of the embedding, which may be more than the tokenizer has tokens.
+  int trained_context = 0;
+  // The most that BuildGraph accepts. A sliding window limits it; the trained context does not.
+  int max_context = 0;
+  int64_t parameters = 0;
+  size_t weight_bytes = 0;
+};
+
+// What the model's publisher recommends, where its files say. Temperature 0 is greedy.
+struct SamplingDefaults {
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+};
+
+// A GGUF file (the first part, if split) or a Hugging Face folder. Each method reads only what it
+// needs: text works without weights, and weights without a vocabulary. Immutable and cheap to copy.
+class ModelFiles {
+ public:
+  static absl::StatusOr<ModelFiles> Open(const std::filesystem::path& path);
+
+  absl::StatusOr<ModelDescription> Describe() const;
+
+  // The unfused graph for positions below `context`. Its weights keep the files mapped.
+  absl::StatusOr<Graph> BuildGraph(int context) const;
+
+  // Nothing if the model has no vocabulary; an error if it has one that cannot be used.
+  absl::StatusOr<std::optional<Tokenizer>> LoadTokenizer() const;
+
+  // The source for ChatTemplate::Parse, or nothing if the model has no template.
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const;
+
+  // Every token that ends a reply, in rising order. `tokenizer` is null if there is none.
+  absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const;
+
+  absl::StatusOr<SamplingDefaults> ReadSamplingDefaults() const;
+
+ private:
+  explicit ModelFiles(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}
+
+  std::shared_ptr<const ModelSource> source_;
+};
+
+}  // namespace isofuse
