@@ -1,0 +1,95 @@
+// What to generate, and what comes of it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isofuse/text_codec.h"
+
+namespace isofuse {
+
+// The same options after the same tokens always give the same reply. Sampling fields that are left
+// unset take the model's own defaults.
+struct GenerateOptions {
+  // The most tokens to generate. Unset: until an end token or the end of the context.
+  std::optional<int> max_tokens = {};
+
+  // Divides the logits; 0 always takes the likeliest token.
+  std::optional<float> temperature = {};
+  // Keeps this many of the likeliest tokens; 0 keeps all.
+  std::optional<int> top_k = {};
+  // Then keeps the fewest that hold this share of their probability; 1 keeps all.
+  std::optional<float> top_p = {};
+  // Then keeps those at least this likely relative to the likeliest; 0 keeps all.
+  std::optional<float> min_p = {};
+  // With a token's position, decides the draw.
+  uint64_t seed = 0;
+
+  // Added to logits before sampling; -infinity bans a token. This and the three penalties move
+  // sampling to the host, which costs some speed on a GPU.
+  std::map<TokenId, float> logit_bias = {};
+  // Divides the positive and multiplies the negative logits of tokens in the prompt or the reply.
+  float repetition_penalty = 1;
+  // Subtracted from the logit of each token that is in the reply.
+  float presence_penalty = 0;
+  // Subtracted once for each time that a token is in the reply.
+  float frequency_penalty = 0;
+
+  // Generation ends before the first of these texts.
+  std::vector<std::string> stop = {};
+  // Carries on past the model's end tokens.
+  bool ignore_end_tokens = false;
+  // How many of the likeliest tokens to report beside each chosen one.
+  int top_logprobs = 0;
+  // Checks up to this many tokens a step, guessed from earlier text. Changes only the speed.
+  int speculate = 0;
+  // Ends generation within one step, from any thread.
+  std::stop_token stop_token = {};
+};
+
+// A token that the model could have chosen.
+struct Alternative {
+  bool operator==(const Alternative&) const = default;
+
+  TokenId id = 0;
+  float logprob = 0;
+};
+
+// A token with the natural logarithm of its probability, as the model gives it: before temperature,
+// filters, bias and penalties.
+struct ScoredToken {
+  bool operator==(const ScoredToken&) const = default;
+
+  TokenId id = 0;
+  float logprob = 0;
+  std::vector<Alternative> top = {};  // As many as top_logprobs asked for, likeliest first.
+};
+
+// Why generation ended.
+enum class FinishReason : uint8_t {
+  kUnfinished,   // It has not, or it failed.
+  kEndToken,     // The model wrote one of its end tokens.
+  kStopText,     // The text reached one of GenerateOptions::stop.
+  kMaxTokens,    // GenerateOptions::max_tokens were generated.
+  kContextFull,  // The session holds as many tokens as the context.
+  kCancelled,    // The caller stopped it.
+};
+
+// "stop" for an end token or stop text, "length" for either limit, "cancelled" or "unfinished".
+std::string_view ToString(FinishReason reason);
+
+// Generated text and its tokens.
+struct Completion {
+  // Whole UTF-8, without special tokens or the stop text. Empty if the model has no vocabulary.
+  std::string text;
+  // Includes the end token, or the tokens that spelled the stop text.
+  std::vector<ScoredToken> tokens;
+  FinishReason finish_reason = FinishReason::kUnfinished;
+};
+
+}  // namespace isofuse

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "isofuse/chat.h"
+#include "isofuse/devices.h"
+#include "isofuse/generation.h"
+#include "isofuse/result.h"
+#include "isofuse/session.h"
+#include "isofuse/text_codec.h"
+
+namespace isofuse {
+
+// Where and how a model runs. Only the back end, the kind of device and fusion can change a bit of
+// any result.
+struct LoadOptions {
+  // One of Backends(), or "auto" for the best that has a device. There is no other fallback.
+  std::string backend = "auto";
+  // Which of the back end's devices.
+  int device = 0;
+  // For the CPU back end. 0: one for each core that the process may use.
+  int threads = 0;
+  // The most tokens in a session. 0: as many as the model was trained for, at most 8192.
+  int context = 0;
+  // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
+  // When it is full, sessions wait or are computed again.
+  int cache_tokens = 0;
+  // The most tokens in one step. 0: 2048 on a GPU and 512 on the CPU. It is lowered as needed to
+  // fit the cache and to keep working memory near 256 MB.
+  int prefill_chunk = 0;
+  // Whether a session may use the cache that any other has filled for the same first tokens.
+  // Turn it off to time prefill, or if the speed of an answer must not betray others' prompts.
+  bool share_prefixes = true;
+  // False runs the graph's plain ops.
+  bool fusion = true;
+  // Fusion rules to leave out, from FusionRules().
+  std::vector<std::string> disabled_rules = {};
+};
+
+// What was loaded, with the defaults of LoadOptions filled in.
+struct ModelInfo {
+  std::string architecture;           // Such as "llama".
+  Device device;                      // Where it runs.
+  int vocabulary_size = 0;            // Token ids are below this.
+  std::vector<TokenId> end_tokens;    // Those that end generation.
+  int trained_context = 0;            // The longest sequence that the model was made for.
+  int context = 0;                    // The most tokens in a session.
+  int cache_tokens = 0;               // Rounded up to whole pages.
+  int prefill_chunk = 0;              // The most tokens in one step.
+  int64_t parameters = 0;             // How many weights there are.
+  size_t weight_bytes = 0;            // Their size, as the file stores them.
+  size_t weight_bytes_per_token = 0;  // How much of that a decoding step reads.
+  size_t kv_bytes_per_position = 0;   // The cache that one token takes.
+  size_t working_bytes = 0;           // The activations of the largest step.
+};
+
+// Counts since the model was loaded, over all sessions.
+struct ModelStatistics {
+  int64_t steps = 0;             // Runs of the model, each on a batch of tokens.
+  int64_t computed_tokens = 0;   // The tokens in those steps.
+  int64_t shared_tokens = 0;     // Tokens not computed, since the cache held the same prefix.
+  int64_t evictions = 0;         // Times that a session gave up its cache to another.
+  int64_t drafted_tokens = 0;    // Guesses that speculation checked.
+  int64_t accepted_tokens = 0;   // Those that were right.
+  int cache_tokens_in_use = 0;   // The cache that sessions hold now, in whole pages.
+  size_t peak_device_bytes = 0;  // The most device memory held at once.
+};
+
+// The step for Model::Profile. The default decodes one token.
+struct ProfileOptions {
+  int sequences = 1;  // Each has one row of logits computed.
+  int tokens = 1;     // Of each sequence, in the step.
+  int depth = 0;      // Tokens that each sequence has before the step.
+};
+
+// One kernel launch of a profiled step.
+struct KernelTiming {
+  std::string name;
+  double seconds = 0;
+  size_t bytes = 0;  // The weights and cache that it has to read.
+};
+
+// One sequence of a batch.
+struct Request {
+  // The tokens to generate after.
+  std::vector<TokenId> prompt = {};
+  GenerateOptions options = {};
+  // If set, this session gains the prompt and the completion. Otherwise the prompt stands alone.
+  Session* session = nullptr;
+};
+
+// A model on a device. Copies are cheap and refer to the same one, which any number of threads may
+// use at once. It is unloaded when its last copy, session, chat and reply are gone.
+class Model {
+ public:
+  struct Impl;
+
+  // Gets a request's index and outcome.
+  using BatchCallback = std::function<void(size_t index, const Result<Completion>& outcome)>;
+
+  // Loads a GGUF file or a Hugging Face folder.
+  static Result<Model> Load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  // What was loaded.
+  const ModelInfo& info() const;
+
+  // The tokenizer and chat template. An error says why there is none; token ids work regardless.
+  const Result<TextCodec>& codec() const;
+
+  // Starts a conversation, which takes a vocabulary and a chat template.
+  Result<Chat> StartChat(const ChatOptions& options = {}) const;
+
+  // Starts an empty sequence.
+  Result<Session> StartSession() const;
+
+  // Continue from a snapshot of the same model. One from another back end, device, build or fusion
+  // setting opens too, and its tokens are computed again.
+  Result<Session> RestoreSession(const std::filesystem::path& path) const;
+  Result<Chat> RestoreChat(const std::filesystem::path& path, const ChatFormat& format = {}) const;
+
+  // Runs any number of requests in shared steps and gives their outcomes in the same order. One
+  // that fails does not affect the others. `on_done` is called on this thread as each ends.
+  std::vector<Result<Completion>> GenerateBatch(std::span<const Request> requests,
+                                                const BatchCallback& on_done = {}) const;
+
+  // The counts so far.
+  ModelStatistics statistics() const;
+
+  // Runs one step and times each kernel that it launches, in order. Sessions wait meanwhile.
+  Result<std::vector<KernelTiming>> Profile(const ProfileOptions& options = {}) const;
+
+  // Bytes a second in one long read of the device's memory: the yardstick for a profile.
+  Result<double> MeasureBandwidth() const;
+
+ private:
+  friend struct Internals;
+  explicit Model(std::shared_ptr<Impl> impl);
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace isofuse
