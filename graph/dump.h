@@ -6,6 +6,9 @@
 
 namespace isofuse {
 
+std::string ToText(const Shape& shape);
+std::string ToText(const Weight& weight);
+
 // One line an op.
 std::string ToText(const Graph& graph);
 

@@ -39,6 +39,8 @@ struct SelectOutputs {
 
 // out = the terms, added left to right. A plain add has two.
 struct Add {
+  static constexpr size_t kMaxTerms = 8;
+
   std::vector<ValueId> terms;
   ValueId out;
   // Fused: the sum of squares of each piece of kSquaresPiece columns of `out`.

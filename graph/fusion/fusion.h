@@ -32,7 +32,8 @@ struct FusedGraph {
 // In the order in which they are applied.
 std::vector<std::string> FusionRuleNames();
 
-// Applies each rule that is not `disabled` wherever it matches and the back end agrees.
+// Applies each rule that is not `disabled` wherever it matches and the back end agrees. `graph` is
+// plain, as GraphBuilder makes it.
 absl::StatusOr<FusedGraph> Fuse(Graph graph, const SupportCheck& supports,
                                 std::span<const std::string> disabled = {});
 

@@ -1,0 +1,103 @@
+#include "graph/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "graph/verifier.h"
+
+namespace isofuse {
+
+template <typename T>
+ValueId GraphBuilder::Emit(T op, Shape shape, ValueId T::*result) {
+  const ValueId value =
+      graph_.AddValue(absl::StrCat(scope_, NameOf(op), ".", graph_.values.size()), shape);
+  op.*result = value;
+  graph_.ops.emplace_back(std::move(op));
+  return value;
+}
+
+WeightId GraphBuilder::Constant(Weight weight) {
+  graph_.weights.push_back(std::move(weight));
+  return static_cast<WeightId>(graph_.weights.size() - 1);
+}
+
+ValueId GraphBuilder::Input(int columns, Rows rows) {
+  return graph_.inputs.emplace_back(
+      graph_.AddValue(absl::StrCat("input.", graph_.values.size()), {rows, columns}));
+}
+
+ValueId GraphBuilder::Embed(WeightId table) {
+  return Emit(ops::Embed{.table = table}, {Rows::kTokens, graph_[table].columns});
+}
+
+ValueId GraphBuilder::SelectOutputs(ValueId x) {
+  return Emit(ops::SelectOutputs{.x = x}, {Rows::kOutputs, graph_.columns(x)});
+}
+
+ValueId GraphBuilder::Add(ValueId a, ValueId b) {
+  return Emit(ops::Add{.terms = {a, b}}, graph_[a].shape);
+}
+
+ValueId GraphBuilder::AddBias(ValueId x, WeightId bias) {
+  return Emit(ops::AddBias{.x = x, .bias = bias}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::Multiply(ValueId a, ValueId b) {
+  return Emit(ops::Multiply{.a = a, .b = b}, graph_[a].shape);
+}
+
+ValueId GraphBuilder::Scale(ValueId x, float factor) {
+  return Emit(ops::Scale{.x = x, .factor = factor}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::Silu(ValueId x) { return Emit(ops::Silu{.x = x}, graph_[x].shape); }
+
+ValueId GraphBuilder::RmsNorm(ValueId x, WeightId gain, float epsilon) {
+  return Emit(ops::RmsNorm{.x = x, .norm = {gain, epsilon}}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::Product(ValueId x, WeightId weight) {
+  return Emit(ops::Product{.input = {x}, .projection = {weight}},
+              {graph_[x].shape.rows, graph_[weight].rows});
+}
+
+ValueId GraphBuilder::Rope(ValueId x, ops::Rotation rotation) {
+  return Emit(ops::Rope{.x = x, .rotation = rotation}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::CacheWrite(ValueId x, int head_size) {
+  return Emit(ops::CacheWrite{.x = x}, {Rows::kCache, graph_.columns(x), head_size},
+              &ops::CacheWrite::cache);
+}
+
+ValueId GraphBuilder::AttentionScores(ValueId queries, ValueId key_cache) {
+  // Nonsense gives 0 columns here, for Finish to report.
+  const int64_t heads = graph_.columns(queries) / std::max(graph_[key_cache].shape.head_size, 1);
+  const int64_t columns = heads * graph_.context;
+  return Emit(ops::AttentionScores{.queries = queries, .key_cache = key_cache},
+              {Rows::kTokens, std::in_range<int>(columns) ? static_cast<int>(columns) : 0});
+}
+
+ValueId GraphBuilder::CausalMask(ValueId x) {
+  return Emit(ops::CausalMask{.x = x}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::Softmax(ValueId x, int width) {
+  return Emit(ops::Softmax{.x = x, .width = width}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::AttentionValues(ValueId weights, ValueId value_cache) {
+  const int heads = graph_.columns(weights) / std::max(graph_.context, 1);
+  return Emit(ops::AttentionValues{.weights = weights, .value_cache = value_cache},
+              {Rows::kTokens, heads * graph_[value_cache].shape.head_size});
+}
+
+void GraphBuilder::Sample(ValueId logits) { graph_.ops.emplace_back(ops::Sample{logits}); }
+
+absl::StatusOr<Graph> GraphBuilder::Finish() && {
+  RETURN_IF_ERROR(Verify(graph_));
+  return std::move(graph_);
+}
+
+}  // namespace isofuse

@@ -1,0 +1,78 @@
+#include "graph/dump.h"
+
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace isofuse {
+namespace {
+
+// Names come from model files, so they must not be able to end a line or a quoted string.
+std::string OneLine(const std::string& name) { return absl::Utf8SafeCHexEscape(name); }
+
+std::string Label(const Value& value) { return OneLine(value.name) + " " + ToText(value.shape); }
+
+std::string Label(const Weight& weight) {
+  return absl::StrCat(OneLine(weight.name), " [", ToText(weight), "]");
+}
+
+std::string Quoted(const std::string& text) {
+  return absl::StrCat(
+      "\"",
+      absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"&", "&amp;"}}),
+      "\"");
+}
+
+}  // namespace
+
+std::string ToText(const Shape& shape) {
+  if (shape.rows == Rows::kCache) {
+    return absl::StrCat("[cache x ", shape.columns, ", heads of ", shape.head_size, "]");
+  }
+  return absl::StrCat(shape.rows == Rows::kTokens ? "[tokens x " : "[outputs x ", shape.columns,
+                      "]");
+}
+
+std::string ToText(const Weight& weight) {
+  return absl::StrCat(weight.rows, " x ", weight.columns, " ",
+                      std::string(Info(weight.format).name));
+}
+
+std::string ToText(const Graph& graph) {
+  std::string text;
+  for (const Op& op : graph.ops) {
+    const Operands operands = OperandsOf(op);
+    std::vector<std::string> results;
+    std::vector<std::string> arguments;
+    for (ValueId id : operands.outputs) results.push_back(Label(graph[id]));
+    for (ValueId id : operands.inputs) arguments.push_back(OneLine(graph[id].name));
+    for (WeightId id : operands.weights) arguments.push_back(Label(graph[id]));
+    absl::StrAppend(&text, absl::StrJoin(results, ", "), results.empty() ? "" : " = ", NameOf(op),
+                    "(", absl::StrJoin(arguments, ", "), ")\n");
+  }
+  return text;
+}
+
+std::string ToDot(const Graph& graph, const std::string& title) {
+  std::string dot = absl::StrCat("digraph ", Quoted(title), " {\n  label=", Quoted(title),
+                                 ";\n  labelloc=t;\n  node [shape=box];\n");
+  std::vector<std::string> writers(graph.values.size(), "inputs");
+  for (size_t i = 0; i < graph.ops.size(); ++i) {
+    const std::string node = absl::StrCat("op", i);
+    const Operands operands = OperandsOf(graph.ops[i]);
+    std::string label = NameOf(graph.ops[i]);
+    for (WeightId id : operands.weights) absl::StrAppend(&label, "\n", Label(graph[id]));
+    absl::StrAppend(&dot, "  ", node, " [label=", Quoted(label), "];\n");
+    for (ValueId id : operands.inputs) {
+      absl::StrAppend(&dot, "  ", writers[static_cast<size_t>(id)], " -> ", node,
+                      " [label=", Quoted(Label(graph[id])), "];\n");
+    }
+    for (ValueId id : operands.outputs) writers[static_cast<size_t>(id)] = node;
+  }
+  return dot + "}\n";
+}
+
+}  // namespace isofuse

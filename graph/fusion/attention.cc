@@ -1,0 +1,30 @@
+// scores -> [scale] -> mask -> softmax -> values, as one pass that never stores the scores.
+#include "graph/fusion/rules.h"
+
+namespace isofuse::fusion {
+
+Match FuseAttention(Rewriter& rewriter, const Op& anchor) {
+  const auto* values = std::get_if<ops::AttentionValues>(&anchor);
+  const auto* softmax = values ? rewriter.Writer<ops::Softmax>(values->weights) : nullptr;
+  if (!softmax) return {};
+  const auto* mask = rewriter.Writer<ops::CausalMask>(softmax->x);
+  if (!mask) return Match::Declined("the softmax does not follow a causal mask");
+  const auto* scale = rewriter.Writer<ops::Scale>(mask->x);
+  const auto* scores = rewriter.Writer<ops::AttentionScores>(scale ? scale->x : mask->x);
+  if (!scores) return Match::Declined("the mask is not applied to attention scores");
+
+  const Graph& graph = rewriter.graph();
+  if (softmax->width != graph.context)
+    return Match::Declined("the softmax is not over the context");
+  if (graph[scores->key_cache].shape != graph[values->value_cache].shape) {
+    return Match::Declined("keys and values differ in shape");
+  }
+  return Match::Absorbing(rewriter, {scores->out, mask->x, mask->out, softmax->out},
+                          ops::Attention{.queries = scores->queries,
+                                         .key_cache = scores->key_cache,
+                                         .value_cache = values->value_cache,
+                                         .scale = scale ? scale->factor : 1.0f,
+                                         .out = values->out});
+}
+
+}  // namespace isofuse::fusion

@@ -1,0 +1,37 @@
+// The fusion rules. Each is tried with every op as its anchor, the last op of its pattern.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/fusion/rewriter.h"
+
+namespace isofuse::fusion {
+
+// Empty when the pattern is not there.
+struct Match {
+  static Match Declined(std::string reason) { return {.declined = std::move(reason)}; }
+
+  // Replaces unless one of `absorbed`, the values inside the pattern, is needed outside it.
+  static Match Absorbing(const Rewriter& rewriter, const std::vector<ValueId>& absorbed, Op fused) {
+    for (ValueId value : absorbed) {
+      if (!rewriter.IsPrivate(value)) {
+        return Declined(rewriter.graph()[value].name + " is also needed elsewhere");
+      }
+    }
+    return {.replacements = {std::move(fused)}};
+  }
+
+  std::vector<Op> replacements;  // Each writes values that the graph already has.
+  std::string declined;          // Why a pattern that is there cannot be fused.
+};
+
+Match FuseAttention(Rewriter& rewriter, const Op& anchor);
+Match FuseProductBias(Rewriter& rewriter, const Op& anchor);
+Match FuseQkv(Rewriter& rewriter, const Op& anchor);
+Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor);
+Match FuseProductResidual(Rewriter& rewriter, const Op& anchor);
+Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor);
+Match FuseNormProduct(Rewriter& rewriter, const Op& anchor);
+
+}  // namespace isofuse::fusion

@@ -1,0 +1,87 @@
+#include "graph/dump.h"
+#include "graph/plan/plan.h"
+#include "graph/plan/reductions.h"
+#include "graph/verifier.h"
+#include "tests/graph/blocks.h"
+#include "tests/support/status_matchers.h"
+
+namespace isofuse::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr Limits kLimits = {.tokens = 10, .outputs = 3, .pages = 2};
+
+TEST(Verifier, NamesAMismatchedWeight) {
+  GraphBuilder b(kContext);
+  b.Product(b.Input(kWidth), Zeros(b, 4, 31, "down"));
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("down has 31 columns but its input has 32"));
+}
+
+TEST(Verifier, RefusesMixedRows) {
+  GraphBuilder b(kContext);
+  const ValueId x = b.Input(kWidth);
+  b.Add(x, b.SelectOutputs(x));
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("[outputs x 32] where [tokens x 32] is needed"));
+}
+
+TEST(Verifier, RefusesUnevenQueryGroups) {
+  GraphBuilder b(kContext);
+  b.AttentionScores(b.Input(24), b.CacheWrite(b.Input(16), kHeadSize));
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("not a multiple of the cache's heads"));
+}
+
+TEST(Verifier, RefusesAReadBeforeItsWrite) {
+  Graph graph = Decoder(1);
+  std::swap(graph.ops[0], graph.ops[1]);
+  EXPECT_THAT(Verify(graph), FailsWith("is not written yet"));
+}
+
+TEST(Verifier, RefusesShortWeightData) {
+  Graph graph = Decoder(1);
+  graph.weights[0].data = graph.weights[0].data.first(8);
+  EXPECT_THAT(Verify(graph), FailsWith("8 bytes are not a 64 x 8 F32 matrix"));
+}
+
+TEST(Dump, NamesStayText) {
+  GraphBuilder b(kContext);
+  b.Product(b.Input(2), Zeros(b, 1, 2, "a\"];\nb"));
+  EXPECT_EQ(ToText(b.graph()), R"(product.1 [tokens x 1] = product(input.0, a\"];\nb [1 x 2 F32]))"
+                               "\n");
+  EXPECT_THAT(ToDot(b.graph(), "t"), HasSubstr(R"([label="product\na\\\"];\\nb [1 x 2 F32]"];)"));
+}
+
+TEST(Plan, NoValueIsOverwrittenWhileItIsNeeded) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, MakePlan(Decoder(3), kLimits));
+  std::vector<ValueId> owners(plan.arena_bytes);
+  const auto bytes_of = [&](ValueId value) {
+    return std::span(owners).subspan(plan.buffer(value).offset, plan.buffer(value).bytes);
+  };
+  for (const Op& op : plan.graph.ops) {
+    const Operands operands = OperandsOf(op);
+    for (ValueId output : operands.outputs) std::ranges::fill(bytes_of(output), output);
+    for (ValueId input : operands.inputs) {
+      ASSERT_EQ(std::ranges::count(bytes_of(input), input), plan.buffer(input).bytes) << NameOf(op);
+    }
+  }
+}
+
+TEST(Plan, TheArenaDoesNotGrowWithDepth) {
+  ASSERT_OK_AND_ASSIGN(const Plan shallow, MakePlan(Decoder(3), kLimits));
+  ASSERT_OK_AND_ASSIGN(const Plan deep, MakePlan(Decoder(12), kLimits));
+  EXPECT_EQ(deep.arena_bytes, shallow.arena_bytes);
+  EXPECT_EQ(deep.page_bytes, 12 * 2 * kPageTokens * 16 * 2);
+}
+
+TEST(Reductions, SegmentsCoverTheDepthAndNoneIsEmpty) {
+  for (int depth = 1; depth < 60000; depth += 31) {
+    const ProductSegments segments = SegmentsOf(depth);
+    const int length = segments.units_per_segment * kProductUnit;
+    ASSERT_LE(segments.count, kMaxProductSegments);
+    ASSERT_GE(segments.count * length, depth);
+    ASSERT_LT((segments.count - 1) * length, depth);
+  }
+}
+
+}  // namespace
+}  // namespace isofuse::testing
