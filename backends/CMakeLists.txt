@@ -1,0 +1,15 @@
+find_package(hwy REQUIRED)
+
+# Builds TARGET's SIMD code for AVX-512, AVX2 and plain x86-64, or for NEON.
+function(isofuse_use_highway target)
+  target_link_libraries(${target} PRIVATE hwy::hwy)
+  target_compile_definitions(${target} PRIVATE
+    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endfunction()
+
+isofuse_library(isofuse_backend host_sampler.cc)
+target_link_libraries(isofuse_backend PUBLIC isofuse_graph)
+isofuse_use_highway(isofuse_backend)
+
+isofuse_library(isofuse_backends registry.cc)
+target_link_libraries(isofuse_backends PUBLIC isofuse_backend)

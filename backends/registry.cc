@@ -1,0 +1,70 @@
+#include "backends/registry.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace isofuse {
+namespace {
+
+struct Entry {
+  const char* name;
+  // Null when the back end is left out of this build.
+  absl::StatusOr<std::vector<DeviceDescription>> (*list)() = nullptr;
+  absl::StatusOr<std::unique_ptr<Backend>> (*open)(const BackendOptions&) = nullptr;
+};
+
+constexpr std::array kBackends = {
+    Entry{"cuda"},
+    Entry{"cpu"},
+};
+
+absl::StatusOr<Entry> Find(const std::string& name) {
+  bool known = name == "vulkan";
+  for (const Entry& entry : kBackends) {
+    if (name != entry.name) continue;
+    if (entry.open != nullptr) return entry;
+    known = true;
+  }
+  if (known) return absl::UnavailableError(absl::StrCat("this build has no ", name, " back end"));
+  return absl::InvalidArgumentError(absl::StrCat("unknown back end '", name, "'; choose auto, ",
+                                                 absl::StrJoin(BackendNames(), " or ")));
+}
+
+// The CPU comes last and always has a device.
+std::string FirstWithDevice() {
+  const std::vector<std::string> names = BackendNames();
+  for (const std::string& name : names) {
+    if (ListDevices(name).ok()) return name;
+  }
+  return names.back();
+}
+
+}  // namespace
+
+std::vector<std::string> BackendNames() {
+  std::vector<std::string> names;
+  names.reserve(kBackends.size());
+  for (const Entry& entry : kBackends) names.emplace_back(entry.name);
+  return names;
+}
+
+absl::StatusOr<std::vector<DeviceDescription>> ListDevices(const std::string& backend) {
+  ASSIGN_OR_RETURN(const Entry entry, Find(backend));
+  return entry.list();
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const BackendOptions& options) {
+  ASSIGN_OR_RETURN(const Entry entry,
+                   Find(options.name == "auto" ? FirstWithDevice() : options.name));
+  ASSIGN_OR_RETURN(const std::vector<DeviceDescription> devices, entry.list());
+  if (options.device < 0 || options.device >= std::ssize(devices)) {
+    return absl::InvalidArgumentError(absl::StrCat("there is no ", entry.name, " device ",
+                                                   options.device, "; this machine has ",
+                                                   devices.size()));
+  }
+  return entry.open(options);
+}
+
+}  // namespace isofuse
