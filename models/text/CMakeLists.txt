@@ -1,0 +1,17 @@
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+
+isofuse_library(isofuse_text
+  added_tokens.cc
+  alphabet.cc
+  bpe.cc
+  load_tokenizer_gguf.cc
+  load_tokenizer_json.cc
+  normalizer.cc
+  stop_matcher.cc
+  tokenizer.cc
+  utf8.cc
+  word_splitter.cc)
+target_link_libraries(isofuse_text
+  PUBLIC isofuse_graph
+  PRIVATE isofuse_files absl::flat_hash_map PkgConfig::PCRE2 PkgConfig::UTF8PROC)

@@ -10,18 +10,15 @@
 #include <vector>
 
 #include "graph/status.h"
+#include "models/text/byte_range.h"
 
 namespace isofuse {
 
 using TokenId = int32_t;
 
-struct TokenizerSpec;
+inline constexpr size_t kMaxEncodedBytes = size_t{256} << 20;
 
-// The bytes [begin, end) of a text.
-struct ByteRange {
-  size_t begin = 0;
-  size_t end = 0;
-};
+struct TokenizerSpec;
 
 struct EncodeOptions {
   // Adds what the tokenizer puts around a text, such as BOS. Chat templates write their own.
@@ -35,9 +32,9 @@ struct EncodeOptions {
 // and threads may share one. load_tokenizer.h reads one from a model's files.
 class Tokenizer {
  public:
-  static absl::StatusOr<Tokenizer> Create(TokenizerSpec spec);
+  static absl::StatusOr<Tokenizer> Create(const TokenizerSpec& spec);
 
-  // Refuses invalid UTF-8, naming its offset.
+  // Refuses more than kMaxEncodedBytes, and invalid UTF-8, naming its offset.
   absl::StatusOr<std::vector<TokenId>> Encode(std::string_view text,
                                               const EncodeOptions& options = {}) const;
 

@@ -7,6 +7,15 @@
 
 namespace isofuse {
 
+struct Utf8Character {
+  char32_t code = 0;
+  int size = 0;  // If it is not whole: the bytes that could have begun a character, or else 1.
+  bool whole = false;
+};
+
+// `text` is not empty.
+Utf8Character FirstCharacter(std::string_view text);
+
 // The error names the offset of the first bad byte.
 absl::Status ValidateUtf8(std::string_view text);
 

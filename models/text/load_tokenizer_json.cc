@@ -1,0 +1,269 @@
+// nlohmann::json throws on a missing key or a wrong type; Checked turns that into a status.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "models/files/errors.h"
+#include "models/files/json.h"
+#include "models/text/load_tokenizer.h"
+#include "models/text/tokenizer_spec.h"
+#include "models/text/word_patterns.h"
+
+namespace isofuse {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxTokensAroundText = 64;
+
+template <typename Read>
+absl::Status Checked(const std::filesystem::path& path, Read read) {
+  try {
+    const absl::Status status = read();
+    return status.ok() ? status : FileError(path, status.message());
+  } catch (const Json::exception& error) {
+    const std::string message = error.what();  // "[json.exception.kind.number] problem"
+    return FileError(path, "malformed: ", Quoted(message.substr(message.find(' ') + 1)));
+  }
+}
+
+const Json& Optional(const Json& object, const std::string& key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : kNull;
+}
+
+std::string_view Text(const Json& value) { return value.get_ref<const std::string&>(); }
+
+bool Flag(const Json& object, const char* key) { return Optional(object, key) == true; }
+
+absl::Status Unsupported(const char* what, std::string_view name) {
+  return absl::UnimplementedError(absl::StrCat("unsupported ", what, " ", Quoted(name)));
+}
+
+absl::StatusOr<TokenId> ReadId(const Json& value) {
+  if (value.is_number_unsigned() && value.get<uint64_t>() < kMaxVocabulary) {
+    return value.get<TokenId>();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("token id ", Quoted(value.dump()), " is not from 0 to ", kMaxVocabulary - 1));
+}
+
+// The steps of a stage, which is null, one step, or a Sequence that lists them under `key`.
+std::vector<const Json*> Steps(const Json& stage, const char* key) {
+  if (stage.is_null()) return {};
+  if (stage.at("type") != "Sequence") return {&stage};
+  std::vector<const Json*> steps;
+  for (const Json& part : stage.at(key)) {
+    for (const Json* step : Steps(part, key)) steps.push_back(step);
+  }
+  return steps;
+}
+
+absl::Status ReadNormalizer(const Json& step, NormalizerSpec& spec) {
+  const std::string_view type = Text(step.at("type"));
+  if (type == "NFC") {
+    spec.nfc = true;
+  } else if (type == "Prepend" && Text(step.at("prepend")) == kSpaceMark && !spec.prepends_mark) {
+    spec.prepends_mark = true;
+  } else if (type == "Replace" && Optional(step.at("pattern"), "String") == " " &&
+             Text(step.at("content")) == kSpaceMark) {
+    spec.marks_spaces = true;
+  } else {
+    return Unsupported("normaliser", type);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadSplit(const Json& step, TokenizerSpec& spec) {
+  const Json& pattern = step.at("pattern");
+  // Gemma splits at spaces, of which its normaliser leaves none.
+  if (Optional(pattern, "String") == " " && spec.normalizer.marks_spaces && !Flag(step, "invert")) {
+    return absl::OkStatus();
+  }
+  const std::string_view text =
+      Text(pattern.contains("Regex") ? pattern["Regex"] : pattern.at("String"));
+  const auto* known = std::ranges::find(patterns::kAll, text);
+  if (known == patterns::kAll.end() || !pattern.contains("Regex")) {
+    return Unsupported("pre-tokenizer pattern", text);
+  }
+  const std::string_view behavior = Text(step.at("behavior"));
+  if (behavior != "Isolated") return Unsupported("pre-tokenizer behaviour", behavior);
+  spec.patterns.push_back(*known);
+  return absl::OkStatus();
+}
+
+absl::Status ReadMetaspace(const Json& step, TokenizerSpec& spec) {
+  if (Text(step.at("replacement")) != kSpaceMark || Optional(step, "split") != false) {
+    return Unsupported("pre-tokenizer", "Metaspace that splits or has another mark");
+  }
+  const std::string_view scheme = Text(step.at("prepend_scheme"));
+  if (scheme == "first") {
+    spec.prefix = SpacePrefix::kFirstSegment;
+  } else if (scheme == "always") {
+    spec.prefix = SpacePrefix::kEverySegment;
+  } else if (scheme != "never") {
+    return Unsupported("prepend_scheme", scheme);
+  }
+  return absl::OkStatus();
+}
+
+// Also settles the alphabet, which is that of the step that respells the text.
+absl::Status ReadPreTokenizer(const Json& stage, TokenizerSpec& spec) {
+  const std::vector<const Json*> steps = Steps(stage, "pretokenizers");
+  std::optional<Alphabet> alphabet;
+  if (spec.normalizer.marks_spaces) alphabet = Alphabet::kCharacters;
+  for (const Json* step : steps) {
+    const std::string_view type = Text(step->at("type"));
+    if (type == "Split") {
+      RETURN_IF_ERROR(ReadSplit(*step, spec));
+    } else if (type == "Digits" && Flag(*step, "individual_digits")) {
+      spec.patterns.push_back(patterns::kDigit);
+    } else if (type == "Metaspace" && steps.size() == 1) {
+      RETURN_IF_ERROR(ReadMetaspace(*step, spec));
+      alphabet = Alphabet::kCharacters;
+    } else if (type == "ByteLevel" && step == steps.back() && !Flag(*step, "add_prefix_space")) {
+      if (Optional(*step, "use_regex") != false) spec.patterns.push_back(patterns::kGpt2);
+      alphabet = Alphabet::kBytes;
+    } else {
+      return Unsupported("pre-tokenizer", Flag(*step, "add_prefix_space")
+                                              ? std::string(type) + " with add_prefix_space"
+                                              : type);
+    }
+  }
+  if (!alphabet) return absl::UnimplementedError("neither byte-level nor SentencePiece-style BPE");
+  spec.alphabet = *alphabet;
+  return absl::OkStatus();
+}
+
+absl::Status CheckModel(const Json& model) {
+  // The oldest files leave the type out.
+  const Json& type = Optional(model, "type");
+  if (!type.is_null() && type != "BPE") return Unsupported("tokenizer model", Text(type));
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const Json& value = Optional(model, option);
+    const bool unset = value.is_null() || value == 0 || (value.is_string() && Text(value).empty());
+    if (!unset) return Unsupported("BPE option", option);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadModel(const Json& model, TokenizerSpec& spec) {
+  if (spec.alphabet == Alphabet::kCharacters && !Flag(model, "byte_fallback")) {
+    return Unsupported("tokenizer model", "BPE without byte_fallback");
+  }
+  for (const auto& [spelling, value] : model.at("vocab").get_ref<const Json::object_t&>()) {
+    ASSIGN_OR_RETURN(const TokenId id, ReadId(value));
+    if (id >= spec.tokens.size()) spec.tokens.resize(id + 1);
+    spec.tokens[id] = spelling;
+  }
+  for (const Json& merge : model.at("merges")) {
+    spec.merges.push_back(merge.is_string() ? SplitMerge(Text(merge))
+                                            : SpelledMerge(Text(merge.at(0)), Text(merge.at(1))));
+  }
+  spec.ignore_merges = Flag(model, "ignore_merges");
+  spec.drops_unknown_bytes =
+      spec.alphabet == Alphabet::kBytes && Optional(model, "unk_token").is_null();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<AddedToken> ReadAddedToken(const Json& token, const Json& id_value) {
+  const std::string_view text = Text(token.at("content"));
+  if (Flag(token, "single_word")) return Unsupported("single_word token", text);
+  ASSIGN_OR_RETURN(const TokenId id, ReadId(id_value));
+  return AddedToken{.id = id,
+                    .text = text,
+                    .special = Flag(token, "special"),
+                    .normalized = Flag(token, "normalized"),
+                    .strips_left = Flag(token, "lstrip"),
+                    .strips_right = Flag(token, "rstrip")};
+}
+
+absl::Status ReadPostProcessor(const Json& step, TokenizerSpec& spec) {
+  const std::string_view type = Text(step.at("type"));
+  if (type == "ByteLevel") return absl::OkStatus();  // It only adjusts offsets.
+  if (type != "TemplateProcessing") return Unsupported("post-processor", type);
+  std::vector<TokenId>* side = &spec.before_text;
+  for (const Json& piece : step.at("single")) {
+    if (piece.contains("Sequence")) {
+      side = &spec.after_text;
+      continue;
+    }
+    const std::string name(Text(piece.at("SpecialToken").at("id")));
+    for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
+      ASSIGN_OR_RETURN(side->emplace_back(), ReadId(id));
+    }
+    if (side->size() > kMaxTokensAroundText) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the post-processor adds more than ", kMaxTokensAroundText, " tokens"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTokenizer(const Json& root, TokenizerSpec& spec) {
+  RETURN_IF_ERROR(CheckModel(root.at("model")));
+  for (const Json* step : Steps(Optional(root, "normalizer"), "normalizers")) {
+    RETURN_IF_ERROR(ReadNormalizer(*step, spec.normalizer));
+  }
+  RETURN_IF_ERROR(ReadPreTokenizer(Optional(root, "pre_tokenizer"), spec));
+  RETURN_IF_ERROR(ReadModel(root.at("model"), spec));
+  for (const Json& token : Optional(root, "added_tokens")) {
+    ASSIGN_OR_RETURN(spec.added.emplace_back(), ReadAddedToken(token, token.at("id")));
+  }
+  for (const Json* step : Steps(Optional(root, "post_processor"), "processors")) {
+    RETURN_IF_ERROR(ReadPostProcessor(*step, spec));
+  }
+  return absl::OkStatus();
+}
+
+// `token` is null, a spelling, or an object that holds one.
+std::optional<TokenId> FindNamed(const Json& token, const TokenizerSpec& spec) {
+  if (token.is_null()) return std::nullopt;
+  const std::string_view text = Text(token.is_object() ? token.at("content") : token);
+  const auto added = std::ranges::find(spec.added, text, &AddedToken::text);
+  if (added != spec.added.end()) return added->id;
+  const auto listed = std::ranges::find(spec.tokens, text);
+  if (listed == spec.tokens.end()) return std::nullopt;
+  return static_cast<TokenId>(listed - spec.tokens.begin());
+}
+
+// Fine-tuned models may list added tokens here alone.
+absl::Status ReadConfig(const Json& config, TokenizerSpec& spec) {
+  std::vector<bool> known(kMaxVocabulary);
+  for (const AddedToken& token : spec.added) known[token.id] = true;
+  for (const auto& entry : Optional(config, "added_tokens_decoder").items()) {
+    uint64_t number = 0;
+    const Json id = absl::SimpleAtoi(entry.key(), &number) ? Json(number) : Json(entry.key());
+    ASSIGN_OR_RETURN(const AddedToken token, ReadAddedToken(entry.value(), id));
+    if (!known[token.id]) spec.added.push_back(token);
+  }
+  spec.bos = FindNamed(Optional(config, "bos_token"), spec);
+  spec.eos = FindNamed(Optional(config, "eos_token"), spec);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Tokenizer> LoadTokenizer(const std::filesystem::path& folder) {
+  TokenizerSpec spec;
+  const std::filesystem::path path = folder / "tokenizer.json";
+  ASSIGN_OR_RETURN(const Json root, ReadJsonFile(path));
+  RETURN_IF_ERROR(Checked(path, [&] { return ReadTokenizer(root, spec); }));
+
+  const std::filesystem::path config_path = folder / "tokenizer_config.json";
+  Json config;
+  if (std::error_code error; std::filesystem::exists(config_path, error)) {
+    ASSIGN_OR_RETURN(config, ReadJsonFile(config_path));
+  }
+  RETURN_IF_ERROR(Checked(config_path, [&] { return ReadConfig(config, spec); }));
+
+  absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Create(spec);
+  if (!tokenizer.ok()) return FileError(path, tokenizer.status().message());
+  return tokenizer;
+}
+
+}  // namespace isofuse
