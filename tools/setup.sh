@@ -1,0 +1,51 @@
+# Set-up that tools/run, tools/test and tools/lint share. Standard output is left to the caller.
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+default_model=hf:HuggingFaceTB/SmolLM2-135M-Instruct
+
+build_packages=(
+  ca-certificates cmake flatbuffers-compiler g++ ninja-build pkg-config
+  libabsl-dev libcli11-dev libcurl4-openssl-dev libflatbuffers-dev libgmock-dev libgtest-dev
+  libhwy-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+)
+
+say() { echo "isofuse: $*" >&2; }
+
+# install_packages NAME...: installs those that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "no apt-get here; assuming that the equivalents of these are installed: $*"
+    return
+  fi
+  local name missing=() as_root=()
+  for name; do
+    [[ $(dpkg-query -W -f '${db:Status-Status} ' "$name" 2>/dev/null) =~ (^| )installed ]] ||
+      missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || { say "as root, run: apt-get install ${missing[*]}"; exit 1; }
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  # Standard input may hold the prompt.
+  "${as_root[@]}" apt-get update -qq </dev/null >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+# configure [CMAKE_OPTION...]: sets up build/, unless that is done and there is nothing to change.
+configure() {
+  install_packages "${build_packages[@]}"
+  if (($#)) || [[ ! -f $root/build/build.ninja ]]; then
+    cmake -S "$root" --preset release --log-level=WARNING "$@" </dev/null >&2
+  fi
+}
+
+# build TARGET: says nothing if it is up to date.
+build() {
+  if [[ $(ninja -C "$root/build" -n "$1") != *"no work to do"* ]]; then
+    say "building $1"
+    ninja -C "$root/build" -j "$(nproc)" "$1" </dev/null >&2
+  fi
+}
