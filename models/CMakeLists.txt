@@ -5,6 +5,8 @@ isofuse_library(isofuse_files
   files/gguf.cc
   files/json.cc
   files/mapped_file.cc
+  files/safetensors.cc
+  files/settings.cc
   files/tensors.cc)
 target_link_libraries(isofuse_files
   PUBLIC isofuse_graph nlohmann_json::nlohmann_json
@@ -12,5 +14,17 @@ target_link_libraries(isofuse_files
 
 add_subdirectory(text)
 
-add_library(isofuse_models INTERFACE)
-target_link_libraries(isofuse_models INTERFACE isofuse_files)
+isofuse_library(isofuse_models
+  families/config.cc
+  families/decoder.cc
+  families/family.cc
+  families/llama.cc
+  families/mistral.cc
+  families/qwen2.cc
+  families/qwen3.cc
+  families/rope_config.cc
+  families/rope_table.cc
+  folder_source.cc
+  gguf_source.cc
+  model_files.cc)
+target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_text)

@@ -143,19 +143,6 @@ std::optional<T> ReadValue(Type type, Cursor& cursor) {
   return std::nullopt;
 }
 
-template <typename T>
-std::string Expected() {
-  if constexpr (std::is_same_v<T, bool>) {
-    return "a boolean";
-  } else if constexpr (std::is_same_v<T, std::string_view>) {
-    return "a string";
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    return std::is_integral_v<T> ? "a 32-bit integer" : "a number";
-  } else {
-    return "an array, each element " + Expected<typename T::value_type>();
-  }
-}
-
 absl::StatusOr<TensorEntry> ReadTensorEntry(const MappedFile& file, Cursor& cursor) {
   const std::string_view name = cursor.String();
   const auto error = [&](const auto&... problem) {
@@ -220,7 +207,7 @@ absl::StatusOr<T> Gguf::Get(std::string_view key) const {
   if (found == values_.end()) return FileError(path(), "key ", Quoted(key), " is missing");
   Cursor cursor(file_, found->second);
   std::optional<T> value = ReadValue<T>(cursor.Read<Type>(), cursor);
-  if (!value) return FileError(path(), "key ", Quoted(key), " is not ", Expected<T>());
+  if (!value) return FileError(path(), "key ", Quoted(key), " is not ", TypeInWords<T>());
   return *std::move(value);
 }
 

@@ -1,0 +1,113 @@
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "models/families/rope.h"
+
+namespace isofuse {
+namespace {
+
+// Reads from the object that holds RoPE's settings, under its old name or its new one.
+class RopeSettings {
+ public:
+  explicit RopeSettings(Settings& settings)
+      : settings_(settings),
+        object_(settings.Has({.folder = "rope_scaling"}) ? "rope_scaling/" : "rope_parameters/") {}
+
+  template <typename T>
+  std::optional<T> Find(Name name) {
+    return settings_.Find<T>({object_ + std::string(name.folder), name.gguf});
+  }
+
+  float Require(Name name) {
+    const std::optional<float> value = Find<float>(name);
+    if (!value) settings_.Refuse("RoPE scaling lacks ", Quoted(settings_.Key(name)));
+    return value.value_or(1);
+  }
+
+ private:
+  Settings& settings_;
+  std::string object_;
+};
+
+constexpr Name kFactor = {"factor", "*.rope.scaling.factor"};
+
+std::string ReadScalingName(RopeSettings& rope) {
+  if (auto name = rope.Find<std::string>({"rope_type", "*.rope.scaling.type"})) return *name;
+  if (auto name = rope.Find<std::string>({.folder = "type"})) return *name;
+  // In GGUF, a factor alone means linear scaling.
+  return rope.Find<float>({.gguf = kFactor.gguf}).value_or(0) != 0 ? "linear" : "default";
+}
+
+void ReadYarn(RopeSettings& rope, RopeConfig& config) {
+  config.slow_turns = rope.Find<float>({"beta_slow", "*.rope.scaling.yarn_beta_slow"}).value_or(1);
+  config.fast_turns = rope.Find<float>({"beta_fast", "*.rope.scaling.yarn_beta_fast"}).value_or(32);
+  config.whole_pairs = rope.Find<bool>({"truncate", "*.rope.scaling.yarn_truncate"}).value_or(true);
+
+  const auto magnitude = [&](double weight) {
+    return config.factor <= 1 ? 1 : 0.1 * weight * std::log(double{config.factor}) + 1;
+  };
+  const float above = rope.Find<float>({.folder = "mscale"}).value_or(0);
+  const float below = rope.Find<float>({.folder = "mscale_all_dim"}).value_or(0);
+  const double usual =
+      above != 0 && below != 0 ? magnitude(above) / magnitude(below) : magnitude(1);
+  config.magnitude = rope.Find<float>({.folder = "attention_factor"}).value_or(usual);
+}
+
+void RefuseVariants(Settings& settings, RopeSettings& rope) {
+  constexpr Name kShare = {.folder = "partial_rotary_factor"};
+  if (rope.Find<float>(kShare).value_or(settings.Find<float>(kShare).value_or(1)) != 1) {
+    settings.Refuse("RoPE on part of a head (partial_rotary_factor) is not supported");
+  }
+  // The converter writes yarn_attn_factor for two settings whose meanings differ.
+  for (const Name name :
+       {Name{"rope_parameters/full_attention", "*.rope.scaling.alpha"},
+        Name{.gguf = "*.rope.scaling.yarn_attn_factor"},
+        Name{.gguf = "*.rope.scaling.yarn_log_multiplier"}, Name{.gguf = "*.rope.scale_linear"}}) {
+    if (settings.Has(name)) settings.Refuse(Quoted(settings.Key(name)), " is not supported");
+  }
+}
+
+bool IsPositive(float value) { return std::isfinite(value) && value > 0; }
+
+}  // namespace
+
+RopeConfig ReadRopeConfig(Settings& settings, int trained_context) {
+  constexpr Name kBase = {"rope_theta", "*.rope.freq_base"};
+  constexpr Name kOriginal = {"original_max_position_embeddings",
+                              "*.rope.scaling.original_context_length"};
+  RopeSettings rope(settings);
+  RefuseVariants(settings, rope);
+  RopeConfig config;
+  config.base = rope.Find<float>(kBase).value_or(settings.Find<float>(kBase).value_or(config.base));
+  config.original_context =
+      settings.Find<int>(kOriginal).value_or(rope.Find<int>(kOriginal).value_or(trained_context));
+
+  const std::string scaling = ReadScalingName(rope);
+  if (scaling == "linear") {
+    config.scaling = RopeScaling::kLinear;
+    config.factor = rope.Require(kFactor);
+  } else if (scaling == "llama3") {
+    config.scaling = RopeScaling::kLlama3;
+    config.factor = rope.Require(kFactor);
+    config.slow_turns = rope.Require({.folder = "low_freq_factor"});
+    config.fast_turns = rope.Require({.folder = "high_freq_factor"});
+  } else if (scaling == "yarn") {
+    config.scaling = RopeScaling::kYarn;
+    config.factor = rope.Require(kFactor);
+    ReadYarn(rope, config);
+  } else if (scaling != "default" && scaling != "none") {
+    settings.Refuse("RoPE scaling ", Quoted(scaling),
+                    " is not supported (supported: linear, llama3, yarn)");
+  }
+  config.magnitude *= rope.Find<float>({.gguf = "*.rope.scaling.attn_factor"}).value_or(1);
+
+  if (!IsPositive(config.base - 1) || !IsPositive(config.factor) || config.original_context <= 0 ||
+      !IsPositive(config.slow_turns) || !IsPositive(config.fast_turns - config.slow_turns) ||
+      !IsPositive(config.magnitude)) {
+    settings.Refuse("RoPE's base or scaling is out of range");
+  }
+  return config;
+}
+
+}  // namespace isofuse

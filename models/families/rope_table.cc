@@ -1,0 +1,82 @@
+// Frequencies and angles are rounded to f32 at the steps where transformers rounds them. Models are
+// trained with those errors, which reach 0.004 radians at position 100,000.
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "models/families/rope.h"
+
+namespace isofuse {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+float Llama3Frequency(const RopeConfig& config, float frequency) {
+  const float wavelength = 1 / frequency * static_cast<float>(kTurn);
+  const float turns = 1 / wavelength * static_cast<float>(config.original_context);
+  const float kept =
+      std::clamp((turns - config.slow_turns) / (config.fast_turns - config.slow_turns), 0.f, 1.f);
+  return (1 - kept) * frequency / config.factor + kept * frequency;
+}
+
+// The share of a pair's frequency that YaRN leaves unscaled.
+float YarnKept(const RopeConfig& config, int head_size, int pair) {
+  const auto pair_turning = [&](double turns) {
+    return head_size * std::log(config.original_context / (turns * kTurn)) /
+           (2 * std::log(double{config.base}));
+  };
+  double first = std::max(pair_turning(config.fast_turns), 0.0);
+  double last = std::min(pair_turning(config.slow_turns), head_size - 1.0);
+  if (config.whole_pairs) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  const auto span = static_cast<float>(first == last ? 0.001 : last - first);
+  return 1 - std::clamp((static_cast<float>(pair) - static_cast<float>(first)) / span, 0.f, 1.f);
+}
+
+// In radians a position.
+float Frequency(const RopeConfig& config, int head_size, int pair) {
+  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
+  const auto period = static_cast<float>(std::pow(double{config.base}, double{exponent}));
+  switch (config.scaling) {
+    case RopeScaling::kNone:
+      break;
+    case RopeScaling::kLinear:
+      return 1 / period / config.factor;
+    case RopeScaling::kLlama3:
+      return Llama3Frequency(config, 1 / period);
+    case RopeScaling::kYarn:
+      const float kept = YarnKept(config, head_size, pair);
+      return 1 / (config.factor * period) * (1 - kept) + 1 / period * kept;
+  }
+  return 1 / period;
+}
+
+}  // namespace
+
+Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
+                     std::span<const float> divisors) {
+  std::vector<float> frequencies(head_size / 2);
+  for (int pair = 0; pair < head_size / 2; ++pair) {
+    frequencies[pair] =
+        Frequency(config, head_size, pair) / (divisors.empty() ? 1 : divisors[pair]);
+  }
+  std::vector<float> table;
+  table.reserve(static_cast<size_t>(context) * head_size);
+  for (int position = 0; position < context; ++position) {
+    for (const float frequency : frequencies) {
+      const float angle = static_cast<float>(position) * frequency;
+      const float cos = std::cos(angle);
+      const float sin = std::sin(angle);
+      table.push_back(cos * config.magnitude);
+      table.push_back(sin * config.magnitude);
+    }
+  }
+  return Weight::FromFloats(std::string(kRopeTableName), context, std::move(table));
+}
+
+}  // namespace isofuse

@@ -1,0 +1,78 @@
+#include "models/files/settings.h"
+
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <type_traits>
+
+#include "absl/strings/str_split.h"
+
+namespace isofuse {
+namespace {
+
+template <typename T>
+bool Holds(const nlohmann::json& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value.is_boolean();
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return value.is_string();
+  } else {
+    if (!value.is_number()) return false;
+    const auto number = value.get<double>();
+    return std::abs(number) <= std::numeric_limits<T>::max() &&
+           (std::is_floating_point_v<T> || number == std::trunc(number));
+  }
+}
+
+}  // namespace
+
+Settings::Settings(nlohmann::json json, std::filesystem::path path)
+    : path_(std::move(path)), json_(std::make_shared<nlohmann::json>(std::move(json))) {}
+
+Settings::Settings(Gguf gguf) : path_(gguf.path()), gguf_(std::move(gguf)) {
+  architecture_ = Find<std::string>({.gguf = "general.architecture"}).value_or("");
+}
+
+std::string Settings::Key(Name name) const {
+  std::string key(name.in(container()));
+  return key.starts_with('*') ? architecture_ + key.substr(1) : key;
+}
+
+const nlohmann::json* Settings::FindJson(Name name) const {
+  const nlohmann::json* value = json_.get();
+  if (value == nullptr || name.folder.empty()) return nullptr;
+  const std::vector<std::string> steps = absl::StrSplit(Key(name), '/');
+  for (const std::string& step : steps) {
+    if (!value->contains(step)) return nullptr;
+    value = &(*value)[step];
+  }
+  return value;
+}
+
+bool Settings::Has(Name name) const {
+  if (gguf_) return !name.gguf.empty() && gguf_->Has(Key(name));
+  const nlohmann::json* value = FindJson(name);
+  return value != nullptr && !value->is_null();
+}
+
+template <typename T>
+std::optional<T> Settings::Find(Name name) {
+  if (!Has(name)) return std::nullopt;
+  if (gguf_) {
+    using Stored = std::conditional_t<std::is_same_v<T, std::string>, std::string_view, T>;
+    const absl::StatusOr<Stored> value = gguf_->Get<Stored>(Key(name));
+    status_.Update(value.status());
+    return value.ok() ? std::optional<T>(*value) : std::nullopt;
+  }
+  const nlohmann::json& value = *FindJson(name);
+  if (Holds<T>(value)) return value.get<T>();
+  Refuse("key ", Quoted(Key(name)), " is not ", TypeInWords<T>());
+  return std::nullopt;
+}
+
+template std::optional<bool> Settings::Find(Name);
+template std::optional<int> Settings::Find(Name);
+template std::optional<float> Settings::Find(Name);
+template std::optional<std::string> Settings::Find(Name);
+
+}  // namespace isofuse

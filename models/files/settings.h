@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "graph/status.h"
+#include "models/files/errors.h"
+#include "models/files/gguf.h"
+#include "models/files/name.h"
+
+namespace isofuse {
+
+// Typed reading of a JSON configuration or of GGUF metadata. The first error is kept for status(),
+// so that a reader is a plain list of settings. In JSON, "a/b" is b within a. In GGUF, a leading
+// "*" stands for the architecture.
+class Settings {
+ public:
+  Settings(nlohmann::json json, std::filesystem::path path);
+  explicit Settings(Gguf gguf);
+
+  Container container() const { return gguf_ ? Container::kGguf : Container::kFolder; }
+  const absl::Status& status() const { return status_; }
+  std::string Key(Name name) const;
+
+  // Whether the setting is there and not null.
+  bool Has(Name name) const;
+
+  // T is bool, int, float or std::string.
+  template <typename T>
+  std::optional<T> Find(Name name);
+
+  // An absent setting leaves `value` as it is; null makes it zero.
+  template <typename T>
+  void Read(Name name, T& value) {
+    if (Has(name) || FindJson(name) != nullptr) value = Find<T>(name).value_or(T());
+  }
+
+  template <typename... Parts>
+  void Refuse(const Parts&... problem) {
+    status_.Update(FileError(path_, problem...));
+  }
+
+ private:
+  const nlohmann::json* FindJson(Name name) const;
+
+  std::filesystem::path path_;
+  std::shared_ptr<const nlohmann::json> json_;
+  std::optional<Gguf> gguf_;
+  std::string architecture_;
+  absl::Status status_;
+};
+
+}  // namespace isofuse

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_replace.h"
+#include "models/files/json.h"
+#include "models/files/safetensors.h"
+#include "models/source.h"
+#include "models/text/load_tokenizer.h"
+
+namespace isofuse {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kConfig = "config.json";
+constexpr const char* kGenerationConfig = "generation_config.json";
+constexpr const char* kWeights = "model.safetensors";
+constexpr const char* kShardIndex = "model.safetensors.index.json";
+constexpr const char* kTokenizer = "tokenizer.json";
+constexpr const char* kTemplate = "chat_template.jinja";
+
+// Tensors with no bearing on text: a buffer that old checkpoints saved, and image encoders.
+bool IsIrrelevant(std::string_view name) {
+  constexpr std::array kMarks = {".rotary_emb.inv_freq", "vision_tower.", "multi_modal_projector."};
+  return std::any_of(kMarks.begin(), kMarks.end(),
+                     [name](const char* mark) { return name.find(mark) != name.npos; });
+}
+
+// The tensors of the language model, named as if it were not nested in a larger one.
+Tensors LanguageModelOf(Tensors all) {
+  Tensors tensors;
+  for (auto& [name, weight] : all) {
+    if (IsIrrelevant(name)) continue;
+    tensors[absl::StrReplaceAll(name, {{"language_model.", ""}})] = std::move(weight);
+  }
+  return tensors;
+}
+
+class FolderSource : public ModelSource {
+ public:
+  explicit FolderSource(std::filesystem::path path) : path_(std::move(path)) {}
+
+  // A link to nothing counts, so that reading it reports the broken download.
+  bool Has(const char* file) const {
+    std::error_code error;
+    return exists(symlink_status(path_ / file, error));
+  }
+
+  const std::filesystem::path& path() const override { return path_; }
+
+  absl::StatusOr<Settings> ReadModelSettings() const override {
+    if (!Has(kConfig)) return FileError(path_, "has no ", kConfig);
+    ASSIGN_OR_RETURN(Json config, ReadOptional(kConfig));
+    return Settings(std::move(config), path_ / kConfig);
+  }
+
+  absl::StatusOr<Settings> ReadGenerationSettings() const override {
+    ASSIGN_OR_RETURN(Json config, ReadOptional(kGenerationConfig));
+    return Settings(std::move(config), path_ / kGenerationConfig);
+  }
+
+  absl::StatusOr<Tensors> ReadTensors() const override {
+    ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
+    Tensors tensors;
+    for (const std::string& shard : shards)
+      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, tensors));
+    return LanguageModelOf(std::move(tensors));
+  }
+
+  absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
+    if (Has(kTokenizer)) return LoadTokenizer(path_);
+    for (const char* other : {"tokenizer.model", "vocab.json"}) {
+      if (Has(other)) return FileError(path_, "has ", other, ", but only ", kTokenizer, " is read");
+    }
+    return std::nullopt;
+  }
+
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
+    if (Has(kTemplate)) return ReadTextFile(path_ / kTemplate);
+    for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
+      ASSIGN_OR_RETURN(Json config, ReadOptional(file));
+      const Json& entry = config["chat_template"];
+      if (entry.is_null()) continue;
+      if (entry.is_string()) return entry.get<std::string>();
+      for (const Json& named : entry) {
+        if (named.contains("name") && named["name"] == "default" && named.contains("template") &&
+            named["template"].is_string()) {
+          return named["template"].get<std::string>();
+        }
+      }
+      return FileError(path_ / file, "has no chat template named \"default\"");
+    }
+    return std::nullopt;
+  }
+
+  absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer*) const override {
+    std::vector<TokenId> tokens;
+    for (const char* file : {kConfig, kGenerationConfig}) {
+      ASSIGN_OR_RETURN(Json config, ReadOptional(file));
+      // Iterating over null gives nothing, and over a number that number.
+      for (const Json& token : config["eos_token_id"]) {
+        if (!token.is_number_integer() || !std::in_range<TokenId>(token.get<int64_t>())) {
+          return FileError(path_ / file, "\"eos_token_id\" is not a token id or a list of them");
+        }
+        tokens.push_back(token.get<TokenId>());
+      }
+    }
+    return tokens;
+  }
+
+ private:
+  // An absent file is an empty object. What is nested in "text_config" replaces the outer values.
+  absl::StatusOr<Json> ReadOptional(const char* file) const {
+    if (!Has(file)) return Json::object();
+    ASSIGN_OR_RETURN(Json json, ReadJsonFile(path_ / file));
+    if (const Json nested = std::move(json["text_config"]); nested.is_object()) json.update(nested);
+    return json;
+  }
+
+  absl::StatusOr<std::set<std::string>> ListShards() const {
+    if (Has(kWeights)) return std::set<std::string>{kWeights};
+    if (!Has(kShardIndex)) return FileError(path_, "has no ", kWeights, " or ", kShardIndex);
+    ASSIGN_OR_RETURN(Json index, ReadJsonFile(path_ / kShardIndex));
+    std::set<std::string> shards;
+    for (const Json& entry : index["weight_map"]) {
+      const std::string shard = entry.is_string() ? entry.get<std::string>() : "";
+      if (shard.empty() || shard.find_first_of("/\n") != shard.npos) {
+        return FileError(path_ / kShardIndex, Quoted(shard), " is not a file name in this folder");
+      }
+      shards.insert(shard);
+    }
+    return shards;
+  }
+
+  std::filesystem::path path_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path) {
+  auto source = std::make_unique<FolderSource>(path);
+  if (!source->Has(kConfig) && !source->Has(kTokenizer)) {
+    return FileError(path, "is a folder with no ", kConfig, "; for GGUF, give the file itself");
+  }
+  return source;
+}
+
+}  // namespace isofuse

@@ -1,0 +1,69 @@
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "models/files/gguf.h"
+#include "models/source.h"
+#include "models/text/load_tokenizer.h"
+
+namespace isofuse {
+namespace {
+
+constexpr std::array kEndTokenKeys = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                                      "tokenizer.ggml.eom_token_id"};
+
+// Conversion to GGUF keeps one of a model's end tokens. These are the others of Llama 3 and Qwen.
+constexpr std::array kEndTokenSpellings = {"<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",
+                                           "<|endoftext|>", "<|im_end|>"};
+
+class GgufSource : public ModelSource {
+ public:
+  explicit GgufSource(Gguf gguf) : gguf_(std::move(gguf)) {}
+
+  const std::filesystem::path& path() const override { return gguf_.path(); }
+  absl::StatusOr<Settings> ReadModelSettings() const override { return Settings(gguf_); }
+  absl::StatusOr<Settings> ReadGenerationSettings() const override { return Settings(gguf_); }
+  absl::StatusOr<Tensors> ReadTensors() const override { return gguf_.ReadTensors(); }
+
+  absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
+    ASSIGN_OR_RETURN(const auto kind,
+                     gguf_.GetOr<std::string_view>("tokenizer.ggml.model", "none"));
+    if (kind == "none" || kind == "no_vocab") return std::nullopt;
+    return LoadTokenizer(gguf_);
+  }
+
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
+    Settings settings(gguf_);
+    auto source = settings.Find<std::string>({.gguf = "tokenizer.chat_template"});
+    RETURN_IF_ERROR(settings.status());
+    return source;
+  }
+
+  absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const override {
+    Settings settings(gguf_);
+    std::vector<TokenId> tokens;
+    for (const char* key : kEndTokenKeys) {
+      if (const auto token = settings.Find<TokenId>({.gguf = key})) tokens.push_back(*token);
+    }
+    RETURN_IF_ERROR(settings.status());
+    if (tokenizer == nullptr) return tokens;
+    for (const char* spelling : kEndTokenSpellings) {
+      if (const auto token = tokenizer->FindAdded(spelling)) tokens.push_back(*token);
+    }
+    return tokens;
+  }
+
+ private:
+  Gguf gguf_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(Gguf gguf, Gguf::Open(path));
+  ASSIGN_OR_RETURN(const int part, gguf.GetOr("split.no", 0));
+  if (part != 0) return FileError(path, "is a later part of a split model; give the first part");
+  return std::make_unique<GgufSource>(std::move(gguf));
+}
+
+}  // namespace isofuse

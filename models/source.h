@@ -1,0 +1,35 @@
+// What differs between a GGUF file and a Hugging Face folder.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/status.h"
+#include "models/files/settings.h"
+#include "models/files/tensors.h"
+#include "models/text/tokenizer.h"
+
+namespace isofuse {
+
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+
+  virtual const std::filesystem::path& path() const = 0;
+  virtual absl::StatusOr<Settings> ReadModelSettings() const = 0;
+  virtual absl::StatusOr<Settings> ReadGenerationSettings() const = 0;
+  virtual absl::StatusOr<Tensors> ReadTensors() const = 0;
+
+  // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.
+  virtual absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const = 0;
+  virtual absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const = 0;
+  virtual absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const = 0;
+};
+
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path);
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(const std::filesystem::path& path);
+
+}  // namespace isofuse
