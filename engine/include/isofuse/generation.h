@@ -14,7 +14,7 @@
 namespace isofuse {
 
 // The same options after the same tokens always give the same reply. Sampling fields that are left
-// unset take the model's own defaults.
+// unset take the model's own defaults; a model that has none is decoded greedily.
 struct GenerateOptions {
   // The most tokens to generate. Unset: until an end token or the end of the context.
   std::optional<int> max_tokens = {};

@@ -1,6 +1,7 @@
 // The whole C++ API. Start at Model::Load.
 //
-// The library never aborts, exits, prints, throws or touches the network, and needs no set-up.
+// The library never aborts, exits, prints or touches the network, and needs no set-up. It throws
+// nothing but std::bad_alloc, and that only from calls that do not return a Result.
 // An object that has been moved from may only be assigned to or destroyed.
 #pragma once
 

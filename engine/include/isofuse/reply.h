@@ -33,8 +33,7 @@ class [[nodiscard]] Reply {
   // Waits for one more token. False once generation has ended.
   bool Next();
 
-  // The text that the last call of Next added. It may be empty, and after a false it is whatever
-  // had been held back. Valid until the next call.
+  // The text that the last call of Next added. It may be empty. Valid until the next call.
   std::string_view piece() const;
 
   // Reads to the end and gives the whole.

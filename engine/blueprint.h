@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "backends/backend.h"
+#include "graph/fusion/fusion.h"
+#include "graph/plan/plan.h"
+#include "graph/status.h"
+#include "isofuse/model.h"
+#include "models/model_files.h"
+
+namespace isofuse {
+
+// Everything about a model that can be settled before any of it goes to the device.
+struct Blueprint {
+  std::unique_ptr<Backend> backend;
+  Graph unfused;
+  std::vector<RuleReport> rules;
+  Plan plan;
+  ModelInfo info;
+  SamplingDefaults sampling;
+  Result<TextCodec> codec;
+};
+
+absl::StatusOr<Blueprint> MakeBlueprint(const std::filesystem::path& path,
+                                        const LoadOptions& options);
+
+Device ToDevice(const DeviceDescription& device);
+
+}  // namespace isofuse

@@ -1,0 +1,51 @@
+// What can be learnt without loading a model onto a device.
+#include "isofuse/inspect.h"
+
+#include "backends/registry.h"
+#include "engine/blueprint.h"
+#include "engine/errors.h"
+#include "graph/dump.h"
+#include "isofuse/devices.h"
+
+namespace isofuse {
+namespace {
+
+GraphListing List(const Graph& graph, const std::string& title) {
+  return {static_cast<int>(graph.ops.size()), ToText(graph), ToDot(graph, title)};
+}
+
+RuleOutcome ToOutcome(const RuleReport& report) {
+  RuleOutcome outcome{report.rule, report.fired};
+  for (const auto& [value, reason] : report.declined) outcome.declined.push_back({value, reason});
+  return outcome;
+}
+
+}  // namespace
+
+Result<Inspection> Inspect(const std::filesystem::path& path, const LoadOptions& options) {
+  return Attempt([&]() -> absl::StatusOr<Inspection> {
+    ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(path, options));
+    Inspection inspection{blueprint.info, List(blueprint.unfused, "before fusion"),
+                          List(blueprint.plan.graph, "after fusion")};
+    for (const RuleReport& report : blueprint.rules) inspection.rules.push_back(ToOutcome(report));
+    return inspection;
+  });
+}
+
+std::vector<std::string> FusionRules() { return FusionRuleNames(); }
+
+std::vector<std::string> Backends() { return BackendNames(); }
+
+Result<std::vector<Device>> Devices(const std::string& backend) {
+  return Attempt([&]() -> absl::StatusOr<std::vector<Device>> {
+    ASSIGN_OR_RETURN(const std::vector<DeviceDescription> found, ListDevices(backend));
+    std::vector<Device> devices;
+    devices.reserve(found.size());
+    for (const DeviceDescription& device : found) devices.push_back(ToDevice(device));
+    return devices;
+  });
+}
+
+const char* Version() { return ISOFUSE_VERSION; }
+
+}  // namespace isofuse

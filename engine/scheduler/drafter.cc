@@ -1,0 +1,32 @@
+#include "engine/scheduler/drafter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace isofuse {
+
+std::vector<TokenId> Drafter::Guess(std::span<const TokenId> tokens, int most) {
+  while (read_ < std::ssize(tokens)) ReadLast(tokens.first(++read_));
+
+  // One n-gram recurs by chance all the time, and every wrong guess costs a row of a step.
+  std::vector<TokenId> guess(std::clamp(matched_ - kGram, 0, most));
+  const std::span<const TokenId> period = tokens.subspan(source_);
+  for (size_t i = 0; i < guess.size(); ++i) guess[i] = period[i % period.size()];
+  return guess;
+}
+
+void Drafter::ReadLast(std::span<const TokenId> tokens) {
+  if (tokens.size() < kGram) return;
+  std::array<TokenId, kGram> gram{};
+  std::ranges::copy(tokens.last<kGram>(), gram.begin());
+  const int earlier = std::exchange(ends_[gram], static_cast<int>(tokens.size()));
+  if (matched_ > 0 && tokens[source_] == tokens.back()) {
+    ++matched_;
+    ++source_;
+  } else {
+    matched_ = earlier > 0 ? kGram : 0;
+    source_ = earlier;
+  }
+}
+
+}  // namespace isofuse

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "backends/backend.h"
+#include "engine/scheduler/batcher.h"
+#include "engine/scheduler/job.h"
+#include "graph/status.h"
+
+namespace isofuse {
+
+// Runs the jobs of all threads on one program. It has no thread of its own: of the callers that
+// wait for a prediction, one at a time drives the device for all. A lone caller therefore never
+// hands over to another thread, and an idle model uses no processor time.
+//
+// It keeps the device's queue full, so a step is on its way while callers read the one before.
+// Once the device has failed, nothing in the cache can be trusted, and every later wait fails too.
+class Scheduler {
+ public:
+  Scheduler(const Plan& plan, std::unique_ptr<Program> program, bool share_prefixes);
+
+  // Calls work(batcher) under the lock that guards it, every job and every sequence's state.
+  template <typename Work>
+  auto WithBatcher(const Work& work) {
+    const Lock lock(mutex_);
+    return work(batcher_);
+  }
+
+  // Likewise, with the device to itself and no step in flight.
+  absl::Status WithDevice(absl::FunctionRef<absl::Status(Program&, Batcher&)> work);
+
+  // Waits for the job's next prediction, of which there must be one to come, or its cancellation.
+  absl::StatusOr<Prediction> Next(Job& job);
+
+  // Waits until Next would not wait for at least one of `jobs`, and says for which.
+  std::vector<bool> WaitForAny(std::span<const Job* const> jobs);
+
+  ModelStatistics Statistics();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool IsReady(const Job& job) const;
+  void DriveUntil(Lock& lock, absl::FunctionRef<bool()> done);
+  void WaitForDevice(Lock& lock);
+  absl::Status Advance(Lock& lock);
+  absl::Status CollectOldest(Lock& lock);
+  absl::Status DownloadLogits(const Batch& batch);
+  absl::Status CallDevice(Lock& lock, absl::FunctionRef<absl::Status()> call);
+
+  const size_t logits_offset_;
+  const size_t vocabulary_;
+  const std::unique_ptr<Program> program_;
+  std::vector<float> logits_;  // Of the last step that had readers. Like the program, the driver's.
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Batcher batcher_;
+  std::deque<Batch> in_flight_;
+  bool driving_ = false;  // Whether a thread is calling the device, with the lock released.
+  int borrowers_ = 0;     // Threads that wait to have the device to themselves; drivers give way.
+  absl::Status health_;
+};
+
+}  // namespace isofuse
