@@ -75,7 +75,8 @@ class FolderSource : public ModelSource {
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
     if (Has(kTokenizer)) return LoadTokenizer(path_);
     for (const char* other : {"tokenizer.model", "vocab.json"}) {
-      if (Has(other)) return FileError(path_, "has ", other, ", but only ", kTokenizer, " is read");
+      if (Has(other))
+        return UnsupportedError(path_, "has ", other, ", but only ", kTokenizer, " is read");
     }
     return std::nullopt;
   }

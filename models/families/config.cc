@@ -43,23 +43,25 @@ void ReadSizes(Settings& settings, DecoderConfig& config) {
 
 void RefuseVariants(Settings& settings, const DecoderConfig& config) {
   if (settings.Has({.folder = "quantization_config"})) {
-    settings.Refuse("folders with a quantization_config are not supported; use a GGUF file");
+    settings.RefuseAsUnsupported(
+        "folders with a quantization_config are not supported; use a GGUF file");
   }
   const auto activation = settings.Find<std::string>({"hidden_act", "*.hidden_activation"});
   if (activation && activation != "silu" && activation != "swish") {
-    settings.Refuse("activation ", Quoted(*activation), " is not supported (supported: silu)");
+    settings.RefuseAsUnsupported("activation ", Quoted(*activation),
+                                 " is not supported (supported: silu)");
   }
   if (settings.Find<int>({.gguf = "*.expert_count"}).value_or(0) > 0) {
-    settings.Refuse("a mixture of experts is not supported");
+    settings.RefuseAsUnsupported("a mixture of experts is not supported");
   }
   if (!settings.Find<bool>({"is_causal", "*.attention.causal"}).value_or(true)) {
-    settings.Refuse("attention that is not causal is not supported");
+    settings.RefuseAsUnsupported("attention that is not causal is not supported");
   }
   for (const Name name :
        {Name{.gguf = "*.attention.value_length"}, Name{.gguf = "*.rope.dimension_count"}}) {
     if (settings.Find<int>(name).value_or(config.head_size) != config.head_size) {
-      settings.Refuse(Quoted(settings.Key(name)), " differs from the head size ", config.head_size,
-                      ", which is not supported");
+      settings.RefuseAsUnsupported(Quoted(settings.Key(name)), " differs from the head size ",
+                                   config.head_size, ", which is not supported");
     }
   }
 }

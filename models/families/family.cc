@@ -25,8 +25,9 @@ const Family* FindFamily(Settings& settings) {
     if (name == *wanted) return family;
     supported.emplace_back(name);
   }
-  settings.Refuse("architecture ", Quoted(*wanted),
-                  " is not supported (supported: ", absl::StrJoin(supported, ", "), ")");
+  settings.RefuseAsUnsupported("architecture ", Quoted(*wanted),
+                               " is not supported (supported: ", absl::StrJoin(supported, ", "),
+                               ")");
   return nullptr;
 }
 

@@ -57,14 +57,15 @@ void ReadYarn(RopeSettings& rope, RopeConfig& config) {
 void RefuseVariants(Settings& settings, RopeSettings& rope) {
   constexpr Name kShare = {.folder = "partial_rotary_factor"};
   if (rope.Find<float>(kShare).value_or(settings.Find<float>(kShare).value_or(1)) != 1) {
-    settings.Refuse("RoPE on part of a head (partial_rotary_factor) is not supported");
+    settings.RefuseAsUnsupported("RoPE on part of a head (partial_rotary_factor) is not supported");
   }
   // The converter writes yarn_attn_factor for two settings whose meanings differ.
   for (const Name name :
        {Name{"rope_parameters/full_attention", "*.rope.scaling.alpha"},
         Name{.gguf = "*.rope.scaling.yarn_attn_factor"},
         Name{.gguf = "*.rope.scaling.yarn_log_multiplier"}, Name{.gguf = "*.rope.scale_linear"}}) {
-    if (settings.Has(name)) settings.Refuse(Quoted(settings.Key(name)), " is not supported");
+    if (settings.Has(name))
+      settings.RefuseAsUnsupported(Quoted(settings.Key(name)), " is not supported");
   }
 }
 
@@ -97,8 +98,8 @@ RopeConfig ReadRopeConfig(Settings& settings, int trained_context) {
     config.factor = rope.Require(kFactor);
     ReadYarn(rope, config);
   } else if (scaling != "default" && scaling != "none") {
-    settings.Refuse("RoPE scaling ", Quoted(scaling),
-                    " is not supported (supported: linear, llama3, yarn)");
+    settings.RefuseAsUnsupported("RoPE scaling ", Quoted(scaling),
+                                 " is not supported (supported: linear, llama3, yarn)");
   }
   config.magnitude *= rope.Find<float>({.gguf = "*.rope.scaling.attn_factor"}).value_or(1);
 

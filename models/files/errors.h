@@ -33,4 +33,10 @@ absl::Status FileError(const std::filesystem::path& path, const Parts&... proble
   return absl::InvalidArgumentError(absl::StrCat(path.string(), ": ", problem...));
 }
 
+// Likewise for a file that is sound, but needs something that is not implemented.
+template <typename... Parts>
+absl::Status UnsupportedError(const std::filesystem::path& path, const Parts&... problem) {
+  return absl::UnimplementedError(FileError(path, problem...).message());
+}
+
 }  // namespace isofuse

@@ -180,10 +180,10 @@ absl::StatusOr<Gguf> Gguf::Open(const std::filesystem::path& path) {
   const auto keys = cursor.Read<uint64_t>();
   if (cursor.exhausted()) return Truncated(gguf.file_);
   if (version == 2 << 24 || version == 3 << 24) {
-    return FileError(path, "is a big-endian GGUF file, which is not supported");
+    return UnsupportedError(path, "is a big-endian GGUF file, which is not supported");
   }
   if (version != 2 && version != 3) {
-    return FileError(path, "GGUF version ", version, " is not supported (only 2 and 3)");
+    return UnsupportedError(path, "GGUF version ", version, " is not supported (only 2 and 3)");
   }
   if (keys > kMaxGgufKeys || gguf.tensor_count_ > kMaxTensors) {
     return FileError(path, "declares ", keys, " keys and ", gguf.tensor_count_,

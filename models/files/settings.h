@@ -44,6 +44,11 @@ class Settings {
     status_.Update(FileError(path_, problem...));
   }
 
+  template <typename... Parts>
+  void RefuseAsUnsupported(const Parts&... problem) {
+    status_.Update(UnsupportedError(path_, problem...));
+  }
+
  private:
   const nlohmann::json* FindJson(Name name) const;
 

@@ -14,8 +14,8 @@ absl::StatusOr<Format> FormatNamed(std::string_view type, std::string_view tenso
     if (info.name == type) return info.format;
     supported.emplace_back(info.name);
   }
-  return FileError(file.path(), "tensor ", Quoted(tensor), " has the unsupported type ",
-                   Quoted(type), " (supported: ", absl::StrJoin(supported, ", "), ")");
+  return UnsupportedError(file.path(), "tensor ", Quoted(tensor), " has the unsupported type ",
+                          Quoted(type), " (supported: ", absl::StrJoin(supported, ", "), ")");
 }
 
 absl::StatusOr<const Weight*> AddTensor(const TensorEntry& entry, const MappedFile& file,

@@ -1,0 +1,59 @@
+#include "tests/models/fixtures.h"
+
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "models/files/safetensors.h"
+#include "models/model_files.h"
+#include "tests/support/paths.h"
+
+namespace isofuse::testing {
+
+std::filesystem::path FixtureModel(std::string_view name) { return Fixtures() / "models" / name; }
+
+std::vector<std::string> FixtureModelNames() {
+  return {"llama",
+          "llama-bf16.gguf",
+          "llama-q4_k_m.gguf",
+          "llama-biased-mixed.gguf",
+          "mistral",
+          "mistral-q4_0.gguf",
+          "qwen2",
+          "qwen2-q8_0.gguf",
+          "qwen3",
+          "qwen3-f16.gguf",
+          "qwen3-wide-q4_k_m.gguf"};
+}
+
+std::vector<float> Expected(std::string_view name, const std::string& tensor) {
+  Tensors tensors;
+  const auto path = (FixtureModel("expected") / name).replace_extension(".safetensors");
+  EXPECT_EQ(ReadSafetensors(path, tensors), absl::OkStatus());
+  return tensors.at(tensor).Decode();
+}
+
+absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context) {
+  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(model));
+  return files.BuildGraph(context);
+}
+
+std::string ReadBytes(const std::filesystem::path& path) {
+  std::ostringstream bytes;
+  EXPECT_TRUE(bytes << std::ifstream(path, std::ios::binary).rdbuf()) << path;
+  return bytes.str();
+}
+
+Scratch::Scratch(std::string_view model) {
+  for (const auto& file : std::filesystem::directory_iterator(FixtureModel(model))) {
+    Write(file.path().filename().string(), ReadBytes(file));
+  }
+}
+
+std::filesystem::path Scratch::Write(std::string_view file, std::string_view bytes) const {
+  EXPECT_TRUE(std::ofstream(path() / file, std::ios::binary) << bytes) << file;
+  return path() / file;
+}
+
+}  // namespace isofuse::testing

@@ -1,0 +1,36 @@
+// The models in tests/fixtures/models, and copies of them to alter.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/status.h"
+#include "tests/support/scratch_folder.h"
+
+namespace isofuse::testing {
+
+std::filesystem::path FixtureModel(std::string_view name);
+
+// Every model for which expected/ has logits.
+std::vector<std::string> FixtureModelNames();
+
+// A tensor from the file expected/`name`.safetensors, where `name` loses any extension.
+std::vector<float> Expected(std::string_view name, const std::string& tensor);
+
+absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96);
+
+std::string ReadBytes(const std::filesystem::path& path);
+
+// A scratch folder that is empty or starts as a copy of a fixture folder.
+class Scratch : public ScratchFolder {
+ public:
+  Scratch() = default;
+  explicit Scratch(std::string_view model);
+
+  std::filesystem::path Write(std::string_view file, std::string_view bytes) const;
+};
+
+}  // namespace isofuse::testing

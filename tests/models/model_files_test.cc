@@ -1,0 +1,338 @@
+// Files that should give the same model, and files that should be refused. accuracy_test.cc checks
+// the logits of the models that these are compared with.
+#include "models/model_files.h"
+
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_replace.h"
+#include "graph/dump.h"
+#include "models/families/rope.h"
+#include "models/files/json.h"
+#include "tests/models/fixtures.h"
+#include "tests/models/gguf_bytes.h"
+#include "tests/support/paths.h"
+#include "tests/support/status_matchers.h"
+
+namespace isofuse::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+using ::testing::ElementsAre;
+
+ModelFiles Open(const fs::path& path) { return ModelFiles::Open(path).value(); }
+
+// Applies a JSON merge patch, in which null removes a key.
+void Patch(const Scratch& folder, std::string_view patch, const char* file = "config.json") {
+  Json json = ReadJsonFile(folder.path() / file).value();
+  json.merge_patch(Json::parse(patch));
+  folder.Write(file, json.dump());
+}
+
+void Replace(const Scratch& folder, const char* file, const std::string& from, const char* to) {
+  const std::string bytes = ReadBytes(folder.path() / file);
+  ASSERT_NE(bytes.find(from), std::string::npos);
+  folder.Write(file, absl::StrReplaceAll(bytes, {{from, to}}));
+}
+
+// Rewrites the header of model.safetensors, leaving the data at an odd address.
+template <typename Edit>
+void EditTensors(const Scratch& folder, Edit edit) {
+  const std::string bytes = ReadBytes(folder.path() / "model.safetensors");
+  uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), sizeof(length));
+  Json header = Json::parse(bytes.substr(8, length));
+  edit(header);
+  std::string text = header.dump();
+  text.resize(text.size() | 1, ' ');
+  folder.Write("model.safetensors", gguf::Text(text) + bytes.substr(8 + length));
+}
+
+// The same ops over the same weights, and so the same logits.
+void ExpectSameModel(const fs::path& path, std::string_view fixture) {
+  SCOPED_TRACE(path);
+  ASSERT_OK_AND_ASSIGN(Graph graph, GraphOf(path));
+  ASSERT_OK_AND_ASSIGN(const Graph original, GraphOf(FixtureModel(fixture)));
+  ASSERT_EQ(graph.weights.size(), original.weights.size());
+  for (size_t i = 0; i < graph.weights.size(); ++i) {
+    graph.weights[i].name = original.weights[i].name;
+    EXPECT_TRUE(graph.weights[i].Decode() == original.weights[i].Decode()) << graph.weights[i].name;
+  }
+  ASSERT_EQ(ToText(graph), ToText(original));
+  for (size_t i = 0; i < graph.ops.size(); ++i) {
+    if (const auto* op = std::get_if<ops::RmsNorm>(&graph.ops[i])) {
+      EXPECT_EQ(op->norm.epsilon, std::get<ops::RmsNorm>(original.ops[i]).norm.epsilon);
+    }
+  }
+}
+
+TEST(Rope, TablesMatchTransformersAtFarPositions) {
+  constexpr int kHeadSize = 128;
+  const std::vector<float> positions = Expected("rope", "positions");
+  const Json cases = ReadJsonFile(FixtureModel("expected/rope.json")).value();
+  ASSERT_EQ(cases.size(), 7);
+  for (const auto& [name, json] : cases.items()) {
+    Settings settings(json, name);
+    const Weight table = MakeRopeTable(ReadRopeConfig(settings, 32768), kHeadSize, 32768);
+    ASSERT_OK(settings.status());
+    const std::vector<float> expected = Expected("rope", name);
+    std::vector<float> row(kHeadSize);
+    for (size_t i = 0; i < positions.size(); ++i) {
+      table.DecodeRow(static_cast<int>(positions[i]), row);
+      for (int column = 0; column < kHeadSize; ++column) {
+        // Exact angles would be off by up to 1e-3.
+        EXPECT_NEAR(row[column], expected[i * kHeadSize + column], 1e-6)
+            << name << " at position " << positions[i] << ", column " << column;
+      }
+    }
+  }
+}
+
+TEST(Folder, TakesRopeSettingsInTheOldStyle) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"llama", R"({"rope_theta": 500, "rope_scaling": {"rope_type": "llama3", "factor": 8,
+          "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}})"},
+      {"mistral", R"({"rope_theta": 1e3, "rope_scaling": {"type": "linear", "factor": 2}})"},
+      {"qwen2", R"({"rope_theta": 1e3, "max_position_embeddings": 256,
+          "rope_scaling": {"type": "yarn", "factor": 4}})"}};
+  for (const auto& [model, patch] : cases) {
+    const Scratch folder(model);
+    Patch(folder, R"({"rope_parameters": null})");
+    Patch(folder, patch);
+    ExpectSameModel(folder.path(), model);
+    EXPECT_EQ(Open(folder.path()).Describe().value().trained_context, 1024);
+  }
+}
+
+TEST(Folder, FillsInTheFamilysOwnDefaults) {
+  const Scratch qwen3("qwen3");  // Its heads of 128 are not width / heads.
+  Patch(qwen3, R"({"head_dim": null, "rope_parameters": null, "rms_norm_eps": null,
+      "hidden_act": null, "attention_bias": null, "max_position_embeddings": null})");
+  ExpectSameModel(qwen3.path(), "qwen3");
+  EXPECT_EQ(Open(qwen3.path()).Describe().value().trained_context, 32768);
+
+  const Scratch qwen2("qwen2");
+  Patch(qwen2, R"({"head_dim": null, "tie_word_embeddings": null, "use_sliding_window": null})");
+  ExpectSameModel(qwen2.path(), "qwen2");
+}
+
+TEST(Folder, FindsALanguageModelNestedInALargerOne) {
+  const Scratch folder("llama");
+  const Json inner = ReadJsonFile(folder.path() / "config.json").value();
+  folder.Write("config.json", Json{{"model_type", "llava"}, {"text_config", inner}}.dump());
+  EditTensors(folder, [](Json& header) {
+    Json renamed = {{"vision_tower.norm.weight", header["model.norm.weight"]}};
+    header.erase("__metadata__");
+    for (const auto& [name, fields] : header.items()) renamed["language_model." + name] = fields;
+    header = renamed;
+  });
+  ExpectSameModel(folder.path(), "llama");
+}
+
+TEST(Folder, ReadsUnalignedDataAndOldBuffers) {
+  const Scratch folder("llama");
+  EditTensors(folder, [](Json& header) {
+    header["model.layers.0.self_attn.rotary_emb.inv_freq"] = header["model.norm.weight"];
+  });
+  ExpectSameModel(folder.path(), "llama");
+  const Graph graph = GraphOf(folder.path()).value();
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(graph.weights[0].data.data()) % 2, 1) << "was copied";
+}
+
+TEST(Folder, FollowsLinksToShardsAndReportsABrokenOne) {
+  const Scratch snapshot;
+  for (const auto& file : fs::directory_iterator(fs::absolute(FixtureModel("qwen2")))) {
+    fs::create_symlink(file, snapshot.path() / file.path().filename());
+  }
+  ExpectSameModel(snapshot.path(), "qwen2");
+  const fs::path shard = snapshot.path() / "model-00002-of-00002.safetensors";
+  fs::remove(shard);
+  fs::create_symlink("nothing", shard);
+  EXPECT_THAT(GraphOf(snapshot.path()), FailsWith("00002-of-00002.safetensors: No such file"));
+}
+
+TEST(Folder, RefusesSettingsThatItCannotHonour) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {R"({"model_type": "mamba"})", R"(architecture "mamba" is not supported)"},
+      {R"({"model_type": null})", R"("model_type" is missing)"},
+      {R"({"hidden_act": "gelu"})", R"(activation "gelu" is not supported)"},
+      {R"({"rope_parameters": {"rope_type": "dynamic"}})", R"(RoPE scaling "dynamic")"},
+      {R"({"rope_scaling": {"type": "linear"}})", R"(RoPE scaling lacks "factor")"},
+      {R"({"rope_parameters": {"rope_theta": 0}})", "out of range"},
+      {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+      {R"({"quantization_config": {"quant_method": "awq"}})", "quantization_config"},
+      {R"({"hidden_size": "96"})", R"("hidden_size" is not a 32-bit integer)"},
+      {R"({"num_hidden_layers": 2000000000})", "not between 1 and 1024"},
+      {R"({"num_attention_heads": 0})", R"("num_attention_heads" is 0)"},
+      {R"({"num_key_value_heads": 3})", "4 heads cannot share 3"},
+      {R"({"rms_norm_eps": -1})", "must be a positive number"},
+      {R"({"num_hidden_layers": 3})", R"("model.layers.2.input_layernorm.weight" is missing)"},
+      {R"({"num_hidden_layers": 1})", R"("model.layers.1.input_layernorm.weight" is left over)"},
+      {R"({"head_dim": null})", "is 128 x 96, but the configuration needs 96 x 96"},
+      {R"({"mlp_bias": true})", R"(gate_proj.bias" is missing)"},
+      {R"({"tie_word_embeddings": false})", R"("lm_head.weight" is missing)"}};
+  for (const auto& [patch, cause] : cases) {
+    const Scratch folder("llama");
+    Patch(folder, patch);
+    EXPECT_THAT(Open(folder.path()).Describe(), FailsWith(cause));
+  }
+}
+
+TEST(Folder, NamesWhatIsMissing) {
+  const Scratch folder("qwen2");
+  Replace(folder, "model.safetensors.index.json", "model-00002", "../model-00002");
+  EXPECT_THAT(GraphOf(folder.path()), FailsWith("is not a file name in this folder"));
+  fs::remove(folder.path() / "model.safetensors.index.json");
+  EXPECT_THAT(GraphOf(folder.path()), FailsWith("has no model.safetensors"));
+  fs::remove(folder.path() / "config.json");
+  EXPECT_THAT(GraphOf(folder.path()), FailsWith("no config.json"));
+  EXPECT_THAT(GraphOf(FixtureModel("llama/model.safetensors")), FailsWith("give the folder"));
+}
+
+TEST(Folder, LimitsTheContextToASlidingWindow) {
+  const Scratch folder("mistral");
+  EXPECT_OK(GraphOf(folder.path(), 512));
+  EXPECT_THAT(GraphOf(folder.path(), 513), FailsWith("513 is not between 1 and 512, the model's"));
+  Replace(folder, "config.json", R"("sliding_window": 512)", R"("sliding_window": null)");
+  EXPECT_OK(GraphOf(folder.path(), 5000));
+  Patch(folder, R"({"sliding_window": null})");  // Left out, it is 4096.
+  EXPECT_EQ(Open(folder.path()).Describe().value().max_context, 4096);
+
+  const Scratch qwen("qwen2");
+  Patch(qwen, R"({"sliding_window": 64})");
+  EXPECT_OK(GraphOf(qwen.path(), 65));
+  Patch(qwen, R"({"use_sliding_window": true})");
+  EXPECT_THAT(GraphOf(qwen.path(), 65), FailsWith("sliding window"));
+}
+
+TEST(GgufModel, IsTheSameInAnyAlignmentAndWhenSplit) {
+  for (const char* name : {"aligned-16.gguf", "aligned-64.gguf", "split-00001-of-00003.gguf"}) {
+    ExpectSameModel(FixtureModel("layouts") / name, "mistral-q4_0.gguf");
+  }
+}
+
+TEST(GgufModel, NamesThePartThatItNeeds) {
+  const Scratch parts("layouts");
+  const fs::path first = parts.path() / "split-00001-of-00003.gguf";
+  const fs::path last = parts.path() / "split-00003-of-00003.gguf";
+  EXPECT_THAT(GraphOf(last), FailsWith("give the first part"));
+  fs::remove(last);
+  EXPECT_THAT(GraphOf(first), FailsWith("split-00003-of-00003.gguf: No such file"));
+  EXPECT_THAT(GraphOf(parts.Write("renamed.gguf", ReadBytes(first))), FailsWith("one of 3 parts"));
+}
+
+TEST(GgufModel, RefusesSettingsThatItCannotHonour) {
+  const Scratch scratch;
+  const std::string original = ReadBytes(FixtureModel("mistral-q4_0.gguf"));
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"general.architecture", gguf::String("gemma3"), R"(architecture "gemma3" is not supported)"},
+      {"llama.rope.scaling.type", gguf::String("longrope"), R"(RoPE scaling "longrope")"},
+      {"llama.rope.dimension_count", gguf::U32(16), "differs from the head size 32"},
+      {"llama.rope.scaling.yarn_attn_factor", gguf::F32(2), R"(yarn_attn_factor" is not supp)"},
+      {"llama.rope.freq_base", gguf::F32(NAN), "out of range"},
+      {"llama.expert_count", gguf::U32(8), "mixture of experts"},
+      {"llama.attention.causal", gguf::Bool(false), "not causal"},
+      {"llama.attention.sliding_window", gguf::U32(64), "sliding window"},
+      {"llama.block_count", gguf::U32(1), R"("blk.1.attn_k.weight" is left over)"},
+      {"llama.block_count", gguf::U32(~0u), "is not a 32-bit integer"}};
+  for (const auto& [key, value, cause] : cases) {
+    const fs::path path = scratch.Write("a.gguf", gguf::WithKey(original, key, value));
+    EXPECT_THAT(GraphOf(path), FailsWith(cause));
+  }
+}
+
+TEST(ModelFiles, UsesTheEmbeddingAsTheHeadWhenThereIsNoOther) {
+  for (const auto& [name, tied] : {std::pair{"llama", true},
+                                   {"llama-bf16.gguf", true},
+                                   {"mistral", false},
+                                   {"mistral-q4_0.gguf", false}}) {
+    ASSERT_OK_AND_ASSIGN(const Graph graph, GraphOf(FixtureModel(name)));
+    const WeightId head = std::get<ops::Product>(graph.ops.end()[-2]).projection.weight;
+    EXPECT_EQ(head == std::get<ops::Embed>(graph.ops.front()).table, tied) << name;
+  }
+}
+
+TEST(ModelFiles, DescribesAModel) {
+  ASSERT_OK_AND_ASSIGN(const ModelDescription model, Open(FixtureModel("llama")).Describe());
+  EXPECT_EQ(model.family, "llama");
+  EXPECT_THAT((std::array{model.layers, model.width, model.heads, model.kv_heads, model.head_size,
+                          model.vocabulary, model.trained_context}),
+              ElementsAre(2, 96, 4, 2, 32, 320, 1024));
+  EXPECT_EQ(model.parameters, 320 * 96 + 2 * 96 * (2 * 128 + 2 * 64 + 3 * 160 + 2) + 96);
+  EXPECT_EQ(model.weight_bytes, 2 * model.parameters);
+}
+
+TEST(ModelFiles, GivesTheSameTextPartsFromBothContainers) {
+  const std::string source = ReadBytes(FixtureModel("llama/chat_template.jinja"));
+  for (const char* name : {"llama", "llama-bf16.gguf"}) {
+    const ModelFiles files = Open(FixtureModel(name));
+    EXPECT_EQ(files.ReadChatTemplate().value(), source);
+    const Tokenizer tokenizer = files.LoadTokenizer().value().value();
+    EXPECT_EQ(tokenizer.Decode(tokenizer.Encode("the Software").value()), "the Software");
+    EXPECT_EQ(tokenizer.Bytes(319), "") << "an embedding row that has no token";
+    // The folder has token 0 only in generation_config.json.
+    EXPECT_THAT(files.ReadEndTokens(&tokenizer).value(), ElementsAre(0, 2)) << name;
+  }
+}
+
+TEST(ModelFiles, FindsATemplateInTheTokenizersConfiguration) {
+  const Scratch folder("llama");
+  const auto with = [&](std::string_view patch) {
+    Patch(folder, patch, "tokenizer_config.json");
+    return Open(folder.path()).ReadChatTemplate();
+  };
+  EXPECT_NE(with(R"({"chat_template": "old"})").value(), "old") << "the .jinja file comes first";
+  fs::remove(folder.path() / "chat_template.jinja");
+  EXPECT_EQ(with("{}").value(), "old");
+  EXPECT_EQ(with(R"({"chat_template": [{"name": "rag", "template": "a"},
+                                       {"name": "default", "template": "b"}]})")
+                .value(),
+            "b");
+  EXPECT_THAT(with(R"({"chat_template": [5]})"), FailsWith("no chat template named"));
+  EXPECT_EQ(with(R"({"chat_template": null})").value(), std::nullopt);
+}
+
+TEST(ModelFiles, ReadsSamplingDefaults) {
+  for (const char* name : {"qwen3", "qwen3-f16.gguf"}) {
+    ASSERT_OK_AND_ASSIGN(const auto defaults, Open(FixtureModel(name)).ReadSamplingDefaults());
+    EXPECT_EQ(defaults.temperature, 0.6f);
+    EXPECT_EQ(defaults.top_k, 20);
+    EXPECT_EQ(defaults.top_p, 0.95f);
+    EXPECT_EQ(defaults.min_p, std::nullopt);
+  }
+  const Scratch folder("qwen3");
+  Patch(folder, R"({"do_sample": false})", "generation_config.json");
+  EXPECT_EQ(Open(folder.path()).ReadSamplingDefaults().value().temperature, 0);
+  fs::remove(folder.path() / "generation_config.json");
+  EXPECT_EQ(Open(folder.path()).ReadSamplingDefaults().value().temperature, std::nullopt);
+}
+
+TEST(ModelFiles, LoadsWeightsWithoutTextAndTextWithoutWeights) {
+  for (const char* name : {"mistral", "layouts/aligned-16.gguf"}) {
+    const ModelFiles files = Open(FixtureModel(name));
+    EXPECT_OK(files.Describe());
+    EXPECT_FALSE(files.LoadTokenizer().value().has_value());
+    EXPECT_EQ(files.ReadChatTemplate().value(), std::nullopt);
+    EXPECT_OK(files.ReadEndTokens(nullptr));
+  }
+  const Scratch folder("llama");
+  fs::remove(folder.path() / "model.safetensors");
+  fs::remove(folder.path() / "config.json");
+  EXPECT_TRUE(Open(folder.path()).LoadTokenizer().value().has_value());
+  const std::string header = ReadBytes(FixtureModel("llama-bf16.gguf")).substr(0, 20'000);
+  EXPECT_TRUE(Open(folder.Write("cut.gguf", header)).LoadTokenizer().value().has_value());
+}
+
+TEST(ModelFiles, LoadsAVocabularyOnlyFileOfAnotherArchitecture) {
+  const std::optional<fs::path> data = ThirdPartyData();
+  if (!data) GTEST_SKIP() << "needs ISOFUSE_TEST_DATA";
+  const ModelFiles files = Open(*data / "vocab/ggml-vocab-gpt-2.gguf");
+  EXPECT_EQ(files.LoadTokenizer().value().value().size(), 50257);
+  EXPECT_THAT(files.Describe(), FailsWith(R"(architecture "gpt2")"));
+  EXPECT_EQ(files.Describe().status().code(), absl::StatusCode::kUnimplemented);
+}
+
+}  // namespace
+}  // namespace isofuse::testing
