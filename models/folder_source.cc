@@ -82,7 +82,7 @@ class FolderSource : public ModelSource {
   }
 
   absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
-    if (Has(kTemplate)) return ReadTextFile(path_ / kTemplate);
+    if (Has(kTemplate)) return ReadTextFile(path_ / kTemplate, kMaxSettingsBytes);
     for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
       ASSIGN_OR_RETURN(Json config, ReadOptional(file));
       const Json& entry = config["chat_template"];
@@ -118,7 +118,7 @@ class FolderSource : public ModelSource {
   // An absent file is an empty object. What is nested in "text_config" replaces the outer values.
   absl::StatusOr<Json> ReadOptional(const char* file) const {
     if (!Has(file)) return Json::object();
-    ASSIGN_OR_RETURN(Json json, ReadJsonFile(path_ / file));
+    ASSIGN_OR_RETURN(Json json, ReadJsonFile(path_ / file, kMaxSettingsBytes));
     if (const Json nested = std::move(json["text_config"]); nested.is_object()) json.update(nested);
     return json;
   }
@@ -126,7 +126,7 @@ class FolderSource : public ModelSource {
   absl::StatusOr<std::set<std::string>> ListShards() const {
     if (Has(kWeights)) return std::set<std::string>{kWeights};
     if (!Has(kShardIndex)) return FileError(path_, "has no ", kWeights, " or ", kShardIndex);
-    ASSIGN_OR_RETURN(Json index, ReadJsonFile(path_ / kShardIndex));
+    ASSIGN_OR_RETURN(Json index, ReadJsonFile(path_ / kShardIndex, kMaxSettingsBytes));
     std::set<std::string> shards;
     for (const Json& entry : index["weight_map"]) {
       const std::string shard = entry.is_string() ? entry.get<std::string>() : "";

@@ -8,11 +8,6 @@
 namespace isofuse {
 namespace {
 
-absl::Status CheckSize(std::string_view text, const std::filesystem::path& path) {
-  if (text.size() <= kMaxTextFileBytes) return absl::OkStatus();
-  return FileError(path, "has ", text.size(), " bytes of text; the limit is ", kMaxTextFileBytes);
-}
-
 // Runs before the parser, whose tree takes many times the memory of the text.
 absl::Status CheckStructure(std::string_view text, const std::filesystem::path& path) {
   int depth = 0;
@@ -35,9 +30,11 @@ absl::Status CheckStructure(std::string_view text, const std::filesystem::path& 
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t max_bytes) {
   ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
-  RETURN_IF_ERROR(CheckSize(file.text(), path));
+  if (file.text().size() > max_bytes) {
+    return FileError(path, "has ", file.text().size(), " bytes; the limit is ", max_bytes);
+  }
   if (file.text().starts_with("\xff\xfe") || file.text().starts_with("\xfe\xff")) {
     return FileError(path, "is UTF-16; save it as UTF-8");
   }
@@ -46,7 +43,6 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
 
 absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
                                                const std::filesystem::path& path) {
-  RETURN_IF_ERROR(CheckSize(text, path));
   RETURN_IF_ERROR(CheckStructure(text, path));
   try {
     nlohmann::json json = nlohmann::json::parse(text);
@@ -60,8 +56,8 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
   }
 }
 
-absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path, size_t max_bytes) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, max_bytes));
   return ParseJsonObject(text, path);
 }
 

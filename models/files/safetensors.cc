@@ -48,9 +48,9 @@ absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors
     return FileError(path, "is not a safetensors file");
   }
   std::memcpy(&length, file.text().data(), sizeof(length));
-  if (length > kMaxSafetensorsHeaderBytes) {
+  if (length > kMaxSettingsBytes) {
     return FileError(path, "declares a header of ", length, " bytes; the limit is ",
-                     kMaxSafetensorsHeaderBytes);
+                     kMaxSettingsBytes);
   }
   const std::string_view text = file.text().substr(sizeof(length), length);
   if (text.size() < length) return FileError(path, "is truncated: it ends inside its header");

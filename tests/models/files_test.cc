@@ -166,6 +166,8 @@ TEST(Files, RefuseAbsurdSizesWithinASecondAnd200Megabytes) {
   const std::filesystem::path sparse = scratch.Write("config.json", "{");
   resize_file(sparse, size_t{1} << 30);
   EXPECT_THAT(ReadJsonFile(sparse).status(), FailsWith("the limit is"));
+  resize_file(sparse, kMaxSettingsBytes + 1);
+  EXPECT_THAT(GraphOf(scratch.path()), FailsWith("the limit is 8388608"));
 
   EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
   EXPECT_LT(PeakBytes() - peak_before, 200'000'000);
