@@ -70,6 +70,7 @@ TEST_P(EachStyle, EncodesAsTheReferenceOnTwoThreadsAtOnce) {
   };
   const auto other = std::async(std::launch::async, encode_all);
   encode_all();
+  other.wait();
 }
 
 TEST_P(EachStyle, DecodesAsTheReference) {
