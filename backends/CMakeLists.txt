@@ -11,5 +11,7 @@ isofuse_library(isofuse_backend host_sampler.cc)
 target_link_libraries(isofuse_backend PUBLIC isofuse_graph)
 isofuse_use_highway(isofuse_backend)
 
+add_subdirectory(cpu)
+
 isofuse_library(isofuse_backends registry.cc)
-target_link_libraries(isofuse_backends PUBLIC isofuse_backend)
+target_link_libraries(isofuse_backends PUBLIC isofuse_backend PRIVATE isofuse_cpu)

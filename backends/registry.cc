@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "backends/cpu/cpu_backend.h"
 
 namespace isofuse {
 namespace {
@@ -17,7 +18,7 @@ struct Entry {
 
 constexpr std::array kBackends = {
     Entry{"cuda"},
-    Entry{"cpu"},
+    Entry{"cpu", cpu::ListDevices, cpu::Open},
 };
 
 absl::StatusOr<Entry> Find(const std::string& name) {

@@ -24,7 +24,7 @@
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 #define ISOFUSE_UNROLL _Pragma("GCC unroll 1")
 #else
-#define ISOFUSE_UNROLL _Pragma("GCC unroll 16")
+#define ISOFUSE_UNROLL _Pragma("GCC unroll 32")
 #endif
 
 HWY_BEFORE_NAMESPACE();

@@ -1,0 +1,143 @@
+// The inner loops of fused attention. One thread does a call; a tile's queries share each load and
+// conversion of the cache.
+//
+// A score is one chain of fused multiply-adds over the head's columns, and a piece's weighted value
+// one chain over its keys. The piece's weights are summed as in lanes-inl.h.
+#include "backends/cpu/attention_math.h"
+
+#include <algorithm>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/attention_math.cc"
+#include "hwy/foreach_target.h"
+// Once for each target:
+#include "backends/cpu/decoders-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace isofuse::cpu::HWY_NAMESPACE {
+
+// Part of the cache as a matrix, and as much again that will be wanted next.
+struct HalfMatrix {
+  const uint16_t* data;
+  int rows;
+  int columns;
+  const uint16_t* next;
+};
+
+// out[query] = in[query] * matrix. Reads and writes on to the end of a pair of vectors.
+template <int kQueries>
+HWY_INLINE void TimesHalves(const float* const* in, HalfMatrix matrix, float* const* out) {
+  for (int column = 0; column < matrix.columns; column += 2 * kLanes) {
+    Vec sums[kQueries][2];
+    ISOFUSE_UNROLL
+    for (auto& sum : sums) sum[0] = sum[1] = hn::Zero(kFloats);
+    for (int row = 0; row < matrix.rows; ++row) {
+      const int at = row * matrix.columns + column;
+      __builtin_prefetch(matrix.next + at);
+      const Vec left = Widen<hwy::float16_t>(kFloats, matrix.data + at);
+      const Vec right = Widen<hwy::float16_t>(kFloats, matrix.data + at + kLanes);
+      ISOFUSE_UNROLL
+      for (int query = 0; query < kQueries; ++query) {
+        sums[query][0] = hn::MulAdd(Splat(in[query][row]), left, sums[query][0]);
+        sums[query][1] = hn::MulAdd(Splat(in[query][row]), right, sums[query][1]);
+      }
+    }
+    ISOFUSE_UNROLL
+    for (int query = 0; query < kQueries; ++query) {
+      Write(sums[query][0], out[query] + column);
+      Write(sums[query][1], out[query] + column + kLanes);
+    }
+  }
+}
+
+// Turns a piece's scores into weights, which are 0 past the first `visible`.
+HWY_INLINE void Weigh(float* scores, float scale, int visible, SoftmaxState& piece) {
+  constexpr int kVectors = kAttentionPiece / kLanes;
+  Vec scaled[kVectors];
+  Vec peak = Splat(-kInfinity);
+  ISOFUSE_UNROLL
+  for (int i = 0; i < kVectors; ++i) {
+    const auto seen = hn::Lt(hn::Iota(kFloats, i * kLanes), Splat(static_cast<float>(visible)));
+    const Vec score = hn::Mul(Read(scores + i * kLanes), Splat(scale));
+    scaled[i] = hn::IfThenElse(seen, score, Splat(-kInfinity));
+    peak = hn::Max(peak, scaled[i]);
+  }
+  piece.peak = Largest(peak);
+  LaneSums sums = ZeroSums();
+  ISOFUSE_UNROLL
+  for (int i = 0; i < kVectors; ++i) {
+    const Vec weight = ExpBelowOne(hn::Sub(scaled[i], Splat(piece.peak)));
+    Write(weight, scores + i * kLanes);
+    sums.parts[i % kParts] = hn::Add(sums.parts[i % kParts], weight);
+  }
+  piece.weight = Total(sums);
+}
+
+void MergeInto(const SoftmaxState& later, int head_size, SoftmaxState& state) {
+  if (later.peak == -kInfinity) return;
+  const SoftmaxState& high = later.peak > state.peak ? later : state;
+  const SoftmaxState& low = later.peak > state.peak ? state : later;
+  const Vec decay = ExpBelowOne(Splat(low.peak - high.peak));
+  for (int i = 0; i < head_size; i += kLanes) {
+    Write(hn::MulAdd(Read(low.values + i), decay, Read(high.values + i)), state.values + i);
+  }
+  state.weight = low.weight * hn::GetLane(decay) + high.weight;
+  state.peak = high.peak;
+}
+
+template <int kQueries>
+HWY_FLATTEN void AttendPieces(const QueryTile& tile, int span, SoftmaxState* states) {
+  if constexpr (kQueries > 1) {
+    if (tile.count < kQueries) return AttendPieces<kQueries - 1>(tile, span, states);
+  }
+  SoftmaxState pieces[kQueries];
+  alignas(64) float scores[kQueries][kAttentionPiece];
+  float* score_rows[kQueries];
+  float* value_rows[kQueries];
+  for (int query = 0; query < kQueries; ++query) {
+    score_rows[query] = scores[query];
+    value_rows[query] = pieces[query].values;
+  }
+  const int size = tile.keys.size;
+  const int last = tile.positions[kQueries - 1];
+  const int end = std::min((span + 1) * kAttentionSpan, last + 1);
+  for (int first = span * kAttentionSpan; first < end; first += kAttentionPiece) {
+    const int index = first / kAttentionPiece;
+    const uint16_t* values = tile.values.piece(index);
+    const uint16_t* next_keys = tile.keys.piece(std::min(index + 1, last / kAttentionPiece));
+    TimesHalves<kQueries>(tile.queries, {tile.keys.piece(index), size, kAttentionPiece, values},
+                          score_rows);
+    for (int query = 0; query < kQueries; ++query) {
+      Weigh(scores[query], tile.scale, tile.positions[query] + 1 - first, pieces[query]);
+    }
+    // Slots up to the tile's last position hold finite values, so a weight of 0 hides them.
+    const int written = std::min(kAttentionPiece, end - first);
+    TimesHalves<kQueries>(score_rows, {values, written, size, next_keys}, value_rows);
+    for (int query = 0; query < kQueries; ++query) MergeInto(pieces[query], size, states[query]);
+  }
+}
+
+void AttendSpan(const QueryTile& tile, int span, SoftmaxState* states) {
+  AttendPieces<kTileQueries>(tile, span, states);
+}
+
+}  // namespace isofuse::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace isofuse::cpu {
+
+HWY_EXPORT(AttendSpan);
+HWY_EXPORT(MergeInto);
+
+void AttendSpan(const QueryTile& tile, int span, SoftmaxState* states) {
+  HWY_DYNAMIC_DISPATCH(AttendSpan)(tile, span, states);
+}
+
+void Merge(const SoftmaxState& later, int head_size, SoftmaxState& state) {
+  HWY_DYNAMIC_DISPATCH(MergeInto)(later, head_size, state);
+}
+
+}  // namespace isofuse::cpu
+#endif

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <limits>
+#include <span>
+
+#include "backends/cpu/kv_cache.h"
+
+namespace isofuse::cpu {
+
+inline constexpr int kMaxHeadSize = 256;
+inline constexpr int kTileQueries = 4;
+
+// Attention over some of the keys. With w = exp(score - peak), the result is values / weight.
+struct alignas(64) SoftmaxState {
+  float values[kMaxHeadSize] = {};  // The sum of w * value.
+  float weight = 0;                 // The sum of w.
+  float peak = -std::numeric_limits<float>::infinity();
+};
+
+// Queries that read the same keys and values, in order of position.
+struct QueryTile {
+  CachedHead keys;
+  CachedHead values;
+  float scale;
+  int count;
+  const float* queries[kTileQueries];
+  int positions[kTileQueries];
+};
+
+// Merges into each query's state the pieces of one span of kAttentionSpan keys.
+void AttendSpan(const QueryTile& tile, int span, SoftmaxState* states);
+
+void Merge(const SoftmaxState& later, int head_size, SoftmaxState& state);
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,134 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <string>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cpu/attention_math.h"
+#include "backends/cpu/dot_products.h"
+#include "backends/cpu/program.h"
+#include "backends/cpu/workspace.h"
+#include "hwy/targets.h"
+
+namespace isofuse::cpu {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+static_assert(kMaxHeadSize <= kTaskColumns, "one task projects a whole head");
+
+int UsableCores() {
+  cpu_set_t allowed;
+  int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                      ? CPU_COUNT(&allowed)
+                      : std::thread::hardware_concurrency();
+  // A container may see every core and yet have time on only a few.
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, CeilDiv(quota, period));
+  }
+  return static_cast<int>(std::clamp<int64_t>(cores, 1, kMaxThreads));
+}
+
+std::string ProcessorName() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+std::string InstructionSet() {
+  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const int64_t best = usable & -usable;
+  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
+
+DeviceDescription Describe(int threads) {
+  return {.backend = "cpu",
+          .name = ProcessorName(),
+          .memory_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+          .details =
+              absl::StrCat(InstructionSet(), ", ", threads, threads == 1 ? " thread" : " threads")};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads), device_(Describe(threads)) {}
+
+  const DeviceDescription& device() const override { return device_; }
+
+  absl::Status Supports(const Graph& graph, const Op& op) const override {
+    const auto check = [&](const auto& typed) {
+      if constexpr (requires { typed.key_cache, typed.value_cache; }) {
+        const int keys = graph[typed.key_cache].shape.head_size;
+        const int values = graph[typed.value_cache].shape.head_size;
+        if (keys != values || keys > kMaxHeadSize) {
+          return absl::UnimplementedError(
+              absl::StrCat("the CPU fuses keys and values of one size up to ", kMaxHeadSize,
+                           ", not ", keys, " and ", values));
+        }
+      }
+      return absl::OkStatus();
+    };
+    return std::visit(check, op);
+  }
+
+  absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {
+    for (const Op& op : plan.graph.ops) RETURN_IF_ERROR(Supports(plan.graph, op));
+    return MakeProgram(plan, threads_);
+  }
+
+  // Streams an F32 matrix, which takes next to no arithmetic, far larger than the caches.
+  absl::StatusOr<double> MeasureBandwidth() override {
+    constexpr int kDepth = 2048;
+    constexpr int kTasks = 256;
+    constexpr size_t kBytes = sizeof(float) * kDepth * kTaskColumns * kTasks;
+    ASSIGN_OR_RETURN(const std::unique_ptr<ThreadPool> pool, ThreadPool::Create(threads_));
+    ASSIGN_OR_RETURN(const LazyMemory memory, LazyMemory::Reserve(kBytes, "measuring bandwidth"));
+    std::fill_n(memory.at(), kBytes, std::byte{0});
+    const Weight weight = {
+        .rows = kTaskColumns * kTasks, .columns = kDepth, .data = {memory.at(), kBytes}};
+    alignas(64) float input[InputStride(kDepth)] = {};
+    double best = 0;
+    for (int pass = 0; pass < 3; ++pass) {
+      const auto start = std::chrono::steady_clock::now();
+      pool->Run(kTasks, [&](int task, int /*thread*/) {
+        float sums[kTaskColumns];
+        DotProducts({input, 1, kDepth}, weight, task * kTaskColumns, {sums, 1, kTaskColumns},
+                    nullptr);
+      });
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      best = std::max(best, kBytes / elapsed.count());
+    }
+    return best;
+  }
+
+ private:
+  int threads_;
+  DeviceDescription device_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<DeviceDescription>> ListDevices() {
+  return std::vector{Describe(UsableCores())};
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("threads must be from 0 to ", kMaxThreads, ", not ", options.threads));
+  }
+  return std::make_unique<CpuBackend>(options.threads == 0 ? UsableCores() : options.threads);
+}
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,154 @@
+#include "backends/cpu/program.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cpu/kernels.h"
+
+namespace isofuse::cpu {
+namespace {
+
+// The caller's thread is one of the workers, so a step runs when somebody needs its results. A
+// token then reaches the caller before the step that was queued behind it starts.
+class CpuProgram final : public Program {
+ public:
+  CpuProgram(const Plan& plan, Workspace space) : plan_(plan), space_(std::move(space)) {}
+
+  absl::Status Submit(const Step& step) override {
+    if (queued_.size() + finished_.size() == kMaxStepsInFlight) {
+      return absl::FailedPreconditionError("too many steps are in flight");
+    }
+    queued_.push_back(step);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Choice>> Wait() override {
+    if (finished_.empty()) {
+      if (queued_.empty()) return absl::FailedPreconditionError("no step is in flight");
+      RunOldest();
+    }
+    std::vector<Choice> choices = std::move(finished_.front());
+    finished_.pop_front();
+    return choices;
+  }
+
+  absl::Status Upload(size_t offset, std::span<const std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> target, SettledArena(offset, bytes.size()));
+    std::ranges::copy(bytes, target.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status Download(size_t offset, std::span<std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> source, SettledArena(offset, bytes.size()));
+    std::ranges::copy(source, bytes.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> target, SettledPage(page, bytes.size()));
+    space_.cache().Use({&page, 1});
+    std::ranges::copy(bytes, target.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> source, SettledPage(page, bytes.size()));
+    std::ranges::copy(source, bytes.begin());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) override {
+    if (!queued_.empty() || !finished_.empty()) {
+      return absl::FailedPreconditionError("cannot profile while a step is in flight");
+    }
+    std::vector<KernelProfile> profile;
+    space_.Begin(step);
+    for (const Op& op : plan_.graph.ops) {
+      if (Skips(step, op)) continue;
+      const auto start = std::chrono::steady_clock::now();
+      RunOp(op);
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      profile.push_back({NameOf(op), elapsed.count(), BytesRead(step, op)});
+    }
+    return profile;
+  }
+
+  size_t peak_bytes() const override { return space_.bytes(); }
+
+ private:
+  void RunOp(const Op& op) {
+    std::visit([this](const auto& typed) { Run(typed, space_); }, op);
+  }
+
+  void RunOldest() {
+    space_.Begin(queued_.front());
+    for (const Op& op : plan_.graph.ops) RunOp(op);
+    finished_.push_back(space_.choices());
+    queued_.pop_front();
+  }
+
+  absl::StatusOr<std::span<std::byte>> SettledArena(size_t offset, size_t bytes) {
+    if (offset > plan_.arena_bytes || bytes > plan_.arena_bytes - offset) {
+      return absl::OutOfRangeError(
+          absl::StrCat(bytes, " bytes at ", offset, " do not fit an arena of ", plan_.arena_bytes));
+    }
+    while (!queued_.empty()) RunOldest();
+    return space_.arena().subspan(offset, bytes);
+  }
+
+  absl::StatusOr<std::span<std::byte>> SettledPage(PageId page, size_t bytes) {
+    if (page < 0 || page >= plan_.limits.pages || bytes != plan_.page_bytes) {
+      return absl::OutOfRangeError(absl::StrCat("page ", page, " of ", bytes,
+                                                " bytes is not one of ", plan_.limits.pages,
+                                                " pages of ", plan_.page_bytes));
+    }
+    while (!queued_.empty()) RunOldest();
+    return space_.cache().Page(page);
+  }
+
+  bool Skips(const Step& step, const Op& op) const {
+    const std::vector<ValueId> outputs = OperandsOf(op).outputs;
+    return step.outputs.empty() &&
+           (outputs.empty() || plan_.graph[outputs.front()].shape.rows == Rows::kOutputs);
+  }
+
+  size_t BytesRead(const Step& step, const Op& op) const {
+    const Graph& graph = plan_.graph;
+    const Operands operands = OperandsOf(op);
+    const auto row_per_token = [](const auto& typed) -> std::optional<WeightId> {
+      if constexpr (requires { typed.rotation; }) return typed.rotation.table;
+      if constexpr (requires { typed.table; }) return typed.table;
+      return std::nullopt;
+    };
+    size_t bytes = 0;
+    for (const WeightId id : operands.weights) {
+      const int rows = id == std::visit(row_per_token, op) ? step.rows() : graph[id].rows;
+      bytes += rows * graph[id].row_bytes();
+    }
+    for (const ValueId id : operands.inputs) {
+      if (graph[id].shape.rows != Rows::kCache) continue;
+      for (const TokenRun& run : step.runs) {
+        bytes += (run.first_position + run.tokens.size()) * graph.columns(id) * sizeof(uint16_t);
+      }
+    }
+    return bytes;
+  }
+
+  const Plan& plan_;
+  Workspace space_;
+  std::deque<Step> queued_;
+  std::deque<std::vector<Choice>> finished_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, int threads) {
+  ASSIGN_OR_RETURN(Workspace space, Workspace::Create(plan, threads));
+  return std::make_unique<CpuProgram>(plan, std::move(space));
+}
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,116 @@
+// One thread does a call. Sums are in the order of lanes-inl.h, so zeros at the end change no bit.
+#include "backends/cpu/row_math.h"
+
+#include <cmath>
+
+#include "graph/plan/reductions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/row_math.cc"
+#include "hwy/foreach_target.h"
+// Once for each target:
+#include "backends/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace isofuse::cpu::HWY_NAMESPACE {
+
+HWY_INLINE Vec ReadTail(ConstRow tail) {
+  float padded[kLanes] = {};
+  std::ranges::copy(tail, padded);
+  return Read(padded);
+}
+
+// out = function(inputs...), touching nothing past the ends.
+template <typename Function, typename... Inputs>
+HWY_INLINE void Map(Row out, Function function, Inputs... inputs) {
+  size_t done = 0;
+  for (; done + kLanes <= out.size(); done += kLanes) {
+    Write(function(Read(&inputs[done])...), &out[done]);
+  }
+  if (done == out.size()) return;
+  float tail[kLanes];
+  Write(function(ReadTail(inputs.subspan(done))...), tail);
+  std::copy_n(tail, out.size() - done, &out[done]);
+}
+
+HWY_INLINE float SumOfSquares(ConstRow row) {
+  return SumOf(row, 0, [](Vec x) HWY_ATTR { return hn::Mul(x, x); });
+}
+
+HWY_INLINE float Sum(ConstRow row) {
+  return SumOf(row, 0, [](Vec x) HWY_ATTR { return x; });
+}
+
+void Add(ConstRow left, ConstRow right, Row out) {
+  const auto add = [](Vec a, Vec b) HWY_ATTR { return hn::Add(a, b); };
+  Map(out, add, left, right);
+}
+
+void Multiply(ConstRow left, ConstRow right, Row out) {
+  const auto multiply = [](Vec a, Vec b) HWY_ATTR { return hn::Mul(a, b); };
+  Map(out, multiply, left, right);
+}
+
+void Scale(ConstRow row, float factor, Row out) {
+  const auto scale = [factor](Vec x) HWY_ATTR { return hn::Mul(x, Splat(factor)); };
+  Map(out, scale, row);
+}
+
+void Silu(ConstRow row, Row out) {
+  const auto silu = [](Vec x) HWY_ATTR {
+    const Vec decay = ExpBelowOne(hn::Neg(hn::Abs(x)));
+    const Vec numerator = hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, decay), x);
+    return hn::Div(numerator, hn::Add(Splat(1), decay));
+  };
+  Map(out, silu, row);
+}
+
+void Softmax(ConstRow row, Row out) {
+  const float peak = Largest(row);
+  const auto weight = [peak](Vec x) HWY_ATTR { return ExpBelowOne(hn::Sub(x, Splat(peak))); };
+  Map(out, weight, row);
+  if (peak != -kInfinity) Scale(out, 1 / Sum(out), out);
+}
+
+void SquaresByPiece(ConstRow row, Row out) {
+  for (size_t piece = 0; piece < out.size(); ++piece) {
+    const ConstRow rest = row.subspan(piece * kSquaresPiece);
+    out[piece] = SumOfSquares(rest.first(std::min<size_t>(kSquaresPiece, rest.size())));
+  }
+}
+
+void Normalize(ConstRow row, ConstRow squares, ConstRow gains, float epsilon, Row out) {
+  const float total = squares.empty() ? SumOfSquares(row) : Sum(squares);
+  const float factor = 1 / std::sqrt(total / static_cast<float>(row.size()) + epsilon);
+  const auto normalize = [factor](Vec x, Vec gain)
+                             HWY_ATTR { return hn::Mul(hn::Mul(x, Splat(factor)), gain); };
+  Map(out, normalize, row, gains);
+}
+
+}  // namespace isofuse::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace isofuse::cpu {
+
+HWY_EXPORT(Add);
+HWY_EXPORT(Multiply);
+HWY_EXPORT(Scale);
+HWY_EXPORT(Silu);
+HWY_EXPORT(Softmax);
+HWY_EXPORT(SquaresByPiece);
+HWY_EXPORT(Normalize);
+
+void Add(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Add)(a, b, out); }
+void Multiply(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Multiply)(a, b, out); }
+void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
+void Silu(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Silu)(x, out); }
+void Softmax(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Softmax)(x, out); }
+void SquaresByPiece(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(SquaresByPiece)(x, out); }
+
+void Normalize(ConstRow x, ConstRow squares, ConstRow gain, float epsilon, Row out) {
+  HWY_DYNAMIC_DISPATCH(Normalize)(x, squares, gain, epsilon, out);
+}
+
+}  // namespace isofuse::cpu
+#endif

@@ -1,0 +1,23 @@
+// Arithmetic on one row, or part of one. `out` may be the same as an input.
+#pragma once
+
+#include <span>
+
+namespace isofuse::cpu {
+
+using ConstRow = std::span<const float>;
+using Row = std::span<float>;
+
+void Add(ConstRow a, ConstRow b, Row out);
+void Multiply(ConstRow a, ConstRow b, Row out);
+void Scale(ConstRow x, float factor, Row out);
+void Silu(ConstRow x, Row out);
+void Softmax(ConstRow x, Row out);
+
+// One sum for each piece of kSquaresPiece columns.
+void SquaresByPiece(ConstRow x, Row out);
+
+// RMS norm. `squares` is SquaresByPiece(x), or empty if nobody has made them.
+void Normalize(ConstRow x, ConstRow squares, ConstRow gain, float epsilon, Row out);
+
+}  // namespace isofuse::cpu

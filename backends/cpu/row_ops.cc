@@ -1,0 +1,113 @@
+// Ops that treat each row by itself. A row is one task; row_math.cc has the order of its sums.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/kernels.h"
+#include "backends/host_sampler.h"
+
+namespace isofuse::cpu {
+
+void Run(const ops::Embed& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    space.graph()[op.table].DecodeRow(space.token(row).id, space[op.out][row]);
+    SquaresByPiece(space[op.out][row], space.RowOf(op.squares, row));
+  });
+}
+
+void Run(const ops::SelectOutputs& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    std::ranges::copy(space[op.x][space.step().outputs[row].row], space[op.out][row].begin());
+  });
+}
+
+void Run(const ops::Add& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    const Row out = space[op.out][row];
+    std::ranges::copy(space[op.terms.front()][row], out.begin());
+    for (const ValueId term : std::span(op.terms).subspan(1)) Add(out, space[term][row], out);
+    SquaresByPiece(out, space.RowOf(op.squares, row));
+  });
+}
+
+void Run(const ops::AddBias& op, Workspace& space) {
+  space.ForEachRow(
+      op.out, [&](int row) { Add(space[op.x][row], space.Vector(op.bias), space[op.out][row]); });
+}
+
+void Run(const ops::Multiply& op, Workspace& space) {
+  space.ForEachRow(
+      op.out, [&](int row) { Multiply(space[op.a][row], space[op.b][row], space[op.out][row]); });
+}
+
+void Run(const ops::Scale& op, Workspace& space) {
+  space.ForEachRow(op.out,
+                   [&](int row) { Scale(space[op.x][row], op.factor, space[op.out][row]); });
+}
+
+void Run(const ops::Silu& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) { Silu(space[op.x][row], space[op.out][row]); });
+}
+
+void Run(const ops::RmsNorm& op, Workspace& space) {
+  const ConstRow gain = space.Vector(op.norm.gain);
+  space.ForEachRow(op.out, [&](int row) {
+    const Row x = space[op.x][row];
+    for (size_t first = 0; first < x.size(); first += gain.size()) {
+      Normalize(x.subspan(first, gain.size()), space.RowOf(op.norm.squares, row), gain,
+                op.norm.epsilon, space[op.out][row].subspan(first, gain.size()));
+    }
+  });
+}
+
+void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row x) {
+  struct Turn {
+    float cos;
+    float sin;
+  };
+  const Weight& table = graph[rotation.table];
+  const std::byte* turns = &table.data[position * table.row_bytes()];
+  const size_t pairs = table.columns / 2;
+  const bool adjacent = rotation.pairing == ops::Pairing::kAdjacent;
+  const size_t stride = adjacent ? 2 : 1;
+  const size_t partner = adjacent ? 1 : pairs;
+  for (size_t head = 0; head < x.size(); head += table.columns) {
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      Turn turn;
+      std::memcpy(&turn, turns + pair * sizeof(turn), sizeof(turn));
+      float* first = &x[head + pair * stride];
+      const float a = first[0];
+      const float b = first[partner];
+      first[0] = a * turn.cos - b * turn.sin;
+      first[partner] = b * turn.cos + a * turn.sin;
+    }
+  }
+}
+
+void Run(const ops::Rope& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    std::ranges::copy(space[op.x][row], space[op.out][row].begin());
+    Rotate(space.graph(), op.rotation, space.token(row).position, space[op.out][row]);
+  });
+}
+
+void Run(const ops::CacheWrite& op, Workspace& space) {
+  const int size = space.graph()[op.cache].shape.head_size;
+  space.ForEachRow(op.x, [&](int row) {
+    const StepToken& token = space.token(row);
+    for (int first = 0; first < space[op.x].columns; first += size) {
+      const CachedHead head = space.cache().Head(op.cache, first / size, *token.run);
+      head.Write(token.position, space[op.x][row].subspan(first, size));
+    }
+  });
+}
+
+void Run(const ops::Sample& op, Workspace& space) {
+  space.choices().resize(space.step().outputs.size());
+  space.ForEachRow(op.logits, [&](int row) {
+    const Output& output = space.step().outputs[row];
+    space.choices()[row] =
+        SampleOnHost(space[op.logits][row], output, space.token(output.row).position);
+  });
+}
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,85 @@
+#include "backends/cpu/workspace.h"
+
+#include <algorithm>
+#include <set>
+#include <variant>
+
+#include "backends/cpu/dot_products.h"
+
+namespace isofuse::cpu {
+namespace {
+
+constexpr size_t kTaskFloats = size_t{kTaskTokens} * kTaskColumns;
+
+int LargestProductDepth(const Graph& graph) {
+  int depth = 1;
+  const auto note = [&](const auto& op) {
+    if constexpr (requires { op.input; }) depth = std::max(depth, graph.columns(op.input.x));
+  };
+  for (const Op& op : graph.ops) std::visit(note, op);
+  return depth;
+}
+
+}  // namespace
+
+absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads) {
+  Workspace space;
+  space.plan_ = &plan;
+  ASSIGN_OR_RETURN(space.pool_, ThreadPool::Create(threads));
+  ASSIGN_OR_RETURN(space.arena_, LazyMemory::Reserve(plan.arena_bytes, "activations"));
+  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan));
+  for (const Weight& weight : plan.graph.weights) {
+    space.vectors_.push_back(weight.rows == 1 ? weight.Decode() : std::vector<float>());
+  }
+  const int depth = LargestProductDepth(plan.graph);
+  const int rows = std::max(plan.limits.tokens, plan.limits.outputs);
+  ASSIGN_OR_RETURN(space.product_input_,
+                   LazyMemory::Reserve(sizeof(float) * rows * InputStride(depth), "activations"));
+  space.floats_per_thread_ = kTaskFloats + PanelFloats(depth);
+  ASSIGN_OR_RETURN(
+      space.thread_scratch_,
+      LazyMemory::Reserve(sizeof(float) * threads * space.floats_per_thread_, "threads"));
+  return space;
+}
+
+void Workspace::Begin(const Step& step) {
+  step_ = &step;
+  tokens_.clear();
+  for (const TokenRun& run : step.runs) {
+    cache_.Use(run.pages);
+    int position = run.first_position;
+    for (const TokenId id : run.tokens) {
+      tokens_.push_back({id >= 0 ? id : choices_[OutputOf(id)].token, position++, &run});
+    }
+  }
+  choices_.clear();
+}
+
+Matrix Workspace::operator[](ValueId id) const {
+  const Shape& shape = graph()[id].shape;
+  const size_t rows = shape.rows == Rows::kTokens ? tokens_.size() : step_->outputs.size();
+  return {arena_.at<float>(plan_->buffer(id).offset), static_cast<int>(rows), shape.columns,
+          static_cast<size_t>(shape.columns)};
+}
+
+Matrix Workspace::ProductInput(int rows, int depth) const {
+  return {product_input_.at<float>(), rows, depth, InputStride(depth)};
+}
+
+float* Workspace::Panel(int thread) const { return TaskResults(thread, 0, 0).data + kTaskFloats; }
+
+Matrix Workspace::TaskResults(int thread, int rows, int columns) const {
+  return {thread_scratch_.at<float>() + thread * floats_per_thread_, rows, columns,
+          static_cast<size_t>(columns)};
+}
+
+size_t Workspace::bytes() const {
+  size_t total = arena_.size() + product_input_.size() + thread_scratch_.size();
+  std::set<const std::byte*> counted;  // Tied weights share their bytes.
+  for (const Weight& weight : graph().weights) {
+    if (counted.insert(weight.data.data()).second) total += weight.data.size();
+  }
+  return total + cache_.used_bytes();
+}
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/kv_cache.h"
+#include "backends/cpu/matrix.h"
+#include "backends/cpu/memory.h"
+#include "backends/cpu/row_math.h"
+#include "backends/cpu/thread_pool.h"
+#include "backends/step.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse::cpu {
+
+// The most tokens and columns that one task of a product takes.
+inline constexpr int kTaskTokens = 192;
+inline constexpr int kTaskColumns = 256;
+
+// The token in one row of a step.
+struct StepToken {
+  TokenId id;
+  int position;
+  const TokenRun* run;
+};
+
+// All that kernels work with: a plan's memory and threads, and the step that is running.
+class Workspace {
+ public:
+  static absl::StatusOr<Workspace> Create(const Plan& plan, int threads);
+
+  // `step` must live until its last kernel has run.
+  void Begin(const Step& step);
+
+  const Graph& graph() const { return plan_->graph; }
+  const Step& step() const { return *step_; }
+  const StepToken& token(int row) const { return tokens_[row]; }
+  std::vector<Choice>& choices() { return choices_; }
+  ThreadPool& pool() const { return *pool_; }
+  KvCache& cache() { return cache_; }
+  std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
+
+  // The rows that a value has in this step.
+  Matrix operator[](ValueId id) const;
+
+  // One row of a value; empty if the operand is absent.
+  Row RowOf(std::optional<ValueId> id, int row) const { return id ? (*this)[*id][row] : Row(); }
+
+  // A gain or a bias.
+  ConstRow Vector(WeightId id) const { return vectors_[static_cast<size_t>(id)]; }
+
+  // Scratch for products: their input, and for each thread a panel and the results of one task.
+  Matrix ProductInput(int rows, int depth) const;
+  float* Panel(int thread) const;
+  Matrix TaskResults(int thread, int rows, int columns) const;
+
+  // Calls work(row) for each row of `value`, each row being one task.
+  template <typename Work>
+  void ForEachRow(ValueId value, Work work) const {
+    pool_->Run((*this)[value].rows, [&](int row, int /*thread*/) { work(row); });
+  }
+
+  // Weights, activations, scratch and the pages of the cache that have been used.
+  size_t bytes() const;
+
+ private:
+  const Plan* plan_ = nullptr;
+  std::unique_ptr<ThreadPool> pool_;
+  LazyMemory arena_;
+  KvCache cache_;
+  std::vector<std::vector<float>> vectors_;  // By WeightId.
+  LazyMemory product_input_;
+  LazyMemory thread_scratch_;
+  size_t floats_per_thread_ = 0;
+
+  const Step* step_ = nullptr;
+  std::vector<StepToken> tokens_;
+  std::vector<Choice> choices_;  // The previous step's, until this one samples.
+};
+
+}  // namespace isofuse::cpu
