@@ -2,6 +2,7 @@
 
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 default_model=hf:HuggingFaceTB/SmolLM2-135M-Instruct
+PATH=$PATH:/usr/local/cuda/bin  # NVIDIA's installers leave it off.
 
 build_packages=(
   ca-certificates cmake flatbuffers-compiler g++ ninja-build pkg-config
@@ -34,11 +35,32 @@ install_packages() {
     apt-get install -qq --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
-# configure [CMAKE_OPTION...]: sets up build/, unless that is done and there is nothing to change.
+# configure [CMAKE_OPTION...]: sets up build/, or changes its options.
 configure() {
   install_packages "${build_packages[@]}"
-  if (($#)) || [[ ! -f $root/build/build.ninja ]]; then
-    cmake -S "$root" --preset release --log-level=WARNING "$@" </dev/null >&2
+  (cd "$root" && cmake --preset release --log-level=WARNING "$@" </dev/null >&2)
+}
+
+# Prints this machine's supported GPUs as a list for CMAKE_CUDA_ARCHITECTURES.
+local_gpus() {
+  { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+    awk '/^[0-9]+\.[0-9]$/ && $1 >= 8 { print $1 * 10 ($1 == 9 ? "a" : "") }' |
+    sort -u | paste -sd ';'
+}
+
+# Keeps a build/ that exists. A new one gets kernels only for the GPUs that are here, since each
+# architecture is a pass of nvcc.
+prepare() {
+  if [[ -f $root/build/build.ninja ]]; then
+    install_packages "${build_packages[@]}"
+  elif ! command -v nvcc >/dev/null; then
+    say "no CUDA toolkit, so building for the CPU only"
+    configure
+  elif [[ -z $(local_gpus) ]]; then
+    say "no supported GPU, so building for the CPU only; for CUDA too: cmake build -DISOFUSE_CUDA=ON"
+    configure -DISOFUSE_CUDA=OFF
+  else
+    configure -DCMAKE_CUDA_ARCHITECTURES="$(local_gpus)"
   fi
 }
 
