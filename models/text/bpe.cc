@@ -79,8 +79,8 @@ absl::StatusOr<Bpe> Bpe::Create(const TokenizerSpec& spec, const std::vector<boo
   }
   Bpe bpe;
   RETURN_IF_ERROR(bpe.AddUnits(spec, ids));
-  RETURN_IF_ERROR(spec.scores.empty() ? bpe.AddListedMerges(spec, ids)
-                                      : bpe.AddScoredMerges(spec, std::move(ids)));
+  RETURN_IF_ERROR(spec.scores ? bpe.AddScoredMerges(spec, std::move(ids))
+                              : bpe.AddListedMerges(spec, ids));
   absl::erase_if(bpe.merges_, [&](const auto& entry) { return special[entry.second.result]; });
   if (spec.ignore_merges) bpe.AddWholeWords(spec, special);
   return bpe;
@@ -123,19 +123,20 @@ absl::Status Bpe::AddListedMerges(const TokenizerSpec& spec, const IdsBySpelling
 }
 
 absl::Status Bpe::AddScoredMerges(const TokenizerSpec& spec, IdsBySpelling ids) {
-  if (spec.scores.size() != spec.tokens.size() ||
-      std::ranges::any_of(spec.scores, [](float score) { return std::isnan(score); })) {
+  const std::vector<float>& scores = *spec.scores;
+  if (scores.size() != spec.tokens.size() ||
+      std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
     return absl::InvalidArgumentError("the vocabulary needs a score for each token");
   }
   // Text that spells <0x0A> is not a new line.
   for (int byte = 0; byte < bytes_.size(); ++byte) ids.erase(SpellByte(spec.alphabet, byte));
 
-  std::vector<float> ranking = spec.scores;
+  std::vector<float> ranking = scores;
   std::ranges::sort(ranking, std::greater());
   for (const auto& [spelling, id] : ids) {
     // Equal scores share a rank, which leaves the choice to their position.
     const auto rank = static_cast<int32_t>(
-        std::ranges::lower_bound(ranking, spec.scores[id], std::greater()) - ranking.begin());
+        std::ranges::lower_bound(ranking, scores[id], std::greater()) - ranking.begin());
     for (size_t cut = 1; cut < spelling.size(); ++cut) {
       const auto left = ids.find(spelling.substr(0, cut));
       const auto right = left == ids.end() ? left : ids.find(spelling.substr(cut));

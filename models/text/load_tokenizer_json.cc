@@ -17,6 +17,7 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr size_t kMaxPreTokenizers = 8;
 constexpr size_t kMaxTokensAroundText = 64;
 
 template <typename Read>
@@ -114,6 +115,10 @@ absl::Status ReadMetaspace(const Json& step, TokenizerSpec& spec) {
 // Also settles the alphabet, which is that of the step that respells the text.
 absl::Status ReadPreTokenizer(const Json& stage, TokenizerSpec& spec) {
   const std::vector<const Json*> steps = Steps(stage, "pretokenizers");
+  if (steps.size() > kMaxPreTokenizers) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("more than ", kMaxPreTokenizers, " pre-tokenizers"));
+  }
   std::optional<Alphabet> alphabet;
   if (spec.normalizer.marks_spaces) alphabet = Alphabet::kCharacters;
   for (const Json* step : steps) {
@@ -257,7 +262,7 @@ absl::StatusOr<Tokenizer> LoadTokenizer(const std::filesystem::path& folder) {
   const std::filesystem::path config_path = folder / "tokenizer_config.json";
   Json config;
   if (std::error_code error; std::filesystem::exists(config_path, error)) {
-    ASSIGN_OR_RETURN(config, ReadJsonFile(config_path));
+    ASSIGN_OR_RETURN(config, ReadJsonFile(config_path, kMaxSettingsBytes));
   }
   RETURN_IF_ERROR(Checked(config_path, [&] { return ReadConfig(config, spec); }));
 

@@ -65,7 +65,7 @@ struct TokenizerSpec {
   // Which neighbours merge first: the earliest pair in `merges`, or else the two that spell the
   // token with the highest score.
   std::vector<SpelledMerge> merges;
-  std::vector<float> scores;
+  std::optional<std::vector<float>> scores;
   bool ignore_merges = false;        // A word that is in the vocabulary is one token.
   bool drops_unknown_bytes = false;  // Otherwise every byte must have a token.
 

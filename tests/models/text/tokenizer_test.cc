@@ -250,6 +250,8 @@ TEST_F(EditedFiles, WhatIsUnsupportedOrBrokenInJsonIsNamed) {
   for (const auto& [patch, message] : cases) {
     EXPECT_THAT(LoadPatched("qwen2", Json::parse(patch)), FailsWith(message)) << patch;
   }
+  const Json steps = {{"pretokenizers", std::vector<Json>(9, {{"type", "Digits"}})}};
+  EXPECT_THAT(LoadPatched("qwen2", {{"pre_tokenizer", steps}}), FailsWith("more than 8"));
 }
 
 TEST_F(EditedFiles, WhatIsUnsupportedOrMissingInGgufIsNamed) {
