@@ -27,4 +27,4 @@ isofuse_library(isofuse_models
   folder_source.cc
   gguf_source.cc
   model_files.cc)
-target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_text)
+target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_jinja isofuse_text)

@@ -15,3 +15,5 @@ isofuse_library(isofuse_text
 target_link_libraries(isofuse_text
   PUBLIC isofuse_graph
   PRIVATE isofuse_files absl::flat_hash_map PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+
+add_subdirectory(jinja)

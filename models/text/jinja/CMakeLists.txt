@@ -1,0 +1,21 @@
+isofuse_library(isofuse_jinja
+  ../chat_template.cc
+  access.cc
+  builtins.cc
+  evaluator.cc
+  expression_parser.cc
+  functions.cc
+  json.cc
+  lexer.cc
+  list_filters.cc
+  operators.cc
+  parser.cc
+  predicates.cc
+  printing.cc
+  string_methods.cc
+  text.cc
+  value.cc
+  value_filters.cc)
+target_link_libraries(isofuse_jinja
+  PUBLIC isofuse_graph
+  PRIVATE isofuse_text absl::int128 absl::time nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
