@@ -103,7 +103,7 @@ absl::Status SkipValue(const MappedFile& file, std::string_view key, Cursor& cur
 
 // Integers of any width serve as an int or a float: writers differ in what they choose.
 template <typename T, typename Stored>
-std::optional<T> ReadNumber(Cursor& cursor) {
+std::optional<T> ReadAs(Cursor& cursor) {
   const auto value = cursor.Read<Stored>();
   if constexpr (std::is_same_v<T, float>) {
     return static_cast<float>(value);
@@ -114,22 +114,28 @@ std::optional<T> ReadNumber(Cursor& cursor) {
 }
 
 template <typename T>
+std::optional<T> ReadNumber(Type type, Cursor& cursor) {
+  if (type == Type::kU8) return ReadAs<T, uint8_t>(cursor);
+  if (type == Type::kI8) return ReadAs<T, int8_t>(cursor);
+  if (type == Type::kU16) return ReadAs<T, uint16_t>(cursor);
+  if (type == Type::kI16) return ReadAs<T, int16_t>(cursor);
+  if (type == Type::kU32) return ReadAs<T, uint32_t>(cursor);
+  if (type == Type::kI32) return ReadAs<T, int32_t>(cursor);
+  if (type == Type::kU64) return ReadAs<T, uint64_t>(cursor);
+  if (type == Type::kI64) return ReadAs<T, int64_t>(cursor);
+  if (type == Type::kF32) return ReadAs<T, float>(cursor);
+  if (type == Type::kF64) return ReadAs<T, double>(cursor);
+  return std::nullopt;
+}
+
+template <typename T>
 std::optional<T> ReadValue(Type type, Cursor& cursor) {
   if constexpr (std::is_same_v<T, bool>) {
     if (type == Type::kBool) return cursor.Read<uint8_t>() != 0;
   } else if constexpr (std::is_same_v<T, std::string_view>) {
     if (type == Type::kString) return cursor.String();
   } else if constexpr (std::is_arithmetic_v<T>) {
-    if (type == Type::kU8) return ReadNumber<T, uint8_t>(cursor);
-    if (type == Type::kI8) return ReadNumber<T, int8_t>(cursor);
-    if (type == Type::kU16) return ReadNumber<T, uint16_t>(cursor);
-    if (type == Type::kI16) return ReadNumber<T, int16_t>(cursor);
-    if (type == Type::kU32) return ReadNumber<T, uint32_t>(cursor);
-    if (type == Type::kI32) return ReadNumber<T, int32_t>(cursor);
-    if (type == Type::kU64) return ReadNumber<T, uint64_t>(cursor);
-    if (type == Type::kI64) return ReadNumber<T, int64_t>(cursor);
-    if (type == Type::kF32) return ReadNumber<T, float>(cursor);
-    if (type == Type::kF64) return ReadNumber<T, double>(cursor);
+    return ReadNumber<T>(type, cursor);
   } else if (type == Type::kArray) {
     const auto element_type = cursor.Read<Type>();
     T elements(cursor.Read<uint64_t>());
