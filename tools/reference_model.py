@@ -1,6 +1,7 @@
 """The reference for all logits: transformers in float32."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import gguf
 import numpy as np
@@ -8,7 +9,7 @@ import numpy.typing as npt
 import torch
 import transformers
 
-Floats = npt.NDArray[np.float32]
+Floats: TypeAlias = npt.NDArray[np.float32]
 
 
 def load(folder: Path, gguf_file: Path | None = None) -> transformers.PreTrainedModel:
