@@ -16,6 +16,7 @@ target_link_libraries(isofuse_testing PUBLIC isofuse_graph GTest::gmock)
 set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS
   "ISOFUSE_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\";ISOFUSE_TEST_DATA=\"${ISOFUSE_TEST_DATA}\"")
 
+add_subdirectory(reference)
 add_subdirectory(graph)
 add_subdirectory(backends)
 add_subdirectory(models)

@@ -1,0 +1,45 @@
+#include "tests/backends/backend_test.h"
+
+namespace isofuse::testing {
+
+void BackendTest::SetUp() {
+  if (const auto devices = ListDevices(GetParam()); !devices.ok()) {
+    GTEST_SKIP() << devices.status().message();
+  }
+  ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.name = GetParam()}));
+}
+
+void BackendTest::Expect(TestGraph& graph, ValueId value, const OpCheck& check) const {
+  graph.Output(value);
+  const absl::Status status = Check(*backend_, std::move(graph), check);
+  EXPECT_TRUE(status.ok()) << status.message();
+}
+
+namespace {
+
+using DeviceTest = BackendTest;
+ISOFUSE_ON_EVERY_BACKEND(DeviceTest);
+
+TEST_P(DeviceTest, DescribesItsDevice) {
+  EXPECT_EQ(backend().device().backend, GetParam());
+  EXPECT_NE(backend().device().name, "");
+  EXPECT_GT(backend().device().memory_bytes, 0);
+  ASSERT_OK_AND_ASSIGN(const double bytes_a_second, backend().MeasureBandwidth());
+  EXPECT_GT(bytes_a_second, 1e7);
+  EXPECT_LT(bytes_a_second, 1e14);
+}
+
+TEST_P(DeviceTest, RefusesADeviceThatIsNotThere) {
+  EXPECT_THAT(OpenBackend({.name = GetParam(), .device = 99}), FailsWith("device 99"));
+  EXPECT_THAT(OpenBackend({.name = GetParam(), .device = -1}), FailsWith("device -1"));
+}
+
+TEST(Registry, AutoFindsADevice) { EXPECT_OK(OpenBackend({})); }
+
+TEST(Registry, NeverFallsBack) {
+  EXPECT_THAT(OpenBackend({.name = "vulkan"}), FailsWith("no vulkan back end"));
+  EXPECT_THAT(OpenBackend({.name = "gpu"}), FailsWith("unknown back end 'gpu'"));
+}
+
+}  // namespace
+}  // namespace isofuse::testing

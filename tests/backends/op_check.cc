@@ -1,0 +1,337 @@
+#include "tests/backends/op_check.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "graph/dump.h"
+#include "graph/plan/reductions.h"
+#include "tests/backends/rig.h"
+#include "tests/reference/interpreter.h"
+
+namespace isofuse::testing {
+namespace {
+
+using Sequences = std::vector<reference::Sequence>;
+
+// How tokens are dealt into steps.
+struct Schedule {
+  const char* name;
+  std::vector<int> sizes;  // Rows of each step, repeated for as long as tokens are left.
+  bool ragged;             // Whether the sequences share each step, or take turns.
+  size_t guard_bytes = 1024;
+};
+
+const std::vector<Schedule>& Schedules() {
+  static const std::vector<Schedule> schedules = {
+      {"mixed", {1, 2, 7, 9, 17, 32, 33, 130}, true},
+      {"whole", {300}, false},
+      {"decoding", {1, 1, 1, 58, 2}, false, 0},
+      {"batched", {3, 3, 8, 64, 16}, true, 0},
+  };
+  return schedules;
+}
+
+struct Place {
+  auto operator<=>(const Place&) const = default;
+
+  int sequence;
+  int position;
+};
+
+struct ResultRow {
+  std::vector<float> values;
+  std::string origin;
+};
+
+// By output of the graph, then by token.
+using Results = std::map<std::pair<ValueId, Place>, ResultRow>;
+
+int Vocabulary(const Graph& graph) {
+  for (const Op& op : graph.ops) {
+    if (const auto* embed = std::get_if<ops::Embed>(&op)) return graph[embed->table].rows;
+  }
+  return 1;
+}
+
+Sequences MakeSequences(const Graph& graph, const OpCheck& check) {
+  std::mt19937 random(2);
+  std::normal_distribution<float> normal;
+  Sequences sequences;
+  for (const int length : check.lengths) {
+    reference::Sequence& sequence = sequences.emplace_back();
+    for (int position = 0; position < length; ++position) {
+      sequence.tokens.push_back(static_cast<TokenId>(random() % Vocabulary(graph)));
+      if (position % 3 == 2 || position == length - 1) sequence.wanted.push_back(position);
+      for (int input = 0; input < std::ssize(graph.inputs); ++input) {
+        reference::Row& row = sequence.inputs[graph.inputs[input]].emplace_back();
+        for (int column = 0; column < graph.columns(graph.inputs[input]); ++column) {
+          row.push_back(check.fill({input, position, column, normal(random)}));
+        }
+      }
+    }
+  }
+  return sequences;
+}
+
+// Deals sequences into the steps of a schedule, over shuffled pages.
+class Dealer {
+ public:
+  struct Deal {
+    Step step;
+    std::vector<Place> rows;
+    std::vector<Place> outputs;
+  };
+
+  Dealer(const Sequences& sequences, const Schedule& schedule)
+      : sequences_(sequences), schedule_(schedule), done_(sequences.size()) {
+    int pages = 2;  // Spares.
+    for (size_t i = 0; i < sequences.size(); ++i) pages += CeilDiv(Left(i), kPageTokens);
+    const int rows = std::ranges::max(schedule.sizes) + 3;
+    limits_ = {.tokens = rows, .outputs = rows, .pages = pages};
+    std::vector<PageId> unused(pages);
+    std::iota(unused.begin(), unused.end(), 0);
+    std::ranges::shuffle(unused, std::mt19937(rows));
+    auto next = unused.begin();
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      pages_.emplace_back(next, next + CeilDiv(Left(i), kPageTokens));
+      next += std::ssize(pages_.back());
+    }
+  }
+
+  const Limits& limits() const { return limits_; }
+
+  // A deal without rows is the end.
+  Deal Next() {
+    const int size = schedule_.sizes[steps_++ % schedule_.sizes.size()];
+    std::vector<int> counts(sequences_.size());
+    for (int dealt = 0, before = -1; dealt != before;) {
+      before = dealt;
+      for (size_t i = 0; i < counts.size(); ++i) {
+        const int more = std::min({size - dealt, Left(i) - counts[i], schedule_.ragged ? 1 : size});
+        counts[i] += more;
+        dealt += more;
+      }
+    }
+    Deal deal;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      const int sequence = static_cast<int>((i + steps_) % counts.size());
+      if (counts[sequence] > 0) AddRun(sequence, counts[sequence], deal);
+    }
+    return deal;
+  }
+
+ private:
+  int Left(size_t sequence) const {
+    return static_cast<int>(sequences_[sequence].tokens.size()) - done_[sequence];
+  }
+
+  void AddRun(int index, int count, Deal& deal) {
+    const reference::Sequence& sequence = sequences_[index];
+    TokenRun run = {.first_position = done_[index], .pages = pages_[index]};
+    done_[index] += count;
+    run.pages.resize(CeilDiv(done_[index], kPageTokens));
+    for (int position = run.first_position; position < done_[index]; ++position) {
+      if (std::ranges::binary_search(sequence.wanted, position)) {
+        deal.step.outputs.push_back({.row = static_cast<int>(deal.rows.size())});
+        deal.outputs.push_back({index, position});
+      }
+      run.tokens.push_back(sequence.tokens[position]);
+      deal.rows.push_back({index, position});
+    }
+    deal.step.runs.push_back(std::move(run));
+  }
+
+  const Sequences& sequences_;
+  const Schedule& schedule_;
+  Limits limits_;
+  std::vector<std::vector<PageId>> pages_;
+  std::vector<int> done_;
+  size_t steps_ = 0;
+};
+
+absl::Status WriteInputs(const Rig& rig, const Sequences& sequences, const Dealer::Deal& deal) {
+  for (const ValueId input : rig.plan().graph.inputs) {
+    std::vector<float> rows;
+    for (const Place& place : deal.rows) {
+      const reference::Row& row = sequences[place.sequence].inputs.at(input)[place.position];
+      rows.insert(rows.end(), row.begin(), row.end());
+    }
+    RETURN_IF_ERROR(rig.Write(input, rows));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadOutputs(const Rig& rig, const Schedule& schedule, const Dealer::Deal& deal,
+                         Results& results) {
+  const Graph& graph = rig.plan().graph;
+  for (const ValueId output : graph.outputs) {
+    const auto& places = graph[output].shape.rows == Rows::kTokens ? deal.rows : deal.outputs;
+    ASSIGN_OR_RETURN(const std::vector<float> values, rig.Read(output, places.size()));
+    for (size_t row = 0; row < places.size(); ++row) {
+      const float* first = &values[row * graph.columns(output)];
+      results[{output, places[row]}] = {
+          {first, first + graph.columns(output)},
+          absl::StrFormat("row %d of %d in a '%s' step of %d tokens", row, places.size(),
+                          schedule.name, deal.rows.size())};
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Results> RunSchedule(Backend& backend, const Graph& graph,
+                                    const Sequences& sequences, const Schedule& schedule) {
+  Dealer dealer(sequences, schedule);
+  ASSIGN_OR_RETURN(const Rig rig,
+                   Rig::Create(backend, graph, dealer.limits(), {schedule.guard_bytes}));
+  Results results;
+  std::set<size_t> guarded_sizes;
+  for (Dealer::Deal deal = dealer.Next(); !deal.rows.empty(); deal = dealer.Next()) {
+    const bool guard = schedule.guard_bytes > 0 && guarded_sizes.insert(deal.rows.size()).second;
+    if (guard) RETURN_IF_ERROR(rig.PoisonArena());
+    RETURN_IF_ERROR(WriteInputs(rig, sequences, deal));
+    RETURN_IF_ERROR(rig.Run(deal.step).status());
+    if (guard) RETURN_IF_ERROR(rig.CheckGuards(deal.step));
+    RETURN_IF_ERROR(ReadOutputs(rig, schedule, deal, results));
+  }
+  return results;
+}
+
+std::string Describe(const Graph& graph, const Results::value_type& result) {
+  const auto& [value, place] = result.first;
+  return absl::StrFormat("%s at position %d of sequence %d (%s)", graph[value].name, place.position,
+                         place.sequence, result.second.origin);
+}
+
+// Empty if `got` is within the tolerance.
+std::string Inaccuracy(std::span<const float> got, const reference::Row& expected,
+                       double tolerance) {
+  std::vector<double> errors;
+  double norm = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    const double error = got[i] == expected[i] ? 0 : std::abs(got[i] - expected[i]);
+    errors.push_back(std::isnan(error) ? HUGE_VAL : error);
+    if (std::isfinite(expected[i])) norm += expected[i] * expected[i];
+  }
+  norm = std::sqrt(norm);
+  const double error =
+      std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0));
+  if (error <= tolerance * norm) return "";
+  const auto wrong = [&](double e) { return e > tolerance * norm / std::sqrt(got.size()); };
+  const size_t worst = std::ranges::max_element(errors) - errors.begin();
+  return absl::StrFormat(
+      "has relative error %.3g, over %g; %d of %d columns are off, from column %d; the worst is "
+      "column %d: got %.9g, expected %.9g",
+      error / norm, tolerance, std::ranges::count_if(errors, wrong), got.size(),
+      std::ranges::find_if(errors, wrong) - errors.begin(), worst, got[worst], expected[worst]);
+}
+
+// Empty if the bits are the same.
+std::string Difference(std::span<const float> got, const ResultRow& expected) {
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::bit_cast<uint32_t>(got[i]) == std::bit_cast<uint32_t>(expected.values[i])) continue;
+    return absl::StrFormat("has other bits than as %s, first in column %d: %.9g against %.9g",
+                           expected.origin, i, got[i], expected.values[i]);
+  }
+  return "";
+}
+
+// Reports the first row for which `fault` says something, and how many there are.
+template <typename Fault>
+absl::Status CheckRows(const Graph& graph, const Results& results, Fault fault) {
+  if (results.empty()) return absl::InternalError("the graph has no outputs to check");
+  std::string first;
+  int count = 0;
+  for (const auto& result : results) {
+    const std::string found = fault(result.first, result.second.values);
+    if (!found.empty() && count++ == 0) first = absl::StrCat(Describe(graph, result), " ", found);
+  }
+  if (count == 0) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat(first, "; ", count, " of ", results.size(), " rows fail"));
+}
+
+absl::Status CheckBits(const Graph& graph, const Results& results, const Results& expected) {
+  return CheckRows(graph, results, [&](const auto& key, std::span<const float> got) {
+    return Difference(got, expected.at(key));
+  });
+}
+
+using Expected = std::map<std::pair<ValueId, Place>, reference::Row>;
+
+Expected Interpret(const Graph& graph, const Sequences& sequences) {
+  Expected expected;
+  for (int index = 0; index < std::ssize(sequences); ++index) {
+    std::map<ValueId, reference::Table> values = reference::Interpret(graph, sequences[index]);
+    for (const ValueId output : graph.outputs) {
+      const bool per_token = graph[output].shape.rows == Rows::kTokens;
+      for (int row = 0; row < std::ssize(values[output]); ++row) {
+        const int position = per_token ? row : sequences[index].wanted[row];
+        expected[{output, {index, position}}] = std::move(values[output][row]);
+      }
+    }
+  }
+  return expected;
+}
+
+absl::Status CheckSchedules(Backend& backend, const Graph& graph, const Sequences& sequences,
+                            std::span<const Schedule> schedules, const Expected& expected,
+                            double tolerance) {
+  Results first;
+  for (const Schedule& schedule : schedules) {
+    ASSIGN_OR_RETURN(Results results, RunSchedule(backend, graph, sequences, schedule));
+    RETURN_IF_ERROR(CheckRows(graph, results, [&](const auto& key, std::span<const float> got) {
+      return Inaccuracy(got, expected.at(key), tolerance);
+    }));
+    if (first.empty()) {
+      first = std::move(results);
+    } else {
+      RETURN_IF_ERROR(CheckBits(graph, results, first));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Adds the ops, with their shapes and formats, to a failure.
+absl::Status In(const Graph& graph, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(status.message(), "\n", ToText(graph))};
+}
+
+}  // namespace
+
+absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
+  ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
+  const Sequences sequences = MakeSequences(plain, check);
+  const Expected expected = Interpret(plain, sequences);
+  const auto run = [&](const Graph& variant, std::span<const Schedule> schedules) {
+    return In(variant,
+              CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));
+  };
+  if (check.rules.empty()) return run(plain, Schedules());
+
+  // The plain ops have tests of their own, and attention spelt out is slow.
+  RETURN_IF_ERROR(run(plain, std::span(Schedules()).first(1)));
+  ASSIGN_OR_RETURN(const Graph fused, FuseFor(backend, plain, check.rules));
+  return run(fused, Schedules());
+}
+
+absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, const OpCheck& check,
+                           const std::function<void()>& between) {
+  ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
+  ASSIGN_OR_RETURN(const Graph fused, FuseFor(first, plain, check.rules));
+  const Sequences sequences = MakeSequences(plain, check);
+  const Schedule& schedule = Schedules().front();
+  ASSIGN_OR_RETURN(const Results expected, RunSchedule(first, fused, sequences, schedule));
+  between();
+  ASSIGN_OR_RETURN(const Results results, RunSchedule(second, fused, sequences, schedule));
+  return In(fused, CheckBits(fused, results, expected));
+}
+
+}  // namespace isofuse::testing

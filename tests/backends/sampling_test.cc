@@ -1,0 +1,182 @@
+#include "tests/reference/sampling.h"
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "backends/host_sampler.h"
+#include "graph/plan/reductions.h"
+#include "tests/backends/backend_test.h"
+#include "tests/backends/rig.h"
+
+namespace isofuse::testing {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr int kFirstPosition = 5;
+
+std::vector<float> RandomLogits(int vocabulary, float deviation) {
+  std::mt19937 random(vocabulary);
+  std::normal_distribution<float> normal(3, deviation);
+  std::vector<float> logits(vocabulary);
+  for (float& logit : logits) logit = normal(random);
+  return logits;
+}
+
+// Each filter alone, at its extremes and with the others, under `seeds` seeds each.
+std::vector<Output> EveryFilter(int seeds) {
+  const Sampling filters[] = {
+      {},
+      {.top_k = 5, .top_p = 0.5f},
+      {.temperature = 1},
+      {.temperature = 0.01f},
+      {.temperature = 30},
+      {.temperature = 2, .top_k = 1},
+      {.temperature = 2, .top_k = 5},
+      {.temperature = 5, .top_k = 3000},
+      {.temperature = 1, .top_k = 1 << 30},
+      {.temperature = 1, .top_p = 1e-6f},
+      {.temperature = 1, .top_p = 0.31f},
+      {.temperature = 1.5f, .top_p = 0.93f},
+      {.temperature = 1, .min_p = 0.1f},
+      {.temperature = 1, .min_p = 1},
+      {.temperature = 3, .top_k = 40, .top_p = 0.61f},
+      {.temperature = 0.8f, .top_k = 40, .top_p = 0.93f, .min_p = 0.05f},
+      {.temperature = 1, .top_p = 0.77f, .min_p = 0.02f},
+  };
+  std::mt19937_64 random(3);
+  std::vector<Output> outputs;
+  for (int i = 0; i < seeds; ++i) {
+    for (Sampling sampling : filters) {
+      sampling.seed = random();
+      outputs.push_back({.sampling = sampling});
+    }
+  }
+  return outputs;
+}
+
+class SamplingTest : public BackendTest {
+ protected:
+  // One step in which every output has the same logits, at one position after another.
+  absl::StatusOr<std::vector<Choice>> Sample(const std::vector<float>& logits,
+                                             std::vector<Output> outputs) const {
+    const int rows = static_cast<int>(outputs.size());
+    TestGraph g(kFirstPosition + rows);
+    const ValueId input = g.Input(static_cast<int>(logits.size()), Rows::kOutputs);
+    g.Sample(input);
+    ASSIGN_OR_RETURN(Graph graph, std::move(g).Finish());
+    const int pages = CeilDiv(graph.context, kPageTokens);
+    ASSIGN_OR_RETURN(const Rig rig,
+                     Rig::Create(backend(), std::move(graph), {rows, rows, pages}, {1024}));
+    std::vector<float> repeated;
+    for (int row = 0; row < rows; ++row) {
+      repeated.insert(repeated.end(), logits.begin(), logits.end());
+      outputs[row].row = row;
+    }
+    RETURN_IF_ERROR(rig.Write(input, repeated));
+    const Step step = {{{kFirstPosition, std::vector<TokenId>(rows), std::vector<PageId>(pages)}},
+                       outputs};
+    ASSIGN_OR_RETURN(std::vector<Choice> choices, rig.Run(step));
+    RETURN_IF_ERROR(rig.CheckGuards(step));
+    return choices;
+  }
+
+  void ExpectReference(const std::vector<float>& logits, const std::vector<Output>& outputs) const {
+    ASSERT_OK_AND_ASSIGN(const std::vector<Choice> choices, Sample(logits, outputs));
+    ASSERT_EQ(choices.size(), outputs.size());
+    const reference::Logits expected(logits);
+    const double normalizer = expected.LogNormalizer();
+    const double tolerance = 1e-4 + 1e-6 * std::abs(normalizer);
+    for (int row = 0; row < std::ssize(outputs); ++row) {
+      const Sampling& sampling = outputs[row].sampling;
+      SCOPED_TRACE(absl::StrFormat(
+          "row %d, %d tokens, temperature %g, top_k %d, top_p %g, min_p %g", row, logits.size(),
+          sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p));
+      const TokenId token =
+          outputs[row].forced.value_or(expected.Choose(sampling, kFirstPosition + row));
+      ASSERT_EQ(choices[row].token, token);
+      ASSERT_NEAR(choices[row].log_normalizer, normalizer, tolerance);
+      ASSERT_NEAR(choices[row].logprob, logits[token] - normalizer, tolerance);
+      ASSERT_EQ(choices[row].log_normalizer, choices[0].log_normalizer);
+    }
+  }
+};
+
+ISOFUSE_ON_EVERY_BACKEND(SamplingTest);
+
+TEST_P(SamplingTest, FiltersOnVocabulariesOfEverySize) {
+  for (const int vocabulary : {1, 2, 33, 1000, 4099, 49152, 151936}) {
+    ExpectReference(RandomLogits(vocabulary, 2.5f), EveryFilter(vocabulary < 5000 ? 8 : 2));
+  }
+}
+
+TEST_P(SamplingTest, TiesGoToTheLowestId) {
+  std::vector<float> logits = RandomLogits(5003, 1);
+  for (float& logit : logits) logit = std::min(std::round(logit), 5.0f);
+  ExpectReference(logits, EveryFilter(8));
+  ExpectReference(std::vector<float>(777, -2), EveryFilter(8));
+}
+
+TEST_P(SamplingTest, ZerosOfBothSignsTie) {
+  ExpectReference({-1, -0.0f, 0.0f, -0.0f, 0.0f, 0.0f, -3, 0.0f}, EveryFilter(4));
+}
+
+TEST_P(SamplingTest, BannedAndDistantLogits) {
+  std::vector<float> logits = RandomLogits(3001, 2);
+  for (size_t token = 0; token < logits.size(); ++token) {
+    logits[token] = token % 1000 == 999 ? logits[token] - 5000 : -kInfinity;
+  }
+  ExpectReference(logits, EveryFilter(4));
+  ExpectReference(RandomLogits(3001, 200), EveryFilter(4));
+}
+
+TEST_P(SamplingTest, ForcedTokens) {
+  std::vector<Output> outputs = EveryFilter(1);
+  for (int row = 0; row < std::ssize(outputs); row += 2) outputs[row].forced = row * 256;
+  ExpectReference(RandomLogits(4097, 4), outputs);
+}
+
+TEST_P(SamplingTest, DrawsFollowTheDistribution) {
+  constexpr int kDraws = 256;
+  constexpr int kSeeds = 16;
+  const std::vector<float> logits = RandomLogits(12, 1);
+  for (Sampling sampling : {Sampling{1}, Sampling{1.5f, 9, 0.8f}}) {
+    std::vector<int> counts(logits.size());
+    for (sampling.seed = 0; sampling.seed < kSeeds; ++sampling.seed) {
+      const std::vector<Output> outputs(kDraws, {.sampling = sampling});
+      ASSERT_OK_AND_ASSIGN(const std::vector<Choice> choices, Sample(logits, outputs));
+      for (const Choice& choice : choices) ++counts.at(choice.token);
+    }
+    const std::vector<double> chances = reference::Logits(logits).Probabilities(sampling);
+    for (size_t token = 0; token < logits.size(); ++token) {
+      const double mean = kDraws * kSeeds * chances[token];
+      EXPECT_NEAR(counts[token], mean, 4 * std::sqrt(mean)) << "token " << token;
+    }
+  }
+}
+
+TEST(HostSampler, TakesNanForMinusInfinity) {
+  const std::vector<float> logits = {NAN, 1, NAN, 2, 0.5f, NAN};
+  const std::vector<float> banned = {-kInfinity, 1, -kInfinity, 2, 0.5f, -kInfinity};
+  const reference::Logits expected(banned);
+  for (const Output& output : EveryFilter(4)) {
+    const Choice choice = SampleOnHost(logits, output, 0);
+    EXPECT_EQ(choice.token, expected.Choose(output.sampling, 0));
+    EXPECT_NEAR(choice.log_normalizer, expected.LogNormalizer(), 1e-5);
+  }
+}
+
+TEST(HostSampler, CopesWithInfinities) {
+  for (const Output& output : EveryFilter(1)) {
+    const Choice certain = SampleOnHost(std::vector<float>{1, kInfinity, NAN}, output, 0);
+    EXPECT_EQ(certain.token, 1);
+    EXPECT_EQ(certain.logprob, 0);
+    const Choice impossible = SampleOnHost(std::vector<float>{NAN, -kInfinity}, output, 0);
+    EXPECT_EQ(impossible.token, 0);
+    EXPECT_EQ(impossible.logprob, -kInfinity);
+  }
+}
+
+}  // namespace
+}  // namespace isofuse::testing

@@ -1,0 +1,136 @@
+#include "tests/backends/test_graph.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include "backends/cpu/half.h"
+
+namespace isofuse::testing {
+namespace {
+
+// Writes the floating-point fields of a block whose other bytes are random. The divisors are about
+// the root mean square of what multiplies a scale.
+void SetScales(Format format, float value, std::byte* block) {
+  const auto put = [&](int offset, auto bits) { std::memcpy(block + offset, &bits, sizeof(bits)); };
+  switch (format) {
+    case Format::kF32:
+      return put(0, value);
+    case Format::kF16:
+      return put(0, cpu::ToFiniteHalf(value));
+    case Format::kBF16:
+      return put(0, static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16));
+    case Format::kQ8_0:
+      return put(0, cpu::ToFiniteHalf(value / 74));
+    case Format::kQ4_0:
+      return put(0, cpu::ToFiniteHalf(value / 4.6f));
+    case Format::kQ5_0:
+      return put(0, cpu::ToFiniteHalf(value / 9.2f));
+    case Format::kQ4_K:
+      put(0, cpu::ToFiniteHalf(std::abs(value) / 260));
+      return put(2, cpu::ToFiniteHalf(std::abs(value) / 35));
+    case Format::kQ6_K:
+      return put(208, cpu::ToFiniteHalf(value / 1370));
+  }
+}
+
+}  // namespace
+
+WeightId TestGraph::Matrix(Format format, int rows, int columns, float magnitude) {
+  Weight weight = {.name = "weight" + std::to_string(graph().weights.size()),
+                   .format = format,
+                   .rows = rows,
+                   .columns = columns};
+  const auto bytes = std::make_shared<std::vector<std::byte>>(1 + rows * weight.row_bytes());
+  const std::span<std::byte> data = std::span(*bytes).subspan(1);
+  for (std::byte& byte : data) byte = static_cast<std::byte>(random_());
+  std::uniform_real_distribution<float> uniform(-1.7f * magnitude, 1.7f * magnitude);
+  for (size_t at = 0; at < data.size(); at += Info(format).block_bytes) {
+    SetScales(format, uniform(random_), &data[at]);
+  }
+  weight.data = data;
+  weight.owner = bytes;
+  return Constant(std::move(weight));
+}
+
+WeightId TestGraph::Vector(int columns, float mean, float deviation) {
+  std::normal_distribution<float> normal(mean, deviation);
+  std::vector<float> values(columns);
+  for (float& value : values) value = normal(random_);
+  return Constant(Weight::FromFloats("vector", 1, std::move(values)));
+}
+
+ops::Rotation TestGraph::Rotation(int head_size, ops::Pairing pairing) {
+  std::vector<float> turns;
+  for (int position = 0; position < graph().context; ++position) {
+    for (int pair = 0; pair < head_size / 2; ++pair) {
+      const double angle = position * std::pow(1000.0, -2.0 * pair / head_size);
+      turns.push_back(static_cast<float>(std::cos(angle)));
+      turns.push_back(static_cast<float>(std::sin(angle)));
+    }
+  }
+  return {Constant(Weight::FromFloats("rope", graph().context, std::move(turns))), pairing};
+}
+
+ValueId TestGraph::NormGroups(ValueId x, int size) {
+  return RmsNorm(x, Vector(size, 1, 0.2f), 1e-5f);
+}
+
+ValueId TestGraph::Linear(ValueId x, Format format, int columns, bool bias) {
+  const int depth = graph().columns(x);
+  const float magnitude = 1 / std::sqrt(static_cast<float>(depth));
+  const ValueId product = Product(x, Matrix(format, columns, depth, magnitude));
+  return bias ? AddBias(product, Vector(columns, 0, 0.5f)) : product;
+}
+
+ValueId TestGraph::Gated(ValueId x, Format gate, Format up, int columns, bool biases) {
+  const ValueId activation = Silu(Linear(x, gate, columns, biases));
+  return Multiply(activation, Linear(x, up, columns, biases));
+}
+
+ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int head_size) {
+  const ValueId key_cache = CacheWrite(keys, head_size);
+  const ValueId value_cache = CacheWrite(values, head_size);
+  const ValueId scores =
+      Scale(AttentionScores(queries, key_cache), 1 / std::sqrt(static_cast<float>(head_size)));
+  return AttentionValues(Softmax(CausalMask(scores), graph().context), value_cache);
+}
+
+ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {
+  const Heads& heads = options.heads;
+  const ops::Rotation rotation = Rotation(heads.size, options.pairing);
+  const auto rotated = [&](Format format, int count) {
+    const ValueId product = Linear(x, format, count * heads.size, options.biases);
+    return Rope(options.head_norms ? NormGroups(product, heads.size) : product, rotation);
+  };
+  const ValueId queries = rotated(options.q, heads.group * heads.cached);
+  const ValueId keys = rotated(options.k, heads.cached);
+  const ValueId values = Linear(x, options.v, heads.cached * heads.size, options.biases);
+  Output(queries);
+  return Attend(queries, keys, values, heads.size);
+}
+
+ValueId TestGraph::LanguageModel(Format format, int vocabulary) {
+  constexpr int kWidth = 256;
+  const WeightId table = Matrix(format, vocabulary, kWidth, 2);
+  ValueId x = Embed(table);
+  for (const bool first : {true, false}) {
+    SetScope(first ? "layer0." : "layer1.");
+    const QkvOptions qkv = {.heads = {64, 2, 2},
+                            .q = format,
+                            .k = format,
+                            .v = format,
+                            .biases = first,
+                            .head_norms = !first};
+    x = Add(x, Linear(SelfAttention(Norm(x), qkv), format, kWidth));
+    x = Add(x, Linear(Gated(Norm(x), format, format, 2 * kWidth), format, kWidth));
+  }
+  SetScope("");
+  const ValueId logits = Product(SelectOutputs(Norm(x)), table);
+  Output(logits);
+  Sample(logits);
+  return logits;
+}
+
+}  // namespace isofuse::testing

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace isofuse::testing {
+
+struct Heads {
+  int size;
+  int group;  // Query heads for each head of the cache.
+  int cached;
+};
+
+struct QkvOptions {
+  Heads heads;
+  Format q = Format::kF16;
+  Format k = Format::kF16;
+  Format v = Format::kF16;
+  ops::Pairing pairing = ops::Pairing::kHalves;
+  bool biases = false;
+  bool head_norms = false;
+};
+
+// A graph builder with seeded random weights, and the blocks that models are made of.
+class TestGraph : public GraphBuilder {
+ public:
+  static constexpr int kDefaultContext = 320;
+
+  explicit TestGraph(int context = kDefaultContext) : GraphBuilder(context) {}
+
+  // Weights of about `magnitude`, at an odd address. Block formats get random bytes and scales.
+  WeightId Matrix(Format format, int rows, int columns, float magnitude);
+  WeightId Vector(int columns, float mean, float deviation);
+  ops::Rotation Rotation(int head_size, ops::Pairing pairing);
+
+  ValueId Norm(ValueId x) { return NormGroups(x, graph().columns(x)); }
+  ValueId NormGroups(ValueId x, int size);
+
+  // A product whose results are about as large as its inputs.
+  ValueId Linear(ValueId x, Format format, int columns, bool bias = false);
+  ValueId Gated(ValueId x, Format gate, Format up, int columns, bool biases = false);
+
+  ValueId Attend(ValueId queries, ValueId keys, ValueId values, int head_size);
+  // From the three products to attention. The rotated queries become an output of the graph.
+  ValueId SelfAttention(ValueId x, const QkvOptions& options);
+
+  // Two whole layers, from the embedding to sampling. Returns the logits, which are an output.
+  ValueId LanguageModel(Format format, int vocabulary);
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+}  // namespace isofuse::testing

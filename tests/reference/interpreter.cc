@@ -1,0 +1,210 @@
+#include "tests/reference/interpreter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <stdexcept>
+#include <variant>
+
+namespace isofuse::reference {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+double Dot(const double* a, const double* b, int size) {
+  return std::transform_reduce(a, a + size, b, 0.0);
+}
+
+double RoundedToHalf(double value) {
+  const double clamped = std::clamp(value, -65504.0, 65504.0);
+  const double unit = std::ldexp(1.0, std::max(std::ilogb(clamped), -14) - 10);
+  return std::nearbyint(clamped / unit) * unit;
+}
+
+class Interpreter {
+ public:
+  Interpreter(const Graph& graph, const Sequence& sequence)
+      : graph_(graph), sequence_(sequence), values_(sequence.inputs) {}
+
+  std::map<ValueId, Table> Run() && {
+    for (const Op& op : graph_.ops) std::visit(*this, op);
+    return std::move(values_);
+  }
+
+  void operator()(const ops::Embed& op) {
+    for (const TokenId token : sequence_.tokens) values_[op.out].push_back(RowOf(op.table, token));
+  }
+
+  void operator()(const ops::SelectOutputs& op) {
+    Table& out = values_[op.out];
+    for (const int position : sequence_.wanted) out.push_back(values_[op.x][position]);
+  }
+
+  void operator()(const ops::Add& op) {
+    const Table& b = values_[op.terms.at(1)];
+    Map(op.terms[0], op.out, [&](double a, int row, int column) { return a + b[row][column]; });
+  }
+
+  void operator()(const ops::AddBias& op) {
+    const Row bias = RowOf(op.bias, 0);
+    Map(op.x, op.out, [&](double x, int /*row*/, int column) { return x + bias[column]; });
+  }
+
+  void operator()(const ops::Multiply& op) {
+    const Table& b = values_[op.b];
+    Map(op.a, op.out, [&](double a, int row, int column) { return a * b[row][column]; });
+  }
+
+  void operator()(const ops::Scale& op) {
+    Map(op.x, op.out, [&](double x, auto...) { return x * op.factor; });
+  }
+
+  void operator()(const ops::Silu& op) {
+    Map(op.x, op.out, [](double x, auto...) { return x / (1 + std::exp(-x)); });
+  }
+
+  void operator()(const ops::RmsNorm& op) {
+    const Row gain = RowOf(op.norm.gain, 0);
+    const int size = static_cast<int>(gain.size());
+    MapGroups(op.x, op.out, size, [&](std::span<double> v, int /*row*/) {
+      const double rms = std::sqrt(Dot(v.data(), v.data(), size) / size + op.norm.epsilon);
+      for (int i = 0; i < size; ++i) v[i] *= gain[i] / rms;
+    });
+  }
+
+  void operator()(const ops::Product& op) {
+    constexpr int kColumnsAtOnce = 16;  // So that the input is not read once for each column.
+    const Table& x = values_[op.input.x];
+    const Weight& weight = graph_[op.projection.weight];
+    Table& out = Zeros(op.out, x.size());
+    for (int first = 0; first < weight.rows; first += kColumnsAtOnce) {
+      Table weights;
+      for (int i = first; i < std::min(first + kColumnsAtOnce, weight.rows); ++i) {
+        weights.push_back(RowOf(op.projection.weight, i));
+      }
+      for (size_t row = 0; row < x.size(); ++row) {
+        for (size_t i = 0; i < weights.size(); ++i) {
+          out[row][first + i] = Dot(x[row].data(), weights[i].data(), weight.columns);
+        }
+      }
+    }
+  }
+
+  void operator()(const ops::Rope& op) {
+    const size_t pairs = graph_[op.rotation.table].columns / 2;
+    const bool halves = op.rotation.pairing == ops::Pairing::kHalves;
+    MapGroups(op.x, op.out, 2 * pairs, [&](std::span<double> head, int position) {
+      const Row turns = RowOf(op.rotation.table, position);
+      for (size_t i = 0; i < pairs; ++i) {
+        double& a = head[halves ? i : 2 * i];
+        double& b = head[halves ? i + pairs : 2 * i + 1];
+        const double cos = turns[2 * i];
+        const double sin = turns[2 * i + 1];
+        std::tie(a, b) = std::pair(a * cos - b * sin, b * cos + a * sin);
+      }
+    });
+  }
+
+  void operator()(const ops::CacheWrite& op) {
+    Map(op.x, op.cache, [](double x, auto...) { return RoundedToHalf(x); });
+  }
+
+  void operator()(const ops::AttentionScores& op) {
+    const Table& queries = values_[op.queries];
+    const int size = graph_[op.key_cache].shape.head_size;
+    Table& out = Zeros(op.out, queries.size());
+    ForEachVisible(op.key_cache, op.queries, [&](int row, int head, int score, const double* key) {
+      out[row][score] = Dot(&queries[row][head], key, size);
+    });
+  }
+
+  void operator()(const ops::CausalMask& op) {
+    MapGroups(op.x, op.out, graph_.context, [](std::span<double> scores, int position) {
+      std::ranges::fill(scores.subspan(position + 1), -kInfinity);
+    });
+  }
+
+  void operator()(const ops::Softmax& op) {
+    MapGroups(op.x, op.out, op.width, [](std::span<double> group, int /*row*/) {
+      const double peak = std::ranges::max(group);
+      for (double& x : group) x = x == -kInfinity ? 0 : std::exp(x - peak);
+      const double total = std::max(1.0, std::reduce(group.begin(), group.end()));
+      for (double& x : group) x /= total;
+    });
+  }
+
+  void operator()(const ops::AttentionValues& op) {
+    const Table& weights = values_[op.weights];
+    const int size = graph_[op.value_cache].shape.head_size;
+    Table& out = Zeros(op.out, weights.size());
+    ForEachVisible(op.value_cache, op.out, [&](int row, int head, int score, const double* value) {
+      for (int i = 0; i < size; ++i) out[row][head + i] += weights[row][score] * value[i];
+    });
+  }
+
+  void operator()(const ops::Sample& /*op*/) {}
+
+  template <typename Fused>
+  void operator()(const Fused& op) {
+    throw std::invalid_argument(NameOf(op) + " is not a plain op");
+  }
+
+ private:
+  Row RowOf(WeightId id, int row) const {
+    std::vector<float> decoded(graph_[id].columns);
+    graph_[id].DecodeRow(row, decoded);
+    return {decoded.begin(), decoded.end()};
+  }
+
+  Table& Zeros(ValueId id, size_t rows) {
+    return values_[id] = Table(rows, Row(graph_.columns(id)));
+  }
+
+  // out = x, with edit(group, row) applied to each group of `size` columns.
+  template <typename Edit>
+  void MapGroups(ValueId x, ValueId out, size_t size, Edit edit) {
+    Table& table = values_[out] = values_[x];
+    for (int row = 0; row < std::ssize(table); ++row) {
+      for (size_t first = 0; first < table[row].size(); first += size) {
+        edit(std::span(table[row]).subspan(first, size), row);
+      }
+    }
+  }
+
+  // out = function(x, row, column).
+  template <typename Function>
+  void Map(ValueId x, ValueId out, Function function) {
+    MapGroups(x, out, graph_.columns(x), [&](std::span<double> values, int row) {
+      for (int i = 0; i < std::ssize(values); ++i) values[i] = function(values[i], row, i);
+    });
+  }
+
+  // Calls visit(row, first column of a query head, column of the score, cached head).
+  template <typename Visit>
+  void ForEachVisible(ValueId cache, ValueId queries, Visit visit) {
+    const Table& cached = values_[cache];
+    const int size = graph_[cache].shape.head_size;
+    const int group = graph_.columns(queries) / graph_.columns(cache);
+    for (int row = 0; row < std::ssize(cached); ++row) {
+      for (int head = 0; head < graph_.columns(queries) / size; ++head) {
+        const int column = head / group * size;
+        for (int position = 0; position <= row; ++position) {
+          visit(row, head * size, head * graph_.context + position, &cached[position][column]);
+        }
+      }
+    }
+  }
+
+  const Graph& graph_;
+  const Sequence& sequence_;
+  std::map<ValueId, Table> values_;
+};
+
+}  // namespace
+
+std::map<ValueId, Table> Interpret(const Graph& graph, const Sequence& sequence) {
+  return Interpreter(graph, sequence).Run();
+}
+
+}  // namespace isofuse::reference
