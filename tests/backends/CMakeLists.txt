@@ -6,3 +6,6 @@ isofuse_test(backend_test
   SOURCES attention_test.cc backend_test.cc product_test.cc program_test.cc row_ops_test.cc
           sampling_test.cc
   LIBRARIES isofuse_op_suite isofuse_backends)
+
+find_package(hwy REQUIRED)
+isofuse_test(cpu_test SOURCES cpu_test.cc LIBRARIES isofuse_op_suite isofuse_backends hwy::hwy)

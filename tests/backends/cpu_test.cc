@@ -1,0 +1,137 @@
+// What only the CPU back end has: threads and instruction sets.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <thread>
+
+#include "backends/cpu/half.h"
+#include "backends/cpu/thread_pool.h"
+#include "backends/registry.h"
+#include "hwy/targets.h"
+#include "tests/backends/op_check.h"
+#include "tests/support/status_matchers.h"
+
+namespace isofuse::testing {
+namespace {
+
+TestGraph Model(Format format) {
+  TestGraph g;
+  g.LanguageModel(format, 203);
+  return g;
+}
+
+// Sizes that end in partial vectors, tiles and blocks.
+TestGraph OddLayer() {
+  TestGraph g;
+  const ValueId x = g.Input(77);
+  const ValueId sum = g.Add(x, g.Linear(g.SelfAttention(x, {{22, 3, 1}}), Format::kF32, 77));
+  g.Output(g.Softmax(g.Gated(g.Norm(sum), Format::kBF16, Format::kF16, 45), 45));
+  return g;
+}
+
+class CpuTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(one_thread_, OpenBackend({.name = "cpu", .threads = 1}));
+  }
+
+  void TearDown() override { Use(0); }
+
+  // 0 goes back to the best that the machine has.
+  static void Use(int64_t target) { hwy::SetSupportedTargetsForTest(target); }
+
+  std::unique_ptr<Backend> one_thread_;
+};
+
+TEST_F(CpuTest, ThreadCountChangesNoBit) {
+  for (const int threads : {2, 3, 16}) {
+    ASSERT_OK_AND_ASSIGN(const auto many, OpenBackend({.name = "cpu", .threads = threads}));
+    EXPECT_OK(CheckSameBits(*one_thread_, *many, Model(Format::kQ4_K), {.lengths = {290}}));
+    EXPECT_OK(CheckSameBits(*one_thread_, *many, OddLayer(), {}));
+  }
+}
+
+TEST_F(CpuTest, Avx2AndAvx512GiveTheSameBits) {
+  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) GTEST_SKIP() << "this machine has no AVX-512";
+  const auto expect_same = [&](TestGraph graph, const OpCheck& check) {
+    Use(HWY_AVX3);
+    EXPECT_OK(
+        CheckSameBits(*one_thread_, *one_thread_, std::move(graph), check, [] { Use(HWY_AVX2); }));
+  };
+  for (const FormatInfo& format : AllFormats())
+    expect_same(Model(format.format), {.lengths = {70}});
+  expect_same(OddLayer(), {});
+}
+
+// Without fused multiply-add the bits are others, but no less repeatable.
+TEST_F(CpuTest, WorksWithoutSimd) {
+  Use(HWY_STATIC_TARGET);
+  for (const FormatInfo& format : AllFormats()) {
+    TestGraph g;
+    g.Output(g.Linear(g.Input(512), format.format, 21));
+    EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = kF32Tolerance, .lengths = {20}}));
+  }
+  EXPECT_OK(Check(*one_thread_, OddLayer(), {.rules = {"attention"}, .lengths = {40}}));
+}
+
+TEST_F(CpuTest, ProductsKeepF32Accuracy) {
+  for (const FormatInfo& format : AllFormats()) {
+    TestGraph g;
+    g.Output(g.Linear(g.Input(2304), format.format, 70));
+    EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = 1e-6, .lengths = {20}}));
+  }
+}
+
+TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo256) {
+  EXPECT_OK(Check(*one_thread_, OddLayer(), {.rules = {"qkv_rope_cache", "attention"}}));
+  const auto check = [&](int size) {
+    TestGraph g;
+    g.Output(g.SelfAttention(g.Input(64), {{size, 2, 1}}));
+    return Check(*one_thread_, std::move(g), {.rules = {"attention"}, .lengths = {40}});
+  };
+  EXPECT_OK(check(256));
+  EXPECT_THAT(check(258), FailsWith("up to 256"));
+}
+
+TEST_F(CpuTest, RefusesAbsurdThreadCounts) {
+  EXPECT_THAT(OpenBackend({.name = "cpu", .threads = -1}), FailsWith("threads must be"));
+  EXPECT_THAT(OpenBackend({.name = "cpu", .threads = 1 << 20}), FailsWith("threads must be"));
+}
+
+TEST(Half, RoundsToNearestWithTiesToEven) {
+  for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
+    const float middle = (HalfToFloat(bits) + HalfToFloat(bits + 1)) / 2;
+    ASSERT_EQ(cpu::ToFiniteHalf(-HalfToFloat(bits)), bits | 0x8000);
+    ASSERT_EQ(cpu::ToFiniteHalf(std::nextafter(middle, 0.0f)), bits);
+    ASSERT_EQ(cpu::ToFiniteHalf(middle), bits + bits % 2);
+    ASSERT_EQ(cpu::ToFiniteHalf(std::nextafter(middle, 1e9f)), bits + 1);
+  }
+  EXPECT_EQ(cpu::ToFiniteHalf(1e9f), 0x7bff);
+}
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  ASSERT_OK_AND_ASSIGN(const auto pool, cpu::ThreadPool::Create(4));
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 23);
+    pool->Run(round % 23, [&](int task, int /*thread*/) { ++runs[task]; });
+    ASSERT_EQ(runs, std::vector<int>(round % 23, 1));
+  }
+}
+
+TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
+  ASSERT_OK_AND_ASSIGN(const auto pool, cpu::ThreadPool::Create(3));
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+
+  // No task can end until all three threads hold one.
+  std::atomic<int> arrived = 0;
+  pool->Run(3, [&](int /*task*/, int /*thread*/) {
+    for (++arrived; arrived < 3;) std::this_thread::yield();
+  });
+}
+
+}  // namespace
+}  // namespace isofuse::testing
