@@ -1,0 +1,148 @@
+// What the scheduler asks of a device, and when.
+#include "engine/scheduler/scheduler.h"
+
+#include <deque>
+#include <functional>
+
+#include "tests/engine/engine_test.h"
+#include "tests/support/status_matchers.h"
+
+namespace isofuse::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+constexpr int kChunk = 64;
+
+// Notes each call as a letter: Submit, Wait or Download. It always chooses token 1.
+class RecordingProgram : public Program {
+ public:
+  absl::Status Submit(const Step& step) override {
+    calls += 'S';
+    steps.push_back(step);
+    return on_submit();
+  }
+  absl::StatusOr<std::vector<Choice>> Wait() override {
+    calls += 'W';
+    return std::vector<Choice>(steps[waited_++].outputs.size(), {.token = 1});
+  }
+  absl::Status Download(size_t /*offset*/, std::span<std::byte> /*bytes*/) override {
+    calls += 'D';
+    return absl::OkStatus();
+  }
+  absl::Status Upload(size_t /*offset*/, std::span<const std::byte> /*bytes*/) override {
+    return Unexpected();
+  }
+  absl::Status UploadPage(PageId /*page*/, std::span<const std::byte> /*bytes*/) override {
+    return Unexpected();
+  }
+  absl::Status DownloadPage(PageId /*page*/, std::span<std::byte> /*bytes*/) override {
+    return Unexpected();
+  }
+  absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& /*step*/) override {
+    return Unexpected();
+  }
+  size_t peak_bytes() const override { return 0; }
+
+  std::string calls;
+  std::vector<Step> steps;
+  std::function<absl::Status()> on_submit = absl::OkStatus;
+
+ private:
+  static absl::Status Unexpected() { return absl::InternalError("unexpected call"); }
+
+  size_t waited_ = 0;
+};
+
+class SchedulerTest : public ::testing::Test {
+ protected:
+  static Plan SmallPlan() {
+    Plan plan{.limits = {.tokens = kChunk, .outputs = 8, .pages = 32}, .buffers = {{}}};
+    plan.graph.outputs = {plan.graph.AddValue("logits", {Rows::kOutputs, 320})};
+    return plan;
+  }
+
+  Job& Start(int prompt, int count, JobSpec spec = {}) {
+    spec.tokens = RandomTokens(prompt, states_.size());
+    spec.first = prompt - 1;
+    spec.end = spec.first + count;
+    return scheduler_.WithBatcher([&](Batcher& batcher) -> std::reference_wrapper<Job> {
+      const auto job = std::make_shared<Job>(std::move(spec), states_.emplace_back(batcher.pool()));
+      batcher.Start(job);
+      return *job;
+    });
+  }
+
+  void Read(Job& job, int count) {
+    for (int i = 0; i < count; ++i) ASSERT_OK(scheduler_.Next(job));
+  }
+
+  RecordingProgram* device_ = new RecordingProgram;
+  Scheduler scheduler_{SmallPlan(), std::unique_ptr<Program>(device_), true};
+  std::deque<SequenceState> states_;
+};
+
+TEST_F(SchedulerTest, QueuesTheNextStepBeforeItWaitsAndDownloadsNothing) {
+  Job& first = Start(1, 4);
+  Job& second = Start(1, 4);
+  Read(first, 4);
+  Read(second, 4);
+  EXPECT_EQ(device_->calls, "SSWSWSWW");
+  EXPECT_THAT(device_->steps[3].runs[0].tokens, ElementsAre(ChosenFor(0)));
+  EXPECT_THAT(device_->steps[3].runs[1].tokens, ElementsAre(ChosenFor(1)));
+}
+
+TEST_F(SchedulerTest, ReadsLogitsBeforeTheNextStepOverwritesThem) {
+  Read(Start(1, 2, {.top_logprobs = 1}), 2);
+  EXPECT_EQ(device_->calls, "SWDSWD");
+}
+
+TEST_F(SchedulerTest, ALongPromptDoesNotStallDecoding) {
+  Job& long_prompt = Start(400, 1);
+  Read(Start(1, 10), 10);
+  EXPECT_FALSE(long_prompt.has_prediction());
+  for (int i = 0; i < 10; ++i) {
+    EXPECT_EQ(device_->steps[i].outputs.size(), 1);
+    EXPECT_EQ(device_->steps[i].rows(), 1 + kChunk / 4);
+  }
+}
+
+TEST_F(SchedulerTest, CancellingPrefillQueuesNoFurtherStep) {
+  std::stop_source source;
+  device_->on_submit = [&] {
+    if (device_->steps.size() == 3) source.request_stop();
+    return absl::OkStatus();
+  };
+  EXPECT_THAT(scheduler_.Next(Start(1000, 1, {.stop_token = source.get_token()})),
+              FailsWith("cancelled"));
+  EXPECT_EQ(device_->calls, "SSWS");
+  Read(Start(1000, 1), 1);  // Needs the cancelled job's pages.
+}
+
+TEST_F(SchedulerTest, AReaderWhoIsAwayCostsFewStepsAndYieldsItsPages) {
+  Job& away = Start(600, 400);
+  Read(Start(600, 1), 1);
+  EXPECT_LT(device_->steps.size(), 60);
+  Read(away, 400);
+}
+
+TEST_F(SchedulerTest, ADeviceFailureReachesEveryJob) {
+  device_->on_submit = [] { return absl::InternalError("the device is lost"); };
+  EXPECT_THAT(scheduler_.Next(Start(5, 5)), FailsWith("is lost"));
+  EXPECT_THAT(scheduler_.Next(Start(5, 5)), FailsWith("is lost"));
+  EXPECT_EQ(device_->calls, "S");
+}
+
+TEST(DrafterTest, GuessesMoreTheLongerARepetitionHasLasted) {
+  const Tokens text = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6, 0};
+  Drafter drafter;
+  EXPECT_THAT(drafter.Guess(std::span(text).first(12), 9), ElementsAre());
+  EXPECT_THAT(drafter.Guess(std::span(text).first(13), 9), ElementsAre(5));
+  EXPECT_THAT(drafter.Guess(std::span(text).first(15), 9), ElementsAre(7, 8, 9));
+  EXPECT_THAT(drafter.Guess(std::span(text).first(15), 2), ElementsAre(7, 8));
+  EXPECT_THAT(drafter.Guess(text, 9), ElementsAre());
+  EXPECT_THAT(Drafter().Guess(Tokens{1, 2, 1, 2, 1, 2, 1, 2}, 9), ElementsAre(1, 2, 1));
+}
+
+}  // namespace
+}  // namespace isofuse::testing

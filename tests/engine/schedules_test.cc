@@ -1,0 +1,226 @@
+// The same bits under random schedules. Larger runs are a matter of the environment:
+//
+//   ISOFUSE_SCHEDULES         how many schedules
+//   ISOFUSE_LONGEST_CONTEXT   the context of every eighth
+//   ISOFUSE_SCHEDULE_MODEL    a fixture's name or an absolute path
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <optional>
+#include <random>
+
+#include "tests/engine/engine_test.h"
+#include "tests/support/scratch_folder.h"
+
+namespace isofuse::testing {
+namespace {
+
+std::string Setting(const char* name, const char* unset) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : unset;
+}
+
+// Something that a session did after `tokens`, and the check that a lone session does the same.
+struct Observation {
+  Tokens tokens;
+  std::function<void(Session& alone)> check;
+};
+
+// Random calls on up to 64 sessions. One thread makes them, so a seed always gives the same steps.
+class Schedule {
+ public:
+  Schedule(Model model, uint32_t seed)
+      : model_(std::move(model)), random_(seed), trunk_(RandomTokens(context(), seed)) {
+    const int sequences = 1 + Below(1 << Below(7));
+    for (int i = 0; i < sequences; ++i) slots_.push_back({NewSession()});
+  }
+
+  std::vector<Observation> Run() && {
+    for (size_t turn = 0; turn < 20 + 5 * slots_.size(); ++turn) Act(AnySlot());
+    for (Slot& slot : slots_) Read(slot, context());
+    return std::move(observations_);
+  }
+
+ private:
+  struct Slot {
+    Session session;
+    std::optional<Reply> reply;
+    GenerateOptions options;
+  };
+
+  int context() const { return model_.info().context; }
+  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
+  bool OneIn(int count) { return Below(count) == 0; }
+  Slot& AnySlot() { return slots_[Below(slots_.size())]; }
+
+  // All prompts start alike, and so can share pages.
+  Session NewSession() {
+    const int length = OneIn(4) ? context() - Below(60) : 1 + Below(std::min(context(), 100));
+    return SessionWith(model_, std::span(trunk_).first(length));
+  }
+
+  // A repeated passage now and then gives speculation something to guess.
+  Tokens MoreFor(const Session& session) {
+    const int count = std::min<int>(Below(40), context() - session.tokens().size());
+    const size_t period = OneIn(2) ? 1 + Below(4) : count;
+    Tokens tokens = RandomTokens(count, random_());
+    for (size_t i = period; i < tokens.size(); ++i) tokens[i] = tokens[i - period];
+    return tokens;
+  }
+
+  GenerateOptions AnyOptions() {
+    GenerateOptions options = Sampled(1 + Below(40), random_());
+    options.temperature = 0.25f * static_cast<float>(Below(3) * Below(3));
+    if (OneIn(4)) options.top_k = 1 + Below(30);
+    if (OneIn(4)) options.top_p = 0.9;
+    if (OneIn(8)) options.top_logprobs = 2;
+    if (OneIn(8)) options.frequency_penalty = -1;
+    options.ignore_end_tokens = OneIn(2);
+    options.speculate = OneIn(2) ? Below(9) : 0;
+    return options;
+  }
+
+  void Act(Slot& slot) {
+    Session& session = slot.session;
+    if (slot.reply) {
+      if (OneIn(6)) slot.reply->Cancel();
+      return Read(slot, 1 + Below(20));
+    }
+    switch (Below(16)) {
+      case 0:
+        return Must(session.Append(MoreFor(session)));
+      case 1:
+        return Must(session.Rewind(1 + Below(session.tokens().size())));
+      case 2:
+        return Replace(AnySlot(), Must(session.Fork()));
+      case 3:
+        return Replace(slot, NewSession());
+      case 4:
+        Must(session.Save(folder_.path() / "session"));
+        return Replace(AnySlot(), Must(model_.RestoreSession(folder_.path() / "session")));
+      case 5:
+      case 6:
+        return ObserveLogits(session);
+      case 7:
+        return ObserveScores(session);
+      case 8:
+        return ObserveBatch(session);
+      default:
+        Must(session.Append(MoreFor(session)));
+        slot.options = AnyOptions();
+        slot.reply = session.Generate(slot.options);
+    }
+  }
+
+  // A reply that is open on the old session stays open.
+  static void Replace(Slot& slot, Session session) {
+    if (!slot.reply) slot.session = std::move(session);
+  }
+
+  void Read(Slot& slot, int count) {
+    if (!slot.reply) return;
+    for (int i = 0; i < count; ++i) {
+      if (slot.reply->Next()) continue;
+      const Completion completion = Must(slot.reply->Collect());
+      slot.reply.reset();
+      return ObserveCompletion(slot.session.tokens(), slot.options, completion);
+    }
+  }
+
+  // `tokens` end with the completion.
+  void ObserveCompletion(std::span<const TokenId> tokens, GenerateOptions options,
+                         const Completion& completion) {
+    if (completion.finish_reason == FinishReason::kCancelled) {
+      options.max_tokens = completion.tokens.size();
+    }
+    options.speculate = 0;
+    observations_.push_back({Copy(tokens.first(tokens.size() - completion.tokens.size())),
+                             [options, seen = completion.tokens](Session& alone) {
+                               EXPECT_EQ(seen, Must(alone.Generate(options).Collect()).tokens);
+                             }});
+  }
+
+  void ObserveLogits(Session& session) {
+    observations_.push_back(
+        {Copy(session.tokens()), [seen = Bits(Must(session.Logits()))](Session& alone) {
+           EXPECT_EQ(seen, Bits(Must(alone.Logits())));
+         }});
+  }
+
+  void ObserveScores(Session& session) {
+    const Tokens before = Copy(session.tokens());
+    const Tokens more = MoreFor(session);
+    observations_.push_back({before, [more, seen = Must(session.Score(more))](Session& alone) {
+                               EXPECT_EQ(seen, Must(alone.Score(more)));
+                             }});
+  }
+
+  void ObserveBatch(const Session& session) {
+    std::vector<Session> forks;
+    for (int i = Below(4); i >= 0; --i) forks.push_back(Must(session.Fork()));
+    std::vector<Request> requests;
+    requests.reserve(forks.size());
+    for (Session& fork : forks) requests.push_back({MoreFor(fork), AnyOptions(), &fork});
+    const std::vector<Result<Completion>> outcomes = model_.GenerateBatch(requests);
+    for (size_t i = 0; i < forks.size(); ++i) {
+      ObserveCompletion(forks[i].tokens(), requests[i].options, Must(outcomes[i]));
+    }
+  }
+
+  Model model_;
+  std::mt19937 random_;
+  Tokens trunk_;
+  std::vector<Slot> slots_;
+  ScratchFolder folder_;
+  std::vector<Observation> observations_;
+};
+
+LoadOptions AnyLoadOptions(uint32_t seed, int longest_context) {
+  std::mt19937 random(seed);
+  const auto any_of = [&](const std::vector<int>& values) {
+    return values[random() % values.size()];
+  };
+  const int context = seed % 8 == 0 ? longest_context : any_of({64, 100, 160, 290});
+  return {.threads = any_of({1, 1, 2}),
+          .context = context,
+          .cache_tokens = context + any_of({0, 100, 400, 8000}),
+          .prefill_chunk = any_of({3, 7, 33, 64, 100, 512, 2048}),
+          .share_prefixes = random() % 4 != 0};
+}
+
+TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
+  const int schedules = std::stoi(Setting("ISOFUSE_SCHEDULES", "24"));
+  const int longest_context = std::stoi(Setting("ISOFUSE_LONGEST_CONTEXT", "600"));
+  const std::string name = Setting("ISOFUSE_SCHEDULE_MODEL", "qwen3-f16.gguf");
+  ModelStatistics total;
+  size_t checks = 0;
+  for (int seed = 0; seed < schedules && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const LoadOptions options = AnyLoadOptions(seed, longest_context);
+    const Model model = Load(name, options);
+    std::vector<Observation> observations = Schedule(model, seed).Run();
+    const ModelStatistics statistics = model.statistics();
+    EXPECT_EQ(statistics.cache_tokens_in_use, 0);
+    total.evictions += statistics.evictions;
+    total.shared_tokens += statistics.shared_tokens;
+    total.accepted_tokens += statistics.accepted_tokens;
+    checks += observations.size();
+
+    // In this order, the lone session computes each common prefix once.
+    std::ranges::sort(observations, {}, &Observation::tokens);
+    const Model lone =
+        Load(name, {.context = options.context, .prefill_chunk = 1, .share_prefixes = false});
+    Session alone = Must(lone.StartSession());
+    for (const Observation& observation : observations) {
+      Must(alone.Assign(observation.tokens));
+      observation.check(alone);
+    }
+  }
+  RecordProperty("checks", std::to_string(checks));
+  EXPECT_GT(total.evictions, 0);
+  EXPECT_GT(total.shared_tokens, 0);
+  EXPECT_GT(total.accepted_tokens, 0);
+}
+
+}  // namespace
+}  // namespace isofuse::testing
