@@ -1,0 +1,318 @@
+#include "tools/cli/arguments.h"
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <limits>
+
+#include "absl/strings/numbers.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+
+namespace isofuse::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  run-model hf:HuggingFaceTB/SmolLM2-135M-Instruct       chat in the terminal
+  run-model model.gguf -p "Why is the sky blue?" -n 200 --temperature 0.7 --seed 1
+  run-model model.gguf --raw -f story.txt --stop "The End" --json
+  run-model model.gguf --batch-file prompts.jsonl > results.jsonl
+  run-model score model.gguf -f essay.txt
+  run-model bench model.gguf -p 512 -n 128 --profile
+
+'run-model COMMAND --help' lists a command's options.)";
+
+// CLI11's own ranges let NaN through and print their bounds with up to 300 digits.
+CLI::Validator Within(double lowest, double highest, const std::string& expectation) {
+  const auto check = [=](const std::string& text) -> std::string {
+    double value = 0;
+    if (absl::SimpleAtod(text, &value) && value >= lowest && value <= highest) return "";
+    return "must be " + expectation + ", not '" + text + "'";
+  };
+  return {check, ""};
+}
+
+constexpr double kLargest = std::numeric_limits<float>::max();
+
+CLI::Validator NotNegative() { return Within(0, kLargest, "0 or more"); }
+CLI::Validator Share() { return Within(0, 1, "from 0 to 1"); }
+CLI::Validator Finite() { return Within(-kLargest, kLargest, "a number"); }
+
+CLI::Validator Count(int lowest, int highest = 1 << 24) {
+  return Within(lowest, highest,
+                "from " + std::to_string(lowest) + " to " + std::to_string(highest));
+}
+
+// Unlike CLI11's own support for optionals, this tells an empty value from none.
+template <typename T>
+CLI::Option* AddOptional(CLI::App& app, const std::string& name, std::optional<T>& target,
+                         const std::string& help) {
+  return app.add_option_function<T>(
+      name, [&target](const T& value) { target = value; }, help);
+}
+
+CLI::Option* AddRepeatable(CLI::App& app, const std::string& name,
+                           const std::function<void(const std::string&)>& take,
+                           const std::string& help) {
+  const auto take_all = [take](const std::vector<std::string>& values) {
+    for (const std::string& value : values) take(value);
+  };
+  return app.add_option_function<std::vector<std::string>>(name, take_all, help + "; repeatable")
+      ->allow_extra_args(false);
+}
+
+// Options that are added from now on appear under this heading in the help.
+void StartGroup(CLI::App& app, const std::string& heading) {
+  app.option_defaults()->group(heading);
+}
+
+void AddJson(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--json", arguments.json, "Write the result as JSON");
+}
+
+void AddModel(CLI::App& app, Arguments& arguments) {
+  LoadOptions& load = arguments.load;
+  app.add_option("MODEL", arguments.model,
+                 "A .gguf file, a Hugging Face folder, or hf:owner/repo[/file.gguf]");
+  AddJson(app, arguments);
+  StartGroup(app, "Device");
+  app.add_option("--backend", load.backend, "Default: auto, the best that has a device")
+      ->check(CLI::IsMember({"auto", "cuda", "vulkan", "cpu"}));
+  app.add_option("--device", load.device, "Which device, as 'run-model devices' numbers them")
+      ->check(Count(0));
+  app.add_option("--threads", load.threads, "CPU threads (default: one a core)")->check(Count(0));
+  app.add_option("--context", load.context, "The most tokens in a sequence")->check(Count(0));
+  app.add_option("--cache-tokens", load.cache_tokens, "The KV cache that all sequences share")
+      ->check(Count(0));
+  app.add_option("--prefill-chunk", load.prefill_chunk, "The most tokens in one step")
+      ->check(Count(0));
+  app.add_flag_callback(
+      "--no-fusion", [&load] { load.fusion = false; }, "Run the plain ops");
+  const auto disable = [&load](const std::string& rule) { load.disabled_rules.push_back(rule); };
+  AddRepeatable(app, "--disable-rule", disable, "Leave out a fusion rule")
+      ->check(CLI::IsMember(FusionRules()));
+}
+
+// Returns the options, of which at most one may be given.
+std::vector<CLI::Option*> AddInput(CLI::App& app, InputArguments& input) {
+  StartGroup(app, "Input (default: standard input)");
+  std::vector<CLI::Option*> sources = {
+      AddOptional(app, "-p,--prompt", input.text, "This text"),
+      AddOptional(app, "-f,--file", input.file, "The text in a UTF-8 file")->type_name("FILE"),
+      AddOptional(app, "--token-ids", input.token_ids, "These tokens")->type_name("1,2,3"),
+      AddOptional(app, "--messages", input.messages_file, R"(A JSON array of {"role", "content"})")
+          ->type_name("FILE")};
+  for (size_t i = 0; i < sources.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) sources[i]->excludes(sources[j]);
+  }
+  return sources;
+}
+
+std::vector<CLI::Option*> AddTemplate(CLI::App& app, TemplateArguments& chat) {
+  StartGroup(app, "Chat template");
+  return {
+      app.add_option("--chat-template", chat.template_file, "Replace the model's template")
+          ->type_name("FILE"),
+      app.add_option("--tools", chat.tools_file, "A JSON array of tool schemas")->type_name("FILE"),
+      app.add_option("--template-arguments", chat.variables_json,
+                     R"(Variables, such as '{"enable_thinking": false}')")
+          ->type_name("JSON"),
+      app.add_flag("--parse-special", chat.parse_special_tokens,
+                   "Let messages spell special tokens")};
+}
+
+// For the commands that apply the template only to messages.
+void AddPlainInput(CLI::App& app, Arguments& arguments) {
+  AddInput(app, arguments.input);
+  for (CLI::Option* option : AddTemplate(app, arguments.chat)) option->needs("--messages");
+}
+
+void AddBias(const std::string& text, GenerateOptions& options) {
+  const size_t equals = text.find('=');
+  TokenId token = 0;
+  float bias = 0;
+  if (equals == std::string::npos || !absl::SimpleAtoi(text.substr(0, equals), &token) ||
+      !absl::SimpleAtof(text.substr(equals + 1), &bias)) {
+    throw UsageError("--logit-bias: expected ID=BIAS, such as 42=-1.5, not '" + text + "'");
+  }
+  options.logit_bias[token] = bias;
+}
+
+void AddTopLogprobs(CLI::App& app, GenerateOptions& options) {
+  app.add_option("--top-logprobs", options.top_logprobs,
+                 "Report this many of the likeliest tokens at each position, in JSON")
+      ->check(Count(0));
+}
+
+void AddSampling(CLI::App& app, GenerateOptions& options) {
+  StartGroup(app, "Generation (default: the model's own settings, or else greedy)");
+  AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
+      ->check(NotNegative());
+  AddOptional(app, "--temperature", options.temperature, "0 takes the likeliest token")
+      ->check(NotNegative());
+  AddOptional(app, "--top-k", options.top_k, "Keep this many tokens; 0 keeps all")
+      ->check(NotNegative());
+  AddOptional(app, "--top-p", options.top_p, "Keep the fewest with this much probability")
+      ->check(Share());
+  AddOptional(app, "--min-p", options.min_p, "Keep those this likely, relative to the likeliest")
+      ->check(Share());
+  app.add_option("--seed", options.seed, "Decides the draws (default: 0)")
+      ->check(Within(0, 0x1p64, "from 0 to 2^64 - 1"));
+  const auto stop = [&options](const std::string& text) { options.stop.push_back(text); };
+  AddRepeatable(app, "--stop", stop, "End before this text");
+  app.add_flag("--ignore-eos", options.ignore_end_tokens, "Carry on past end tokens");
+  const auto bias = [&options](const std::string& text) { AddBias(text, options); };
+  AddRepeatable(app, "--logit-bias", bias, "Add to a token's logit, or ban it with -inf")
+      ->type_name("ID=BIAS");
+  app.add_option("--repetition-penalty", options.repetition_penalty, "1 is none")
+      ->check(Within(std::numeric_limits<float>::min(), kLargest, "above 0"));
+  app.add_option("--presence-penalty", options.presence_penalty, "0 is none")->check(Finite());
+  app.add_option("--frequency-penalty", options.frequency_penalty, "0 is none")->check(Finite());
+  AddTopLogprobs(app, options);
+  app.add_option("--speculate", options.speculate,
+                 "Check up to this many guessed tokens a step; changes only the speed")
+      ->check(Count(0));
+}
+
+void AddGenerate(CLI::App& app, Arguments& arguments) {
+  AddModel(app, arguments);
+  const std::vector<CLI::Option*> sources = AddInput(app, arguments.input);
+  CLI::Option* batch =
+      app.add_option("--batch-file", arguments.batch_file, "Many requests, one JSON object a line")
+          ->type_name("FILE");
+  for (CLI::Option* source : sources) batch->excludes(source);
+
+  std::vector<CLI::Option*> templated = AddTemplate(app, arguments.chat);
+  templated.push_back(app.add_option("--system", arguments.system, "The system message"));
+  CLI::Option* raw = app.add_flag("--raw", arguments.raw, "Continue the text, with no template");
+  for (CLI::Option* option : templated) option->excludes(raw)->excludes("--token-ids");
+  raw->excludes("--messages");
+
+  AddSampling(app, arguments.generation);
+  StartGroup(app, "Sessions");
+  app.add_option("--save-session", arguments.save_session, "Write a snapshot after each reply")
+      ->type_name("FILE")
+      ->excludes(batch);
+  app.add_option("--load-session", arguments.load_session, "Carry on from a snapshot")
+      ->type_name("FILE")
+      ->excludes(batch)
+      ->excludes("--system");
+}
+
+void AddScore(CLI::App& app, Arguments& arguments) {
+  app.add_option("--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
+      ->type_name("FILE.npy");
+  AddTopLogprobs(app, arguments.generation);
+  AddModel(app, arguments);
+  AddPlainInput(app, arguments);
+}
+
+void AddTokenize(CLI::App& app, Arguments& arguments) {
+  AddModel(app, arguments);
+  AddPlainInput(app, arguments);
+}
+
+void AddInspect(CLI::App& app, Arguments& arguments) {
+  app.add_option("--graph", arguments.graph_format, "Write the graph before and after fusion")
+      ->check(CLI::IsMember({"text", "dot"}));
+  AddModel(app, arguments);
+}
+
+void AddBench(CLI::App& app, Arguments& arguments) {
+  BenchArguments& bench = arguments.bench;
+  const auto add = [&](const char* name, int& target, const char* help) {
+    return app.add_option(name, target, help)->capture_default_str();
+  };
+  add("-p", bench.prompt_tokens, "Tokens to prefill; 0 skips that run")->check(Count(0));
+  add("-n", bench.generated_tokens, "Tokens to decode; 0 skips that run")->check(Count(0));
+  add("-d,--depth", bench.depth, "Tokens in each sequence before each run")->check(Count(0));
+  add("--batch", bench.batch, "Sequences at once")->check(Count(1, 4096));
+  add("-r,--repeats", bench.repeats, "Timed runs, after one to warm up")->check(Count(1));
+  app.add_flag("--profile", bench.profile, "Also time each kind of kernel");
+  AddModel(app, arguments);
+}
+
+void AddVerify(CLI::App& app, Arguments& arguments) {
+  app.add_option("-p", arguments.verified_tokens, "The length of the sequence to check")
+      ->capture_default_str()
+      ->check(Count(16, 1 << 20));
+  AddModel(app, arguments);
+}
+
+struct Command {
+  const char* name;
+  const char* summary;
+  void (*add_options)(CLI::App&, Arguments&);
+  void (*run)(const Arguments&);
+  const char* example;
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"score", "Report how likely each token of a text is", AddScore, RunScore,
+     "model.gguf -f essay.txt --json --logits-out logits.npy"},
+    {"tokenize", "Write the tokens of a text; needs no weights", AddTokenize, RunTokenize,
+     "model.gguf --messages chat.json --json"},
+    {"inspect", "Describe a model and what fusion does to its graph", AddInspect, RunInspect,
+     "model.gguf --graph dot | dot -Tsvg -O"},
+    {"bench", "Time prefill and decoding", AddBench, RunBench,
+     "model.gguf -p 0 -n 128 -d 4096 --batch 8"},
+    {"verify", "Check the same-bits contract on this device", AddVerify, RunVerify,
+     "model.gguf --backend cuda -p 2048"},
+    {"devices", "List the devices of each back end", AddJson, RunDevices, "--json"},
+});
+
+void ChooseGeneration(Arguments& arguments) {
+  if (!arguments.batch_file.empty()) {
+    arguments.command = RunBatch;
+    return;
+  }
+  const bool chat = !arguments.input.given() && isatty(STDIN_FILENO) != 0;
+  if (chat && arguments.raw) throw UsageError("--raw needs a text to continue: give -p or -f");
+  arguments.command = chat ? RunChat : RunGenerate;
+}
+
+}  // namespace
+
+std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app(
+      "Runs a language model, with the same bits every time.\n"
+      "Without a command it generates text, or chats if there is no input.",
+      "run-model");
+  app.set_version_flag("--version", Version());
+  app.require_subcommand(0, 1);
+  for (const Command& command : kCommands) {
+    CLI::App& options = *app.add_subcommand(command.name, command.summary)->group("Commands");
+    options.footer(std::string("Example:\n  run-model ") + command.name + " " + command.example);
+    options.callback([&] { arguments.command = command.run; });
+    command.add_options(options, arguments);
+  }
+  AddGenerate(app, arguments);
+  app.footer(kExamples);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    Print(app.help());
+    return std::nullopt;
+  } catch (const CLI::CallForVersion& version) {
+    Print(std::string(version.what()) + "\n");
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (arguments.command == nullptr) {
+    ChooseGeneration(arguments);
+  } else if (!app.parse_order().empty()) {
+    throw UsageError("the command must come first");
+  }
+  if (arguments.model.empty() && arguments.command != RunDevices) {
+    throw UsageError("MODEL is required");
+  }
+  if (arguments.generation.top_logprobs > 0 && !arguments.json && arguments.command != RunBatch) {
+    throw UsageError("--top-logprobs requires --json");
+  }
+  return arguments;
+}
+
+}  // namespace isofuse::cli

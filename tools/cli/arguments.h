@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "isofuse/isofuse.h"
+
+namespace isofuse::cli {
+
+// Where the prompt comes from: one of these, or else standard input.
+struct InputArguments {
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+  std::optional<std::string> token_ids;
+  std::optional<std::string> messages_file;
+
+  bool given() const { return text || file || token_ids || messages_file; }
+};
+
+struct TemplateArguments {
+  std::string template_file;
+  std::string tools_file;
+  std::string variables_json;
+  bool parse_special_tokens = false;
+};
+
+struct BenchArguments {
+  int prompt_tokens = 512;
+  int generated_tokens = 128;
+  int depth = 0;
+  int batch = 1;
+  int repeats = 5;
+  bool profile = false;
+};
+
+// The command line. Each command reads the fields for which it has options.
+struct Arguments {
+  void (*command)(const Arguments&) = nullptr;
+  std::string model;
+  LoadOptions load;
+  bool json = false;
+
+  InputArguments input;
+  TemplateArguments chat;
+  GenerateOptions generation;
+  std::string system;
+  bool raw = false;
+  std::string batch_file;
+  std::string load_session;
+  std::string save_session;
+
+  std::string logits_file;
+  std::string graph_format;
+  BenchArguments bench;
+  int verified_tokens = 320;
+};
+
+// Gives nothing once it has printed the help or the version. Throws UsageError.
+std::optional<Arguments> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace isofuse::cli

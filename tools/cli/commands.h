@@ -1,0 +1,18 @@
+// The commands, each in the file of its name. They throw Failure.
+#pragma once
+
+#include "tools/cli/arguments.h"
+
+namespace isofuse::cli {
+
+void RunBatch(const Arguments& arguments);
+void RunBench(const Arguments& arguments);
+void RunChat(const Arguments& arguments);
+void RunDevices(const Arguments& arguments);
+void RunGenerate(const Arguments& arguments);
+void RunInspect(const Arguments& arguments);
+void RunScore(const Arguments& arguments);
+void RunTokenize(const Arguments& arguments);
+void RunVerify(const Arguments& arguments);
+
+}  // namespace isofuse::cli

@@ -1,0 +1,95 @@
+#include <map>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/json.h"
+#include "tools/cli/models.h"
+
+namespace isofuse::cli {
+namespace {
+
+std::string Overview(const Inspection& inspection) {
+  const ModelInfo& info = inspection.info;
+  return Table(
+      {{"architecture", info.architecture},
+       {"parameters", absl::StrFormat("%.1f million", static_cast<double>(info.parameters) / 1e6)},
+       {"vocabulary", std::to_string(info.vocabulary_size)},
+       {"context", absl::StrFormat("%d (trained for %d)", info.context, info.trained_context)},
+       {"weights", Bytes(info.weight_bytes)},
+       {"KV cache", Bytes(info.kv_bytes_per_position * info.cache_tokens)},
+       {"working memory", Bytes(info.working_bytes)},
+       {"device", Describe(info.device)},
+       {"ops", absl::StrFormat("%d before fusion, %d after", inspection.before.ops,
+                               inspection.after.ops)}},
+      "ll");
+}
+
+// A rule tends to decline for one reason in every layer, so each reason is given once.
+std::string Rules(std::span<const RuleOutcome> rules) {
+  std::vector<std::vector<std::string>> rows = {{"rule", "fired", "declined"}};
+  for (const RuleOutcome& rule : rules) {
+    std::map<std::string, std::vector<std::string>> values;
+    for (const auto& [value, reason] : rule.declined) values[reason].push_back(value);
+    rows.push_back({rule.rule, std::to_string(rule.fired)});
+    for (const auto& [reason, places] : values) {
+      if (rows.back().size() > 2) rows.push_back({"", ""});
+      const size_t more = places.size() - 1;
+      rows.back().push_back(absl::StrFormat(
+          "at %s%s: %s", places[0], more > 0 ? absl::StrFormat(" and %d more", more) : "", reason));
+    }
+  }
+  return Table(rows, "lrl");
+}
+
+Json RuleJson(const RuleOutcome& rule) {
+  const auto declined = [](const RuleOutcome::Declined& place) {
+    return Json::Object({{"value", place.value}, {"reason", place.reason}});
+  };
+  return Json::Object({{"rule", rule.rule},
+                       {"fired", rule.fired},
+                       {"declined", Json::Array(rule.declined, declined)}});
+}
+
+Json InspectionJson(const Inspection& inspection, const std::string& graph_format) {
+  const ModelInfo& info = inspection.info;
+  Json::Fields fields = {{"architecture", info.architecture},
+                         {"parameters", info.parameters},
+                         {"vocabulary_size", info.vocabulary_size},
+                         {"context", info.context},
+                         {"trained_context", info.trained_context},
+                         {"weight_bytes", info.weight_bytes},
+                         {"kv_bytes_per_position", info.kv_bytes_per_position},
+                         {"working_bytes", info.working_bytes},
+                         {"backend", info.device.backend},
+                         {"ops_before", inspection.before.ops},
+                         {"ops_after", inspection.after.ops},
+                         {"rules", Json::Array(inspection.rules, RuleJson)}};
+  if (!graph_format.empty()) {
+    const auto listing = graph_format == "dot" ? &GraphListing::dot : &GraphListing::text;
+    fields.emplace_back("graph_before", inspection.before.*listing);
+    fields.emplace_back("graph_after", inspection.after.*listing);
+  }
+  return Json::Object(fields);
+}
+
+}  // namespace
+
+void RunInspect(const Arguments& arguments) {
+  const Inspection inspection = Must(Inspect(LocateModel(arguments.model), arguments.load));
+  if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
+  const std::string rules = Rules(inspection.rules);
+  if (arguments.graph_format == "dot") {
+    Print(inspection.before.dot + inspection.after.dot);
+    return Print(absl::StrFormat("// %s\n", absl::StrReplaceAll(rules, {{"\n", "\n// "}})));
+  }
+  if (arguments.graph_format == "text") {
+    Print(absl::StrFormat("Before fusion:\n%s\nAfter fusion:\n%s\n", inspection.before.text,
+                          inspection.after.text));
+  }
+  Print(absl::StrFormat("%s\n%s", Overview(inspection), rules));
+}
+
+}  // namespace isofuse::cli

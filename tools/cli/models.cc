@@ -1,0 +1,52 @@
+#include "tools/cli/models.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "tools/cli/failure.h"
+#include "tools/hub/hub.h"
+
+namespace isofuse::cli {
+namespace {
+
+std::filesystem::path Locate(const std::string& name, hub::Need need) {
+  absl::StatusOr<std::filesystem::path> path = hub::Resolve(name, need);
+  if (!path.ok()) throw Failure(std::string(path.status().message()));
+  return *std::move(path);
+}
+
+}  // namespace
+
+std::filesystem::path LocateModel(const std::string& name) {
+  return Locate(name, hub::Need::kWeights);
+}
+
+std::filesystem::path LocateTokenizer(const std::string& name) {
+  return Locate(name, hub::Need::kTokenizer);
+}
+
+Model LoadModel(const Arguments& arguments) {
+  return Must(Model::Load(LocateModel(arguments.model), arguments.load));
+}
+
+std::string Describe(const Device& device) { return device.backend + ": " + device.name; }
+
+int CacheFor(int sequences, int length) {
+  // Each sequence holds whole pages, whose size divides this.
+  constexpr int64_t kGrain = 256;
+  const int64_t tokens = sequences * ((length + kGrain - 1) / kGrain * kGrain);
+  if (!std::in_range<int>(tokens)) {
+    throw Failure(absl::StrFormat("%d sequences of %d tokens are too many", sequences, length));
+  }
+  return static_cast<int>(tokens);
+}
+
+std::vector<TokenId> RandomTokens(const Model& model, int count, std::mt19937& random) {
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) {
+    token = static_cast<TokenId>(random() % model.info().vocabulary_size);
+  }
+  return tokens;
+}
+
+}  // namespace isofuse::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "isofuse/isofuse.h"
+#include "tools/cli/arguments.h"
+
+namespace isofuse::cli {
+
+// The local path of MODEL, which is downloaded if it is on the hub.
+std::filesystem::path LocateModel(const std::string& name);
+std::filesystem::path LocateTokenizer(const std::string& name);
+
+Model LoadModel(const Arguments& arguments);
+
+// Such as "cuda: NVIDIA H100".
+std::string Describe(const Device& device);
+
+// A KV cache in which `sequences` of `length` tokens fit side by side.
+int CacheFor(int sequences, int length);
+
+std::vector<TokenId> RandomTokens(const Model& model, int count, std::mt19937& random);
+
+}  // namespace isofuse::cli

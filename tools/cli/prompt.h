@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "isofuse/isofuse.h"
+#include "tools/cli/arguments.h"
+
+namespace isofuse::cli {
+
+using Prompt = std::variant<std::string, std::vector<TokenId>, std::vector<Message>>;
+
+// A file's bytes, refused past 64 MiB. "-" is standard input.
+std::string ReadFile(const std::string& path);
+
+// `bytes` without a byte order mark. `source` names them if they are not UTF-8.
+std::string_view CheckText(std::string_view bytes, const std::string& source);
+
+Prompt ReadPrompt(const InputArguments& input);
+ChatFormat ReadChatFormat(const TemplateArguments& arguments);
+
+// For generation: text becomes the user's message, unless it is `raw` or there is no template.
+Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
+                      const Result<TextCodec>& codec, const ChatFormat& format);
+
+// Messages go through the template. Text gets the tokenizer's special tokens if it `starts` a
+// sequence. For token ids the text is left empty, and the codec may be missing.
+ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const ChatFormat& format,
+                  bool starts = true);
+
+}  // namespace isofuse::cli

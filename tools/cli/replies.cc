@@ -1,0 +1,92 @@
+#include "tools/cli/replies.h"
+
+#include "absl/strings/str_format.h"
+#include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/models.h"
+
+namespace isofuse::cli {
+namespace {
+
+Json AlternativeJson(const Alternative& alternative, const Model& model) {
+  Json::Fields fields = {{"token", alternative.id}, {"logprob", alternative.logprob}};
+  if (model.codec()) fields.emplace_back("text", model.codec()->Decode({&alternative.id, 1}));
+  return Json::Object(fields);
+}
+
+std::string Summary(const Completion& completion, double first_seconds, double all_seconds,
+                    const Model& model) {
+  const size_t count = completion.tokens.size();
+  std::string summary = absl::StrFormat("%d token%s", count, count == 1 ? "" : "s");
+  if (count > 0) absl::StrAppendFormat(&summary, ", the first after %.2f s", first_seconds);
+  if (count > 1) {
+    absl::StrAppendFormat(&summary, ", then %.1f tokens/s",
+                          static_cast<double>(count - 1) / (all_seconds - first_seconds));
+  }
+  if (const ModelStatistics counts = model.statistics(); counts.drafted_tokens > 0) {
+    absl::StrAppendFormat(&summary, "; %d of %d guesses were right", counts.accepted_tokens,
+                          counts.drafted_tokens);
+  }
+  if (completion.finish_reason == FinishReason::kContextFull) {
+    absl::StrAppendFormat(&summary, "; the context of %d tokens is full", model.info().context);
+  }
+  return absl::StrFormat("[%s; %s]", summary, Describe(model.info().device));
+}
+
+}  // namespace
+
+void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::Fields& fields) {
+  fields.emplace_back("logprobs", Json::Array(tokens, &ScoredToken::logprob));
+  if (tokens.empty() || tokens.front().top.empty()) return;
+  const auto alternatives = [&](const ScoredToken& token) {
+    return Json::Array(token.top, [&](const auto& each) { return AlternativeJson(each, model); });
+  };
+  fields.emplace_back("top_logprobs", Json::Array(tokens, alternatives));
+}
+
+void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields) {
+  fields.emplace_back("text", completion.text);
+  fields.emplace_back("tokens", Json::Array(completion.tokens, &ScoredToken::id));
+  AddLogprobs(completion.tokens, model, fields);
+  fields.emplace_back("finish_reason", std::string(ToString(completion.finish_reason)));
+  fields.emplace_back("backend", model.info().device.backend);
+}
+
+void ShowReply(Reply reply, const Model& model, bool json, bool (*interrupted)()) {
+  const Stopwatch stopwatch;
+  const Completion& completion = reply.completion();
+  double first_seconds = 0;
+  bool line_open = false;
+  const auto show = [&](std::string_view piece) {
+    if (json || piece.empty()) return;
+    Print(piece);
+    line_open = !piece.ends_with('\n');
+  };
+  while (reply.Next()) {
+    const bool first = completion.tokens.size() == 1;
+    if (first) first_seconds = stopwatch.seconds();
+    show(reply.piece());
+    // Without a vocabulary there is no text, so the ids stand in for it.
+    if (!model.codec())
+      show(absl::StrFormat("%s%d", first ? "" : ",", completion.tokens.back().id));
+    if (interrupted != nullptr && interrupted()) reply.Cancel();
+  }
+  const double all_seconds = stopwatch.seconds();
+  show(reply.piece());
+  if (line_open) Print("\n");
+  if (!reply.ok()) throw Failure(reply.error().message());
+  if (json) {
+    Json::Fields fields;
+    AddCompletion(reply.completion(), model, fields);
+    Print(Json::Object(fields).Line());
+  }
+  Note(Summary(reply.completion(), first_seconds, all_seconds, model));
+}
+
+Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions& options) {
+  if (arguments.load_session.empty()) return Must(model.StartChat(options));
+  if (!options.history.empty()) throw UsageError("--load-session takes one new message at a time");
+  return Must(model.RestoreChat(arguments.load_session, options.format));
+}
+
+}  // namespace isofuse::cli

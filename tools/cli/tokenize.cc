@@ -1,0 +1,25 @@
+#include "absl/strings/str_join.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/json.h"
+#include "tools/cli/models.h"
+#include "tools/cli/prompt.h"
+
+namespace isofuse::cli {
+
+void RunTokenize(const Arguments& arguments) {
+  const Prompt prompt = ReadPrompt(arguments.input);
+  const ChatFormat format = ReadChatFormat(arguments.chat);
+  const TextCodec codec = Must(TextCodec::Load(LocateTokenizer(arguments.model)));
+  auto [text, tokens] = Encode(prompt, codec, format);
+  const bool decodes = arguments.input.token_ids.has_value();
+  if (decodes) text = codec.Decode(tokens);
+  if (arguments.json) {
+    Print(Json::Object({{"text", text}, {"tokens", Json::Array(tokens)}}).Line());
+  } else {
+    Print((decodes ? text : absl::StrJoin(tokens, ",")) + "\n");
+  }
+}
+
+}  // namespace isofuse::cli
