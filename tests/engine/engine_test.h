@@ -10,7 +10,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "isofuse/isofuse.h"
@@ -40,7 +40,11 @@ class EngineTest : public ::testing::TestWithParam<std::string> {
 template <typename T>
 T Must(Result<T> result) {
   if (!result) throw std::runtime_error(result.error().message());
-  if constexpr (!std::is_void_v<T>) return *std::move(result);
+  return *std::move(result);
+}
+
+inline void Must(const Result<void>& result) {
+  if (!result) throw std::runtime_error(result.error().message());
 }
 
 // The message of a Result or Reply that has to have failed.

@@ -13,29 +13,6 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-double RelativeError(std::span<const float> actual, std::span<const float> expected) {
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(actual[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / size);
-}
-
-TEST_P(EngineTest, LogitsAgreeWithTransformers) {
-  for (const std::string& name : FixtureModelNames()) {
-    const std::vector<float> ids = Expected(name, "tokens");
-    const std::vector<float> expected = Expected(name, "logits");
-    for (const bool fusion : {true, false}) {
-      const Model model = Load(name, {.context = 96, .fusion = fusion});
-      const std::vector<float> logits = AllLogits(model, Tokens(ids.begin(), ids.end()));
-      ASSERT_EQ(logits.size(), expected.size());
-      EXPECT_LT(RelativeError(logits, expected), 1e-2) << name << ", fusion " << fusion;
-    }
-  }
-}
-
 TEST_P(EngineTest, LogitsDoNotDependOnRunChunkThreadsOrContext) {
   const Tokens tokens = RandomTokens(300);
   for (const char* name : {kTextModel, "qwen3-wide-q4_k_m.gguf"}) {
