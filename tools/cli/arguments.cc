@@ -23,6 +23,18 @@ constexpr const char* kExamples = R"(Examples:
 
 'run-model COMMAND --help' lists a command's options.)";
 
+// CLI11's own help lists every exclusion beside each option, which hides the descriptions.
+class PlainHelp : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_positional() || option->get_items_expected_max() == 0) return "";
+    const std::string type = option->get_type_name();
+    const std::string preset = option->get_default_str();
+    // Of "TEXT:{a,b}", the choices alone.
+    return " " + type.substr(type.find(':') + 1) + (preset.empty() ? "" : "=" + preset);
+  }
+};
+
 // CLI11's own ranges let NaN through and print their bounds with up to 300 digits.
 CLI::Validator Within(double lowest, double highest, const std::string& expectation) {
   const auto check = [=](const std::string& text) -> std::string {
@@ -280,6 +292,7 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
       "Runs a language model, with the same bits every time.\n"
       "Without a command it generates text, or chats if there is no input.",
       "run-model");
+  app.formatter(std::make_shared<PlainHelp>());
   app.set_version_flag("--version", Version());
   app.require_subcommand(0, 1);
   for (const Command& command : kCommands) {

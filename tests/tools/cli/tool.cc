@@ -1,0 +1,77 @@
+#include "tests/tools/cli/tool.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "tests/support/paths.h"
+
+namespace isofuse::testing {
+
+Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+std::string ModelPath(const std::string& name) { return Fixtures() / "models" / name; }
+
+std::string Contents(const std::string& path) {
+  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+}
+
+std::string ToolTest::Write(const std::string& name, const std::string& bytes) const {
+  std::ofstream(Path(name)) << bytes;
+  return Path(name);
+}
+
+pid_t ToolTest::Start(Words words, const std::string& input, int output) const {
+  words.insert(words.begin(),
+               std::filesystem::canonical("/proc/self/exe").replace_filename("run-model"));
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, 0, input.c_str(), O_RDONLY | O_NOCTTY, 0);
+  posix_spawn_file_actions_addopen(&files, 1, Write("stdout", "").c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&files, 2, Write("stderr", "").c_str(), O_WRONLY, 0);
+  if (output >= 0) posix_spawn_file_actions_adddup2(&files, output, 1);
+  pid_t process = 0;
+  if (posix_spawn(&process, argv[0], &files, nullptr, argv.data(), environ) != 0) {
+    throw std::runtime_error("cannot start " + words[0]);
+  }
+  posix_spawn_file_actions_destroy(&files);
+  return process;
+}
+
+Outcome ToolTest::Finish(pid_t process) const {
+  int status = 0;
+  EXPECT_EQ(waitpid(process, &status, 0), process);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+          Contents(Path("stdout")), Contents(Path("stderr"))};
+}
+
+Outcome ToolTest::Run(const Words& words, const std::string& input) const {
+  return Finish(Start(words, Write("stdin", input)));
+}
+
+nlohmann::json ToolTest::RunJson(const Words& words, const std::string& input) const {
+  const Outcome outcome = Run(words + Words{"--json"}, input);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return nlohmann::json::parse(outcome.out);
+}
+
+void ToolTest::ExpectRefusal(const Words& words, int status, const std::string& cause) const {
+  SCOPED_TRACE(::testing::PrintToString(words));
+  const Outcome outcome = Run(words);
+  EXPECT_EQ(outcome.status, status);
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, ::testing::HasSubstr(cause));
+  EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
+}
+
+}  // namespace isofuse::testing

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "tests/support/scratch_folder.h"
+
+namespace isofuse::testing {
+
+using Words = std::vector<std::string>;
+
+Words operator+(Words left, const Words& right);
+
+struct Outcome {
+  int status = 0;  // As a shell reports it: 128 + N for signal N.
+  std::string out;
+  std::string err;
+};
+
+std::string ModelPath(const std::string& name);
+std::string Contents(const std::string& path);
+
+// Runs the run-model that lies beside this test program.
+class ToolTest : public ::testing::Test {
+ protected:
+  std::string Path(const std::string& name) const { return scratch_.path() / name; }
+  // Returns the file's path.
+  std::string Write(const std::string& name, const std::string& bytes) const;
+
+  // Standard input is the file `input`. Standard output is kept unless `output` is a descriptor.
+  pid_t Start(Words words, const std::string& input, int output = -1) const;
+  Outcome Finish(pid_t process) const;
+
+  Outcome Run(const Words& words, const std::string& input = "") const;
+  nlohmann::json RunJson(const Words& words, const std::string& input = "") const;
+  // Expects `status`, no output, and one line on stderr that holds `cause`.
+  void ExpectRefusal(const Words& words, int status, const std::string& cause) const;
+
+  const std::string llama_ = ModelPath("llama");  // Has a tokenizer and a ChatML template.
+  const std::string no_vocabulary_ = ModelPath("layouts/aligned-16.gguf");
+
+ private:
+  ScratchFolder scratch_;
+};
+
+}  // namespace isofuse::testing
