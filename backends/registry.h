@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/hooks.h"
 
 namespace isofuse {
 
@@ -13,6 +14,7 @@ struct BackendOptions {
   std::string name = "auto";  // "auto" takes the first of BackendNames that has a device.
   int device = 0;
   int threads = 0;  // For the CPU; 0 means one for each core that the process may use.
+  BackendHooks hooks;
 };
 
 // Best first, whether built in or not.

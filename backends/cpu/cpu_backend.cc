@@ -62,7 +62,8 @@ DeviceDescription Describe(int threads) {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int threads) : threads_(threads), device_(Describe(threads)) {}
+  CpuBackend(int threads, BackendHooks hooks)
+      : threads_(threads), hooks_(std::move(hooks)), device_(Describe(threads)) {}
 
   const DeviceDescription& device() const override { return device_; }
 
@@ -84,7 +85,7 @@ class CpuBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {
     for (const Op& op : plan.graph.ops) RETURN_IF_ERROR(Supports(plan.graph, op));
-    return MakeProgram(plan, threads_);
+    return MakeProgram(plan, threads_, hooks_);
   }
 
   // Streams an F32 matrix, which takes next to no arithmetic, far larger than the caches.
@@ -93,7 +94,8 @@ class CpuBackend final : public Backend {
     constexpr int kTasks = 256;
     constexpr size_t kBytes = sizeof(float) * kDepth * kTaskColumns * kTasks;
     ASSIGN_OR_RETURN(const std::unique_ptr<ThreadPool> pool, ThreadPool::Create(threads_));
-    ASSIGN_OR_RETURN(const LazyMemory memory, LazyMemory::Reserve(kBytes, "measuring bandwidth"));
+    ASSIGN_OR_RETURN(const LazyMemory memory,
+                     LazyMemory::Reserve(kBytes, "measuring bandwidth", hooks_));
     std::fill_n(memory.at(), kBytes, std::byte{0});
     const Weight weight = {
         .rows = kTaskColumns * kTasks, .columns = kDepth, .data = {memory.at(), kBytes}};
@@ -114,6 +116,7 @@ class CpuBackend final : public Backend {
 
  private:
   int threads_;
+  BackendHooks hooks_;
   DeviceDescription device_;
 };
 
@@ -128,7 +131,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("threads must be from 0 to ", kMaxThreads, ", not ", options.threads));
   }
-  return std::make_unique<CpuBackend>(options.threads == 0 ? UsableCores() : options.threads);
+  return std::make_unique<CpuBackend>(options.threads == 0 ? UsableCores() : options.threads,
+                                      options.hooks);
 }
 
 }  // namespace isofuse::cpu

@@ -36,7 +36,7 @@ void CachedHead::Write(int position, std::span<const float> head) const {
   }
 }
 
-absl::StatusOr<KvCache> KvCache::Create(const Plan& plan) {
+absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, const BackendHooks& hooks) {
   KvCache cache;
   cache.page_bytes_ = plan.page_bytes;
   cache.used_.resize(plan.limits.pages);
@@ -52,9 +52,9 @@ absl::StatusOr<KvCache> KvCache::Create(const Plan& plan) {
     cache.layouts_[static_cast<size_t>(id)] = {offset, value.shape.head_size, keys};
     offset += sizeof(uint16_t) * kPageTokens * value.shape.columns;
   }
-  ASSIGN_OR_RETURN(
-      cache.memory_,
-      LazyMemory::Reserve(plan.limits.pages * plan.page_bytes + kOverreadBytes, "the KV cache"));
+  ASSIGN_OR_RETURN(cache.memory_,
+                   LazyMemory::Reserve(plan.limits.pages * plan.page_bytes + kOverreadBytes,
+                                       "the KV cache", hooks));
   return cache;
 }
 

@@ -34,7 +34,7 @@ struct CachedHead {
 
 class KvCache {
  public:
-  static absl::StatusOr<KvCache> Create(const Plan& plan);
+  static absl::StatusOr<KvCache> Create(const Plan& plan, const BackendHooks& hooks);
 
   CachedHead Head(ValueId cache, int head, const TokenRun& run) const;
   std::span<std::byte> Page(PageId page) const;

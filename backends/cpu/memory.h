@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 
+#include "backends/hooks.h"
 #include "graph/status.h"
 
 namespace isofuse::cpu {
@@ -12,7 +14,8 @@ namespace isofuse::cpu {
 class LazyMemory {
  public:
   // `purpose` is for the error message.
-  static absl::StatusOr<LazyMemory> Reserve(size_t bytes, const std::string& purpose);
+  static absl::StatusOr<LazyMemory> Reserve(size_t bytes, const std::string& purpose,
+                                            const BackendHooks& hooks);
 
   template <typename T = std::byte>
   T* at(size_t byte_offset = 0) const {
@@ -29,5 +32,8 @@ class LazyMemory {
 
   std::unique_ptr<std::byte, Unmap> bytes_;
 };
+
+// Reads mapped `bytes` from their file now, so that the first step does not wait for the disk.
+void PageIn(std::span<const std::byte> bytes);
 
 }  // namespace isofuse::cpu

@@ -146,8 +146,9 @@ class CpuProgram final : public Program {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, int threads) {
-  ASSIGN_OR_RETURN(Workspace space, Workspace::Create(plan, threads));
+absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, int threads,
+                                                     const BackendHooks& hooks) {
+  ASSIGN_OR_RETURN(Workspace space, Workspace::Create(plan, threads, hooks));
   return std::make_unique<CpuProgram>(plan, std::move(space));
 }
 

@@ -3,9 +3,11 @@
 #include <memory>
 
 #include "backends/backend.h"
+#include "backends/hooks.h"
 
 namespace isofuse::cpu {
 
-absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, int threads);
+absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, int threads,
+                                                     const BackendHooks& hooks);
 
 }  // namespace isofuse::cpu

@@ -22,23 +22,27 @@ int LargestProductDepth(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads) {
+absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
+                                            const BackendHooks& hooks) {
   Workspace space;
   space.plan_ = &plan;
   ASSIGN_OR_RETURN(space.pool_, ThreadPool::Create(threads));
-  ASSIGN_OR_RETURN(space.arena_, LazyMemory::Reserve(plan.arena_bytes, "activations"));
-  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan));
+  ASSIGN_OR_RETURN(space.arena_, LazyMemory::Reserve(plan.arena_bytes, "activations", hooks));
+  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan, hooks));
   for (const Weight& weight : plan.graph.weights) {
     space.vectors_.push_back(weight.rows == 1 ? weight.Decode() : std::vector<float>());
+    PageIn(weight.data);
+    RETURN_IF_ERROR(hooks.after_weights(weight.data.size()));
   }
   const int depth = LargestProductDepth(plan.graph);
   const int rows = std::max(plan.limits.tokens, plan.limits.outputs);
-  ASSIGN_OR_RETURN(space.product_input_,
-                   LazyMemory::Reserve(sizeof(float) * rows * InputStride(depth), "activations"));
+  ASSIGN_OR_RETURN(
+      space.product_input_,
+      LazyMemory::Reserve(sizeof(float) * rows * InputStride(depth), "activations", hooks));
   space.floats_per_thread_ = kTaskFloats + PanelFloats(depth);
   ASSIGN_OR_RETURN(
       space.thread_scratch_,
-      LazyMemory::Reserve(sizeof(float) * threads * space.floats_per_thread_, "threads"));
+      LazyMemory::Reserve(sizeof(float) * threads * space.floats_per_thread_, "threads", hooks));
   return space;
 }
 

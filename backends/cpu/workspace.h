@@ -29,7 +29,7 @@ struct StepToken {
 // All that kernels work with: a plan's memory and threads, and the step that is running.
 class Workspace {
  public:
-  static absl::StatusOr<Workspace> Create(const Plan& plan, int threads);
+  static absl::StatusOr<Workspace> Create(const Plan& plan, int threads, const BackendHooks& hooks);
 
   // `step` must live until its last kernel has run.
   void Begin(const Step& step);
