@@ -2,10 +2,19 @@
 function(isofuse_compile_options target)
   # A compiler that may contract a * b + c does so differently in each instantiation.
   set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
+  list(APPEND options -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
   if(ISOFUSE_WARNINGS_AS_ERRORS)
     list(APPEND options -Werror)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
+endfunction()
+
+# Compiles TARGET's sources as one unit, which reads and instantiates library headers once instead
+# of once a file. Private names must then differ between its files.
+function(isofuse_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # GCC takes an included source for a header, where unnamed namespaces would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # isofuse_library(TARGET SOURCE...): a static library in the layer of the current top-level folder.

@@ -30,14 +30,14 @@ isofuse_library(isofuse_engine
   snapshot/snapshot.cc
   text_codec.cc
   ${generated}/snapshot_generated.h)
+isofuse_unity(isofuse_engine)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_include_directories(isofuse_engine PUBLIC ${public_headers})
 target_include_directories(isofuse_engine SYSTEM PRIVATE ${generated})
 target_link_libraries(isofuse_engine
   PUBLIC isofuse_backends isofuse_models absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE absl::cleanup flatbuffers::flatbuffers PkgConfig::xxhash)
-set_source_files_properties(inspect.cc PROPERTIES
-  COMPILE_DEFINITIONS ISOFUSE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(isofuse_engine PRIVATE ISOFUSE_VERSION="${PROJECT_VERSION}")
 
 # What applications link: the engine's code, with only its public headers in view.
 add_library(isofuse INTERFACE)

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 
 
@@ -58,10 +59,13 @@ class Target:
 def read_targets(clang_tidy: str, build: Path) -> dict[Path, Target]:
     targets = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cc"):
-            words = shlex.split(entry["command"])
-            flags = (*words[1 : words.index("-o")], "-w")  # Warnings are the compiler's job.
-            targets[Path(entry["file"]).resolve()] = Target(clang_tidy, build.resolve(), flags)
+        file = Path(entry["file"])
+        words = shlex.split(entry["command"])
+        flags = (*words[1 : words.index("-o")], "-w")  # Warnings are the compiler's job.
+        is_unity = file.parent.name == "Unity"
+        for source in map(Path, INCLUDE.findall(file.read_text()) if is_unity else [file]):
+            if source.suffix == ".cc" and build.resolve() not in source.resolve().parents:
+                targets[source.resolve()] = Target(clang_tidy, build.resolve(), flags)
     return targets
 
 

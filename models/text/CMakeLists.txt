@@ -12,6 +12,7 @@ isofuse_library(isofuse_text
   tokenizer.cc
   utf8.cc
   word_splitter.cc)
+isofuse_unity(isofuse_text)
 target_link_libraries(isofuse_text
   PUBLIC isofuse_graph
   PRIVATE isofuse_files absl::flat_hash_map PkgConfig::PCRE2 PkgConfig::UTF8PROC)

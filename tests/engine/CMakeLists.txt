@@ -8,3 +8,4 @@ isofuse_test(engine_test
     snapshot_test.cc
     threads_test.cc
   LIBRARIES isofuse_engine isofuse_model_fixtures)
+isofuse_unity(engine_test)

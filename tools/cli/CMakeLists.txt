@@ -21,6 +21,7 @@ add_executable(run-model
   score.cc
   tokenize.cc
   verify.cc)
+isofuse_unity(run-model)
 target_link_libraries(run-model PRIVATE
   isofuse::isofuse isofuse_hub
   absl::cleanup absl::str_format absl::strings

@@ -35,7 +35,8 @@ std::optional<std::string> ReadTurn() {
   return std::nullopt;
 }
 
-void Answer(const std::string& turn, Chat& chat, const Model& model, const Arguments& arguments) {
+void AnswerTurn(const std::string& turn, Chat& chat, const Model& model,
+                const Arguments& arguments) {
   interrupted = false;
   std::signal(SIGINT, OnInterrupt);
   const absl::Cleanup restore = [] { std::signal(SIGINT, SIG_DFL); };
@@ -53,7 +54,7 @@ void RunChat(const Arguments& arguments) {
   Note("End a line with \\ to add another. Ctrl-C stops a reply, and Ctrl-D ends the chat.");
   while (const std::optional<std::string> turn = ReadTurn()) {
     try {
-      if (!turn->empty()) Answer(*turn, chat, model, arguments);
+      if (!turn->empty()) AnswerTurn(*turn, chat, model, arguments);
     } catch (const Failure& failure) {
       Complain(failure.what());  // The conversation is as it was, and may go on.
     }

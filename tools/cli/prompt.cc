@@ -26,7 +26,7 @@ std::string ReadText(const std::string& path) {
 }
 
 // An empty file would pass for no file.
-std::string ReadSetting(const std::string& path) {
+std::string ReadOptionalText(const std::string& path) {
   if (path.empty()) return "";
   std::string text = ReadText(path);
   if (text.empty()) throw Failure(Name(path) + " is empty");
@@ -93,8 +93,8 @@ Prompt ReadPrompt(const InputArguments& input) {
 }
 
 ChatFormat ReadChatFormat(const TemplateArguments& arguments) {
-  return {.chat_template = ReadSetting(arguments.template_file),
-          .tools_json = ReadSetting(arguments.tools_file),
+  return {.chat_template = ReadOptionalText(arguments.template_file),
+          .tools_json = ReadOptionalText(arguments.tools_file),
           .arguments_json = arguments.variables_json,
           .parse_special_tokens = arguments.parse_special_tokens};
 }

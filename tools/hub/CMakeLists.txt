@@ -10,6 +10,7 @@ isofuse_library(isofuse_hub
   needed_files.cc
   progress_bar.cc
   remote.cc)
+isofuse_unity(isofuse_hub)
 target_link_libraries(isofuse_hub
   PUBLIC isofuse_graph
   PRIVATE isofuse_files CURL::libcurl OpenSSL::Crypto)

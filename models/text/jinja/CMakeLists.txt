@@ -16,6 +16,7 @@ isofuse_library(isofuse_jinja
   text.cc
   value.cc
   value_filters.cc)
+isofuse_unity(isofuse_jinja)
 target_link_libraries(isofuse_jinja
   PUBLIC isofuse_graph
   PRIVATE isofuse_text absl::int128 absl::time nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)

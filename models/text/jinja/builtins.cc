@@ -25,13 +25,13 @@ Result Keys(const Call& call) {
   return Value(List{std::move(keys), List::Kind::kView});
 }
 
-Result Values(const Call& call) {
+Result DictValues(const Call& call) {
   List values{.kind = List::Kind::kView};
   for (const auto& [key, value] : call.subject.dict()->entries()) values.items.push_back(value);
   return Value(std::move(values));
 }
 
-Result Entries(const Call& call) {
+Result DictEntries(const Call& call) {
   return Value(List{Pairs(*call.subject.dict()), List::Kind::kView});
 }
 
@@ -43,9 +43,9 @@ Result Cycle(const Call& call) {
 
 constexpr auto kDictMethods = std::to_array<Builtin>({
     {"get", "key default", Get, false},
-    {"items", "", Entries},
+    {"items", "", DictEntries},
     {"keys", "", Keys},
-    {"values", "", Values},
+    {"values", "", DictValues},
 });
 
 constexpr Builtin kCycle = {"cycle", "*", Cycle};

@@ -17,8 +17,6 @@
 namespace isofuse::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 size_t LeadingSpace(std::string_view text) { return Unstripped(text, Ends::kLeft).begin; }
 
 // Whether the tag that `text` begins with holds the one word `name`; if so, where the word and the

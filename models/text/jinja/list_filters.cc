@@ -153,7 +153,7 @@ Result Reverse(const Call& call) {
   return collected ? Value(List{std::move(items)}) : Generator(std::move(items));
 }
 
-Result Join(const Call& call) {
+Result JoinFilter(const Call& call) {
   ASSIGN_OR_RETURN(const Values items, ItemsOf(call));
   ASSIGN_OR_RETURN(const Text separator, ToText(call[0]));
   Text joined;
@@ -226,12 +226,12 @@ Result Select(const Call& call) {
 }
 
 // Those that pay for their work item by item do not pay for the whole subject as well.
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kListFilters = std::to_array<Builtin>({
     {"count", "", Length, false},
     {"dictsort", "case_sensitive by reverse", SortDict},
     {"first", "", Outermost<Ends::kLeft>, false},
     {"items", "", Entries},
-    {"join", "d attribute", Join, false},
+    {"join", "d attribute", JoinFilter, false},
     {"last", "", Outermost<Ends::kRight>, false},
     {"length", "", Length, false},
     {"list", "", ToList, false},
@@ -250,6 +250,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> ListFilters() { return kFilters; }
+std::span<const Builtin> ListFilters() { return kListFilters; }
 
 }  // namespace isofuse::jinja

@@ -11,8 +11,6 @@
 namespace isofuse::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 const Text& Self(const Call& call) { return *call.subject.text(); }
 
 template <Ends kEnds>

@@ -10,6 +10,8 @@
 
 namespace isofuse::jinja {
 
+inline constexpr size_t kNowhere = std::string_view::npos;
+
 struct Character {
   int32_t code = 0;  // U+FFFD for a byte that is not UTF-8
   std::string_view bytes;

@@ -30,13 +30,13 @@ Result ByMethod(const Call& call, std::string_view name, const Arguments& argume
 }
 
 Result Trim(const Call& call) { return ByMethod(call, "strip", call.arguments); }
-Result ToUpper(const Call& call) { return ByMethod(call, "upper", {}); }
-Result ToLower(const Call& call) { return ByMethod(call, "lower", {}); }
-Result ToSentenceCase(const Call& call) { return ByMethod(call, "capitalize", {}); }
-Result Replace(const Call& call) { return ByMethod(call, "replace", call.arguments); }
+Result UpperFilter(const Call& call) { return ByMethod(call, "upper", {}); }
+Result LowerFilter(const Call& call) { return ByMethod(call, "lower", {}); }
+Result CapitalizeFilter(const Call& call) { return ByMethod(call, "capitalize", {}); }
+Result ReplaceFilter(const Call& call) { return ByMethod(call, "replace", call.arguments); }
 
 // Unlike str.title, which starts a word after anything that is not a letter.
-Result ToTitleCase(const Call& call) {
+Result TitleFilter(const Call& call) {
   ASSIGN_OR_RETURN(const Text text, ToText(call.subject));
   return Value(Capitalize(text, [](int32_t code) {
     return IsSpace(code) || std::u32string_view(U"-({[<").find(code) != std::u32string_view::npos;
@@ -54,7 +54,7 @@ Result Escape(const Call& call) {
   return Value(EscapeHtml(text));
 }
 
-Result Format(const Call& call) {
+Result FormatFilter(const Call& call) {
   ASSIGN_OR_RETURN(const Value pattern, String(call));
   const Value values(List{call.arguments.positional, List::Kind::kTuple});
   return Calculate("%", pattern, values, call.runtime.budget);
@@ -137,29 +137,29 @@ Result Absolute(const Call& call) {
   return Calculate("*", call.subject, sign, call.runtime.budget);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kValueFilters = std::to_array<Builtin>({
     {"abs", "", Absolute},
-    {"capitalize", "", ToSentenceCase},
+    {"capitalize", "", CapitalizeFilter},
     {"d", "default_value boolean", Default, false},
     {"default", "default_value boolean", Default, false},
     {"e", "", Escape},
     {"escape", "", Escape},
     {"float", "default", ToFloat},
-    {"format", "*", Format},
+    {"format", "*", FormatFilter},
     {"indent", "width first blank", Indent},
     {"int", "default", ToInteger},
-    {"lower", "", ToLower},
-    {"replace", "old new count", Replace},
+    {"lower", "", LowerFilter},
+    {"replace", "old new count", ReplaceFilter},
     {"safe", "", Safe},
     {"string", "", String},
-    {"title", "", ToTitleCase},
+    {"title", "", TitleFilter},
     {"tojson", "ensure_ascii indent separators sort_keys", Json},
     {"trim", "chars", Trim},
-    {"upper", "", ToUpper},
+    {"upper", "", UpperFilter},
 });
 
 }  // namespace
 
-std::span<const Builtin> ValueFilters() { return kFilters; }
+std::span<const Builtin> ValueFilters() { return kValueFilters; }
 
 }  // namespace isofuse::jinja
