@@ -6,12 +6,14 @@ Needs torch, transformers and gguf, but no network. Exits with 1 if any run miss
 
 import argparse
 import itertools
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import gguf
 import numpy as np
 import reference_model
 import torch
@@ -28,6 +30,9 @@ class Agreement(NamedTuple):
     def is_enough(self) -> bool:
         return self.kl_divergence < MAX_KL_DIVERGENCE and self.top1 >= MIN_TOP1_AGREEMENT
 
+    def __str__(self) -> str:
+        return f"KL {self.kl_divergence:.2e}  top-1 {self.top1:.2%}"
+
 
 def compare(reference: reference_model.Floats, ours: reference_model.Floats) -> Agreement:
     divergences = []
@@ -39,17 +44,34 @@ def compare(reference: reference_model.Floats, ours: reference_model.Floats) -> 
     return Agreement(float(np.mean(divergences)), float(top1))
 
 
+def run(command: list[str]) -> None:
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(result.stderr.strip() or f"{command[0]} ended with status {result.returncode}")
+
+
 def score(
     program: Path, model: Path, tokens: list[int], options: list[str]
 ) -> reference_model.Floats:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "logits.npy"
         command = [str(program.resolve()), "score", str(model), "--logits-out", str(output)]
-        command += ["--token-ids", ",".join(map(str, tokens)), *options]
-        run = subprocess.run(command, capture_output=True, text=True)
-        if run.returncode != 0:
-            sys.exit(run.stderr.strip() or f"{program} ended with status {run.returncode}")
+        run([*command, "--token-ids", ",".join(map(str, tokens)), *options])
         logits: reference_model.Floats = np.load(output)
+    return logits
+
+
+def score_with_llama_cpp(
+    command: str, model: Path, text: str, tokens: list[int]
+) -> reference_model.Floats:
+    with tempfile.TemporaryDirectory() as scratch:
+        output, size = Path(scratch) / "results.gguf", str(len(tokens))
+        options = ["-m", str(model), "-o", str(output), "-c", size, "-b", size, "-p", text]
+        run([*shlex.split(command), *options])
+        results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(output).tensors}
+        if results["tokens"].tolist() != tokens:
+            sys.exit("llama.cpp cuts the text into other tokens")
+        logits: reference_model.Floats = np.array(results["logits"]).reshape(len(tokens), -1)
     return logits
 
 
@@ -61,7 +83,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--gguf", type=Path, help="test this file, made from the folder, instead")
     parser.add_argument("--backends", nargs="+", default=["cpu"], help="default: cpu")
     parser.add_argument("--tokens", type=int, default=1024, help="use at most so many (1024)")
+    parser.add_argument(
+        "--llama-results", metavar="COMMAND", help="llama.cpp's tool, to run on --gguf as well"
+    )
     arguments = parser.parse_args()
+    if arguments.llama_results and not arguments.gguf:
+        parser.error("--llama-results needs --gguf")
     for path in (arguments.run_model, arguments.folder, arguments.text, arguments.gguf):
         if path is not None and not path.exists():
             parser.error(f"{path} does not exist")
@@ -87,11 +114,12 @@ def main() -> int:
         options += [] if fused else ["--no-fusion"]
         result = compare(reference, score(arguments.run_model, model, tokens, options))
         passed &= result.is_enough()
-        print(
-            f"{backend:6} {'fused' if fused else 'unfused':7}  KL {result.kl_divergence:.2e}  "
-            f"top-1 {result.top1:.2%}  {'ok' if result.is_enough() else 'FAILED'}",
-            flush=True,
-        )
+        verdict = "ok" if result.is_enough() else "FAILED"
+        print(f"{backend:6} {'fused' if fused else 'unfused':7}  {result}  {verdict}", flush=True)
+    if arguments.llama_results:
+        prompt = tokenizer.decode(tokens, skip_special_tokens=True)
+        theirs = score_with_llama_cpp(arguments.llama_results, model, prompt, tokens)
+        print(f"{'llama.cpp':14}  {compare(reference, theirs)}")
     return 0 if passed else 1
 
 
