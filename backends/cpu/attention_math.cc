@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/attention_math.cc"
 #include "hwy/foreach_target.h"
 // Once for each target:
-#include "backends/cpu/decoders-inl.h"
+#include "backends/cpu/unpack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace isofuse::cpu::HWY_NAMESPACE {

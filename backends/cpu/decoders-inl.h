@@ -8,53 +8,14 @@
 #define ISOFUSE_CPU_DECODERS_INL_H_
 #endif
 
+#include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include "backends/cpu/half.h"
-#include "backends/cpu/lanes-inl.h"
+#include "backends/cpu/unpack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace isofuse::cpu::HWY_NAMESPACE {
-
-inline constexpr hn::RebindToSigned<FloatTag> kInts;
-using Ints = hn::Vec<hn::RebindToSigned<FloatTag>>;
-
-template <typename T>
-HWY_INLINE T ReadScalar(const uint8_t* from) {
-  T value;
-  std::memcpy(&value, from, sizeof(T));
-  return value;
-}
-
-// As many T as `tag` has lanes, each widened to a lane.
-template <typename T, typename Tag>
-HWY_INLINE hn::Vec<Tag> Widen(Tag tag, const void* from) {
-  const hn::Rebind<T, Tag> narrow;
-  if constexpr (HWY_TARGET == HWY_SCALAR) {  // Its loads need alignment.
-    return hn::PromoteTo(tag, hn::Set(narrow, ReadScalar<T>(static_cast<const uint8_t*>(from))));
-  } else {
-    return hn::PromoteTo(tag, hn::LoadU(narrow, static_cast<const T*>(from)));
-  }
-}
-
-HWY_INLINE Vec SignedBytes(const void* from) {
-  return hn::ConvertTo(kFloats, Widen<int8_t>(kInts, from));
-}
-
-// value(code) for the low (0) or high (1) nibble of each byte.
-template <typename Value>
-HWY_INLINE Vec Nibbles(const uint8_t* from, int half, Value value) {
-  const Ints bytes = Widen<uint8_t>(kInts, from);
-#if HWY_TARGET == HWY_AVX3
-  // A vector holds all sixteen values, and the permutation looks at four bits of an index only.
-  const Ints codes = half == 0 ? bytes : hn::ShiftRight<4>(bytes);
-  return hn::TableLookupLanes(value(hn::Iota(kFloats, 0)), hn::Indices512<float>{codes.raw});
-#else
-  const Ints codes = half == 0 ? hn::And(bytes, hn::Set(kInts, 15)) : hn::ShiftRight<4>(bytes);
-  return value(hn::ConvertTo(kFloats, codes));
-#endif
-}
 
 template <typename T>
 struct FloatDecoder {
@@ -86,61 +47,141 @@ struct Q80Decoder {
   }
 };
 
-struct Q40Decoder {
+// Q4_0, Q4_1, Q5_0 and Q5_1. Codes are centred, or else the block has an offset.
+template <int kBits, bool kOffset>
+struct SmallBlockDecoder {
   static constexpr int kWeights = 32;
-  static constexpr int kBytes = 18;
+  static constexpr int kBytes = (kOffset ? 4 : 2) + kBits * 4;
 
   template <typename Take>
   static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
     const Vec scale = Splat(halves[ReadScalar<uint16_t>(block)]);
-    const auto value = [&](Vec code) HWY_ATTR { return hn::Mul(scale, hn::Sub(code, Splat(8))); };
-    ISOFUSE_UNROLL
-    for (int i = 0; i < kWeights; i += kLanes) take(i, Nibbles(block + 2 + i % 16, i / 16, value));
-  }
-};
-
-struct Q50Decoder {
-  static constexpr int kWeights = 32;
-  static constexpr int kBytes = 22;
-
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    const Vec scale = Splat(halves[ReadScalar<uint16_t>(block)]);
-    const auto value = [&](Vec code) HWY_ATTR { return hn::Mul(scale, hn::Sub(code, Splat(16))); };
-    const hn::RebindToUnsigned<FloatTag> words;
-    const auto fifth_bits = hn::Set(words, ReadScalar<uint32_t>(block + 2));
+    const uint8_t* nibbles = block + kBytes - 16;
+    const auto weights = [&](int i, auto value)
+                             HWY_ATTR { return Nibbles(nibbles + i % 16, i / 16, value); };
+    const auto value = [&](Vec code) HWY_ATTR {
+      return kOffset ? hn::MulAdd(scale, code, Splat(halves[ReadScalar<uint16_t>(block + 2)]))
+                     : hn::Mul(scale, hn::Sub(code, Splat(1 << (kBits - 1))));
+    };
     ISOFUSE_UNROLL
     for (int i = 0; i < kWeights; i += kLanes) {
-      const Vec low = Nibbles(block + 6 + i % 16, i / 16, value);
-      const auto fifth = hn::TestBit(fifth_bits, hn::Set(words, 1) << hn::Iota(words, i));
-      take(i,
-           hn::IfThenElse(hn::RebindMask(kFloats, fifth), hn::MulAdd(scale, Splat(16), low), low));
+      if constexpr (kBits == 4) {
+        take(i, weights(i, value));
+      } else {
+        const hn::RebindToUnsigned<FloatTag> words;
+        const auto bits = hn::Set(words, ReadScalar<uint32_t>(nibbles - 4));
+        const auto fifth =
+            hn::RebindMask(kFloats, hn::TestBit(bits, hn::Set(words, 1) << hn::Iota(words, i)));
+        // A weight with an offset is rounded, so its code must be whole before that.
+        const Vec low =
+            kOffset ? weights(i, [](Vec code) HWY_ATTR { return code; }) : weights(i, value);
+        const Vec whole =
+            hn::IfThenElse(fifth, hn::MulAdd(kOffset ? Splat(1) : scale, Splat(16), low), low);
+        take(i, kOffset ? value(whole) : whole);
+      }
     }
   }
 };
 
-// Widens kCount small integers and multiplies them by `factor`.
-template <int kCount>
-HWY_INLINE void ExpandScales(const void* bytes, float factor, float* scales) {
-  const hn::CappedTag<float, kCount> tag;
+// IQ4_NL, and with kFp4 MXFP4.
+template <bool kFp4>
+struct LevelDecoder {
+  static constexpr int kWeights = 32;
+  static constexpr int kBytes = kFp4 ? 17 : 18;
+
+  template <typename Take>
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+    const Vec scale = Splat(kFp4 ? std::bit_cast<float>(Fp4ScaleBits(*block))
+                                 : halves[ReadScalar<uint16_t>(block)]);
+    ISOFUSE_UNROLL
+    for (int i = 0; i < kWeights; i += kLanes) {
+      take(i, NibbleLevels(block + kBytes - 16 + i % 16, i / 16, kFp4 ? kFp4Levels : kIq4Levels,
+                           scale));
+    }
+  }
+};
+
+// Decodes 256 signed bytes in groups of kGroup, each as value(group, codes).
+template <int kGroup, typename Take, typename Value>
+HWY_INLINE void TakeGroups(uint8_t (&codes)[256], Take take, Value value) {
+  KeepInMemory(codes);
   ISOFUSE_UNROLL
-  for (int i = 0; i < kCount; i += hn::MaxLanes(tag)) {
-    const auto codes =
-        Widen<int8_t>(hn::RebindToSigned<decltype(tag)>(), static_cast<const uint8_t*>(bytes) + i);
-    hn::StoreU(hn::Mul(hn::ConvertTo(tag, codes), hn::Set(tag, factor)), tag, scales + i);
+  for (int group = 0; group < 256 / kGroup; ++group) {
+    ISOFUSE_UNROLL
+    for (int i = group * kGroup; i < (group + 1) * kGroup; i += kLanes)
+      take(i, value(group, SignedBytes(codes + i)));
   }
 }
 
-// Makes the compiler read `array` back from memory. A load broadcasts or widens for free, where
-// taking lanes out of a register would cost a shuffle.
-template <typename T>
-HWY_INLINE void KeepInMemory(T& array) {
-  asm("" : "+m"(array));
+// The two low bits of codes in Q2_K and Q3_K.
+HWY_INLINE CodeRun BitPairs(const uint8_t* runs, int run, int i) {
+  return MoveBits(hn::LoadU(kRun, runs + run / 4 * 32 + i), run % 4 * 2, 2, 0);
 }
 
-struct Q4KDecoder {
+struct Q2KDecoder {
   static constexpr int kWeights = 256;
-  static constexpr int kBytes = 144;
+  static constexpr int kBytes = 84;
+
+  template <typename Take>
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+    alignas(64) float factors[2][16];
+    alignas(64) uint8_t codes[kWeights];
+    ISOFUSE_UNROLL
+    for (int i = 0; i < 16; i += kLanes) {
+      ISOFUSE_UNROLL
+      for (int which = 0; which < 2; ++which) {
+        const Vec scale = Splat(halves[ReadScalar<uint16_t>(block + 80 + 2 * which)]);
+        Write(Nibbles(block + i, which, [&](Vec field) HWY_ATTR { return hn::Mul(scale, field); }),
+              factors[which] + i);
+      }
+    }
+    KeepInMemory(factors);
+    ExpandCodes(codes, [&](int run, int i) HWY_ATTR { return BitPairs(block + 16, run, i); });
+    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
+      return hn::MulSub(code, Splat(factors[0][group]), Splat(factors[1][group]));
+    });
+  }
+};
+
+struct Q3KDecoder {
+  static constexpr int kWeights = 256;
+  static constexpr int kBytes = 110;
+
+  // The scales of the first (0) or last (1) eight groups, as signed bytes of four times their
+  // value.
+  static HWY_INLINE uint64_t Fields(const uint8_t* block, int half) {
+    const uint64_t low = ReadScalar<uint64_t>(block + 96) >> half * 4 & 0x0f0f0f0f0f0f0f0f;
+    const uint64_t pairs = ReadScalar<uint32_t>(block + 104) >> half * 4;
+    return (low | (pairs & 0x03030303) << 4 | (pairs & 0x0c0c0c0c) << 34) << 2 ^ 0x8080808080808080;
+  }
+
+  template <typename Take>
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+    alignas(64) float scales[16];
+    alignas(64) uint8_t codes[kWeights];
+    const uint64_t fields[2] = {Fields(block, 0), Fields(block, 1)};
+    const float scale = halves[ReadScalar<uint16_t>(block + 108)] / 4;
+    ExpandScales<8>(&fields[0], scale, scales);
+    ExpandScales<8>(&fields[1], scale, scales + 8);
+    KeepInMemory(scales);
+    ExpandCodes(codes, [&](int run, int i) HWY_ATTR {
+      const CodeRun third = MoveBits(hn::LoadU(kRun, block + i), run, 1, 2);
+      return hn::Sub(hn::Or(BitPairs(block + 32, run, i), third), hn::Set(kRun, 4));
+    });
+    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
+      return hn::Mul(Splat(scales[group]), code);
+    });
+  }
+};
+
+// The scales and minimums at the start of a Q4_K or Q5_K block.
+struct SixBitScales {
+  HWY_INLINE SixBitScales(const uint8_t* block, const HalfTable& halves) {
+    const uint64_t fields[2] = {Fields(block, 0), Fields(block, 1)};
+    ExpandScales<8>(&fields[0], halves[ReadScalar<uint16_t>(block)], factors[0]);
+    ExpandScales<8>(&fields[1], halves[ReadScalar<uint16_t>(block + 2)], factors[1]);
+    KeepInMemory(factors);
+  }
 
   // The eight six-bit scales (0) or minimums (1), one a byte.
   static HWY_INLINE uint64_t Fields(const uint8_t* block, int which) {
@@ -149,23 +190,44 @@ struct Q4KDecoder {
     return (own & 0x3f3f3f3f) | uint64_t{(shared & 0x0f0f0f0f) | (own >> 2 & 0x30303030)} << 32;
   }
 
+  HWY_INLINE Vec operator()(int group, Vec code) const {
+    return hn::MulSub(code, Splat(factors[0][group]), Splat(factors[1][group]));
+  }
+
+  float factors[2][8];
+};
+
+struct Q4KDecoder {
+  static constexpr int kWeights = 256;
+  static constexpr int kBytes = 144;
+
   template <typename Take>
   static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    uint64_t fields[2] = {Fields(block, 0), Fields(block, 1)};
-    float factors[2][8];
-    ExpandScales<8>(&fields[0], halves[ReadScalar<uint16_t>(block)], factors[0]);
-    ExpandScales<8>(&fields[1], halves[ReadScalar<uint16_t>(block + 2)], factors[1]);
-    KeepInMemory(factors);
+    const SixBitScales scales(block, halves);
     ISOFUSE_UNROLL
     for (int group = 0; group < 8; ++group) {
-      const auto value = [&](Vec code) HWY_ATTR {
-        return hn::MulSub(code, Splat(factors[0][group]), Splat(factors[1][group]));
-      };
+      const auto value = [&](Vec code) HWY_ATTR { return scales(group, code); };
       ISOFUSE_UNROLL
       for (int i = 0; i < 32; i += kLanes) {
         take(group * 32 + i, Nibbles(block + 16 + group / 2 * 32 + i, group % 2, value));
       }
     }
+  }
+};
+
+struct Q5KDecoder {
+  static constexpr int kWeights = 256;
+  static constexpr int kBytes = 176;
+
+  template <typename Take>
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+    const SixBitScales scales(block, halves);
+    alignas(64) uint8_t codes[kWeights];
+    ExpandCodes(codes, [&](int run, int i) HWY_ATTR {
+      return hn::Or(MoveBits(hn::LoadU(kRun, block + 48 + run / 2 * 32 + i), run % 2 * 4, 4, 0),
+                    MoveBits(hn::LoadU(kRun, block + 16 + i), run, 1, 4));
+    });
+    TakeGroups<32>(codes, take, [&](int group, Vec code) HWY_ATTR { return scales(group, code); });
   }
 };
 
@@ -202,12 +264,30 @@ struct Q6KDecoder {
     Join(block, block + 128, codes);
     Join(block + 64, block + 160, codes + 128);
     KeepInMemory(scales);
-    KeepInMemory(codes);
+    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
+      return hn::Mul(Splat(scales[group]), code);
+    });
+  }
+};
+
+struct Iq4XsDecoder {
+  static constexpr int kWeights = 256;
+  static constexpr int kBytes = 136;
+
+  template <typename Take>
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+    const float scale = halves[ReadScalar<uint16_t>(block)];
+    const uint32_t pairs = ReadScalar<uint16_t>(block + 2);
+    const auto nibbles = ReadScalar<uint32_t>(block + 4);
     ISOFUSE_UNROLL
-    for (int group = 0; group < 16; ++group) {
+    for (int group = 0; group < 8; ++group) {
+      const auto field =
+          static_cast<int>((nibbles >> group * 4 & 15) | (pairs >> group * 2 & 3) << 4);
+      const Vec own = Splat(scale * static_cast<float>(field - 32));
       ISOFUSE_UNROLL
-      for (int i = group * 16; i < group * 16 + 16; i += kLanes) {
-        take(i, hn::Mul(Splat(scales[group]), SignedBytes(codes + i)));
+      for (int i = 0; i < 32; i += kLanes) {
+        take(group * 32 + i,
+             NibbleLevels(block + 8 + group * 16 + i % 16, i / 16, kIq4Levels, own));
       }
     }
   }
@@ -225,13 +305,29 @@ HWY_INLINE void WithDecoder(Format format, Visit visit) {
     case Format::kQ8_0:
       return visit(Q80Decoder());
     case Format::kQ4_0:
-      return visit(Q40Decoder());
+      return visit(SmallBlockDecoder<4, false>());
     case Format::kQ5_0:
-      return visit(Q50Decoder());
+      return visit(SmallBlockDecoder<5, false>());
     case Format::kQ4_K:
       return visit(Q4KDecoder());
     case Format::kQ6_K:
       return visit(Q6KDecoder());
+    case Format::kQ4_1:
+      return visit(SmallBlockDecoder<4, true>());
+    case Format::kQ5_1:
+      return visit(SmallBlockDecoder<5, true>());
+    case Format::kQ2_K:
+      return visit(Q2KDecoder());
+    case Format::kQ3_K:
+      return visit(Q3KDecoder());
+    case Format::kQ5_K:
+      return visit(Q5KDecoder());
+    case Format::kIQ4_NL:
+      return visit(LevelDecoder<false>());
+    case Format::kIQ4_XS:
+      return visit(Iq4XsDecoder());
+    case Format::kMXFP4:
+      return visit(LevelDecoder<true>());
   }
 }
 

@@ -89,7 +89,7 @@ TEST_P(AttentionTest, CacheClampsToTheRangeOfF16) {
 }
 
 TEST_P(AttentionTest, QkvInEveryFormat) {
-  for (const FormatInfo& info : AllFormats()) {
+  for (const FormatInfo& info : BasicFormats()) {
     ExpectQkv(256, {{64, 3, 1}, info.format, info.format, info.format});
   }
 }

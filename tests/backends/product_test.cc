@@ -8,7 +8,7 @@ using enum Format;
 class ProductTest : public BackendTest {
  protected:
   void ExpectInEveryFormat(int depth, int columns, const OpCheck& check = {}) const {
-    for (const FormatInfo& format : AllFormats()) {
+    for (const FormatInfo& format : BasicFormats()) {
       if (depth % format.block_weights != 0) continue;
       TestGraph g;
       Expect(g, g.Linear(g.Input(depth), format.format, columns), check);
@@ -83,7 +83,7 @@ TEST_P(ProductTest, ResidualsOf40000IntoANormAndAProduct) {
 }
 
 TEST_P(ProductTest, WithBiasResidualAndSquares) {
-  for (const FormatInfo& format : AllFormats()) {
+  for (const FormatInfo& format : BasicFormats()) {
     const int columns = format.format == kQ4_0 ? 2309 : 203;
     TestGraph g;
     const ValueId residual = g.Input(columns);
@@ -110,7 +110,7 @@ TEST_P(ProductTest, OfSelectedRows) {
 }
 
 TEST_P(ProductTest, GatedInEveryFormat) {
-  for (const FormatInfo& format : AllFormats()) {
+  for (const FormatInfo& format : BasicFormats()) {
     TestGraph g;
     const int depth = format.block_weights == 256 ? 768 : 576;
     const ValueId a = g.Input(depth);

@@ -31,12 +31,18 @@ std::string Locate(const Plan& plan, size_t at) {
 
 absl::StatusOr<Graph> FuseFor(const Backend& backend, const Graph& graph,
                               const std::vector<std::string>& rules) {
-  const auto supports = [&](const Graph& in, const Op& op) { return backend.Supports(in, op); };
+  absl::Status refusal;
+  const auto supports = [&](const Graph& in, const Op& op) {
+    absl::Status status = backend.Supports(in, op);
+    refusal.Update(status);
+    return status;
+  };
   ASSIGN_OR_RETURN(FusedGraph fused, Fuse(graph, supports));
   for (const std::string& rule : rules) {
     const auto report = std::ranges::find(fused.rules, rule, &RuleReport::rule);
     if (report == fused.rules.end()) return absl::NotFoundError("there is no rule " + rule);
     if (report->fired > 0) continue;
+    RETURN_IF_ERROR(refusal);
     return absl::InternalError(
         absl::StrCat("rule ", rule, " did not fire: ",
                      report->declined.empty() ? "no match" : report->declined.front().reason));
@@ -45,6 +51,7 @@ absl::StatusOr<Graph> FuseFor(const Backend& backend, const Graph& graph,
 }
 
 absl::StatusOr<Rig> Rig::Create(Backend& backend, Graph graph, Limits limits, PlanOptions options) {
+  for (const Op& op : graph.ops) RETURN_IF_ERROR(backend.Supports(graph, op));
   Rig rig;
   ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(graph), limits, options));
   rig.plan_ = std::make_unique<Plan>(std::move(plan));

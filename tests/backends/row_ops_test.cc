@@ -31,7 +31,7 @@ TEST_P(RowOpsTest, SiluOfLargeValues) {
 }
 
 TEST_P(RowOpsTest, EmbeddingOfEveryFormat) {
-  for (const FormatInfo& format : AllFormats()) {
+  for (const FormatInfo& format : BasicFormats()) {
     for (const int width : {33, 576, 768}) {
       if (width % format.block_weights != 0) continue;
       TestGraph g;
@@ -59,7 +59,7 @@ TEST_P(RowOpsTest, NormOfZerosAndTinyValuesUsesEpsilon) {
 }
 
 TEST_P(RowOpsTest, NormWithGainsOfEveryFormat) {
-  for (const FormatInfo& format : AllFormats()) {
+  for (const FormatInfo& format : BasicFormats()) {
     TestGraph g;
     const ValueId biased = g.AddBias(g.Input(256), g.Matrix(format.format, 1, 256, 1));
     Expect(g, g.RmsNorm(biased, g.Matrix(format.format, 1, 256, 1), 1e-6f),

@@ -1,5 +1,6 @@
 #include "tests/backends/test_graph.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -14,6 +15,9 @@ namespace {
 // the root mean square of what multiplies a scale.
 void SetScales(Format format, float value, std::byte* block) {
   const auto put = [&](int offset, auto bits) { std::memcpy(block + offset, &bits, sizeof(bits)); };
+  const auto put_pair = [&](int offset, float first, float second) {
+    put(offset, std::array{cpu::ToFiniteHalf(first), cpu::ToFiniteHalf(second)});
+  };
   switch (format) {
     case Format::kF32:
       return put(0, value);
@@ -28,10 +32,25 @@ void SetScales(Format format, float value, std::byte* block) {
     case Format::kQ5_0:
       return put(0, cpu::ToFiniteHalf(value / 9.2f));
     case Format::kQ4_K:
-      put(0, cpu::ToFiniteHalf(std::abs(value) / 260));
-      return put(2, cpu::ToFiniteHalf(std::abs(value) / 35));
+      return put_pair(0, std::abs(value) / 260, std::abs(value) / 35);
     case Format::kQ6_K:
       return put(208, cpu::ToFiniteHalf(value / 1370));
+    case Format::kQ4_1:
+      return put_pair(0, value / 4.6f, value * -1.6f);
+    case Format::kQ5_1:
+      return put_pair(0, value / 9.2f, value * -1.7f);
+    case Format::kQ2_K:
+      return put_pair(80, std::abs(value) / 14, std::abs(value) / 9);
+    case Format::kQ3_K:
+      return put(108, cpu::ToFiniteHalf(value / 43));
+    case Format::kQ5_K:
+      return put_pair(0, std::abs(value) / 540, std::abs(value) / 35);
+    case Format::kIQ4_NL:
+      return put(0, cpu::ToFiniteHalf(value / 67));
+    case Format::kIQ4_XS:
+      return put(0, cpu::ToFiniteHalf(value / 1240));
+    case Format::kMXFP4:
+      return put(0, static_cast<uint8_t>(std::bit_cast<uint32_t>(value / 2) >> 23));
   }
 }
 

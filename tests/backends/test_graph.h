@@ -1,11 +1,17 @@
 #pragma once
 
 #include <random>
+#include <span>
 #include <vector>
 
 #include "graph/builder.h"
 
 namespace isofuse::testing {
+
+// The formats that every back end must take. format_test.cc has the others.
+inline std::span<const FormatInfo> BasicFormats() {
+  return AllFormats().first(static_cast<size_t>(Format::kQ6_K) + 1);
+}
 
 struct Heads {
   int size;

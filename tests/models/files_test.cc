@@ -108,7 +108,7 @@ TEST(Gguf, RefusesMalformedFiles) {
       {Header(0, 1) + Text("k") + Array(9, 1), "nested arrays"},
       {Header(0, 2) + Text("k") + gguf::U32(1) + Text("k") + gguf::U32(1), "appears twice"},
       {Header(0, 1) + Text("general.alignment") + gguf::U32(0), "impossible alignment 0"},
-      {Header(1, 0) + Matrix("t", 1, 256, 13), R"(tensor "t" has the unsupported type "Q5_K")"},
+      {Header(1, 0) + Matrix("t", 1, 256, 19), R"(tensor "t" has the unsupported type "IQ1_S")"},
       {Header(1, 0) + Matrix("t", 1, 256, 999), "unknown type 999"},
       {Header(1, 0) + Matrix("t", 1, 48, 8) + data, "not whole Q8_0 blocks"},
       {Header(1, 0) + Matrix("t", 0, 4, 0) + data, "impossible shape [0, 4]"},
