@@ -59,10 +59,12 @@ class GgufSource : public ModelSource {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(Gguf gguf, Gguf::Open(path));
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file) {
+  ASSIGN_OR_RETURN(Gguf gguf, Gguf::Parse(std::move(file)));
   ASSIGN_OR_RETURN(const int part, gguf.GetOr("split.no", 0));
-  if (part != 0) return FileError(path, "is a later part of a split model; give the first part");
+  if (part != 0) {
+    return FileError(gguf.path(), "is a later part of a split model; give the first part");
+  }
   return std::make_unique<GgufSource>(std::move(gguf));
 }
 

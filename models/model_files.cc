@@ -10,6 +10,11 @@
 namespace isofuse {
 namespace {
 
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
+  return OpenGgufSource(std::move(file));
+}
+
 absl::StatusOr<Architecture> ReadArchitectureOf(const ModelSource& source) {
   ASSIGN_OR_RETURN(Settings settings, source.ReadModelSettings());
   return ReadArchitecture(settings);
@@ -32,7 +37,13 @@ absl::StatusOr<ModelFiles> ModelFiles::Open(const std::filesystem::path& path) {
   }
   std::error_code error;  // Reported by the attempt to open a file.
   ASSIGN_OR_RETURN(std::unique_ptr<ModelSource> source,
-                   is_directory(path, error) ? OpenFolderSource(path) : OpenGgufSource(path));
+                   is_directory(path, error) ? OpenFolderSource(path) : OpenGgufFile(path));
+  return ModelFiles(std::move(source));
+}
+
+absl::StatusOr<ModelFiles> ModelFiles::Borrow(std::span<const std::byte> gguf) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ModelSource> source,
+                   OpenGgufSource(MappedFile::Borrow(gguf, "the model in memory")));
   return ModelFiles(std::move(source));
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,8 @@ struct SamplingDefaults {
 class ModelFiles {
  public:
   static absl::StatusOr<ModelFiles> Open(const std::filesystem::path& path);
+  // The bytes of one GGUF file, which must outlive all that is read from them.
+  static absl::StatusOr<ModelFiles> Borrow(std::span<const std::byte> gguf);
 
   absl::StatusOr<ModelDescription> Describe() const;
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/status.h"
+#include "models/files/mapped_file.h"
 #include "models/files/settings.h"
 #include "models/files/tensors.h"
 #include "models/text/tokenizer.h"
@@ -30,6 +31,6 @@ class ModelSource {
 };
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path);
-absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(const std::filesystem::path& path);
+absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file);
 
 }  // namespace isofuse

@@ -177,8 +177,14 @@ std::string PartSuffix(int index, int count) {
 }  // namespace
 
 absl::StatusOr<Gguf> Gguf::Open(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
+  return Parse(std::move(file));
+}
+
+absl::StatusOr<Gguf> Gguf::Parse(MappedFile file) {
   Gguf gguf;
-  ASSIGN_OR_RETURN(gguf.file_, MappedFile::Open(path));
+  gguf.file_ = std::move(file);
+  const std::filesystem::path& path = gguf.path();
   Cursor cursor(gguf.file_, 0);
   if (cursor.Bytes(4) != "GGUF") return FileError(path, "is not a GGUF file");
   const auto version = cursor.Read<uint32_t>();

@@ -21,6 +21,7 @@ class Gguf {
  public:
   // Reads the metadata only, so it also opens a file whose tensors are missing or unsupported.
   static absl::StatusOr<Gguf> Open(const std::filesystem::path& path);
+  static absl::StatusOr<Gguf> Parse(MappedFile file);
 
   const std::filesystem::path& path() const { return file_.path(); }
 

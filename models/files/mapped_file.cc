@@ -63,4 +63,11 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
   return file;
 }
 
+MappedFile MappedFile::Borrow(std::span<const std::byte> bytes, std::filesystem::path name) {
+  MappedFile file;
+  file.path_ = std::move(name);
+  file.text_ = {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  return file;
+}
+
 }  // namespace isofuse

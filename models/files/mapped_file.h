@@ -16,6 +16,9 @@ class MappedFile {
   // Also refuses what a failed download leaves behind: nothing, a Git LFS pointer or a web page.
   static absl::StatusOr<MappedFile> Open(const std::filesystem::path& path);
 
+  // Stands for bytes that the caller keeps alive. Errors call them `name`.
+  static MappedFile Borrow(std::span<const std::byte> bytes, std::filesystem::path name);
+
   const std::filesystem::path& path() const { return path_; }
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span(text_)); }
   std::string_view text() const { return text_; }
