@@ -3,6 +3,8 @@ function(isofuse_compile_options target)
   # A compiler that may contract a * b + c does so differently in each instantiation.
   set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
   list(APPEND options -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  # An application that has chosen no build type still wants an engine that is fit for use.
+  list(APPEND options $<$<CONFIG:>:-O2>)
   if(ISOFUSE_WARNINGS_AS_ERRORS)
     list(APPEND options -Werror)
   endif()
@@ -21,6 +23,7 @@ endfunction()
 #
 # Includes are written from the repository's root, but the root is on no include path. A library
 # exports a directory that holds a link to its own layer alone, so a wrong-way include fails.
+# Unless it is of the tests or tools, its code becomes part of libisofuse.
 function(isofuse_library target)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   string(REGEX MATCH "^[^/]+" layer ${folder})
@@ -31,4 +34,7 @@ function(isofuse_library target)
   add_library(${target} STATIC ${ARGN})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
   isofuse_compile_options(${target})
+  if(NOT layer MATCHES "^(tests|tools)$")
+    set_property(GLOBAL APPEND PROPERTY isofuse_objects $<TARGET_OBJECTS:${target}>)
+  endif()
 endfunction()

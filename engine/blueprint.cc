@@ -75,18 +75,17 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
 
 }  // namespace
 
-absl::StatusOr<Blueprint> MakeBlueprint(const std::filesystem::path& path,
-                                        const LoadOptions& options) {
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+                                        BackendHooks hooks) {
   RETURN_IF_ERROR(CheckRanges(options));
-  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
   ASSIGN_OR_RETURN(const ModelDescription model, files.Describe());
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
 
   Blueprint blueprint{.codec = ToResult(LoadTextCodec(files))};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context));
-  ASSIGN_OR_RETURN(blueprint.backend,
-                   OpenBackend({options.backend, options.device, options.threads}));
+  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
+                                                   std::move(hooks)}));
   const Backend& backend = *blueprint.backend;
 
   const auto supports = [&](const Graph& graph, const Op& op) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/hooks.h"
 #include "graph/fusion/fusion.h"
 #include "graph/plan/plan.h"
 #include "graph/status.h"
@@ -24,8 +24,8 @@ struct Blueprint {
   Result<TextCodec> codec;
 };
 
-absl::StatusOr<Blueprint> MakeBlueprint(const std::filesystem::path& path,
-                                        const LoadOptions& options);
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+                                        BackendHooks hooks = {});
 
 Device ToDevice(const DeviceDescription& device);
 

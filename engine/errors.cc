@@ -29,7 +29,9 @@ ErrorCode ToErrorCode(absl::StatusCode code) {
 }  // namespace
 
 Error ToError(const absl::Status& status) {
-  return {ToErrorCode(status.code()), std::string(status.message())};
+  const ErrorCode code = ToErrorCode(status.code());
+  if (code == ErrorCode::kOutOfMemory && status.message().empty()) return {code, "out of memory"};
+  return {code, std::string(status.message())};
 }
 
 }  // namespace isofuse

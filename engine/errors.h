@@ -36,7 +36,7 @@ auto Catching(const Work& work) -> decltype(work()) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
+    return absl::ResourceExhaustedError("");  // A message would take memory.
   } catch (const std::exception& exception) {
     return absl::InternalError(exception.what());
   }

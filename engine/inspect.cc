@@ -4,6 +4,7 @@
 #include "backends/registry.h"
 #include "engine/blueprint.h"
 #include "engine/errors.h"
+#include "engine/plan_export.h"
 #include "graph/dump.h"
 #include "isofuse/devices.h"
 
@@ -24,10 +25,12 @@ RuleOutcome ToOutcome(const RuleReport& report) {
 
 Result<Inspection> Inspect(const std::filesystem::path& path, const LoadOptions& options) {
   return Attempt([&]() -> absl::StatusOr<Inspection> {
-    ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(path, options));
+    ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
+    ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(files, options));
     Inspection inspection{blueprint.info, List(blueprint.unfused, "before fusion"),
                           List(blueprint.plan.graph, "after fusion")};
     for (const RuleReport& report : blueprint.rules) inspection.rules.push_back(ToOutcome(report));
+    inspection.plan = ExportPlan(blueprint.plan);
     return inspection;
   });
 }

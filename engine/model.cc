@@ -1,30 +1,14 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "engine/errors.h"
 #include "engine/internals.h"
 #include "engine/model_impl.h"
 #include "engine/session_impl.h"
 #include "engine/snapshot/snapshot.h"
-#include "graph/arithmetic.h"
+#include "engine/text_codec_impl.h"
 
 namespace isofuse {
-namespace {
-
-std::string Megabytes(size_t bytes) { return absl::StrCat(CeilDiv(bytes, 1'000'000), " MB"); }
-
-absl::Status CheckFitsDevice(const ModelInfo& info) {
-  const size_t cache_bytes = info.kv_bytes_per_position * info.cache_tokens;
-  const size_t needed = info.weight_bytes + cache_bytes + info.working_bytes;
-  if (needed <= info.device.memory_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the model needs ", Megabytes(needed), " (", Megabytes(cache_bytes),
-                   " for a cache of ", info.cache_tokens, " tokens), but ", info.device.name,
-                   " has ", Megabytes(info.device.memory_bytes)));
-}
-
-}  // namespace
 
 const TextCodec::Impl* Model::Impl::codec() const {
   return blueprint.codec ? Internals::Of(*blueprint.codec).get() : nullptr;
@@ -40,19 +24,14 @@ const Identity& Model::Impl::identity() {
   return identity_;
 }
 
-Model::Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
-
-Result<Model> Model::Load(const std::filesystem::path& path, const LoadOptions& options) {
-  return Attempt([&]() -> absl::StatusOr<Model> {
-    ASSIGN_OR_RETURN(Blueprint blueprint, MakeBlueprint(path, options));
-    RETURN_IF_ERROR(CheckFitsDevice(blueprint.info));
-    auto impl = std::make_shared<Impl>(std::move(blueprint));
-    const Plan& plan = impl->blueprint.plan;
-    ASSIGN_OR_RETURN(std::unique_ptr<Program> program, impl->blueprint.backend->Compile(plan));
-    impl->scheduler.emplace(plan, std::move(program), options.share_prefixes);
-    return Model(std::move(impl));
+const schema::SortedVocabulary& Model::Impl::sorted_vocabulary() {
+  std::call_once(sorted_, [&] {
+    sorted_vocabulary_.emplace(codec()->tokenizer, info().vocabulary_size, info().end_tokens);
   });
+  return *sorted_vocabulary_;
 }
+
+Model::Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const ModelInfo& Model::info() const { return impl_->info(); }
 

@@ -3,8 +3,10 @@
 #include <mutex>
 #include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "engine/blueprint.h"
 #include "engine/scheduler/scheduler.h"
+#include "engine/schema/constraint.h"
 #include "engine/snapshot/identity.h"
 #include "graph/status.h"
 #include "isofuse/model.h"
@@ -12,7 +14,9 @@
 namespace isofuse {
 
 struct Model::Impl {
-  explicit Impl(Blueprint made) : blueprint(std::move(made)) {}
+  using Logger = decltype(LoadOptions::on_log);
+
+  Impl(Blueprint made, Logger logger) : blueprint(std::move(made)), logger_(std::move(logger)) {}
 
   const ModelInfo& info() const { return blueprint.info; }
 
@@ -24,12 +28,23 @@ struct Model::Impl {
   // Reads every weight when it is first called.
   const Identity& identity();
 
+  // For a model that has a codec. Sorts it when it is first called.
+  const schema::SortedVocabulary& sorted_vocabulary();
+
+  template <typename... Parts>
+  void Log(LogLevel level, const Parts&... parts) const {
+    if (logger_) logger_(level, absl::StrCat(parts...));
+  }
+
   const Blueprint blueprint;
   std::optional<Scheduler> scheduler;  // Set by Model::Load, once the plan has its final address.
 
  private:
+  const Logger logger_;
   std::once_flag identified_;
   Identity identity_;
+  std::once_flag sorted_;
+  std::optional<schema::SortedVocabulary> sorted_vocabulary_;
 };
 
 }  // namespace isofuse

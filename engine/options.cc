@@ -75,6 +75,18 @@ absl::Status CheckStopTexts(const GenerateOptions& options, const Model::Impl& m
   return absl::OkStatus();
 }
 
+absl::StatusOr<schema::Constraint> MakeConstraint(const GenerateOptions& options,
+                                                  Model::Impl& model) {
+  if (model.codec() == nullptr) {
+    return Invalid("cannot follow a JSON Schema: ", model.blueprint.codec.error().message());
+  }
+  if (!options.stop.empty() || options.ignore_end_tokens) {
+    return Invalid("a JSON Schema cannot go with stop texts or with ignoring end tokens");
+  }
+  ASSIGN_OR_RETURN(schema::Language language, schema::Compile(options.json_schema));
+  return schema::Constraint(std::move(language), model.sorted_vocabulary());
+}
+
 }  // namespace
 
 absl::Status CheckTopLogprobs(int count, const ModelInfo& info) {
@@ -82,7 +94,7 @@ absl::Status CheckTopLogprobs(int count, const ModelInfo& info) {
   return Invalid("top_logprobs must be from 0 to ", info.vocabulary_size, ", not ", count);
 }
 
-absl::StatusOr<JobSpec> GenerationJob(const Model::Impl& model, std::vector<TokenId> prompt,
+absl::StatusOr<JobSpec> GenerationJob(Model::Impl& model, std::vector<TokenId> prompt,
                                       const GenerateOptions& options) {
   const ModelInfo& info = model.info();
   if (prompt.empty()) return Invalid("the prompt has no tokens");
@@ -102,6 +114,9 @@ absl::StatusOr<JobSpec> GenerationJob(const Model::Impl& model, std::vector<Toke
                .stop_token = options.stop_token};
   ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options, model.blueprint.sampling));
   if (LogitAdjuster::IsNeeded(options)) spec.adjuster.emplace(options, spec.tokens);
+  if (!options.json_schema.empty()) {
+    ASSIGN_OR_RETURN(spec.constraint, MakeConstraint(options, model));
+  }
   if (!options.ignore_end_tokens) spec.end_tokens = info.end_tokens;
   return spec;
 }

@@ -14,7 +14,7 @@ absl::Status CheckTopLogprobs(int count, const ModelInfo& info);
 
 // Checks `options` and fills in the model's defaults. The job has no positions if there is nothing
 // to generate, or no room for it.
-absl::StatusOr<JobSpec> GenerationJob(const Model::Impl& model, std::vector<TokenId> prompt,
+absl::StatusOr<JobSpec> GenerationJob(Model::Impl& model, std::vector<TokenId> prompt,
                                       const GenerateOptions& options);
 
 }  // namespace isofuse

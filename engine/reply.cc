@@ -13,6 +13,7 @@ std::string_view ToString(FinishReason reason) {
   switch (reason) {
     case FinishReason::kEndToken:
     case FinishReason::kStopText:
+    case FinishReason::kJsonComplete:
       return "stop";
     case FinishReason::kMaxTokens:
     case FinishReason::kContextFull:
@@ -84,12 +85,16 @@ absl::Status Reply::Impl::ReadToken() {
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(prediction.status());
+  if (prediction->json == JsonProgress::kStuck) {
+    return Invalid("each token that the JSON Schema allows next is banned or missing");
+  }
   const TokenId token = prediction->token.id;
   session_->tokens.push_back(token);
   completion_.tokens.push_back(std::move(prediction->token));
 
   const bool is_end = std::ranges::count(end_tokens_, token) > 0;
   FinishReason reason = is_end ? FinishReason::kEndToken : LimitReached();
+  if (prediction->json == JsonProgress::kComplete) reason = FinishReason::kJsonComplete;
   if (text_) {
     if (!is_end) completion_.text += text_->Push(token);
     if (reason != FinishReason::kUnfinished) completion_.text += text_->Finish();

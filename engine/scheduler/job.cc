@@ -1,6 +1,7 @@
 #include "engine/scheduler/job.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "backends/host_sampler.h"
@@ -22,7 +23,7 @@ int Job::horizon() const {
   // Nobody knows where the sequence goes on until a draft has been checked.
   if (drafting_) return state_.length();
   // A token that the device is still choosing can be fed back unseen.
-  const bool feeds_back = asked_ == known() && !spec_.adjuster;
+  const bool feeds_back = asked_ == known() && !spec_.samples_on_host();
   return std::min(known() + (feeds_back ? 1 : 0), spec_.end);
 }
 
@@ -88,21 +89,34 @@ int Job::Accept(const Claim& claim, std::span<const Choice> choices,
   return right;
 }
 
+void Job::Resample(std::span<const float> logits, int position, Prediction& prediction) {
+  std::vector<float> adjusted(logits.begin(), logits.end());
+  if (spec_.adjuster) spec_.adjuster->Apply(adjusted);
+  if (spec_.constraint) spec_.constraint->Apply(adjusted);
+  const TokenId token = SampleOnHost(adjusted, {.sampling = spec_.sampling}, position).token;
+  prediction.token.id = token;
+  if (spec_.adjuster) spec_.adjuster->CountGenerated(token);
+  if (!spec_.constraint) return;
+  if (adjusted[token] == -std::numeric_limits<float>::infinity()) {
+    prediction.json = JsonProgress::kStuck;
+  } else if (spec_.constraint->Advance(token)) {
+    prediction.json = JsonProgress::kComplete;
+  }
+}
+
 TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
   const int position = answered_++;
   Prediction prediction{.token = {choice.token, choice.logprob}};
   ScoredToken& token = prediction.token;
   token.top = TopAlternatives(logits, spec_.top_logprobs, choice.log_normalizer);
   if (spec_.keep_logits) prediction.logits.assign(logits.begin(), logits.end());
-  if (spec_.adjuster) {
-    std::vector<float> adjusted(logits.begin(), logits.end());
-    spec_.adjuster->Apply(adjusted);
-    token.id = SampleOnHost(adjusted, {.sampling = spec_.sampling}, position).token;
+  if (spec_.samples_on_host()) {
+    Resample(logits, position, prediction);
     token.logprob = logits[token.id] - choice.log_normalizer;
-    spec_.adjuster->CountGenerated(token.id);
   }
   if (answered_ == known()) spec_.tokens.push_back(token.id);
-  finished_ = answered_ == spec_.end || std::ranges::count(spec_.end_tokens, token.id) > 0;
+  finished_ = answered_ == spec_.end || std::ranges::count(spec_.end_tokens, token.id) > 0 ||
+              prediction.json != JsonProgress::kOpen;
   return unread_.emplace_back(std::move(prediction)).token.id;
 }
 

@@ -10,6 +10,7 @@
 #include "engine/cache/sequence_state.h"
 #include "engine/scheduler/drafter.h"
 #include "engine/scheduler/logits.h"
+#include "engine/schema/constraint.h"
 #include "isofuse/generation.h"
 
 namespace isofuse {
@@ -17,11 +18,14 @@ namespace isofuse {
 // One call's worth of work: a prediction at each position in [first, end). Where `tokens` go on
 // past a position, their next token is scored; where they do not, one is sampled and appended.
 struct JobSpec {
+  bool samples_on_host() const { return adjuster || constraint; }
+
   std::vector<TokenId> tokens;
   int first = 0;
   int end = 0;
   Sampling sampling;
   std::optional<LogitAdjuster> adjuster;
+  std::optional<schema::Constraint> constraint;
   std::vector<TokenId> end_tokens;  // Sampling one of these ends the job early.
   int top_logprobs = 0;
   bool keep_logits = false;
@@ -29,10 +33,14 @@ struct JobSpec {
   std::stop_token stop_token;
 };
 
+// Where a token leaves a job's constraint. If stuck, that allowed none, and the token is void.
+enum class JsonProgress : uint8_t { kOpen, kComplete, kStuck };
+
 // The token after one position.
 struct Prediction {
   ScoredToken token;
   std::vector<float> logits;  // With keep_logits.
+  JsonProgress json = JsonProgress::kOpen;
 };
 
 // The rows and outputs of a step that a job may take.
@@ -57,7 +65,7 @@ class Job {
 
   SequenceState& state() const { return state_; }
   bool reads_logits() const {
-    return spec_.keep_logits || spec_.top_logprobs > 0 || spec_.adjuster;
+    return spec_.keep_logits || spec_.top_logprobs > 0 || spec_.samples_on_host();
   }
   bool cancelled() const { return spec_.stop_token.stop_requested(); }
 
@@ -90,6 +98,7 @@ class Job {
  private:
   int known() const { return static_cast<int>(spec_.tokens.size()); }
   std::vector<TokenId> Draft(Room spare);
+  void Resample(std::span<const float> logits, int position, Prediction& prediction);
   TokenId Record(const Choice& choice, std::span<const float> logits);
 
   JobSpec spec_;

@@ -176,6 +176,8 @@ absl::Status RestoreSnapshot(const std::filesystem::path& path, Session::Impl& s
     return FileError(path, fits.message());
   }
   if (identity.cache == 0 || description.cache_identity() != identity.cache) {
+    session.model->Log(LogLevel::kInfo, path.string(),
+                       " is from another build, device or setting, so it will be computed again");
     return absl::OkStatus();
   }
   return RestorePages(file, contents.pages, session);

@@ -1,11 +1,16 @@
+find_package(nlohmann_json REQUIRED)
+
 isofuse_test(engine_test
   SOURCES
+    c_api_test.cc
     engine_test.cc
     generation_test.cc
+    hosting_test.cc
     model_test.cc
     scheduler_test.cc
     schedules_test.cc
+    schema_test.cc
     snapshot_test.cc
     threads_test.cc
-  LIBRARIES isofuse_engine isofuse_model_fixtures)
+  LIBRARIES isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)
 isofuse_unity(engine_test)

@@ -30,6 +30,10 @@ Model EngineTest::Load(const std::filesystem::path& name, const LoadOptions& opt
   return Must(TryLoad(name, options));
 }
 
+int EngineTest::Effort(int usual, int little) {
+  return Must(Devices(GetParam())).front().name.starts_with("llvmpipe") ? little : usual;
+}
+
 Tokens RandomTokens(int count, uint32_t seed) {
   std::mt19937 random(seed);
   Tokens tokens(count);

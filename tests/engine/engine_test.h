@@ -34,6 +34,9 @@ class EngineTest : public ::testing::TestWithParam<std::string> {
   // `name` is that of a fixture, or an absolute path. Uses one thread unless told otherwise.
   static Result<Model> TryLoad(const std::filesystem::path& name, LoadOptions options = {});
   static Model Load(const std::filesystem::path& name, const LoadOptions& options = {});
+
+  // How often to repeat something: `little` on a GPU that is emulated, whose steps are far slower.
+  static int Effort(int usual, int little);
 };
 
 // The value of a call that has to succeed. The exception fails the test.

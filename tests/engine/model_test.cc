@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "plan_generated.h"
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"
 
@@ -54,6 +55,16 @@ TEST_P(EngineTest, InspectShowsFusionAndShrinksChunksForPlainAttention) {
   EXPECT_EQ(std::ranges::count(fused.after.text, '\n'), fused.after.ops);
   EXPECT_THAT(fused.after.dot, HasSubstr("digraph"));
   EXPECT_EQ(fused.rules.size(), FusionRules().size());
+
+  const auto* bytes = reinterpret_cast<const uint8_t*>(fused.plan.data());
+  flatbuffers::Verifier verifier(bytes, fused.plan.size());
+  ASSERT_TRUE(stored::VerifyPlanBuffer(verifier));
+  const stored::Plan& plan = *stored::GetPlan(bytes);
+  EXPECT_EQ(plan.ops()->size(), fused.after.ops);
+  EXPECT_EQ(plan.arena_bytes(), fused.info.working_bytes);
+  const stored::PlanOp& embed = *plan.ops()->Get(0);
+  EXPECT_EQ(plan.weights()->Get(embed.weights()->Get(0))->rows(), 320);
+  EXPECT_EQ(plan.values()->Get(embed.outputs()->Get(0))->bytes(), plan.step_tokens() * 96 * 4);
 
   options.fusion = false;
   const Inspection plain = Must(Inspect(FixtureModel(kTextModel), options));

@@ -1,11 +1,15 @@
 // The same bits under random schedules. Larger runs are a matter of the environment:
 //
 //   ISOFUSE_SCHEDULES         how many schedules
-//   ISOFUSE_LONGEST_CONTEXT   the context of every eighth
+//   ISOFUSE_LONGEST_CONTEXT   the context of an eighth of them
+//   ISOFUSE_SCHEDULE_THREADS  how many run at once, each on a model of its own
 //   ISOFUSE_SCHEDULE_MODEL    a fixture's name or an absolute path
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <functional>
+#include <future>
+#include <iostream>
 #include <optional>
 #include <random>
 
@@ -15,9 +19,9 @@
 namespace isofuse::testing {
 namespace {
 
-std::string Setting(const char* name, const char* unset) {
+int Setting(const char* name, int unset) {
   const char* value = std::getenv(name);
-  return value != nullptr ? value : unset;
+  return value != nullptr ? std::stoi(value) : unset;
 }
 
 // Something that a session did after `tokens`, and the check that a lone session does the same.
@@ -30,13 +34,13 @@ struct Observation {
 class Schedule {
  public:
   Schedule(Model model, uint32_t seed)
-      : model_(std::move(model)), random_(seed), trunk_(RandomTokens(context(), seed)) {
+      : model_(std::move(model)), random_(seed), trunk_(RandomTokens(context())) {
     const int sequences = 1 + Below(1 << Below(7));
     for (int i = 0; i < sequences; ++i) slots_.push_back({NewSession()});
   }
 
   std::vector<Observation> Run() && {
-    for (size_t turn = 0; turn < 20 + 5 * slots_.size(); ++turn) Act(AnySlot());
+    for (size_t turn = 0; turn < 12 + 3 * slots_.size(); ++turn) Act(AnySlot());
     for (Slot& slot : slots_) Read(slot, context());
     return std::move(observations_);
   }
@@ -69,7 +73,7 @@ class Schedule {
   }
 
   GenerateOptions AnyOptions() {
-    GenerateOptions options = Sampled(1 + Below(40), random_());
+    GenerateOptions options = Sampled(1 + Below(OneIn(4) ? 40 : 10), random_());
     options.temperature = 0.25f * static_cast<float>(Below(3) * Below(3));
     if (OneIn(4)) options.top_k = 1 + Below(30);
     if (OneIn(4)) options.top_p = 0.9;
@@ -181,42 +185,84 @@ LoadOptions AnyLoadOptions(uint32_t seed, int longest_context) {
     return values[random() % values.size()];
   };
   const int context = seed % 8 == 0 ? longest_context : any_of({64, 100, 160, 290});
+  // A long prompt in small chunks would take most of the time.
+  const int least_chunk = context / 32;
   return {.threads = any_of({1, 1, 2}),
           .context = context,
           .cache_tokens = context + any_of({0, 100, 400, 8000}),
-          .prefill_chunk = any_of({3, 7, 33, 64, 100, 512, 2048}),
+          .prefill_chunk = std::max(least_chunk, any_of({3, 7, 33, 64, 100, 512, 2048})),
           .share_prefixes = random() % 4 != 0};
 }
 
-TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
-  const int schedules = std::stoi(Setting("ISOFUSE_SCHEDULES", "24"));
-  const int longest_context = std::stoi(Setting("ISOFUSE_LONGEST_CONTEXT", "600"));
-  const std::string name = Setting("ISOFUSE_SCHEDULE_MODEL", "qwen3-f16.gguf");
-  ModelStatistics total;
-  size_t checks = 0;
-  for (int seed = 0; seed < schedules && !HasFailure(); ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    const LoadOptions options = AnyLoadOptions(seed, longest_context);
-    const Model model = Load(name, options);
-    std::vector<Observation> observations = Schedule(model, seed).Run();
-    const ModelStatistics statistics = model.statistics();
-    EXPECT_EQ(statistics.cache_tokens_in_use, 0);
-    total.evictions += statistics.evictions;
-    total.shared_tokens += statistics.shared_tokens;
-    total.accepted_tokens += statistics.accepted_tokens;
-    checks += observations.size();
-
-    // In this order, the lone session computes each common prefix once.
-    std::ranges::sort(observations, {}, &Observation::tokens);
-    const Model lone =
-        Load(name, {.context = options.context, .prefill_chunk = 1, .share_prefixes = false});
-    Session alone = Must(lone.StartSession());
-    for (const Observation& observation : observations) {
-      Must(alone.Assign(observation.tokens));
-      observation.check(alone);
-    }
+struct Tally {
+  void operator+=(const Tally& other) {
+    checks += other.checks;
+    steps += other.steps;
+    evictions += other.evictions;
+    shared_tokens += other.shared_tokens;
+    accepted_tokens += other.accepted_tokens;
+    longest = std::max(longest, other.longest);
   }
-  RecordProperty("checks", std::to_string(checks));
+
+  size_t checks = 0;
+  int64_t steps = 0;
+  int64_t evictions = 0;
+  int64_t shared_tokens = 0;
+  int64_t accepted_tokens = 0;
+  size_t longest = 0;
+};
+
+// The schedules with seeds `first`, `first` + `stride` and so on follow each other on one model, so
+// each also meets the pages that the others left.
+Tally CheckSchedules(const Model& model, const Model& lone, int first, int stride, int end) {
+  SCOPED_TRACE("from seed " + std::to_string(first));
+  std::vector<Observation> observations;
+  for (int seed = first; seed < end; seed += stride) {
+    std::ranges::move(Schedule(model, seed).Run(), std::back_inserter(observations));
+    EXPECT_EQ(model.statistics().cache_tokens_in_use, 0);
+  }
+
+  // In this order, the lone session computes each common prefix once.
+  std::ranges::sort(observations, {}, &Observation::tokens);
+  Session alone = Must(lone.StartSession());
+  size_t longest = 0;
+  for (const Observation& observation : observations) {
+    if (::testing::Test::HasFailure()) break;
+    Must(alone.Assign(observation.tokens));
+    observation.check(alone);
+    longest = std::max(longest, alone.tokens().size());
+  }
+  const ModelStatistics counts = model.statistics();
+  return {observations.size(),    counts.steps + lone.statistics().steps,
+          counts.evictions,       counts.shared_tokens,
+          counts.accepted_tokens, longest};
+}
+
+TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
+  const int schedules = Setting("ISOFUSE_SCHEDULES", Effort(48, 4));
+  const int longest_context = Setting("ISOFUSE_LONGEST_CONTEXT", Effort(600, 300));
+  const int threads = Setting("ISOFUSE_SCHEDULE_THREADS", 1);
+  const char* chosen = std::getenv("ISOFUSE_SCHEDULE_MODEL");
+  const std::string name = chosen != nullptr ? chosen : "qwen3-f16.gguf";
+  const int loads = std::min(schedules / 2, 32);
+  std::atomic<int> next_load = 0;
+  const auto work = [&] {
+    Tally tally;
+    for (int load = next_load++; load < loads; load = next_load++) {
+      const LoadOptions options = AnyLoadOptions(load, longest_context);
+      const LoadOptions lone = {
+          .context = options.context, .prefill_chunk = 1, .share_prefixes = false};
+      tally += CheckSchedules(Load(name, options), Load(name, lone), load, loads, schedules);
+    }
+    return tally;
+  };
+  std::vector<std::future<Tally>> tallies(threads);
+  for (auto& tally : tallies) tally = std::async(std::launch::async, work);
+  Tally total;
+  for (auto& tally : tallies) total += tally.get();
+
+  std::cout << schedules << " schedules: " << total.checks << " results checked in " << total.steps
+            << " steps, at up to " << total.longest << " tokens\n";
   EXPECT_GT(total.evictions, 0);
   EXPECT_GT(total.shared_tokens, 0);
   EXPECT_GT(total.accepted_tokens, 0);

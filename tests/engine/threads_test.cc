@@ -72,12 +72,13 @@ TEST_P(EngineTest, SixteenThreadsCreateCancelAndDestroySessions) {
 
   const Model model =
       Load(kIdModel, {.threads = 2, .context = 128, .cache_tokens = 512, .prefill_chunk = 48});
+  const int rounds = Effort(8, 2);
   StopSources sources;
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < kThreads; ++thread) {
     threads.emplace_back([&, thread] {
       std::mt19937 random(thread);
-      for (int round = 0; round < 8; ++round) {
+      for (int round = 0; round < rounds; ++round) {
         sources.Trigger(random() % kThreads);
         Interrupt(model, exercises[random() % exercises.size()], sources.Renew(thread), random);
         EXPECT_LE(model.statistics().cache_tokens_in_use, 512);
@@ -87,7 +88,7 @@ TEST_P(EngineTest, SixteenThreadsCreateCancelAndDestroySessions) {
   threads.clear();
   const ModelStatistics statistics = model.statistics();
   EXPECT_EQ(statistics.cache_tokens_in_use, 0);
-  EXPECT_LT(statistics.steps, kThreads * 8 * kReplyTokens);  // Steps were shared.
+  EXPECT_LT(statistics.steps, kThreads * rounds * kReplyTokens);  // Steps were shared.
 }
 
 TEST_P(EngineTest, MemoryIsFlatOverTenThousandSessions) {
@@ -100,8 +101,9 @@ TEST_P(EngineTest, MemoryIsFlatOverTenThousandSessions) {
     const struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd + model.statistics().peak_device_bytes;
   };
-  const size_t warm = churn(0, 1000);
-  EXPECT_LT(churn(1000, 10'000), warm + 16'000);  // Under two bytes a session.
+  const int sessions = Effort(10'000, 500);
+  const size_t warm = churn(0, sessions / 10);
+  EXPECT_LT(churn(sessions / 10, sessions), warm + 16'000);  // Under two bytes a session.
   EXPECT_EQ(model.statistics().cache_tokens_in_use, 0);
 }
 

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc libxxhash)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libedit libutf8proc libxxhash)
 
 add_executable(run-model
   arguments.cc
@@ -12,6 +12,7 @@ add_executable(run-model
   generate.cc
   inspect.cc
   json.cc
+  line_editor.cc
   main.cc
   models.cc
   profile.cc

@@ -9,6 +9,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
+#include "tools/cli/prompt.h"
 
 namespace isofuse::cli {
 namespace {
@@ -17,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   run-model hf:HuggingFaceTB/SmolLM2-135M-Instruct       chat in the terminal
   run-model model.gguf -p "Why is the sky blue?" -n 200 --temperature 0.7 --seed 1
   run-model model.gguf --raw -f story.txt --stop "The End" --json
+  run-model model.gguf -f invoice.txt --json-schema invoice.schema.json
   run-model model.gguf --batch-file prompts.jsonl > results.jsonl
   run-model score model.gguf -f essay.txt
   run-model bench model.gguf -p 512 -n 128 --profile
@@ -88,6 +90,7 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   app.add_option("MODEL", arguments.model,
                  "A .gguf file, a Hugging Face folder, or hf:owner/repo[/file.gguf]");
   AddJson(app, arguments);
+  app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
   app.add_option("--backend", load.backend, "Default: auto, the best that has a device")
       ->check(CLI::IsMember({"auto", "cuda", "vulkan", "cpu"}));
@@ -202,6 +205,10 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
   raw->excludes("--messages");
 
   AddSampling(app, arguments.generation);
+  app.add_option("--json-schema", arguments.schema_file, "Reply with JSON that is valid under this")
+      ->type_name("FILE")
+      ->excludes("--stop")
+      ->excludes("--ignore-eos");
   StartGroup(app, "Sessions");
   app.add_option("--save-session", arguments.save_session, "Write a snapshot after each reply")
       ->type_name("FILE")
@@ -228,6 +235,8 @@ void AddTokenize(CLI::App& app, Arguments& arguments) {
 void AddInspect(CLI::App& app, Arguments& arguments) {
   app.add_option("--graph", arguments.graph_format, "Write the graph before and after fusion")
       ->check(CLI::IsMember({"text", "dot"}));
+  app.add_option("--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer")
+      ->type_name("FILE");
   AddModel(app, arguments);
 }
 
@@ -324,6 +333,10 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   }
   if (arguments.generation.top_logprobs > 0 && !arguments.json && arguments.command != RunBatch) {
     throw UsageError("--top-logprobs requires --json");
+  }
+  arguments.generation.json_schema = ReadOptionalText(arguments.schema_file);
+  if (arguments.verbose) {
+    arguments.load.on_log = [](LogLevel /*level*/, const std::string& line) { Note(line); };
   }
   return arguments;
 }

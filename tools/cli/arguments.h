@@ -40,10 +40,12 @@ struct Arguments {
   std::string model;
   LoadOptions load;
   bool json = false;
+  bool verbose = false;
 
   InputArguments input;
   TemplateArguments chat;
   GenerateOptions generation;
+  std::string schema_file;
   std::string system;
   bool raw = false;
   std::string batch_file;
@@ -52,11 +54,12 @@ struct Arguments {
 
   std::string logits_file;
   std::string graph_format;
+  std::string plan_file;
   BenchArguments bench;
   int verified_tokens = 320;
 };
 
-// Gives nothing once it has printed the help or the version. Throws UsageError.
+// Gives nothing once it has printed the help or the version. Throws Failure.
 std::optional<Arguments> ParseArguments(int argc, const char* const* argv);
 
 }  // namespace isofuse::cli

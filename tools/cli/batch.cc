@@ -114,6 +114,11 @@ void Generate(Batch& batch, const Model& model) {
 
 void RunBatch(const Arguments& arguments) {
   const std::string file = ReadFile(arguments.batch_file);
+  if (const size_t first = file.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+      first != std::string::npos && file[first] == '[') {
+    throw Failure(arguments.batch_file +
+                  " is a JSON array; write one object a line, as jq -c '.[]' does");
+  }
   const Model model = LoadModel(arguments);
   const Stopwatch stopwatch;
   Batch batch = ReadBatch(file, arguments, model);

@@ -1,12 +1,12 @@
-#include <atomic>
 #include <csignal>
-#include <iostream>
 #include <optional>
+#include <stop_token>
 
 #include "absl/cleanup/cleanup.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
+#include "tools/cli/line_editor.h"
 #include "tools/cli/models.h"
 #include "tools/cli/prompt.h"
 #include "tools/cli/replies.h"
@@ -14,34 +14,36 @@
 namespace isofuse::cli {
 namespace {
 
-std::atomic<bool> interrupted = false;
+std::stop_source interruption;
 
-// A second Ctrl-C ends the program.
+// No callback is ever registered with the source, so the request only sets an atomic word. A second
+// Ctrl-C ends the program.
 void OnInterrupt(int /*signal*/) {
-  interrupted = true;
+  interruption.request_stop();
   std::signal(SIGINT, SIG_DFL);
 }
 
 // Nothing at the end of the input.
-std::optional<std::string> ReadTurn() {
+std::optional<std::string> ReadTurn(LineEditor& editor) {
   std::string turn;
-  std::cerr << "\n> ";
-  for (std::string line; std::getline(std::cin, line); std::cerr << "  ") {
-    turn += line;
-    if (!line.ends_with('\\')) return turn;
+  Note("");
+  while (const std::optional<std::string> line = editor.Read(turn.empty() ? "> " : "  ")) {
+    turn += *line;
+    if (!line->ends_with('\\')) return turn;
     turn.back() = '\n';
   }
-  std::cerr << "\n";
+  Note("");
   return std::nullopt;
 }
 
 void AnswerTurn(const std::string& turn, Chat& chat, const Model& model,
                 const Arguments& arguments) {
-  interrupted = false;
+  interruption = {};
+  GenerateOptions options = arguments.generation;
+  options.stop_token = interruption.get_token();
   std::signal(SIGINT, OnInterrupt);
   const absl::Cleanup restore = [] { std::signal(SIGINT, SIG_DFL); };
-  ShowReply(chat.Send(turn, arguments.generation), model, arguments.json,
-            [] { return interrupted.load(); });
+  ShowReply(chat.Send(turn, options), model, arguments.json);
   if (!arguments.save_session.empty()) Must(chat.Save(arguments.save_session));
 }
 
@@ -52,7 +54,8 @@ void RunChat(const Arguments& arguments) {
   const Model model = LoadModel(arguments);
   Chat chat = OpenChat(arguments, model, options);
   Note("End a line with \\ to add another. Ctrl-C stops a reply, and Ctrl-D ends the chat.");
-  while (const std::optional<std::string> turn = ReadTurn()) {
+  LineEditor editor;
+  while (const std::optional<std::string> turn = ReadTurn(editor)) {
     try {
       if (!turn->empty()) AnswerTurn(*turn, chat, model, arguments);
     } catch (const Failure& failure) {

@@ -1,3 +1,6 @@
+#include <cerrno>
+#include <cstring>
+#include <fstream>
 #include <map>
 
 #include "absl/strings/str_format.h"
@@ -75,10 +78,16 @@ Json InspectionJson(const Inspection& inspection, const std::string& graph_forma
   return Json::Object(fields);
 }
 
+void WritePlan(const std::string& path, const std::string& plan) {
+  if (std::ofstream(path, std::ios::binary) << plan << std::flush) return;
+  throw Failure("cannot write " + path + ": " + std::strerror(errno));
+}
+
 }  // namespace
 
 void RunInspect(const Arguments& arguments) {
   const Inspection inspection = Must(Inspect(LocateModel(arguments.model), arguments.load));
+  if (!arguments.plan_file.empty()) WritePlan(arguments.plan_file, inspection.plan);
   if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
   const std::string rules = Rules(inspection.rules);
   if (arguments.graph_format == "dot") {

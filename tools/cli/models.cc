@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/hub/hub.h"
 
@@ -26,7 +27,14 @@ std::filesystem::path LocateTokenizer(const std::string& name) {
 }
 
 Model LoadModel(const Arguments& arguments) {
-  return Must(Model::Load(LocateModel(arguments.model), arguments.load));
+  constexpr int kPercent = 100;
+  const std::filesystem::path path = LocateModel(arguments.model);
+  const Progress progress(kPercent);
+  LoadOptions options = arguments.load;
+  if (!arguments.verbose) {
+    options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
+  }
+  return Must(Model::Load(path, options));
 }
 
 std::string Describe(const Device& device) { return device.backend + ": " + device.name; }

@@ -25,14 +25,6 @@ std::string ReadText(const std::string& path) {
   return std::string(CheckText(ReadFile(path), Name(path)));
 }
 
-// An empty file would pass for no file.
-std::string ReadOptionalText(const std::string& path) {
-  if (path.empty()) return "";
-  std::string text = ReadText(path);
-  if (text.empty()) throw Failure(Name(path) + " is empty");
-  return text;
-}
-
 std::vector<TokenId> ParseTokenIds(const std::string& list) {
   std::vector<TokenId> tokens;
   for (const absl::string_view id : absl::StrSplit(list, ',')) {
@@ -78,6 +70,14 @@ std::string_view CheckText(std::string_view bytes, const std::string& source) {
     offset += size;
   }
   return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+// An empty file would pass for no file.
+std::string ReadOptionalText(const std::string& path) {
+  if (path.empty()) return "";
+  std::string text = ReadText(path);
+  if (text.empty()) throw Failure(Name(path) + " is empty");
+  return text;
 }
 
 Prompt ReadPrompt(const InputArguments& input) {

@@ -18,6 +18,9 @@ std::string ReadFile(const std::string& path);
 // `bytes` without a byte order mark. `source` names them if they are not UTF-8.
 std::string_view CheckText(std::string_view bytes, const std::string& source);
 
+// The text in the file of an option, or nothing if `path` is empty.
+std::string ReadOptionalText(const std::string& path);
+
 Prompt ReadPrompt(const InputArguments& input);
 ChatFormat ReadChatFormat(const TemplateArguments& arguments);
 

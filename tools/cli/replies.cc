@@ -52,7 +52,7 @@ void AddCompletion(const Completion& completion, const Model& model, Json::Field
   fields.emplace_back("backend", model.info().device.backend);
 }
 
-void ShowReply(Reply reply, const Model& model, bool json, bool (*interrupted)()) {
+void ShowReply(Reply reply, const Model& model, bool json) {
   const Stopwatch stopwatch;
   const Completion& completion = reply.completion();
   double first_seconds = 0;
@@ -67,9 +67,9 @@ void ShowReply(Reply reply, const Model& model, bool json, bool (*interrupted)()
     if (first) first_seconds = stopwatch.seconds();
     show(reply.piece());
     // Without a vocabulary there is no text, so the ids stand in for it.
-    if (!model.codec())
+    if (!model.codec()) {
       show(absl::StrFormat("%s%d", first ? "" : ",", completion.tokens.back().id));
-    if (interrupted != nullptr && interrupted()) reply.Cancel();
+    }
   }
   const double all_seconds = stopwatch.seconds();
   show(reply.piece());

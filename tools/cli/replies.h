@@ -14,9 +14,8 @@ void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::
 
 void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields);
 
-// Writes the reply as it comes, or at its end as JSON, and then its speed. The reply is cancelled
-// once `interrupted` says so.
-void ShowReply(Reply reply, const Model& model, bool json, bool (*interrupted)() = nullptr);
+// Writes the reply as it comes, or at its end as JSON, and then its speed.
+void ShowReply(Reply reply, const Model& model, bool json);
 
 // The conversation that --load-session names, or else a new one.
 Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions& options);

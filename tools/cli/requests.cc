@@ -1,5 +1,6 @@
 #include "tools/cli/requests.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -57,7 +58,11 @@ void Read(const Document& value, const std::string& name, T& target) {
   if constexpr (std::is_same_v<T, bool>) {
     Require(value.is_boolean(), name, "true or false");
   } else if constexpr (std::is_integral_v<T>) {
-    Require(value.is_number_unsigned() && std::in_range<T>(value.get<uint64_t>()), name,
+    // Data frames write 3 as 3.0 in a column that has gaps.
+    const double number = value.is_number() ? value.get<double>() : -1;
+    const bool whole = value.is_number_unsigned() ||
+                       (number >= 0 && number < 0x1p53 && number == std::floor(number));
+    Require(whole && std::in_range<T>(value.get<uint64_t>()), name,
             "a whole number, not negative and not too large");
   } else if constexpr (std::is_floating_point_v<T>) {
     Require(value.is_number(), name, "a number");
@@ -97,6 +102,7 @@ Message ToMessage(Document fields, size_t number) {
   if (!fields.is_object()) throw fail("is not an object");
   if (!fields["role"].is_string()) throw fail("needs a \"role\" that is a string");
   Message message{.role = fields["role"].get<std::string>()};
+  if (message.role.empty()) throw fail("has an empty \"role\"");
   fields.erase("role");
   const Document& content = fields["content"];  // Null if it is left out.
   if (content.is_string()) {
@@ -161,6 +167,8 @@ void ParseBatchLine(std::string_view json, BatchLine& line) {
     if (name == "prompt" || name == "messages" || name == "token_ids") {
       line.prompt = ToPrompt(value, name);
       ++prompts;
+    } else if (name == "json_schema") {
+      line.options.json_schema = value.dump();
     } else if (!ReadSetting(value, name, line)) {
       throw Failure(absl::StrFormat("unknown field \"%s\"", name));
     }

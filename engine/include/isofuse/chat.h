@@ -26,9 +26,9 @@ struct ChatOptions {
 
 // A conversation. Each turn is rendered afresh by the chat template, and only what differs from the
 // turn before is computed. One thread at a time may use a chat.
-class Chat {
+class ISOFUSE_API Chat {
  public:
-  struct Impl;
+  struct ISOFUSE_PRIVATE Impl;
 
   Chat(Chat&&) noexcept = default;
   Chat& operator=(Chat&&) noexcept = default;

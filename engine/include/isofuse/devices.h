@@ -19,12 +19,12 @@ struct Device {
 };
 
 // The names of the back ends, best first, whether or not they can run here.
-std::vector<std::string> Backends();
+ISOFUSE_API std::vector<std::string> Backends();
 
 // The devices of one back end. An error says why it has none here.
-Result<std::vector<Device>> Devices(const std::string& backend);
+ISOFUSE_API Result<std::vector<Device>> Devices(const std::string& backend);
 
 // The library's version, such as "0.1.0".
-const char* Version();
+ISOFUSE_API const char* Version();
 
 }  // namespace isofuse

@@ -40,6 +40,10 @@ struct GenerateOptions {
   // Subtracted once for each time that a token is in the reply.
   float frequency_penalty = 0;
 
+  // If not empty, the reply is JSON that is valid under this JSON Schema, and ends with it. That
+  // rules out the next two options, and moves sampling to the host.
+  std::string json_schema = {};
+
   // Generation ends before the first of these texts.
   std::vector<std::string> stop = {};
   // Carries on past the model's end tokens.
@@ -72,16 +76,17 @@ struct ScoredToken {
 
 // Why generation ended.
 enum class FinishReason : uint8_t {
-  kUnfinished,   // It has not, or it failed.
-  kEndToken,     // The model wrote one of its end tokens.
-  kStopText,     // The text reached one of GenerateOptions::stop.
-  kMaxTokens,    // GenerateOptions::max_tokens were generated.
-  kContextFull,  // The session holds as many tokens as the context.
-  kCancelled,    // The caller stopped it.
+  kUnfinished,    // It has not, or it failed.
+  kEndToken,      // The model wrote one of its end tokens.
+  kStopText,      // The text reached one of GenerateOptions::stop.
+  kMaxTokens,     // GenerateOptions::max_tokens were generated.
+  kContextFull,   // The session holds as many tokens as the context.
+  kCancelled,     // The caller stopped it.
+  kJsonComplete,  // Nothing can follow the value that GenerateOptions::json_schema asked for.
 };
 
-// "stop" for an end token or stop text, "length" for either limit, "cancelled" or "unfinished".
-std::string_view ToString(FinishReason reason);
+// "length" for either limit, "cancelled", "unfinished", or else "stop".
+ISOFUSE_API std::string_view ToString(FinishReason reason);
 
 // Generated text and its tokens.
 struct Completion {

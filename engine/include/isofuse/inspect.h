@@ -36,12 +36,14 @@ struct Inspection {
   GraphListing before;             // As the model's family describes it.
   GraphListing after;              // As it would run.
   std::vector<RuleOutcome> rules;  // In the order in which they were applied.
+  std::string plan;  // Ops and memory layout, as a FlatBuffer that plan.fbs describes.
 };
 
 // Reads, fuses and plans a model for the device that `options` choose.
-Result<Inspection> Inspect(const std::filesystem::path& path, const LoadOptions& options = {});
+ISOFUSE_API Result<Inspection> Inspect(const std::filesystem::path& path,
+                                       const LoadOptions& options = {});
 
 // The names of the fusion rules, in the order in which they are applied.
-std::vector<std::string> FusionRules();
+ISOFUSE_API std::vector<std::string> FusionRules();
 
 }  // namespace isofuse

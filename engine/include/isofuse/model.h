@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@
 #include "isofuse/text_codec.h"
 
 namespace isofuse {
+
+// How much a line of the log matters. Failures are not logged, but returned.
+enum class LogLevel : uint8_t { kInfo, kWarning };
 
 // Where and how a model runs. Only the back end, the kind of device and fusion can change a bit of
 // any result.
@@ -42,6 +46,26 @@ struct LoadOptions {
   bool fusion = true;
   // Fusion rules to leave out, from FusionRules().
   std::vector<std::string> disabled_rules = {};
+
+  // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
+  size_t memory_budget = 0;
+  // Ends loading, from any thread, with ErrorCode::kCancelled.
+  std::stop_token stop_token = {};
+  // Called on the loading thread, with 0 first and 1 last.
+  std::function<void(double fraction)> on_progress = {};
+  // Gets a line on each thing that the model decides or has to do without. It is kept as long as
+  // the model, and called on whichever thread calls that.
+  std::function<void(LogLevel level, const std::string& message)> on_log = {};
+};
+
+// The device memory that a model takes, apart from the driver's and the back end's own scratch.
+struct MemoryEstimate {
+  // The sum of the three.
+  size_t total_bytes() const { return weight_bytes + cache_bytes + working_bytes; }
+
+  size_t weight_bytes = 0;   // Including tables that are computed at load.
+  size_t cache_bytes = 0;    // In proportion to ModelInfo::cache_tokens.
+  size_t working_bytes = 0;  // In proportion to ModelInfo::prefill_chunk.
 };
 
 // What was loaded, with the defaults of LoadOptions filled in.
@@ -98,15 +122,24 @@ struct Request {
 
 // A model on a device. Copies are cheap and refer to the same one, which any number of threads may
 // use at once. It is unloaded when its last copy, session, chat and reply are gone.
-class Model {
+class ISOFUSE_API Model {
  public:
-  struct Impl;
+  struct ISOFUSE_PRIVATE Impl;
 
   // Gets a request's index and outcome.
   using BatchCallback = std::function<void(size_t index, const Result<Completion>& outcome)>;
 
   // Loads a GGUF file or a Hugging Face folder.
   static Result<Model> Load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  // Loads the bytes of a GGUF file that is not split. They are used in place, so they have to stay
+  // as they are until the model is unloaded.
+  static Result<Model> LoadFromMemory(std::span<const std::byte> gguf,
+                                      const LoadOptions& options = {});
+
+  // What Load would take with these options. Reads no weights.
+  static Result<MemoryEstimate> Estimate(const std::filesystem::path& path,
+                                         const LoadOptions& options = {});
 
   // What was loaded.
   const ModelInfo& info() const;

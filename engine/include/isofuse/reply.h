@@ -21,9 +21,9 @@ namespace isofuse {
 //
 // Its session gains exactly the tokens that were read, and refuses other work until the reply has
 // ended. Destroying a reply cancels it. Use it on one thread at a time, together with its session.
-class [[nodiscard]] Reply {
+class [[nodiscard]] ISOFUSE_API Reply {
  public:
-  class Impl;
+  class ISOFUSE_PRIVATE Impl;
   class Iterator;
 
   Reply(Reply&&) noexcept;

@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "isofuse/export.h"
+
 namespace isofuse {
 
 // The kinds of failure that a caller may want to treat differently.

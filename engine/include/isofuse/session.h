@@ -28,9 +28,9 @@ struct ScoreOptions {
 //
 // One thread at a time may use a session. Sessions on different threads run in shared steps. A call
 // that fails leaves the tokens as they were.
-class Session {
+class ISOFUSE_API Session {
  public:
-  struct Impl;
+  struct ISOFUSE_PRIVATE Impl;
 
   Session(Session&&) noexcept = default;
   Session& operator=(Session&&) noexcept = default;

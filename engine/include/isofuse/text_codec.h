@@ -45,9 +45,9 @@ struct ChatPrompt {
 };
 
 // A model's tokenizer and chat template. Copies are cheap, and threads may share one.
-class TextCodec {
+class ISOFUSE_API TextCodec {
  public:
-  struct Impl;
+  struct ISOFUSE_PRIVATE Impl;
 
   // Reads a GGUF file or a Hugging Face folder, which need not hold any weights.
   static Result<TextCodec> Load(const std::filesystem::path& path);

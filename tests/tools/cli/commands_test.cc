@@ -117,6 +117,9 @@ TEST_F(CommandsTest, InspectShowsWhatFusionDid) {
               AllOf(HasSubstr("Before fusion"), HasSubstr("After fusion"), HasSubstr("declined")));
   EXPECT_THAT(Run({"inspect", llama_, "--graph", "dot"}).out,
               AllOf(StartsWith("digraph"), HasSubstr("}\ndigraph"), HasSubstr("\n// rule")));
+  EXPECT_THAT(Run({"inspect", llama_, "--plan-out", Path("plan")}).out, HasSubstr("fired"));
+  EXPECT_EQ(Contents(Path("plan")).substr(4, 4), "IFPL");
+  ExpectRefusal({"inspect", llama_, "--plan-out", "/dev/full"}, 1, "No space left");
 }
 
 TEST_F(CommandsTest, BenchNeedsNoVocabulary) {

@@ -1,6 +1,8 @@
 // run-model without a command: one reply, a chat, a batch.
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,16 +33,38 @@ std::vector<Json> Lines(const std::string& text) {
 // A pseudo-terminal on which `keys` have been typed.
 class Terminal {
  public:
-  explicit Terminal(const std::string& keys) {
+  explicit Terminal(const std::string& keys = "") {
     EXPECT_EQ(unlockpt(master_), 0);
-    EXPECT_EQ(write(master_, keys.data(), keys.size()), keys.size());
+    held_open_ = open(path().c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC);
+    Type(keys);
   }
-  ~Terminal() { close(master_); }
+  ~Terminal() {
+    close(held_open_);
+    close(master_);
+  }
 
   std::string path() const { return ptsname(master_); }
+  void Type(const std::string& keys) const {
+    EXPECT_EQ(write(master_, keys.data(), keys.size()), keys.size());
+  }
+
+  // Waits for `text` on the screen, and then for a line editor to take over the keys.
+  void AwaitEditor(const std::string& text) const {
+    std::string shown;
+    pollfd screen = {master_, POLLIN};
+    for (char byte = 0; !shown.ends_with(text); shown += byte) {
+      ASSERT_TRUE(poll(&screen, 1, 30'000) == 1 && read(master_, &byte, 1) == 1) << shown;
+    }
+    termios modes = {};
+    for (int tries = 0; tries < 3000; ++tries, usleep(10'000)) {
+      if (tcgetattr(held_open_, &modes) == 0 && (modes.c_lflag & ICANON) == 0) return;
+    }
+    FAIL() << "lines are not being edited";
+  }
 
  private:
   int master_ = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  int held_open_ = -1;
 };
 
 class GenerationTest : public ToolTest {
@@ -149,11 +173,41 @@ TEST_F(GenerationTest, ChatsOnATerminalAndAcrossRuns) {
       Conversation({Turn("user", "Hi"), Turn("assistant", first["text"]), Turn("user", "a\nb")}));
   EXPECT_EQ(Generate({"-p", "a\nb", "--load-session", file}), second);
 
-  const Terminal terminal("Hi\n\n\xFF\na\\\nb\n\x04");
+  const Terminal terminal("Hi\n\na\\\nb\n\x04");
   const Outcome chat = Finish(Start(Tokens("8") + Words{"--json"}, terminal.path()));
   EXPECT_EQ(chat.status, 0);
   EXPECT_THAT(Lines(chat.out), ::testing::ElementsAre(first, second));
-  EXPECT_THAT(chat.err, HasSubstr("not valid UTF-8"));
+}
+
+TEST_F(GenerationTest, TheChatEditsLinesAndRecallsThem) {
+  const Terminal terminal;
+  const pid_t process = Start(Tokens("8") + Words{"--json"}, terminal.path(), -1, terminal.path());
+  terminal.AwaitEditor("ends the chat");
+  terminal.Type(
+      "afx\x7f\xC3\xA9\x01"
+      "C\n");  // Backspace, an accent, and Ctrl-A.
+  terminal.AwaitEditor("8 tokens");
+  terminal.Type("\x1b[A?\n");  // The up arrow.
+  terminal.AwaitEditor("8 tokens");
+  terminal.Type("\x04");
+  const Outcome chat = Finish(process);
+  EXPECT_EQ(chat.status, 0);
+  const Json first = Generate({"-p", "Café"});
+  const Json second = Generate(Conversation(
+      {Turn("user", "Café"), Turn("assistant", first["text"]), Turn("user", "Café?")}));
+  EXPECT_THAT(Lines(chat.out), ::testing::ElementsAre(first, second));
+}
+
+TEST_F(GenerationTest, RepliesFollowASchemaFromAFileOrABatchLine) {
+  const std::string schema = R"({"properties": {"a": {"const": "é"}}, "required": ["a"]})";
+  const Json reply = RunJson({llama_, "-p", "Hi", "--json-schema", Write("a.json", schema)});
+  EXPECT_EQ(Json::parse(reply["text"].get<std::string>()), Json({{"a", "é"}}));
+  EXPECT_EQ(reply["finish_reason"], "stop");
+  const std::string line =
+      R"({"prompt": "Hi", "max_tokens": 200.0, "json_schema": )" + schema + "}";
+  EXPECT_EQ(Json::parse(Run({llama_, "--batch-file", "-"}, line).out)["text"], reply["text"]);
+  ExpectRefusal({llama_, "-p", "Hi", "--json-schema", Write("a.json", R"({"not": {}})")}, 1,
+                "\"not\" is not supported");
 }
 
 TEST_F(GenerationTest, CtrlCStopsAReplyButNotTheChat) {
@@ -205,6 +259,7 @@ TEST_F(GenerationTest, ABatchAnswersEachLineAsIfAlone) {
   }
   EXPECT_EQ(lines[6]["logprobs"], RunJson(Tokens("2") + Words{"-p", "Yo"})["logprobs"]);
   EXPECT_EQ(Run({llama_, "--batch-file", "-"}, "{}").status, 1);
+  ExpectRefusal({llama_, "--batch-file", Write("array.json", "[\n{}\n]")}, 1, "one object a line");
 }
 
 TEST_F(GenerationTest, AClosedPipeEndsQuietlyAndAFullDiskDoesNot) {

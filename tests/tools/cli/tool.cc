@@ -29,7 +29,8 @@ std::string ToolTest::Write(const std::string& name, const std::string& bytes) c
   return Path(name);
 }
 
-pid_t ToolTest::Start(Words words, const std::string& input, int output) const {
+pid_t ToolTest::Start(Words words, const std::string& input, int output,
+                      const std::string& errors) const {
   words.insert(words.begin(),
                std::filesystem::canonical("/proc/self/exe").replace_filename("run-model"));
   std::vector<char*> argv(words.size() + 1);
@@ -39,6 +40,9 @@ pid_t ToolTest::Start(Words words, const std::string& input, int output) const {
   posix_spawn_file_actions_addopen(&files, 0, input.c_str(), O_RDONLY | O_NOCTTY, 0);
   posix_spawn_file_actions_addopen(&files, 1, Write("stdout", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&files, 2, Write("stderr", "").c_str(), O_WRONLY, 0);
+  if (!errors.empty()) {
+    posix_spawn_file_actions_addopen(&files, 2, errors.c_str(), O_RDWR | O_NOCTTY, 0);
+  }
   if (output >= 0) posix_spawn_file_actions_adddup2(&files, output, 1);
   pid_t process = 0;
   if (posix_spawn(&process, argv[0], &files, nullptr, argv.data(), environ) != 0) {

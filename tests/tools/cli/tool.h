@@ -32,8 +32,10 @@ class ToolTest : public ::testing::Test {
   // Returns the file's path.
   std::string Write(const std::string& name, const std::string& bytes) const;
 
-  // Standard input is the file `input`. Standard output is kept unless `output` is a descriptor.
-  pid_t Start(Words words, const std::string& input, int output = -1) const;
+  // Standard input is the file `input`. Standard output is kept unless `output` is a descriptor,
+  // and standard error unless `errors` is a file.
+  pid_t Start(Words words, const std::string& input, int output = -1,
+              const std::string& errors = "") const;
   Outcome Finish(pid_t process) const;
 
   Outcome Run(const Words& words, const std::string& input = "") const;

@@ -1,0 +1,228 @@
+/* The C API, for C99 and for bindings. It mirrors the C++ API, whose headers say more.
+ *
+ * A call that can fail returns NULL, or else an error for the caller to free, and then leaves its
+ * results unset. Text is UTF-8. Options may be NULL for the defaults. Handles may be freed in any
+ * order, and freeing NULL does nothing. Any number of threads may share a model or a stop source;
+ * one thread at a time may use a chat or a session and its reply. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "isofuse/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct isofuse_error isofuse_error;     /* Why a call failed. */
+typedef struct isofuse_stop isofuse_stop;       /* Cancels calls from another thread. */
+typedef struct isofuse_model isofuse_model;     /* Weights and a KV cache on a device. */
+typedef struct isofuse_chat isofuse_chat;       /* A conversation. */
+typedef struct isofuse_session isofuse_session; /* A sequence of tokens. */
+typedef struct isofuse_reply isofuse_reply;     /* Generation in progress. */
+
+/* The library's version, such as "0.1.0". */
+ISOFUSE_API const char* isofuse_version(void);
+
+/* Frees the tokens or the text that a call has given. */
+ISOFUSE_API void isofuse_free(void* memory);
+
+/* ---- Errors and cancellation ---- */
+
+/* As isofuse::ErrorCode. */
+typedef enum isofuse_code {
+  ISOFUSE_INVALID_INPUT,
+  ISOFUSE_NOT_FOUND,
+  ISOFUSE_UNSUPPORTED,
+  ISOFUSE_OUT_OF_MEMORY,
+  ISOFUSE_CANCELLED,
+  ISOFUSE_SYSTEM
+} isofuse_code;
+
+/* The kind of failure, and one line that names its cause. */
+ISOFUSE_API isofuse_code isofuse_error_code(const isofuse_error* error);
+ISOFUSE_API const char* isofuse_error_message(const isofuse_error* error);
+ISOFUSE_API void isofuse_error_free(isofuse_error* error);
+
+/* A request cancels every load and reply whose options name this source, now or later. */
+ISOFUSE_API isofuse_error* isofuse_stop_create(isofuse_stop** stop);
+ISOFUSE_API void isofuse_stop_request(isofuse_stop* stop);
+ISOFUSE_API void isofuse_stop_free(isofuse_stop* stop);
+
+/* ---- Options ----
+ *
+ * Each struct starts with its own size, so that fields can be added. Set that, zero the rest, and
+ * fill in what you need: zero always stands for the default. */
+
+/* As isofuse::LoadOptions. */
+typedef struct isofuse_load_options {
+  size_t size;
+  const char* backend; /* "cuda", "vulkan" or "cpu". */
+  int32_t device;
+  int32_t threads;
+  int32_t context;
+  int32_t cache_tokens;
+  int32_t prefill_chunk;
+  bool no_prefix_sharing;
+  bool no_fusion;
+  size_t memory_budget;
+  const isofuse_stop* stop;
+  void (*on_progress)(void* user_data, double fraction);
+  void (*on_log)(void* user_data, bool warning, const char* message);
+  void* user_data; /* Must last as long as the model, if there is a log. */
+} isofuse_load_options;
+
+/* As isofuse::ChatOptions and isofuse::ChatFormat. */
+typedef struct isofuse_chat_options {
+  size_t size;
+  const char* system;
+  const char* chat_template;
+  const char* tools_json;
+  const char* arguments_json;
+  bool parse_special_tokens;
+} isofuse_chat_options;
+
+/* One entry of isofuse::GenerateOptions::logit_bias. */
+typedef struct isofuse_bias {
+  int32_t token;
+  float bias;
+} isofuse_bias;
+
+/* As isofuse::GenerateOptions. */
+typedef struct isofuse_generate_options {
+  size_t size;
+  int32_t max_tokens;
+  bool own_sampling; /* Whether the next four fields replace the model's defaults. */
+  float temperature; /* 0 takes the likeliest token. */
+  int32_t top_k;     /* 0 keeps all, as it does for top_p and min_p. */
+  float top_p;
+  float min_p;
+  uint64_t seed;
+  const isofuse_bias* biases;
+  size_t bias_count;
+  float repetition_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  bool ignore_end_tokens;
+  const char* const* stop_texts;
+  size_t stop_text_count;
+  const char* json_schema;
+  int32_t top_logprobs;
+  int32_t speculate;
+  const isofuse_stop* stop;
+} isofuse_generate_options;
+
+/* ---- Models ---- */
+
+/* Loads a GGUF file or a Hugging Face folder. */
+ISOFUSE_API isofuse_error* isofuse_model_load(const char* path, const isofuse_load_options* options,
+                                              isofuse_model** model);
+
+/* Loads a GGUF file's bytes, which must last until the model and all made from it are freed. */
+ISOFUSE_API isofuse_error* isofuse_model_load_from_memory(const void* gguf, size_t size,
+                                                          const isofuse_load_options* options,
+                                                          isofuse_model** model);
+
+/* The device memory that loading would take. */
+ISOFUSE_API isofuse_error* isofuse_model_estimate(const char* path,
+                                                  const isofuse_load_options* options,
+                                                  size_t* bytes);
+
+/* The model is unloaded once its chats, sessions and replies are freed too. */
+ISOFUSE_API void isofuse_model_free(isofuse_model* model);
+
+/* Where it runs, the number of its token ids, and the most tokens in a session. */
+ISOFUSE_API const char* isofuse_model_backend(const isofuse_model* model);
+ISOFUSE_API const char* isofuse_model_device_name(const isofuse_model* model);
+ISOFUSE_API int32_t isofuse_model_vocabulary_size(const isofuse_model* model);
+ISOFUSE_API int32_t isofuse_model_context(const isofuse_model* model);
+
+/* From text to tokens and back. Free the result with isofuse_free. Decoded text has a NUL after
+ * its `length` bytes; `length` may be NULL. */
+ISOFUSE_API isofuse_error* isofuse_encode(const isofuse_model* model, const char* text,
+                                          size_t length, bool add_special_tokens, int32_t** tokens,
+                                          size_t* count);
+ISOFUSE_API isofuse_error* isofuse_decode(const isofuse_model* model, const int32_t* tokens,
+                                          size_t count, char** text, size_t* length);
+
+/* ---- Chats ---- */
+
+/* Starts a conversation, or carries on from a snapshot, which holds its own system message. */
+ISOFUSE_API isofuse_error* isofuse_chat_start(const isofuse_model* model,
+                                              const isofuse_chat_options* options,
+                                              isofuse_chat** chat);
+ISOFUSE_API isofuse_error* isofuse_chat_restore(const isofuse_model* model, const char* path,
+                                                const isofuse_chat_options* options,
+                                                isofuse_chat** chat);
+ISOFUSE_API void isofuse_chat_free(isofuse_chat* chat);
+
+/* Starts the answer to a message, whose role is usually "user". */
+ISOFUSE_API isofuse_error* isofuse_chat_send(isofuse_chat* chat, const char* role, const char* text,
+                                             const isofuse_generate_options* options,
+                                             isofuse_reply** reply);
+
+/* Writes a snapshot. An earlier file is replaced whole or not at all. */
+ISOFUSE_API isofuse_error* isofuse_chat_save(const isofuse_chat* chat, const char* path);
+
+/* ---- Sessions ---- */
+
+/* Starts a sequence that is empty, from a snapshot, or with the tokens of another. */
+ISOFUSE_API isofuse_error* isofuse_session_start(const isofuse_model* model,
+                                                 isofuse_session** session);
+ISOFUSE_API isofuse_error* isofuse_session_restore(const isofuse_model* model, const char* path,
+                                                   isofuse_session** session);
+ISOFUSE_API isofuse_error* isofuse_session_fork(const isofuse_session* session,
+                                                isofuse_session** fork);
+ISOFUSE_API void isofuse_session_free(isofuse_session* session);
+
+/* Its tokens, which are valid until it next changes. */
+ISOFUSE_API const int32_t* isofuse_session_tokens(const isofuse_session* session, size_t* count);
+
+/* Adds tokens, or keeps only the first `length`. */
+ISOFUSE_API isofuse_error* isofuse_session_append(isofuse_session* session, const int32_t* tokens,
+                                                  size_t count);
+ISOFUSE_API isofuse_error* isofuse_session_rewind(isofuse_session* session, int32_t length);
+
+/* Writes the logits that follow the last token. `count` is the size of the vocabulary. */
+ISOFUSE_API isofuse_error* isofuse_session_logits(isofuse_session* session, float* logits,
+                                                  size_t count);
+
+/* Appends tokens and writes the log-probability of each: NaN for the first of an empty session. */
+ISOFUSE_API isofuse_error* isofuse_session_score(isofuse_session* session, const int32_t* tokens,
+                                                 size_t count, float* logprobs);
+
+/* Starts generating. Replies that are open together share steps, even on one thread. */
+ISOFUSE_API isofuse_error* isofuse_session_generate(isofuse_session* session,
+                                                    const isofuse_generate_options* options,
+                                                    isofuse_reply** reply);
+
+/* Writes a snapshot. An earlier file is replaced whole or not at all. */
+ISOFUSE_API isofuse_error* isofuse_session_save(const isofuse_session* session, const char* path);
+
+/* ---- Replies ---- */
+
+/* Waits for one more token. False once generation has ended or failed. */
+ISOFUSE_API bool isofuse_reply_next(isofuse_reply* reply);
+
+/* The text that the last token added: whole UTF-8, perhaps empty, with a NUL after its `length`
+ * bytes. `length` may be NULL. Valid until the next token. */
+ISOFUSE_API const char* isofuse_reply_piece(const isofuse_reply* reply, size_t* length);
+
+/* The last token for `rank` 0, and from 1 to top_logprobs the likeliest in its place; -1 if there
+ * is no such token. `logprob` may be NULL. */
+ISOFUSE_API int32_t isofuse_reply_token(const isofuse_reply* reply, size_t rank, float* logprob);
+
+/* "stop", "length", "cancelled" or "unfinished". */
+ISOFUSE_API const char* isofuse_reply_finish_reason(const isofuse_reply* reply);
+
+/* Why the reply failed, if it did. Cancelling is no failure. */
+ISOFUSE_API isofuse_error* isofuse_reply_error(const isofuse_reply* reply);
+
+/* Cancels it, unless it has ended. */
+ISOFUSE_API void isofuse_reply_free(isofuse_reply* reply);
+
+#ifdef __cplusplus
+}
+#endif

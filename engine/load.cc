@@ -1,0 +1,118 @@
+// From a model's files to a program on a device, with the host kept informed.
+#include "engine/load.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/registry.h"
+#include "engine/errors.h"
+#include "engine/internals.h"
+#include "engine/model_impl.h"
+#include "graph/arithmetic.h"
+
+namespace isofuse {
+namespace {
+
+std::string Megabytes(size_t bytes) { return absl::StrCat(CeilDiv(bytes, 1'000'000), " MB"); }
+
+MemoryEstimate MemoryOf(const Plan& plan) {
+  MemoryEstimate memory{.cache_bytes = plan.page_bytes * plan.limits.pages,
+                        .working_bytes = plan.arena_bytes};
+  std::set<const std::byte*> counted;  // Tied weights share their bytes.
+  for (const Weight& weight : plan.graph.weights) {
+    if (counted.insert(weight.data.data()).second) memory.weight_bytes += weight.data.size();
+  }
+  return memory;
+}
+
+std::string Needs(const Blueprint& blueprint) {
+  const MemoryEstimate memory = MemoryOf(blueprint.plan);
+  return absl::StrCat("the model needs ", Megabytes(memory.total_bytes()), " (",
+                      Megabytes(memory.cache_bytes), " for a cache of ",
+                      blueprint.info.cache_tokens, " tokens)");
+}
+
+absl::Status CheckRoom(const Blueprint& blueprint, size_t room, const std::string& whose) {
+  if (MemoryOf(blueprint.plan).total_bytes() <= room) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(Needs(blueprint), ", but ", whose, " has ", room / 1'000'000, " MB"));
+}
+
+void LogChoices(const Model::Impl& model, const LoadOptions& options) {
+  const ModelInfo& info = model.info();
+  for (const std::string& name : BackendNames()) {
+    if (options.backend != "auto" || name == info.device.backend) break;
+    const absl::Status cause = ListDevices(name).status();
+    if (!cause.ok()) model.Log(LogLevel::kInfo, "not using ", name, ": ", cause.message());
+  }
+  model.Log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
+            info.device.name, " (", info.device.details, ")");
+  model.Log(LogLevel::kInfo, Needs(model.blueprint));
+  if (!model.blueprint.codec)
+    model.Log(LogLevel::kWarning, model.blueprint.codec.error().message());
+  if (info.context > info.trained_context) {
+    model.Log(LogLevel::kWarning, "the context is ", info.context,
+              " tokens, but the model was trained for ", info.trained_context);
+  }
+}
+
+absl::Status ReportProgress(double fraction, const LoadOptions& options) {
+  if (options.on_progress) options.on_progress(fraction);
+  return options.stop_token.stop_requested() ? absl::CancelledError("loading was cancelled")
+                                             : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& options,
+                                BackendHooks hooks) {
+  RETURN_IF_ERROR(ReportProgress(0, options));
+  double all_bytes = 0;
+  double loaded_bytes = 0;
+  hooks.after_weights = [&](size_t bytes) {
+    loaded_bytes += static_cast<double>(bytes);
+    return ReportProgress(std::min(loaded_bytes / all_bytes, 0.99), options);
+  };
+  ASSIGN_OR_RETURN(Blueprint made, MakeBlueprint(files, options, std::move(hooks)));
+  auto model = std::make_shared<Model::Impl>(std::move(made), options.on_log);
+  const Blueprint& blueprint = model->blueprint;
+  if (options.on_log) LogChoices(*model, options);
+
+  const Device& device = blueprint.info.device;
+  RETURN_IF_ERROR(CheckRoom(blueprint, device.memory_bytes, device.name));
+  if (options.memory_budget > 0) {
+    RETURN_IF_ERROR(CheckRoom(blueprint, options.memory_budget, "the budget"));
+  }
+  all_bytes = static_cast<double>(MemoryOf(blueprint.plan).weight_bytes);
+  ASSIGN_OR_RETURN(std::unique_ptr<Program> program, blueprint.backend->Compile(blueprint.plan));
+  model->scheduler.emplace(blueprint.plan, std::move(program), options.share_prefixes);
+  RETURN_IF_ERROR(ReportProgress(1, options));
+  return Internals::Wrap<Model>(std::move(model));
+}
+
+Result<Model> Model::Load(const std::filesystem::path& path, const LoadOptions& options) {
+  return Attempt([&]() -> absl::StatusOr<Model> {
+    ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
+    return LoadModel(files, options);
+  });
+}
+
+Result<Model> Model::LoadFromMemory(std::span<const std::byte> gguf, const LoadOptions& options) {
+  return Attempt([&]() -> absl::StatusOr<Model> {
+    ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Borrow(gguf));
+    return LoadModel(files, options);
+  });
+}
+
+Result<MemoryEstimate> Model::Estimate(const std::filesystem::path& path,
+                                       const LoadOptions& options) {
+  return Attempt([&]() -> absl::StatusOr<MemoryEstimate> {
+    ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
+    ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(files, options));
+    return MemoryOf(blueprint.plan);
+  });
+}
+
+}  // namespace isofuse
