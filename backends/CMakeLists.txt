@@ -15,3 +15,9 @@ add_subdirectory(cpu)
 
 isofuse_library(isofuse_backends registry.cc)
 target_link_libraries(isofuse_backends PUBLIC isofuse_backend PRIVATE isofuse_cpu)
+
+if(ISOFUSE_CUDA)
+  add_subdirectory(cuda)
+  target_link_libraries(isofuse_backends PRIVATE isofuse_cuda)
+  target_compile_definitions(isofuse_backends PRIVATE ISOFUSE_HAS_CUDA)
+endif()

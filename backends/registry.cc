@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cuda/cuda_backend.h"
 
 namespace isofuse {
 namespace {
@@ -17,7 +18,11 @@ struct Entry {
 };
 
 constexpr std::array kBackends = {
+#ifdef ISOFUSE_HAS_CUDA
+    Entry{"cuda", cuda::ListDevices, cuda::Open},
+#else
     Entry{"cuda"},
+#endif
     Entry{"cpu", cpu::ListDevices, cpu::Open},
 };
 

@@ -1,0 +1,138 @@
+// A warp takes 32 neighbouring columns of one row. Sums run left to right, and the squares of a
+// piece are added by a butterfly.
+#include "backends/cuda/kernels/elementwise.h"
+#include "backends/cuda/kernels/kv_cache.cuh"
+
+namespace isofuse::cuda {
+namespace {
+
+using namespace formulas;
+
+struct Element {
+  __device__ const TokenRow& token() const { return all.tables.rows[row]; }
+
+  __device__ int SlotAt(int position) const {
+    return all.tables.pages[token().first_page + position / kPageTokens] * kPageTokens +
+           position % kPageTokens;
+  }
+
+  const Elements& all;
+  int row;
+  int column;
+  size_t index;
+};
+
+__device__ float Compute(const Sum& f, const Element& at) {
+  float sum = f.terms[0][at.index];
+  for (int term = 1; term < f.count; ++term) sum += f.terms[term][at.index];
+  return sum;
+}
+
+__device__ float Compute(const Biased& f, const Element& at) {
+  return f.x[at.index] + f.bias[at.column];
+}
+
+__device__ float Compute(const Multiplied& f, const Element& at) {
+  return (f.silu_of_a ? Silu(f.a[at.index]) : f.a[at.index]) * f.b[at.index];
+}
+
+__device__ float Compute(const Scaled& f, const Element& at) { return f.x[at.index] * f.factor; }
+
+__device__ float Compute(const Activated& f, const Element& at) { return Silu(f.x[at.index]); }
+
+__device__ float Compute(const Selected& f, const Element& at) {
+  return f.x[size_t(at.all.tables.outputs[at.row].row) * at.all.columns + at.column];
+}
+
+__device__ float Compute(const Rotated& f, const Element& at) {
+  const bool second = at.column / f.pair_stride % 2;
+  const int pair = at.column / (2 * f.pair_stride) * f.pair_stride + at.column % f.pair_stride;
+  const float* first = f.x + at.index - second * f.pair_stride;
+  const float2 turn = f.rotation[at.token().position * f.head_pairs + pair % f.head_pairs];
+  const float2 rotated = Rotate({first[0], first[f.pair_stride]}, turn);
+  return second ? rotated.y : rotated.x;
+}
+
+__device__ float Compute(const Cached& f, const Element& at) {
+  Store(f.cache, at.token().slot, at.column, f.x[at.index]);
+  return 0;
+}
+
+__device__ float Compute(const Masked& f, const Element& at) {
+  return at.column % f.context <= at.token().position ? f.x[at.index] : -kInfinity;
+}
+
+__device__ float Compute(const Scores& f, const Element& at) {
+  const int position = at.column % f.context;
+  if (position > at.token().position) return 0;
+  const int head = at.column / f.context;
+  const int size = f.keys.head_size;
+  const float* query = f.queries + (size_t(at.row) * f.keys.heads * f.group + head) * size;
+  const int slot = at.SlotAt(position);
+  float sum = 0;
+  for (int i = 0; i < size; ++i)
+    sum = fmaf(query[i], Load(f.keys, slot, head / f.group * size + i), sum);
+  return sum;
+}
+
+__device__ float Compute(const WeightedValues& f, const Element& at) {
+  const int size = f.values.head_size;
+  const int head = at.column / size;
+  const float* weights = f.weights + (size_t(at.row) * f.values.heads * f.group + head) * f.context;
+  const int column = head / f.group * size + at.column % size;
+  float sum = 0;
+  for (int position = 0; position <= at.token().position; ++position) {
+    sum = fmaf(weights[position], Load(f.values, at.SlotAt(position), column), sum);
+  }
+  return sum;
+}
+
+template <typename Formula>
+struct Params {
+  Elements elements;
+  Formula formula;
+};
+
+template <typename Formula>
+__global__ void __launch_bounds__(kThreads)
+    Map(const __grid_constant__ Params<Formula> p, Stamp stamp) {
+  StartNextKernel();
+  AwaitInputs(stamp);
+  const Elements& all = p.elements;
+  const int row_warps = CeilDiv(all.columns, kWarpSize);
+  ForEachInWarps(all.rows * row_warps, [&](int item) {
+    const int row = item / row_warps;
+    const int column = item % row_warps * kWarpSize + Lane();
+    const Element at = {all, row, column, size_t(row) * all.columns + column};
+    const bool inside = column < all.columns;
+    const float value = inside ? Compute(p.formula, at) : 0;
+    if (inside && all.out) all.out[at.index] = value;
+    if (!all.squares) return;
+    const float squares = LaneSum<1, kSquaresPiece>(value * value);
+    if (inside && column % kSquaresPiece == 0) {
+      all.squares[size_t(row) * SquaresPieces(all.columns) + column / kSquaresPiece] = squares;
+    }
+  });
+}
+
+}  // namespace
+
+template <typename Formula>
+Launch Elementwise(const Elements& elements, const Formula& formula, const Hardware& hardware) {
+  return Launch::Spread(Map<Formula>, Params<Formula>{elements, formula},
+                        size_t(elements.rows) * CeilDiv(elements.columns, kWarpSize), hardware);
+}
+
+template Launch Elementwise(const Elements&, const Sum&, const Hardware&);
+template Launch Elementwise(const Elements&, const Biased&, const Hardware&);
+template Launch Elementwise(const Elements&, const Multiplied&, const Hardware&);
+template Launch Elementwise(const Elements&, const Scaled&, const Hardware&);
+template Launch Elementwise(const Elements&, const Activated&, const Hardware&);
+template Launch Elementwise(const Elements&, const Selected&, const Hardware&);
+template Launch Elementwise(const Elements&, const Rotated&, const Hardware&);
+template Launch Elementwise(const Elements&, const Cached&, const Hardware&);
+template Launch Elementwise(const Elements&, const Masked&, const Hardware&);
+template Launch Elementwise(const Elements&, const Scores&, const Hardware&);
+template Launch Elementwise(const Elements&, const WeightedValues&, const Hardware&);
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,90 @@
+// Ops in which each thread computes one element. The plain ops among them run when no rule has
+// fused them away.
+#pragma once
+
+#include "backends/cuda/kernels/kv_cache.h"
+#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/step_tables.h"
+#include "graph/ops.h"
+
+namespace isofuse::cuda {
+
+// The result's shape, and where it goes.
+struct Elements {
+  int rows;
+  int columns;
+  float* out;
+  float* squares;  // Null, or the sums of squares of its pieces.
+  StepTables tables;
+};
+
+// Inputs have the result's shape unless they say otherwise.
+namespace formulas {
+
+struct Sum {
+  int count;
+  const float* terms[ops::Add::kMaxTerms];
+};
+
+struct Biased {
+  const float* x;
+  const float* bias;
+};
+
+struct Multiplied {
+  const float* a;
+  const float* b;
+  bool silu_of_a;
+};
+
+struct Scaled {
+  const float* x;
+  float factor;
+};
+
+struct Activated {
+  const float* x;
+};
+
+struct Selected {
+  const float* x;  // A row for each token.
+};
+
+struct Rotated {
+  const float* x;
+  const float2* rotation;
+  int head_pairs;
+  int pair_stride;
+};
+
+// Has no `out`.
+struct Cached {
+  const float* x;
+  Cache cache;
+};
+
+struct Masked {
+  const float* x;
+  int context;
+};
+
+struct Scores {
+  const float* queries;
+  Cache keys;
+  int group;
+  int context;
+};
+
+struct WeightedValues {
+  const float* weights;
+  Cache values;
+  int group;
+  int context;
+};
+
+}  // namespace formulas
+
+template <typename Formula>
+Launch Elementwise(const Elements& elements, const Formula& formula, const Hardware& hardware);
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,79 @@
+// A thread decodes 64 columns of one token's row, standing in for the lane of a product that owns
+// them.
+#include "backends/cuda/kernels/embed.h"
+#include "backends/cuda/kernels/packed_formats.cuh"
+
+namespace isofuse::cuda {
+namespace {
+
+constexpr int kLaneColumns = kProductUnit / 4;
+
+template <typename Packed>
+__device__ void DecodeColumns(const EmbedParams& p, int row, TokenId token, int first_column) {
+  const PackedMatrix& table = p.table;
+  const int tile = token / kTileRows;
+  const int g = token % kTilePairs;
+  const int side = token % kTileRows / kTilePairs;
+  const float scale = table.affine[tile * kTilePairs + g].scale[side];
+  const auto* slabs =
+      reinterpret_cast<const typename Packed::Slab*>(table.slabs + tile * table.tile_bytes()) +
+      first_column / kProductUnit * table.slab.per_unit;
+  typename Packed::Decoder decoders[kUnitSteps / Packed::kSteps];
+#pragma unroll
+  for (int i = 0; i < kUnitSteps / Packed::kSteps; ++i) {
+    decoders[i].Load(slabs[i], 4 * g + first_column / kLaneColumns % 4);
+  }
+
+  float* out = p.out + size_t(row) * table.columns;
+  float squares = 0;
+#pragma unroll
+  for (int step = 0; step < kUnitSteps; ++step) {
+    const Fragment fragment = decoders[step / Packed::kSteps](step % Packed::kSteps);
+    const float2 low = __half22float2(AsHalves(side ? fragment.pairs[1] : fragment.pairs[0]));
+    const float2 high = __half22float2(AsHalves(side ? fragment.pairs[3] : fragment.pairs[2]));
+    const float four[] = {low.x * scale, low.y * scale, high.x * scale, high.y * scale};
+    const int column = first_column + 4 * step;
+    if (table.columns % 4 == 0 && column < table.columns) {
+      *reinterpret_cast<float4*>(out + column) = {four[0], four[1], four[2], four[3]};
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (table.columns % 4 != 0 && column + i < table.columns) out[column + i] = four[i];
+      squares = fmaf(four[i], four[i], squares);
+    }
+    if (step % (kSquaresPiece / 4) != kSquaresPiece / 4 - 1) continue;
+    const int pieces = SquaresPieces(table.columns);
+    const int piece = column / kSquaresPiece;
+    if (p.squares && piece < pieces) p.squares[size_t(row) * pieces + piece] = squares;
+    squares = 0;
+  }
+}
+
+constexpr int WarpsPerRow(const PackedMatrix& table) {
+  return CeilDiv(table.columns, kLaneColumns * kWarpSize);
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
+    Lookup(const __grid_constant__ EmbedParams p, Stamp stamp) {
+  StartNextKernel();
+  AwaitInputs(stamp);
+  const int row_warps = WarpsPerRow(p.table);
+  ForEachInWarps(p.tokens * row_warps, [&](int item) {
+    const int row = item / row_warps;
+    const int column = (item % row_warps * kWarpSize + Lane()) * kLaneColumns;
+    if (column >= p.table.columns) return;
+    const TokenId named = p.rows[row].token;
+    const TokenId token = named < 0 ? p.chosen[OutputOf(named)] : named;
+    WithPackedFormat(p.table.format, [&]<typename Packed>(Packed) {
+      DecodeColumns<Packed>(p, row, token, column);
+    });
+  });
+}
+
+}  // namespace
+
+Launch Embed(const EmbedParams& params, const Hardware& hardware) {
+  return Launch::Spread(Lookup, params, params.tokens * WarpsPerRow(params.table), hardware);
+}
+
+}  // namespace isofuse::cuda

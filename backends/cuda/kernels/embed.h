@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cuda/kernels/packed_matrix.h"
+#include "backends/cuda/kernels/step_tables.h"
+
+namespace isofuse::cuda {
+
+// The table is packed as for a product, so that a model with tied embeddings holds it once.
+struct EmbedParams {
+  PackedMatrix table;
+  int tokens;
+  const TokenRow* rows;
+  const TokenId* chosen;  // By the step before.
+  float* out;
+  float* squares;  // May be null.
+};
+
+Launch Embed(const EmbedParams& params, const Hardware& hardware);
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,74 @@
+// What the host knows of a kernel. Each kernel family has a header with its parameters and with
+// functions that describe a launch; the program decides when and how to run them.
+#pragma once
+
+#include <vector_types.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/arithmetic.h"
+
+namespace isofuse::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kWarps = 8;
+inline constexpr int kThreads = kWarps * kWarpSize;
+
+struct Hardware {
+  // What the generations with the least allow a block.
+  static constexpr int kLeastSharedBytes = 99 << 10;
+
+  int device = 0;
+  int multiprocessors = 0;
+  int max_shared_bytes = 0;  // For one block.
+  // For one block of a decoding step. With dependent launch, two fit in a multiprocessor: one that
+  // computes and the next, which is already fetching its weights.
+  int resident_shared_bytes = 0;
+  bool dependent_launch = false;
+};
+
+// Every kernel's second argument: null, or where to note the time at which its inputs were ready.
+using Stamp = uint64_t*;
+
+struct Launch {
+  template <typename Params>
+  Launch(void (*function)(Params, Stamp), const Params& arguments, dim3 blocks,
+         int block_threads = kThreads, int dynamic_shared_bytes = 0)
+      : kernel(reinterpret_cast<const void*>(function)),
+        grid(blocks),
+        threads(block_threads),
+        shared_bytes(dynamic_shared_bytes) {
+    const auto bytes = std::as_bytes(std::span(&arguments, 1));
+    params.assign(bytes.begin(), bytes.end());
+  }
+
+  // One block on each multiprocessor. All kernels of a decoding step have this one shape, so each
+  // block takes the place of one that ends. Unequal blocks bunch up, and the step slows down.
+  template <typename Params>
+  static Launch Resident(void (*function)(Params, Stamp), const Params& arguments,
+                         const Hardware& hardware) {
+    return {function, arguments, dim3(hardware.multiprocessors), kThreads,
+            hardware.resident_shared_bytes};
+  }
+
+  // For kernels that loop over their items, and have work for `warps` warps.
+  template <typename Params>
+  static Launch Spread(void (*function)(Params, Stamp), const Params& arguments, size_t warps,
+                       const Hardware& hardware) {
+    const size_t blocks = CeilDiv(warps, kWarps);
+    if (blocks <= hardware.multiprocessors) return Resident(function, arguments, hardware);
+    return {function, arguments, dim3(std::min<size_t>(blocks, hardware.multiprocessors * 32))};
+  }
+
+  const void* kernel;
+  dim3 grid;
+  int threads;
+  int shared_bytes;
+  std::vector<std::byte> params;
+};
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,123 @@
+// Arithmetic that several kernels must do alike. Kernels are compiled without contraction, so an
+// fmaf is a fused multiply-add and nothing else is.
+#pragma once
+
+#include <limits>
+
+#include "backends/cuda/kernels/ptx.cuh"
+#include "graph/plan/reductions.h"
+
+namespace isofuse::cuda {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kLog2e = 1.4426950408889634f;
+inline constexpr float kMaxHalf = 65504;
+
+// Combines the lanes that differ only in the bits from kLowest up to, but without, kEnd. All get
+// the same result.
+template <int kLowest = 1, int kEnd = kWarpSize, typename T, typename Combine>
+__device__ T Butterfly(T value, Combine combine) {
+#pragma unroll
+  for (int bit = kLowest; bit < kEnd; bit *= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
+  }
+  return value;
+}
+
+struct Plus {
+  __device__ auto operator()(auto a, auto b) const { return a + b; }
+};
+
+struct Max {
+  __device__ auto operator()(auto a, auto b) const { return max(a, b); }
+};
+
+template <int kLowest = 1, int kEnd = kWarpSize, typename T>
+__device__ T LaneSum(T value) {
+  return Butterfly<kLowest, kEnd>(value, Plus{});
+}
+
+template <int kLowest = 1, int kEnd = kWarpSize>
+__device__ float LaneMax(float value) {
+  return Butterfly<kLowest, kEnd>(value, Max{});
+}
+
+// One butterfly over a block of kBlockWarps warps. All get the result.
+template <typename T, int kBlockWarps, typename Combine>
+__device__ T BlockReduce(T value, T (&scratch)[kBlockWarps], Combine combine) {
+  value = Butterfly(value, combine);
+  __syncthreads();
+  if (Lane() == 0) scratch[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  return Butterfly<1, kBlockWarps>(scratch[Lane() % kBlockWarps], combine);
+}
+
+__device__ inline float Silu(float x) { return __fdividef(x, 1 + Exp2(-kLog2e * x)); }
+
+__device__ inline float ClampToHalf(float x) { return fminf(fmaxf(x, -kMaxHalf), kMaxHalf); }
+
+// `turn` is (cos, sin).
+__device__ inline float2 Rotate(float2 pair, float2 turn) {
+  return {fmaf(pair.x, turn.x, -(pair.y * turn.y)), fmaf(pair.y, turn.x, pair.x * turn.y)};
+}
+
+// The first member of pair `pair`, when each member is `stride` before its partner.
+__device__ inline int FirstOfPair(int pair, int stride) {
+  return pair / stride * 2 * stride + pair % stride;
+}
+
+// A whole warp adds its lanes' sums of squares and turns them into the norm's factor.
+__device__ inline float InverseRms(float lane_squares, int width, float epsilon) {
+  return rsqrtf(__fdividef(LaneSum(lane_squares), static_cast<float>(width)) + epsilon);
+}
+
+// A lane's share of a row's partial sums of squares: every 32nd, left to right.
+__device__ inline float LaneSquares(const float* squares, int row, int width) {
+  constexpr int kInFlight = 8;
+  const int pieces = SquaresPieces(width);
+  squares += size_t(row) * pieces;
+  float sum = 0;
+  for (int first = 0; first < pieces; first += kInFlight * kWarpSize) {
+    float loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const int piece = first + i * kWarpSize + Lane();
+      loaded[i] = piece < pieces ? squares[piece] : 0;
+    }
+#pragma unroll
+    for (float partial : loaded) sum += partial;
+  }
+  return sum;
+}
+
+// The power of two that brings `peak` into [2^kExponent, 2^(kExponent + 1)), and its inverse.
+// Multiplying by it is exact, and lets f16 hold numbers of any magnitude.
+struct ExactScale {
+  template <int kExponent>
+  __device__ static ExactScale For(float peak) {
+    const int biased = max(__float_as_int(peak) >> 23, 32);
+    return {__int_as_float((254 + kExponent - biased) << 23),
+            __int_as_float((biased - kExponent) << 23)};
+  }
+
+  float factor;
+  float inverse;
+};
+
+// One step of an online softmax in base 2: how to add a sum taken relative to the maximum `other`
+// to one taken relative to `own`. An empty sum has maximum -infinity and changes nothing.
+struct Rescale {
+  __device__ Rescale(float own, float other) : max(fmaxf(own, other)) {
+    const float base = max == -kInfinity ? 0 : max;
+    keep = Exp2(own - base);
+    add = Exp2(other - base);
+  }
+
+  __device__ float operator()(float own, float other) const { return fmaf(other, add, own * keep); }
+
+  float max;
+  float keep;
+  float add;
+};
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,48 @@
+// Norms and softmax that stand alone.
+#pragma once
+
+#include "backends/cuda/kernels/kv_cache.h"
+#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/step_tables.h"
+
+namespace isofuse::cuda {
+
+// `groups` runs of `width` floats, each treated on its own.
+struct Groups {
+  int groups;
+  int width;
+  const float* x;
+  float* out;
+};
+
+struct RmsNormParams : Groups {
+  const float* gain;
+  const float* squares;  // Null, or each group's partial sums.
+  float epsilon;
+};
+
+// What is left of a QKV product whose heads have norms: a head's rows lie in different blocks, so
+// the product cannot finish them.
+struct HeadNormParams {
+  struct Heads {
+    int count;
+    const float* x;
+    const float* gain;
+    float epsilon;
+  };
+
+  int tokens;
+  const TokenRow* rows;
+  Heads q;
+  Heads k;
+  const float2* rotation;
+  int pair_stride;
+  float* queries;
+  Cache keys;
+};
+
+Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware);
+Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware);
+Launch Softmax(const Groups& params, const Hardware& hardware);
+
+}  // namespace isofuse::cuda

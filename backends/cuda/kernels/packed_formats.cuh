@@ -1,0 +1,237 @@
+// The packed form of each weight format, and its decoding into f16 fragments in registers.
+//
+// A format has a Slab, as it lies in memory, and a Decoder, one lane's share of a slab in
+// registers. A quantised format is a layout of codes with a layout of scales, and is as large as in
+// its file.
+//
+// Codes are never converted from integers. Masked into the low bits of an f16, a code is already
+// the subnormal number code * 2^-24, so a single fused multiply-add makes two weights. The 2^24
+// goes into the scales, which each row multiplies by a power of two that keeps them in range.
+#pragma once
+
+#include "backends/cuda/kernels/packed_matrix.h"
+#include "backends/cuda/kernels/tensor_cores.cuh"
+
+namespace isofuse::cuda {
+
+// F32, F16 and BF16, as f16.
+struct Dense {
+  static constexpr int kSteps = 8;
+
+  struct Slab {
+    uint4 fragments[kSteps][kWarpSize];
+  };
+
+  struct Decoder {
+    __device__ void Load(const Slab& slab, int lane) {
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) fragments[step] = slab.fragments[step][lane];
+    }
+
+    __device__ Fragment operator()(int step) const {
+      return {fragments[step].x, fragments[step].y, fragments[step].z, fragments[step].w};
+    }
+
+    uint4 fragments[kSteps];
+  };
+};
+
+// A lane's 128 codes, as a plane of their low bits and a plane of their high bits. Both are made of
+// "quads": quad 2 * step + side has that step's columns 0, 2, 1 and 3 in the four bytes of a word.
+// A plane of b bits keeps 8 / b quads in each word.
+template <int kLow, int kHigh = 0>
+struct Codes {
+  static constexpr int kLowBits = kLow;
+  static constexpr int kHighBits = kHigh;
+  static constexpr int kWords = 4 * (kLow + kHigh);
+
+  // Nibbles are masked where they lie, which leaves those of the bottom row 16 times as large.
+  static constexpr bool kInPlace = kLow == 4 && kHigh == 0;
+  __host__ __device__ static constexpr int Gain(int side) { return kInPlace && side == 1 ? 16 : 1; }
+
+  // The codes of columns 0 and 1, and of columns 2 and 3, as pairs of subnormals.
+  __device__ uint2 Subnormals(int step, int side) const {
+    if constexpr (kInPlace) {
+      const uint32_t mask = 0x000f000f << 4 * side;
+      return {words[step] & mask, words[step] >> 8 & mask};
+    } else {
+      uint32_t quad = Field<kLow, 0>(words, 2 * step + side);
+      if constexpr (kHigh > 0) quad |= Field<kHigh, kLow>(words + 4 * kLow, 2 * step + side);
+      return {quad & 0x00ff00ff, __byte_perm(quad, 0, 0x4341)};
+    }
+  }
+
+  template <int kBits, int kTo>
+  __device__ static uint32_t Field(const uint32_t* plane, int quad) {
+    const uint32_t word = plane[quad / (8 / kBits)];
+    const int from = quad % (8 / kBits) * kBits;
+    return (from >= kTo ? word >> (from - kTo) : word << (kTo - from)) &
+           ((1u << kBits) - 1) * 0x01010101 << kTo;
+  }
+
+  uint32_t words[kWords];
+};
+
+// weight = subnormal code * scale + offset
+struct ScaleAndOffset {
+  half2 scale;
+  half2 offset;
+};
+
+__device__ inline half2 Broadcast(half2 pair, int which) {
+  return which == 0 ? __low2half2(pair) : __high2half2(pair);
+}
+
+// For weights that are (code - zero) * scale; `scales` holds two groups.
+__device__ inline ScaleAndOffset Centred(half2 scales, int group, int zero) {
+  const half2 minus_zero = AsHalves((0x8000 | zero) * 0x00010001u);
+  return {Broadcast(scales, group), Broadcast(__hmul2_rn(scales, minus_zero), group)};
+}
+
+// An f16 scale for every 32 columns.
+template <int kZero>
+struct HalfScales {
+  struct Packed {
+    half2 scales[kWarpSize][2];  // [lane][side], for the lane's two groups.
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+    const uint2 both = *reinterpret_cast<const uint2*>(packed.scales[lane]);
+    scales[0] = AsHalves(both.x), scales[1] = AsHalves(both.y);
+  }
+
+  __device__ ScaleAndOffset At(int step, int side, int gain) const {
+    return Centred(scales[side], step / 8, kZero * gain);
+  }
+
+  half2 scales[2];
+};
+
+// A signed byte for every 16 columns, times an f16 for the row.
+template <int kZero>
+struct ByteScales {
+  struct Packed {
+    uint32_t biased[kWarpSize][2];  // [lane][side]: four of scale + 128.
+    half row_scales[kTilePairs][2];
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+    biased = *reinterpret_cast<const uint2*>(packed.biased[lane]);
+    row_scales = *reinterpret_cast<const half2*>(packed.row_scales[lane / 4]);
+  }
+
+  __device__ ScaleAndOffset At(int step, int side, int gain) const {
+    // 0x64xx is the f16 1024 + xx.
+    const uint32_t two =
+        __byte_perm(side == 0 ? biased.x : biased.y, 0x64, step < 8 ? 0x4140 : 0x4342);
+    const half2 factors = __hsub2_rn(AsHalves(two), __float2half2_rn(1024 + 128));
+    return Centred(__hmul2_rn(factors, Broadcast(row_scales, side)), step / 4 % 2, kZero * gain);
+  }
+
+  uint2 biased;
+  half2 row_scales;
+};
+
+// A six-bit scale and minimum for every 32 columns, each times an f16 for the row.
+struct SixBitScales {
+  // A lane has four fields, 2 * side + group. Scales are in the low half of `low` and of `high`,
+  // minimums in the high half. `low` has fields 0, 1 and four bits of 2; `high` has 3 and the rest.
+  struct Packed {
+    uint32_t low[kWarpSize];
+    uint16_t high[kWarpSize];
+    half2 row_scales[kTilePairs][2];  // [pair][side], for scales and for minimums.
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+    low = packed.low[lane];
+    high = packed.high[lane];
+    row_scales = *reinterpret_cast<const uint2*>(packed.row_scales[lane / 4]);
+  }
+
+  __device__ ScaleAndOffset At(int step, int side, int) const {
+    const uint32_t spread = __byte_perm(high, 0, 0x4140);
+    const uint32_t fields[] = {low, low >> 6, (low >> 12 & 0x000f000f) | (spread >> 2 & 0x00300030),
+                               spread};
+    // The scale becomes an ordinary number, by way of 1024 + scale; the minimum stays subnormal.
+    const uint32_t field = (fields[2 * side + step / 8] & 0x003f003f) | 0x6400;
+    const half2 both = __hmul2_rn(__hsub2_rn(AsHalves(field), AsHalves(0x6400)),
+                                  AsHalves(side == 0 ? row_scales.x : row_scales.y));
+    return {__low2half2(both), __high2half2(both)};
+  }
+
+  uint32_t low;
+  uint32_t high;
+  uint2 row_scales;
+};
+
+template <typename CodeLayout, typename ScaleLayout>
+struct Quantised {
+  using Codes = CodeLayout;
+  using Scales = ScaleLayout;
+  static constexpr int kSteps = kUnitSteps;
+
+  struct Slab {
+    uint4 codes[Codes::kWords / 4][kWarpSize];
+    typename Scales::Packed scales;
+  };
+
+  struct Decoder {
+    __device__ void Load(const Slab& slab, int lane) {
+      scales.Load(slab.scales, lane);
+#pragma unroll
+      for (int i = 0; i < Codes::kWords; i += 4) {
+        const uint4 four = slab.codes[i / 4][lane];
+        codes.words[i] = four.x, codes.words[i + 1] = four.y;
+        codes.words[i + 2] = four.z, codes.words[i + 3] = four.w;
+      }
+    }
+
+    // Callers unroll their steps, so that steps with one scale share its computation.
+    __device__ Fragment operator()(int step) const {
+      Fragment fragment;
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const auto [scale, offset] = scales.At(step, side, Codes::Gain(side));
+        const uint2 subnormals = codes.Subnormals(step, side);
+        fragment.pairs[side] = AsBits(__hfma2(AsHalves(subnormals.x), scale, offset));
+        fragment.pairs[2 + side] = AsBits(__hfma2(AsHalves(subnormals.y), scale, offset));
+      }
+      return fragment;
+    }
+
+    Codes codes;
+    Scales scales;
+  };
+};
+
+using PackedQ8_0 = Quantised<Codes<8>, HalfScales<128>>;
+using PackedQ4_0 = Quantised<Codes<4>, HalfScales<8>>;
+using PackedQ5_0 = Quantised<Codes<4, 1>, HalfScales<16>>;
+using PackedQ4_K = Quantised<Codes<4>, SixBitScales>;
+using PackedQ6_K = Quantised<Codes<4, 2>, ByteScales<32>>;
+
+// Calls visit(Packed{}) with the packed type of `format`.
+#pragma nv_exec_check_disable
+template <typename Visitor>
+__host__ __device__ __forceinline__ void WithPackedFormat(Format format, Visitor visit) {
+  switch (format) {
+    case Format::kF32:
+    case Format::kF16:
+    case Format::kBF16:
+      return visit(Dense{});
+    case Format::kQ8_0:
+      return visit(PackedQ8_0{});
+    case Format::kQ4_0:
+      return visit(PackedQ4_0{});
+    case Format::kQ5_0:
+      return visit(PackedQ5_0{});
+    case Format::kQ4_K:
+      return visit(PackedQ4_K{});
+    case Format::kQ6_K:
+      return visit(PackedQ6_K{});
+    default:  // Refused by support.cc.
+      return;
+  }
+}
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,19 @@
+// Kernels that only measure.
+#pragma once
+
+#include "backends/cuda/kernels/launch.h"
+
+namespace isofuse::cuda {
+
+struct ReadParams {
+  const uint4* data;  // All zeros.
+  size_t count;
+  uint4* sink;
+};
+
+Launch ReadMemory(const ReadParams& params, const Hardware& hardware);
+
+// Stamps the time at which the kernels before it had all ended.
+Launch MarkEnd();
+
+}  // namespace isofuse::cuda

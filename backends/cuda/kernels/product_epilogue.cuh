@@ -1,0 +1,107 @@
+#pragma once
+
+#include "backends/cuda/kernels/kv_cache.cuh"
+#include "backends/cuda/kernels/product.h"
+
+namespace isofuse::cuda {
+
+// The stages of an epilogue that are worth a copy of the code each, where it is unrolled many
+// times.
+struct EpilogueKind {
+  __device__ static EpilogueKind Of(const ProductPart& part) {
+    return {part.matrix.pair_stride == 0, part.rotation != nullptr, part.cache.data != nullptr};
+  }
+
+  // Calls visit(*this), in such a way that the compiler sees constants.
+  template <typename Visit>
+  __device__ __forceinline__ void Specialise(Visit visit) const {
+    if (gated) return visit(EpilogueKind{true, false, false});
+    if (cached) return visit(EpilogueKind{false, rotated, true});
+    if (rotated) return visit(EpilogueKind{false, true, false});
+    visit(EpilogueKind{false, false, false});
+  }
+
+  __device__ bool plain() const { return !gated && !rotated && !cached; }
+
+  bool gated;
+  bool rotated;
+  bool cached;
+};
+
+// Takes the sums of one pair of rows to where ProductPart says. The lanes 4 g + t with one t hold
+// the eight pairs of one tile and token. Loading is apart from finishing, so that a kernel can
+// start the loads long before it has the sums.
+class PairEpilogue {
+ public:
+  struct Operands {
+    float2 pair;  // The rotation or the residual: no part has both.
+    int slot;
+  };
+
+  // Only reads constants. A tile past the matrix's end writes nothing.
+  __device__ PairEpilogue(const ProductPart& part, EpilogueKind kind, int tile, bool exists)
+      : part_(part), kind_(kind), tile_(tile) {
+    const int pair = tile * kTilePairs + Lane() / 4;
+    const int stride = part.matrix.pair_stride;
+    const int top = kind.gated ? pair : FirstOfPair(pair, stride);
+    has_top_ = exists && top < part.matrix.rows;
+    has_bottom_ = exists && top + stride < part.matrix.rows;
+    affine_ = exists ? part.matrix.affine[pair] : PairAffine{};
+    pair_of_head_ = kind.rotated ? pair % part.head_pairs : 0;
+    top_ = kind.cached ? part.cache.ColumnOffset(top) : top;
+    bottom_ = kind.cached ? part.cache.ColumnOffset(top + stride) : top + stride;
+  }
+
+  // May run before AwaitInputs.
+  __device__ Operands LoadConstants(const TokenRow* rows, int token) const {
+    if (!kind_.rotated && !kind_.cached) return {};
+    const TokenRow row = rows[token];
+    if (!kind_.rotated) return {{}, row.slot};
+    return {part_.rotation[unsigned(row.position * part_.head_pairs + pair_of_head_)], row.slot};
+  }
+
+  __device__ void LoadResidual(int token, Operands& operands) const {
+    if (!kind_.plain() || !part_.residual) return;
+    const unsigned row = token * part_.matrix.rows;
+    // Missing rows read the first column, which costs less than a branch.
+    operands.pair = {part_.residual[row + (has_top_ ? top_ : 0)],
+                     part_.residual[row + (has_bottom_ ? bottom_ : 0)]};
+  }
+
+  // The whole warp calls this; lanes without a real token write nothing.
+  __device__ void Finish(int token, bool real, const Operands& operands, float2 sums) const {
+    float2 y = {fmaf(sums.x, affine_.scale[0], affine_.bias[0]),
+                fmaf(sums.y, affine_.scale[1], affine_.bias[1])};
+    const bool top = real && has_top_;
+    const bool bottom = real && has_bottom_;
+    if (kind_.rotated) y = Rotate(y, operands.pair);
+    if (kind_.cached) {
+      uint16_t* to = part_.cache.data + part_.cache.SlotOffset(operands.slot);
+      StoreIf(top, to + top_, ToCached(y.x));
+      StoreIf(top, to + bottom_, ToCached(y.y));
+      return;
+    }
+    const unsigned row = token * part_.matrix.rows;
+    if (kind_.gated) return StoreIf(top, part_.out + (row + top_), Silu(y.x) * y.y);
+    if (kind_.plain()) y = {y.x + operands.pair.x, y.y + operands.pair.y};
+    StoreIf(top, part_.out + (row + top_), y.x);
+    StoreIf(bottom, part_.out + (row + bottom_), y.y);
+    if (!kind_.plain()) return;
+    const float squares = LaneSum<4>((top ? y.x * y.x : 0) + (bottom ? y.y * y.y : 0));
+    const unsigned piece = token * SquaresPieces(part_.matrix.rows) + tile_;
+    StoreIf(top && Lane() < 4 && part_.squares, part_.squares + piece, squares);
+  }
+
+ private:
+  const ProductPart& part_;
+  EpilogueKind kind_;
+  int tile_;
+  bool has_top_;
+  bool has_bottom_;
+  PairAffine affine_;
+  int pair_of_head_;
+  unsigned top_;  // Offsets in a row of `out`, or in the cache.
+  unsigned bottom_;
+};
+
+}  // namespace isofuse::cuda

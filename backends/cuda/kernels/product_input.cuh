@@ -1,0 +1,128 @@
+// Step 1 of a product (product.h). A warp stages one segment of one token. In each unit, lane
+// 4 j + t takes the eight columns that lane t of the product needs for its steps 2 j and 2 j + 1.
+#pragma once
+
+#include "backends/cuda/kernels/math.cuh"
+#include "backends/cuda/kernels/product.h"
+
+namespace isofuse::cuda {
+
+// A product of one token holds its whole segment in registers, if it is no longer than this.
+inline constexpr int kMaxHeldUnits = 8;
+inline constexpr int kMaxHeldNormedUnits = 4;
+
+struct Segment {
+  __device__ Segment(const ProductSegments& all, int index)
+      : first_unit(index * all.units_per_segment),
+        units(min(all.units_per_segment, all.units - first_unit)) {}
+
+  __device__ int LaneColumn(int unit) const {
+    return (first_unit + unit) * kProductUnit + Lane() % 4 * 64 + Lane() / 4 * 8;
+  }
+
+  int first_unit;
+  int units;
+};
+
+struct Eight {
+  // Zeros from `end` on. `row + column` is aligned to 16 bytes and `end` is a multiple of 8.
+  __device__ static Eight LoadAligned(const float* row, int column, int end) {
+    if (column >= end) return {};
+    const float4 low = *reinterpret_cast<const float4*>(row + column);
+    const float4 high = *reinterpret_cast<const float4*>(row + column + 4);
+    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  }
+
+  __device__ static Eight Load(const float* row, int column, int end) {
+    if (end % 8 == 0) return LoadAligned(row, column, end);
+    Eight eight;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) eight.values[i] = column + i < end ? row[column + i] : 0;
+    return eight;
+  }
+
+  __device__ void operator*=(const Eight& other) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] *= other.values[i];
+  }
+
+  __device__ float Peak() const {
+    const auto peak = [&](int i) { return fmaxf(fabsf(values[i]), fabsf(values[i + 1])); };
+    return fmaxf(fmaxf(peak(0), peak(2)), fmaxf(peak(4), peak(6)));
+  }
+
+  __device__ uint4 Halves(float factor) const {
+    const auto pair = [&](int i) { return ToHalves(values[i] * factor, values[i + 1] * factor); };
+    return {pair(0), pair(2), pair(4), pair(6)};
+  }
+
+  float values[8];
+};
+
+__device__ inline int SourceRow(const ProductInput& input, int token) {
+  return input.outputs ? input.outputs[token].row : token;
+}
+
+// Magnitudes order as their bits do, and integers have a one-instruction warp maximum.
+__device__ inline ExactScale SegmentScale(float lane_peak) {
+  return ExactScale::For<14>(
+      __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(lane_peak))));
+}
+
+__device__ inline float NormFactor(const ProductInput& input, int row) {
+  if (!input.gain) return 1;
+  return InverseRms(LaneSquares(input.squares, row, input.depth), input.depth, input.epsilon);
+}
+
+// Awaits the kernel's inputs, gives store(unit, halves) each unit of a segment of at most kUnits,
+// and returns the segment's factor. The gains are fetched first, while there is nothing else to do.
+template <int kUnits, typename Store>
+__device__ float StageHeld(const ProductInput& input, int token, const Segment& segment,
+                           Stamp stamp, Store store) {
+  const bool normed = kUnits <= kMaxHeldNormedUnits && input.gain;
+  const int end = min(input.depth, (segment.first_unit + segment.units) * kProductUnit);
+  const int row = SourceRow(input, token);
+  Eight gains[kUnits];
+#pragma unroll
+  for (int unit = 0; unit < kUnits; ++unit) {
+    gains[unit] = Eight::LoadAligned(input.gain, segment.LaneColumn(unit), normed ? end : 0);
+  }
+  AwaitInputs(stamp);
+
+  Eight held[kUnits];
+#pragma unroll
+  for (int unit = 0; unit < kUnits; ++unit) {
+    held[unit] =
+        Eight::LoadAligned(input.x + size_t(row) * input.depth, segment.LaneColumn(unit), end);
+  }
+  const float norm = normed ? NormFactor(input, row) : 1;
+  float peak = 0;
+#pragma unroll
+  for (int unit = 0; unit < kUnits; ++unit) {
+    if (normed) held[unit] *= gains[unit];
+    peak = fmaxf(peak, held[unit].Peak());
+  }
+  const ExactScale scale = SegmentScale(peak);
+#pragma unroll
+  for (int unit = 0; unit < kUnits; ++unit) {
+    if (unit < segment.units) store(unit, held[unit].Halves(scale.factor));
+  }
+  return scale.inverse * norm;
+}
+
+// StageHeld, with its loops unrolled for the shortest length that holds the segment.
+template <typename Store>
+__device__ float StageShortSegment(const ProductInput& input, int token, const Segment& segment,
+                                   Stamp stamp, Store store) {
+  if (segment.units <= 1) return StageHeld<1>(input, token, segment, stamp, store);
+  if (segment.units <= 2) return StageHeld<2>(input, token, segment, stamp, store);
+  if (segment.units <= 4) return StageHeld<4>(input, token, segment, stamp, store);
+  return StageHeld<kMaxHeldUnits>(input, token, segment, stamp, store);
+}
+
+constexpr bool HasShortSegments(const ProductInput& input) {
+  return input.depth % 8 == 0 && SegmentsOf(input.depth).units_per_segment <=
+                                     (input.gain ? kMaxHeldNormedUnits : kMaxHeldUnits);
+}
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,182 @@
+// Inline PTX, and what differs between GPU generations. Matrix products are in tensor_cores.cuh.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cuda/kernels/launch.h"
+
+namespace isofuse::cuda {
+
+#if __CUDA_ARCH__ >= 900
+#define ISOFUSE_BULK_COPY 1
+#endif
+
+inline constexpr unsigned kAllLanes = ~0u;
+
+__device__ inline int Lane() { return threadIdx.x % kWarpSize; }
+
+// The shuffle tells the compiler that the result is uniform, so it can use uniform registers.
+__device__ inline int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0); }
+
+__device__ inline uint32_t SharedAddress(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Calls visit(item) in one whole warp for each item. Neighbours go to different blocks.
+template <typename Visit>
+__device__ void ForEachInWarps(int items, Visit visit) {
+  for (int item = Warp() * gridDim.x + blockIdx.x; item < items; item += gridDim.x * kWarps) {
+    visit(item);
+  }
+}
+
+// ---- Dependent launch ----
+
+// Lets the next kernel start, up to its AwaitInputs.
+__device__ inline void StartNextKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits for all earlier kernels. Before it, a kernel may only read weights and the step's tables.
+// What earlier kernels wrote must not be read through __restrict__ or the read-only cache.
+__device__ inline void AwaitInputs(Stamp stamp) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (stamp != nullptr && (threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0) {
+    uint64_t nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    *stamp = nanoseconds;
+  }
+}
+
+// ---- Asynchronous copies ----
+
+// Orders the calling thread's earlier use of shared memory before later calls of CopyAsync, which
+// may be carried out by another unit of the chip.
+__device__ inline void FenceBeforeCopies() {
+#ifdef ISOFUSE_BULK_COPY
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+class Barrier {
+ public:
+#ifdef ISOFUSE_BULK_COPY
+  static constexpr int kArrivalsPerCopy = 1;
+#else
+  static constexpr int kArrivalsPerCopy = kWarpSize;
+#endif
+
+  __device__ uint32_t address() const { return SharedAddress(&state_); }
+
+  __device__ void Init(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+  }
+
+  __device__ void Arrive() {
+    asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" ::"r"(address())
+                 : "memory");
+  }
+
+  // Waits for the end of the phase with this parity.
+  __device__ void Wait(uint32_t parity) const {
+    asm volatile(
+        "{.reg .pred done; RETRY:"
+#ifdef ISOFUSE_BULK_COPY
+        "mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+#else
+        "mbarrier.test_wait.parity.shared.b64 done, [%0], %1;"
+#endif
+        "@!done bra RETRY;}" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
+ private:
+  uint64_t state_;
+};
+
+// One lane copies 16 or 4 bytes, which count as its own writes after AwaitLaneCopies.
+__device__ inline void CopyLaneAsync(uint4* to, const uint4* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(to)), "l"(from)
+               : "memory");
+}
+
+__device__ inline void CopyWordAsync(float* to, const float* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(to)), "l"(from)
+               : "memory");
+}
+
+__device__ inline void AwaitLaneCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// L2 eviction policies, as createpolicy encodes them for a fraction of 1.
+enum class Reuse : uint64_t { kLikely = 0x1000000000000000, kNever = 0x12f0000000000000 };
+
+// A whole warp copies `bytes`, a multiple of 16, from global to shared memory.
+__device__ inline void CopyAsync(void* to, const void* from, int bytes, Barrier& landed,
+                                 [[maybe_unused]] Reuse reuse = Reuse::kLikely) {
+#ifdef ISOFUSE_BULK_COPY
+  asm volatile(
+      "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
+      "@leader mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
+      "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;}" ::"r"(SharedAddress(to)),
+      "l"(from), "r"(bytes), "r"(landed.address()), "l"(static_cast<uint64_t>(reuse))
+      : "memory");
+#else
+  for (int at = Lane() * 16; at < bytes; at += kWarpSize * 16) {
+    CopyLaneAsync(static_cast<uint4*>(to) + at / 16, static_cast<const uint4*>(from) + at / 16);
+  }
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(landed.address())
+               : "memory");
+#endif
+}
+
+// A whole warp asks for `bytes`, a multiple of 16, to be brought into L2.
+__device__ inline void PrefetchToL2(const void* from, int bytes) {
+#ifdef ISOFUSE_BULK_COPY
+  asm volatile(
+      "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
+      "@leader cp.async.bulk.prefetch.L2.global [%0], %1;}" ::"l"(from),
+      "r"(bytes));
+#else
+  for (int at = Lane() * 128; at < bytes; at += kWarpSize * 128) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(from) + at));
+  }
+#endif
+}
+
+// ---- Stores that stay predicated, where the compiler would branch around their operands ----
+
+__device__ inline void StoreIf(bool wanted, float* to, float value) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{wanted}),
+      "l"(to), "f"(value));
+}
+
+__device__ inline void StoreIf(bool wanted, uint16_t* to, uint16_t value) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(int{wanted}),
+      "l"(to), "h"(value));
+}
+
+// ---- Arithmetic ----
+
+__device__ inline float Exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline half2 AsHalves(uint32_t bits) { return *reinterpret_cast<half2*>(&bits); }
+__device__ inline uint32_t AsBits(half2 pair) { return *reinterpret_cast<uint32_t*>(&pair); }
+__device__ inline uint32_t ToHalves(float low, float high) {
+  return AsBits(__floats2half2_rn(low, high));
+}
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,75 @@
+// A step as kernels see it. The host writes these tables before the step's first kernel starts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/step.h"
+#include "graph/plan/reductions.h"
+
+namespace isofuse::cuda {
+
+inline constexpr int kSpanPieces = kAttentionSpan / kAttentionPiece;
+
+// The most that a step gives to the split attention kernel, which needs scratch for each.
+inline constexpr int kMaxKeySpans = 4096;
+
+struct alignas(16) TokenRow {
+  TokenId token;
+  int position;
+  int slot;        // page * kPageTokens + position % kPageTokens
+  int first_page;  // Where its sequence's pages start in the step's page list.
+};
+
+struct OutputRow {
+  Sampling sampling;
+  int row;
+  int position;
+  TokenId forced;  // Negative to sample.
+};
+
+// One span of one row's keys, for the split attention kernel. A row's spans are consecutive.
+struct alignas(16) KeySpan {
+  int row;
+  int keys;   // That the row sees in this span.
+  int alone;  // Whether the row has no other.
+  PageId pages[kSpanPieces];
+};
+
+struct alignas(8) RowSpans {
+  int first;
+  int count;  // 0 for a row in a tile.
+};
+
+// Consecutive rows of one sequence, for the tiled attention kernel.
+struct alignas(16) QueryTile {
+  static constexpr int kMaxRows = 128;
+
+  int first_row;
+  int rows;
+  int first_position;
+  int first_page;
+};
+
+// What the launches of a step depend on. Steps of one shape can replay one CUDA graph.
+struct StepShape {
+  bool operator==(const StepShape&) const = default;
+
+  int rows = 0;
+  int outputs = 0;
+  int tiles = 0;
+  bool has_spans = false;
+  bool has_long_rows = false;  // Of several spans.
+};
+
+struct StepTables {
+  const int* span_count;
+  const TokenRow* rows;
+  const RowSpans* row_spans;
+  const OutputRow* outputs;
+  const QueryTile* tiles;
+  const KeySpan* spans;
+  const PageId* pages;
+};
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,56 @@
+#include "backends/cuda/launcher.h"
+
+#include <array>
+
+namespace isofuse::cuda {
+
+absl::Status Launcher::Run(std::span<const Launch> chain, Stamp stamps) {
+  cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  for (size_t i = 0; i < chain.size(); ++i) {
+    const Launch& launch = chain[i];
+    RETURN_IF_ERROR(Configure(launch.kernel));
+    const cudaLaunchConfig_t config = {.gridDim = launch.grid,
+                                       .blockDim = dim3(launch.threads),
+                                       .dynamicSmemBytes = static_cast<size_t>(launch.shared_bytes),
+                                       .stream = stream_,
+                                       .attrs = &overlap,
+                                       .numAttrs = hardware_.dependent_launch && i > 0 ? 1U : 0U};
+    Stamp stamp = stamps == nullptr ? nullptr : stamps + i;
+    std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()),
+                                      static_cast<void*>(&stamp)};
+    CUDA_TRY(cudaLaunchKernelExC(&config, launch.kernel, arguments.data()));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Recording> Launcher::Record(std::span<const Launch> chain, Stamp stamps) {
+  for (const Launch& launch : chain) RETURN_IF_ERROR(Configure(launch.kernel));
+  CUDA_TRY(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
+  const absl::Status launched = Run(chain, stamps);
+  cudaGraph_t captured = nullptr;
+  const absl::Status ended =
+      ToStatus(cudaStreamEndCapture(stream_, &captured), "cudaStreamEndCapture");
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  RETURN_IF_ERROR(launched);
+  RETURN_IF_ERROR(ended);
+  cudaGraphExec_t recording = nullptr;
+  CUDA_TRY(cudaGraphInstantiate(&recording, graph.get()));
+  return Recording(recording);
+}
+
+// Kernels can only overlap on a multiprocessor if they divide its L1 and shared memory alike.
+absl::Status Launcher::Configure(const void* kernel) {
+  if (configured_.contains(kernel)) return absl::OkStatus();
+  cudaFuncAttributes compiled{};
+  CUDA_TRY(cudaFuncGetAttributes(&compiled, kernel));
+  CUDA_TRY(cudaFuncSetAttribute(
+      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+      hardware_.max_shared_bytes - static_cast<int>(compiled.sharedSizeBytes)));
+  CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                cudaSharedmemCarveoutMaxShared));
+  configured_.insert(kernel);
+  return absl::OkStatus();
+}
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,270 @@
+// Steps alternate between two flights. A step's tables travel on a stream of their own while the
+// step before is still running, and its choices are written straight to the host, so the device
+// never waits.
+#include "backends/cuda/program.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cuda/kernels/probes.h"
+#include "backends/cuda/launcher.h"
+#include "backends/cuda/lowering.h"
+#include "backends/cuda/step_encoding.h"
+
+namespace isofuse::cuda {
+namespace {
+
+// Larger steps last long enough to hide their launches, and seldom repeat a shape.
+constexpr int kMaxRecordedRows = 64;
+constexpr size_t kMaxRecordings = 32;
+
+struct Flight {
+  PinnedMemory host_tables;
+  PinnedMemory choices;
+  std::byte* tables = nullptr;
+  Event sent;
+  Event done;
+  int outputs = 0;
+  // The most recently used is last. A shape is recorded when it comes for the second time.
+  std::vector<std::pair<StepShape, Recording>> recordings;
+};
+
+class CudaProgram final : public Program {
+ public:
+  CudaProgram(const Plan& plan, const Hardware& hardware, const BackendHooks& hooks, Stream stream,
+              Stream table_stream)
+      : plan_(plan),
+        hardware_(hardware),
+        hooks_(hooks),
+        stream_(std::move(stream)),
+        table_stream_(std::move(table_stream)),
+        launcher_(hardware, stream_.get()),
+        weights_(plan.graph),
+        samples_(std::ranges::any_of(
+            plan.graph.ops, [](const Op& op) { return std::holds_alternative<ops::Sample>(op); })) {
+  }
+
+  ~CudaProgram() override { cudaStreamSynchronize(stream_.get()); }
+
+  absl::Status Prepare() {
+    // Kernels index activations with 32 bits.
+    if (plan_.arena_bytes / sizeof(float) > INT32_MAX)
+      return absl::InvalidArgumentError("a step's activations must be under 8 GiB");
+    const Chain largest = Lower(plan_, hardware_, weights_, {}, {LargestShape(plan_)});
+    const size_t bytes = Divide(Region(), largest);
+    ASSIGN_OR_RETURN(memory_, AllocateOnDevice(bytes, hooks_));
+    Divide(Region(memory_.get()), largest);
+    peak_bytes_ = bytes + weights_.upload_bytes();
+    for (Flight& flight : flights_) {
+      ASSIGN_OR_RETURN(flight.host_tables, AllocatePinned(MaxEncodedBytes(plan_), hooks_));
+      ASSIGN_OR_RETURN(flight.choices,
+                       AllocatePinned((plan_.limits.outputs + 1) * sizeof(Choice), hooks_));
+      ASSIGN_OR_RETURN(flight.sent, CreateEvent());
+      ASSIGN_OR_RETURN(flight.done, CreateEvent());
+    }
+    return weights_.Upload(hardware_, hooks_, stream_.get());
+  }
+
+  absl::Status Submit(const Step& step) override {
+    const DeviceScope scope(hardware_.device);
+    ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
+    Flight& flight = next_flight();
+    ASSIGN_OR_RETURN(const cudaGraphExec_t recording, RecordingFor(binding, flight));
+    if (recording != nullptr) {
+      CUDA_TRY(cudaGraphLaunch(recording, stream_.get()));
+    } else {
+      RETURN_IF_ERROR(launcher_.Run(ChainFor(binding).launches));
+    }
+    CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
+    flight.outputs = samples_ ? binding.shape.outputs : 0;
+    ++submitted_;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Choice>> Wait() override {
+    if (awaited_ == submitted_) return absl::FailedPreconditionError("no step is in flight");
+    const Flight& flight = flights_[awaited_++ % flights_.size()];
+    CUDA_TRY(cudaEventSynchronize(flight.done.get()));
+    const auto* choices = reinterpret_cast<const Choice*>(flight.choices.get());
+    return std::vector(choices, choices + flight.outputs);
+  }
+
+  absl::Status Upload(size_t offset, std::span<const std::byte> bytes) override {
+    return Copy({{storage_.arena + offset, bytes.data(), bytes.size()}});
+  }
+
+  absl::Status Download(size_t offset, std::span<std::byte> bytes) override {
+    return Copy({{bytes.data(), storage_.arena + offset, bytes.size()}});
+  }
+
+  absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) override {
+    std::vector<Transfer> transfers;
+    ForEachCache(page, [&](void* cached, size_t at, size_t size) {
+      transfers.push_back({cached, &bytes[at], size});
+    });
+    return Copy(transfers);
+  }
+
+  absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) override {
+    std::vector<Transfer> transfers;
+    ForEachCache(page, [&](void* cached, size_t at, size_t size) {
+      transfers.push_back({&bytes[at], cached, size});
+    });
+    return Copy(transfers);
+  }
+
+  // Events between the kernels would undo their overlap. So each kernel notes when its inputs were
+  // ready, and is charged the time until the next one's were.
+  absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) override {
+    constexpr int kRuns = 8;
+    const DeviceScope scope(hardware_.device);
+    ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
+    Chain chain = ChainFor(binding);
+    std::vector<KernelProfile> kernels = Describe(chain, step);
+    chain.launches.push_back(MarkEnd());
+    std::vector<uint64_t> stamps(chain.launches.size());
+    const size_t bytes = stamps.size() * sizeof(uint64_t);
+    ASSIGN_OR_RETURN(const DeviceMemory memory, AllocateOnDevice(bytes, hooks_));
+    ASSIGN_OR_RETURN(const Recording recording,
+                     launcher_.Record(chain.launches, reinterpret_cast<Stamp>(memory.get())));
+    for (int run = 0; run < kRuns; ++run) {
+      // The second of two runs finds the device as a step in a stream of steps does.
+      CUDA_TRY(cudaGraphLaunch(recording.get(), stream_.get()));
+      CUDA_TRY(cudaGraphLaunch(recording.get(), stream_.get()));
+      RETURN_IF_ERROR(Copy({{stamps.data(), memory.get(), bytes}}));
+      for (size_t i = 0; i < kernels.size(); ++i) {
+        kernels[i].seconds +=
+            static_cast<double>(static_cast<int64_t>(stamps[i + 1] - stamps[i])) * 1e-9 / kRuns;
+      }
+    }
+    return kernels;
+  }
+
+  size_t peak_bytes() const override { return peak_bytes_; }
+
+ private:
+  struct Transfer {
+    void* to;
+    const void* from;
+    size_t bytes;
+  };
+
+  // Everything lies in one allocation, so a model either fits or is refused with its whole size.
+  size_t Divide(Region region, const Chain& largest) {
+    weights_.Place(region);
+    storage_.arena = region.Take(plan_.arena_bytes);
+    storage_.scratch = region.Take(largest.scratch_bytes);
+
+    storage_.chosen = region.Take<TokenId>(plan_.limits.outputs);
+    for (Flight& flight : flights_) flight.tables = region.Take(MaxEncodedBytes(plan_));
+    for (const ValueId cache : plan_.caches) {
+      storage_.caches[cache] = region.Take<uint16_t>(plan_.limits.pages * PageElements(cache));
+    }
+    return region.used();
+  }
+
+  size_t PageElements(ValueId cache) const {
+    return size_t{kPageTokens} * plan_.graph.columns(cache);
+  }
+
+  // Calls visit(the page of a cache, its offset among the pages of all caches, its size).
+  void ForEachCache(PageId page, auto visit) const {
+    size_t offset = 0;
+    for (const auto& [cache, data] : storage_.caches) {
+      const size_t bytes = PageElements(cache) * sizeof(uint16_t);
+      visit(data + page * PageElements(cache), offset, bytes);
+      offset += bytes;
+    }
+  }
+
+  absl::Status Copy(const std::vector<Transfer>& transfers) const {
+    const DeviceScope scope(hardware_.device);
+    for (const auto& [to, from, bytes] : transfers) {
+      CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
+    }
+    CUDA_TRY(cudaStreamSynchronize(stream_.get()));
+    return absl::OkStatus();
+  }
+
+  Flight& next_flight() { return flights_[submitted_ % flights_.size()]; }
+
+  absl::StatusOr<StepBinding> SendTables(const Step& step) {
+    if (submitted_ - awaited_ == flights_.size())
+      return absl::FailedPreconditionError("too many steps are in flight");
+    const Flight& flight = next_flight();
+    const auto [shape, bytes] = EncodeStep(step, plan_, flight.host_tables.get());
+    CUDA_TRY(cudaMemcpyAsync(flight.tables, flight.host_tables.get(), bytes, cudaMemcpyHostToDevice,
+                             table_stream_.get()));
+    CUDA_TRY(cudaEventRecord(flight.sent.get(), table_stream_.get()));
+    CUDA_TRY(cudaStreamWaitEvent(stream_.get(), flight.sent.get()));
+    return StepBinding{shape, TablesIn(flight.tables, shape),
+                       reinterpret_cast<Choice*>(flight.choices.get())};
+  }
+
+  Chain ChainFor(const StepBinding& binding) {
+    return Lower(plan_, hardware_, weights_, storage_, binding);
+  }
+
+  // Null if the step should be launched kernel by kernel.
+  absl::StatusOr<cudaGraphExec_t> RecordingFor(const StepBinding& binding, Flight& flight) {
+    if (binding.shape.rows > kMaxRecordedRows) return nullptr;
+    auto& recordings = flight.recordings;
+    const auto found =
+        std::ranges::find(recordings, binding.shape, [](const auto& entry) { return entry.first; });
+    if (found == recordings.end()) {
+      if (recordings.size() == kMaxRecordings) recordings.erase(recordings.begin());
+      recordings.emplace_back(binding.shape, nullptr);
+      return nullptr;
+    }
+    std::rotate(found, found + 1, recordings.end());
+    Recording& recording = recordings.back().second;
+    if (recording == nullptr) {
+      ASSIGN_OR_RETURN(recording, launcher_.Record(ChainFor(binding).launches));
+    }
+    return recording.get();
+  }
+
+  static std::vector<KernelProfile> Describe(const Chain& chain, const Step& step) {
+    size_t keys = 0;
+    for (const TokenRun& run : step.runs) keys += run.first_position + run.tokens.size();
+    std::vector<KernelProfile> kernels;
+    kernels.reserve(chain.origins.size());
+    for (const auto& [op, stage, weight_bytes, bytes_per_key] : chain.origins) {
+      kernels.push_back({.name = absl::StrCat(NameOf(*op), *stage == '\0' ? "" : ": ", stage),
+                         .bytes = weight_bytes + keys * bytes_per_key});
+    }
+    return kernels;
+  }
+
+  const Plan& plan_;
+  Hardware hardware_;
+  const BackendHooks& hooks_;
+  Stream stream_;
+  Stream table_stream_;
+  Launcher launcher_;
+  DeviceMemory memory_;
+  Weights weights_;
+  Storage storage_;
+  std::array<Flight, kMaxStepsInFlight> flights_;
+  bool samples_;
+  size_t submitted_ = 0;
+  size_t awaited_ = 0;
+  size_t peak_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Program>> CompileProgram(const Plan& plan, const Hardware& hardware,
+                                                        const BackendHooks& hooks) {
+  const DeviceScope scope(hardware.device);
+  ASSIGN_OR_RETURN(Stream stream, CreateStream());
+  ASSIGN_OR_RETURN(Stream table_stream, CreateStream());
+  auto program = std::make_unique<CudaProgram>(plan, hardware, hooks, std::move(stream),
+                                               std::move(table_stream));
+  RETURN_IF_ERROR(program->Prepare());
+  return program;
+}
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,63 @@
+#include "backends/cuda/support.h"
+
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cuda/kernels/attention.h"
+#include "backends/cuda/kernels/packed_matrix.h"
+#include "backends/cuda/lowering.h"
+
+namespace isofuse::cuda {
+namespace {
+
+template <typename... Words>
+absl::Status Refuse(const Words&... words) {
+  return absl::UnimplementedError(absl::StrCat("the cuda back end cannot run ", words...));
+}
+
+class SupportCheck {
+ public:
+  explicit SupportCheck(const Graph& graph) : graph_(graph) {}
+
+  absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
+  absl::Status operator()(const ops::Product& op) const { return Matrix(op.projection.weight); }
+  absl::Status operator()(const ops::GatedProduct& op) const {
+    RETURN_IF_ERROR(Matrix(op.gate.weight));
+    return Matrix(op.up.weight);
+  }
+  absl::Status operator()(const ops::QkvProduct& op) const {
+    for (const ops::Projection& part : {op.q, op.k, op.v}) RETURN_IF_ERROR(Matrix(part.weight));
+    return Heads(op.key_cache);
+  }
+  absl::Status operator()(const ops::CacheWrite& op) const { return Heads(op.cache); }
+  absl::Status operator()(const ops::Attention& op) const {
+    const int group = graph_.columns(op.queries) / graph_.columns(op.key_cache);
+    if (group > kMaxQueryGroup)
+      return Refuse("fused attention with ", group, " query heads to a cache head");
+    return Heads(op.key_cache);
+  }
+  absl::Status operator()(const auto& /*op*/) const { return absl::OkStatus(); }
+
+ private:
+  absl::Status Matrix(WeightId id) const {
+    const Weight& weight = graph_[id];
+    if (SlabOf(weight.format).bytes > 0) return absl::OkStatus();
+    return Refuse(std::string(Info(weight.format).name), " matrices, such as ", weight.name);
+  }
+
+  absl::Status Heads(ValueId cache) const {
+    const int size = graph_[cache].shape.head_size;
+    return IsAttentionHeadSize(size) ? absl::OkStatus() : Refuse("attention heads of ", size);
+  }
+
+  const Graph& graph_;
+};
+
+}  // namespace
+
+absl::Status CheckSupport(const Graph& graph, const Op& op) {
+  if (!CanLower(op)) return Refuse(NameOf(op));
+  return std::visit(SupportCheck(graph), op);
+}
+
+}  // namespace isofuse::cuda

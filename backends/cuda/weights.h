@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <map>
+#include <optional>
+
+#include "backends/cuda/kernels/packed_matrix.h"
+#include "backends/cuda/resources.h"
+#include "graph/graph.h"
+
+namespace isofuse::cuda {
+
+// A way to pack one matrix, or two that are interleaved (see PackedMatrix::pair_stride).
+struct MatrixRecipe {
+  static MatrixRecipe Single(const ops::Projection& projection, int pair_stride = kTilePairs) {
+    return {
+        {projection.weight, projection.weight}, {projection.bias, projection.bias}, pair_stride};
+  }
+  static MatrixRecipe Interleaved(const ops::Projection& top, const ops::Projection& bottom) {
+    return {{top.weight, bottom.weight}, {top.bias, bottom.bias}, 0};
+  }
+
+  auto operator<=>(const MatrixRecipe&) const = default;
+
+  std::array<WeightId, 2> weights;  // For top rows and for bottom rows.
+  std::array<std::optional<WeightId>, 2> biases;
+  int pair_stride;
+};
+
+// A graph's weights in the forms that its kernels read. Until Place, asking for one only notes that
+// it is needed, and gives null pointers.
+class Weights {
+ public:
+  explicit Weights(const Graph& graph) : graph_(graph) {}
+
+  const PackedMatrix& Matrix(const MatrixRecipe& recipe);
+  const float* Floats(WeightId id) { return floats_[id]; }
+
+  void Place(Region& region);
+  absl::Status Upload(const Hardware& hardware, const BackendHooks& hooks,
+                      cudaStream_t stream) const;
+
+  // The device memory that Upload borrows.
+  size_t upload_bytes() const;
+
+ private:
+  const Graph& graph_;
+  std::map<MatrixRecipe, PackedMatrix> matrices_;
+  std::map<WeightId, float*> floats_;
+};
+
+}  // namespace isofuse::cuda
