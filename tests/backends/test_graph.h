@@ -57,6 +57,9 @@ class TestGraph : public GraphBuilder {
 
  private:
   std::mt19937_64 random_{1};
+  // Random minimums make a matrix nearly constant over each group. Through attention, such weights
+  // magnify any rounding tenfold, so from there on groups are centred, as a quantiser leaves them.
+  bool centred_ = false;
 };
 
 }  // namespace isofuse::testing
