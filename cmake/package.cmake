@@ -7,6 +7,10 @@ set(static_modules
   absl_flat_hash_map absl_flat_hash_set absl_statusor absl_str_format absl_time
   libhwy libpcre2-8 libutf8proc libxxhash)
 set(static_libraries -lstdc++ -lm -ldl -pthread)
+if(ISOFUSE_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  list(APPEND static_libraries $CACHE{CUDA_cudart_static_LIBRARY} -lrt)
+endif()
 list(JOIN static_modules " " static_modules)
 list(JOIN static_libraries " " static_libraries)
 

@@ -15,4 +15,5 @@ isofuse_library(isofuse_graph
   fusion/qkv.cc
   fusion/rewriter.cc
   plan/plan.cc)
+isofuse_unity(isofuse_graph)
 target_link_libraries(isofuse_graph PUBLIC absl::status absl::statusor absl::strings absl::str_format)

@@ -8,6 +8,7 @@ isofuse_library(isofuse_files
   files/safetensors.cc
   files/settings.cc
   files/tensors.cc)
+isofuse_unity(isofuse_files)
 target_link_libraries(isofuse_files
   PUBLIC isofuse_graph nlohmann_json::nlohmann_json
   PRIVATE absl::cleanup)

@@ -6,6 +6,7 @@ function(isofuse_test name)
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} isofuse_testing GTest::gmock_main)
   isofuse_compile_options(${name})
+  isofuse_unity(${name})
   # Test bodies take far longer to optimise than to run.
   target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name})

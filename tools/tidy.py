@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on each target's sources as one translation unit.
 
-Most of clang-tidy's time goes into library headers, which it then reads once for each target.
+Most of clang-tidy's time goes into parsing library headers, which it then reads once for each target.
 Sources whose private names clash are linted apart.
 """
 
@@ -29,31 +29,28 @@ class Target:
     folder: Path
     flags: tuple[str, ...]
 
-    def run(self, sources: list[Path], *options: str) -> subprocess.CompletedProcess[str]:
+    def run(self, sources: list[Path]) -> subprocess.CompletedProcess[str]:
         with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
             unit.writelines(f'#include "{source}"\n' for source in sources)
             unit.flush()
             config = f"--config-file={ROOT / '.clang-tidy'}"
-            command = [self.clang_tidy, "--quiet", config, *options, unit.name, "--", *self.flags]
+            command = [self.clang_tidy, "--quiet", config, unit.name, "--", *self.flags]
             return subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
 
-    def partition(self, sources: list[Path]) -> list[list[Path]]:
-        """Groups that compile together, found by parsing with only one trivial check."""
-        if len(sources) == 1:
-            return [sources]
-        errors = COMPILE_ERROR.findall(self.run(sources, "--checks=-*,misc-static-assert").stdout)
-        if not errors:
-            return [sources]
+    def findings(self, sources: list[Path]) -> str:
+        result = self.run(sources)
+        errors = COMPILE_ERROR.findall(result.stdout)
+        if not errors or len(sources) == 1:
+            return (result.stdout or result.stderr) if result.returncode != 0 else ""
         clashing = [source for source in sources[1:] if str(source) in errors]
         clashing = clashing or sources[len(sources) // 2 :]
         others = [source for source in sources if source not in clashing]
-        return self.partition(others) + self.partition(clashing)
+        return self.findings(others) + self.findings(clashing)
 
     def lint(self, sources: list[Path]) -> bool:
-        results = [self.run(group) for group in self.partition(sources)]
-        failures = [result.stdout or result.stderr for result in results if result.returncode != 0]
-        print("".join(failures), end="", flush=True)
-        return not failures
+        findings = self.findings(sources)
+        print(findings, end="", flush=True)
+        return not findings
 
 
 def read_targets(clang_tidy: str, build: Path) -> dict[Path, Target]:

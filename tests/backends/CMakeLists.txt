@@ -1,5 +1,6 @@
 # Optimised, unlike the tests themselves, since it does their arithmetic.
 isofuse_library(isofuse_op_suite op_check.cc rig.cc test_graph.cc)
+isofuse_unity(isofuse_op_suite)
 target_link_libraries(isofuse_op_suite PUBLIC isofuse_reference)
 
 isofuse_test(backend_test

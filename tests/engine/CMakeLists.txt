@@ -13,4 +13,3 @@ isofuse_test(engine_test
     snapshot_test.cc
     threads_test.cc
   LIBRARIES isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)
-isofuse_unity(engine_test)

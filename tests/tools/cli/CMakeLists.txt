@@ -5,4 +5,3 @@ isofuse_test(cli_test
   SOURCES commands_test.cc generation_test.cc tool.cc
   LIBRARIES nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 add_dependencies(cli_test run-model)
-isofuse_unity(cli_test)
