@@ -14,11 +14,13 @@
 namespace isofuse {
 
 struct DeviceDescription {
-  std::string backend;  // "cuda" or "cpu"
+  std::string backend;  // "cuda", "vulkan" or "cpu"
   int index = 0;
   std::string name;
   size_t memory_bytes = 0;
   std::string details;  // One line: what was chosen for this device.
+  bool software = false;   // A GPU that the processor imitates.
+  std::string arithmetic;  // What decides its bits, other than its name and this build.
 };
 
 // One kernel of a profiled step.

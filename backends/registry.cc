@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
+#include "backends/vulkan/vulkan_backend.h"
 
 namespace isofuse {
 namespace {
@@ -23,26 +24,30 @@ constexpr std::array kBackends = {
 #else
     Entry{"cuda"},
 #endif
+#ifdef ISOFUSE_HAS_VULKAN
+    Entry{"vulkan", vulkan::ListDevices, vulkan::Open},
+#else
+    Entry{"vulkan"},
+#endif
     Entry{"cpu", cpu::ListDevices, cpu::Open},
 };
 
 absl::StatusOr<Entry> Find(const std::string& name) {
-  bool known = name == "vulkan";
   for (const Entry& entry : kBackends) {
     if (name != entry.name) continue;
     if (entry.open != nullptr) return entry;
-    known = true;
+    return absl::UnavailableError(absl::StrCat("this build has no ", name, " back end"));
   }
-  if (known) return absl::UnavailableError(absl::StrCat("this build has no ", name, " back end"));
   return absl::InvalidArgumentError(absl::StrCat("unknown back end '", name, "'; choose auto, ",
                                                  absl::StrJoin(BackendNames(), " or ")));
 }
 
-// The CPU comes last and always has a device.
+// The CPU comes last and always has a device. It is faster than any GPU that it imitates.
 std::string FirstWithDevice() {
   const std::vector<std::string> names = BackendNames();
   for (const std::string& name : names) {
-    if (ListDevices(name).ok()) return name;
+    const auto devices = ListDevices(name);
+    if (devices.ok() && !devices->front().software) return name;
   }
   return names.back();
 }

@@ -15,6 +15,7 @@ struct BackendOptions {
   int device = 0;
   int threads = 0;  // For the CPU; 0 means one for each core that the process may use.
   BackendHooks hooks;
+  std::string settings;  // For Vulkan: overrides of its device table, as "name=value,...".
 };
 
 // Best first, whether built in or not.

@@ -44,7 +44,9 @@ TEST_P(DeviceTest, RefusesADeviceThatIsNotThere) {
 TEST(Registry, AutoFindsADevice) { EXPECT_OK(OpenBackend({})); }
 
 TEST(Registry, NeverFallsBack) {
-  EXPECT_THAT(OpenBackend({.name = "vulkan"}), FailsWith("no vulkan back end"));
+  for (const std::string& name : BackendNames()) {
+    EXPECT_EQ(OpenBackend({.name = name}).status(), ListDevices(name).status()) << name;
+  }
   EXPECT_THAT(OpenBackend({.name = "gpu"}), FailsWith("unknown back end 'gpu'"));
 }
 

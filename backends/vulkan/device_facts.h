@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace isofuse::vulkan {
+
+// Best first.
+enum class DeviceKind : uint8_t { kDiscrete, kIntegrated, kOther, kSoftware };
+
+// PCI ids.
+inline constexpr uint32_t kAmd = 0x1002;
+inline constexpr uint32_t kIntel = 0x8086;
+inline constexpr uint32_t kNvidia = 0x10de;
+
+// What a driver says of a device, as far as any choice depends on it.
+struct DeviceFacts {
+  std::string name;
+  std::string driver;  // Its name and version.
+  uint32_t vendor = 0;
+  DeviceKind kind = DeviceKind::kDiscrete;
+  size_t memory_bytes = 0;
+  bool unified_memory = false;
+
+  // The default size of a subgroup, and those that a pipeline may ask for.
+  int subgroup = 32;
+  int min_subgroup = 32;
+  int max_subgroup = 32;
+
+  bool mixed_sign_dot = false;  // Accelerated; among AMD's, this tells RDNA3 from RDNA2.
+  bool matrices = false;        // It has what matrices.glsl needs, and this build has that shader.
+};
+
+}  // namespace isofuse::vulkan

@@ -1,0 +1,142 @@
+// The ops that work along rows.
+#include <algorithm>
+
+#include "backends/vulkan/lowering.h"
+#include "graph/arithmetic.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+constexpr uint kSpreadRuns = 4;
+constexpr uint kMinStripTokens = 1024;
+
+Kernel RowKernel(const Lowering& to, Shader shader) {
+  return {shader, static_cast<uint>(to.settings.row_subgroup)};
+}
+
+}  // namespace
+
+void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out, const char* part) {
+  params.result = to.Write(out);
+  params.columns = to.ColumnsOf(out);
+  const Kernel kernel = RowKernel(to, Shader::kElementwise);
+  to.Emit(kernel, {CeilDiv(params.columns, kernel.threads), to.RowsOf(out)}, params, part);
+}
+
+void Lower(Lowering& to, const ops::SelectOutputs& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .table = to.OutputRows(), .operation = kSelect},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Add& op) {
+  ElementwiseParams params = {.squares = to.Write(op.squares), .operation = kAdd};
+  static_assert(std::size(params.terms) == ops::Add::kMaxTerms);
+  for (const ValueId term : op.terms) params.terms[params.count++] = to.Read(term);
+  EmitElementwise(to, params, op.out);
+}
+
+void Lower(Lowering& to, const ops::AddBias& op) {
+  EmitElementwise(
+      to, {.terms = {to.Read(op.x)}, .table = to.Floats(op.bias), .operation = kAddBias}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Multiply& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.a), to.Read(op.b)}, .operation = kMultiply}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Scale& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kScale, .factor = op.factor}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Silu& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kSilu}, op.out);
+}
+
+void Lower(Lowering& to, const ops::CausalMask& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.TokenRows(),
+                   .operation = kCausalMask,
+                   .count = static_cast<uint>(to.graph.context)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Embed& op) {
+  const Weight& table = to.graph[op.table];
+  const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
+  Kernel kernel = RowKernel(to, Shader::kEmbed);
+  kernel.threads = std::max(kernel.subgroup, kTeam);
+  kernel.layout = *LayoutOf(table.format);
+  const uint columns = to.ColumnsOf(op.out);
+  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.shape.rows},
+          EmbedParams{matrix.tiles.address, matrix.row_scales.address, to.TokenRows(),
+                      to.Write(op.out), to.Write(op.squares), static_cast<uint>(matrix.tile_bytes),
+                      columns})
+      .bytes = to.shape.rows * table.row_bytes();
+}
+
+RowSource SourceOf(Lowering& to, const ops::ProductInput& input) {
+  RowSource source = {.x = to.Read(input.x),
+                      .outputs = input.outputs_only ? to.OutputRows() : 0,
+                      .columns = to.ColumnsOf(input.x)};
+  if (input.norm) {
+    source.gain = to.Floats(input.norm->gain);
+    source.squares = to.Read(input.norm->squares);
+    source.epsilon = input.norm->epsilon;
+  }
+  return source;
+}
+
+void EmitSpreadNorm(Lowering& to, const ops::ProductInput& input, const Region& result, uint stride,
+                    const char* part) {
+  Kernel kernel = RowKernel(to, Shader::kNormSpread);
+  kernel.width = to.Unrolled(to.ColumnsOf(input.x));
+  kernel.tiles = kSpreadRuns;
+  const uint rows = input.outputs_only ? to.shape.outputs : to.RowsOf(input.x);
+  to.Emit(kernel, {CeilDiv(stride, kernel.tiles * kernel.threads), rows},
+          NormParams{.source = SourceOf(to, input), .result = to.Write(result), .stride = stride},
+          part);
+}
+
+void Lower(Lowering& to, const ops::RmsNorm& op) {
+  const uint columns = to.ColumnsOf(op.x);
+  if (op.norm.squares) return EmitSpreadNorm(to, {op.x, op.norm}, to.RegionOf(op.out), columns);
+  const uint group = to.graph[op.norm.gain].columns;
+  Kernel kernel = RowKernel(to, Shader::kNorm);
+  kernel.width = to.Unrolled(group);
+  kernel.variant = group <= kernel.threads ? kTeam : kernel.threads;
+  to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
+          NormParams{SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns});
+}
+
+void Lower(Lowering& to, const ops::Softmax& op) {
+  const uint columns = to.ColumnsOf(op.x);
+  const auto width = static_cast<uint>(op.width);
+  to.Emit({Shader::kSoftmax, static_cast<uint>(to.settings.softmax_subgroup)},
+          {columns / width, to.RowsOf(op.x)},
+          SoftmaxParams{to.Read(op.x), to.Write(op.out), width, columns});
+}
+
+void Lower(Lowering& to, const ops::Sample& op) {
+  const uint vocabulary = to.ColumnsOf(op.logits);
+  const uint strip_tokens = std::max(kMinStripTokens, CeilDiv(vocabulary, kMaxStrips));
+  const size_t most = to.plan.limits.outputs;
+  const Region strips = to.Take(to.resources.Scratch("strips", most * kMaxStrips * 16));
+  const Region candidates =
+      to.Take(to.resources.Scratch("candidates", most * (vocabulary + 1) * sizeof(TokenId)));
+  const auto emit = [&](uint phase, uint groups, const char* part) {
+    to.Emit({.shader = Shader::kSample,
+             .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
+             .variant = phase},
+            {groups, to.shape.outputs},
+            SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips), to.Write(candidates),
+                         to.Write(to.Choices()), to.mailbox.choices.address, vocabulary,
+                         strip_tokens},
+            part);
+  };
+  emit(kSummarise, CeilDiv(vocabulary, strip_tokens), "summarise");
+  if (to.shape.draws) emit(kGather, CeilDiv(vocabulary, strip_tokens), "gather");
+  emit(to.shape.draws ? kDraw : kChoose, 1, nullptr);
+}
+
+}  // namespace isofuse::vulkan

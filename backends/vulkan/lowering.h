@@ -1,0 +1,137 @@
+// From the ops of a plan to the launches of one shape of step.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/vulkan/recording.h"
+#include "backends/vulkan/resources.h"
+#include "backends/vulkan/settings.h"
+#include "backends/vulkan/step_tables.h"
+
+namespace isofuse::vulkan {
+
+// Host memory for one step in flight.
+struct Mailbox {
+  Region tables;
+  Region choices;
+};
+
+// What the functions below work with. Getting an address through Read or Write records the access
+// for the next launch, so barriers follow from the parameters themselves. After an error addresses
+// are 0, and Run reports it.
+class Lowering {
+ public:
+  Lowering(const Plan& plan, const Settings& settings, const StepShape& shape,
+           const Mailbox& mailbox, Resources& resources)
+      : plan(plan),
+        graph(plan.graph),
+        settings(settings),
+        shape(shape),
+        mailbox(mailbox),
+        resources(resources) {}
+
+  absl::StatusOr<std::vector<Launch>> Run() &&;
+
+  template <typename T>
+  T Take(absl::StatusOr<T> result) {
+    status_.Update(result.status());
+    return std::move(result).value_or(T{});
+  }
+
+  // Scratch memory with room for the most rows that a step can have.
+  Region RowScratch(const std::string& purpose, size_t row_bytes);
+
+  Region RegionOf(ValueId value) { return Take(resources.Value(value)); }
+  Address Read(const Region& region) { return next_.reads.emplace_back(region).address; }
+  Address Write(const Region& region) { return next_.writes.emplace_back(region).address; }
+  Address Read(std::optional<ValueId> value) { return value ? Read(RegionOf(*value)) : 0; }
+  Address Write(std::optional<ValueId> value) { return value ? Write(RegionOf(*value)) : 0; }
+  Address Floats(WeightId weight) { return Take(resources.Floats(weight)).address; }
+
+  Address TokenRows() { return Read(Tables()); }
+  Address QueryTiles() { return Read(Tables()) + shape.tiles_offset(); }
+  Address OutputRows() { return Read(Tables()) + shape.outputs_offset(); }
+  Address Pages() { return Read(Tables()) + shape.pages_offset(); }
+  Region Choices();
+
+  uint RowsOf(ValueId value) const {
+    return graph[value].shape.rows == Rows::kOutputs ? shape.outputs : shape.rows;
+  }
+  uint ColumnsOf(ValueId value) const { return graph.columns(value); }
+
+  // The `width` of a kernel that may be unrolled for it.
+  uint Unrolled(uint width) const { return settings.unroll ? width : 0; }
+
+  // `part` tells the launch from its op's others in a profile.
+  Launch& Emit(const Kernel& kernel, Grid grid, const auto& params, const char* part = nullptr) {
+    next_.name = part ? op_name_ + ": " + part : op_name_;
+    next_.kernel = kernel;
+    next_.grid = grid;
+    next_.constants = PushConstants::Of(params);
+    return launches_.emplace_back(std::exchange(next_, {}));
+  }
+
+  const Plan& plan;
+  const Graph& graph;
+  const Settings& settings;
+  const StepShape& shape;
+  const Mailbox& mailbox;
+  Resources& resources;
+
+ private:
+  Region Tables();
+
+  absl::Status status_;
+  std::string op_name_;
+  Launch next_;
+  std::vector<Launch> launches_;
+};
+
+// Rows of a step's tokens or outputs are padded to this in scratch memory.
+inline constexpr uint kRowsGrain = 64;
+
+// lower_rows.cc
+void Lower(Lowering& to, const ops::Embed& op);
+void Lower(Lowering& to, const ops::SelectOutputs& op);
+void Lower(Lowering& to, const ops::Add& op);
+void Lower(Lowering& to, const ops::AddBias& op);
+void Lower(Lowering& to, const ops::Multiply& op);
+void Lower(Lowering& to, const ops::Scale& op);
+void Lower(Lowering& to, const ops::Silu& op);
+void Lower(Lowering& to, const ops::RmsNorm& op);
+void Lower(Lowering& to, const ops::CausalMask& op);
+void Lower(Lowering& to, const ops::Softmax& op);
+void Lower(Lowering& to, const ops::Sample& op);
+
+// Fills in `params.result` and `params.columns`.
+void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out, const char* part = nullptr);
+
+// The norm, selection or both of `input`, in rows of `stride` floats.
+void EmitSpreadNorm(Lowering& to, const ops::ProductInput& input, const Region& result, uint stride,
+                    const char* part = nullptr);
+
+RowSource SourceOf(Lowering& to, const ops::ProductInput& input);
+
+// lower_products.cc
+void Lower(Lowering& to, const ops::Product& op);
+void Lower(Lowering& to, const ops::GatedProduct& op);
+
+// The projections of `input`, side by side in scratch memory.
+Region EmitProjections(Lowering& to, const ops::ProductInput& input,
+                       std::span<const ops::Projection> projections);
+
+// lower_attention.cc
+void Lower(Lowering& to, const ops::Rope& op);
+void Lower(Lowering& to, const ops::CacheWrite& op);
+void Lower(Lowering& to, const ops::QkvProduct& op);
+void Lower(Lowering& to, const ops::AttentionScores& op);
+void Lower(Lowering& to, const ops::AttentionValues& op);
+void Lower(Lowering& to, const ops::Attention& op);
+
+template <typename T>
+concept Lowerable = requires(Lowering& to, const T& op) { Lower(to, op); };
+
+}  // namespace isofuse::vulkan

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+#include <vector>
+
+namespace isofuse::vulkan {
+
+// Calls task(i) for each i below `count`, on this thread and on up to 15 others.
+void InParallel(size_t count, auto task) {
+  constexpr size_t kMaxThreads = 16;
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) task(i);
+  };
+  std::vector<std::jthread> helpers;
+  const size_t threads = std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
+  while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+  work();
+}
+
+}  // namespace isofuse::vulkan

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/backend.h"
+#include "backends/vulkan/context.h"
+
+namespace isofuse::vulkan {
+
+absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, const Context& context);
+
+}  // namespace isofuse::vulkan

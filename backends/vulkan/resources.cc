@@ -1,0 +1,159 @@
+#include "backends/vulkan/resources.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/vulkan/parallel.h"
+#include "graph/plan/reductions.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+// Enough work to be worth a thread.
+constexpr size_t kTaskBytes = 256 << 10;
+
+struct PartRow {
+  const ops::Projection* part;
+  int row;
+};
+
+PartRow Locate(const Graph& graph, const Stack& stack, int row) {
+  if (stack.interleaved) return {&stack.parts[row % 2], row / 2};
+  const ops::Projection* part = stack.parts.data();
+  for (; row >= graph[part->weight].rows; ++part) row -= graph[part->weight].rows;
+  return {part, row};
+}
+
+uint RowsOf(const Graph& graph, const Stack& stack) {
+  uint rows = 0;
+  for (const ops::Projection& part : stack.parts) rows += graph[part.weight].rows;
+  return rows;
+}
+
+}  // namespace
+
+size_t Resources::ExpectedBytes(const Plan& plan) {
+  size_t bytes = plan.arena_bytes + plan.page_bytes * plan.limits.pages;
+  for (const Weight& weight : plan.graph.weights) bytes += weight.data.size();
+  return bytes;
+}
+
+absl::StatusOr<Region> Resources::Scratch(const std::string& purpose, size_t bytes) {
+  Region& region = scratch_[{purpose, bytes}];
+  if (region.address == 0) {
+    ASSIGN_OR_RETURN(region, memory_.Allocate(bytes));
+  }
+  return region;
+}
+
+absl::StatusOr<Region> Resources::Value(ValueId value) {
+  const Shape& shape = plan_.graph[value].shape;
+  if (shape.rows != Rows::kCache) {
+    ASSIGN_OR_RETURN(const Region arena, Arena());
+    return arena.Part(plan_.buffer(value).offset, plan_.buffer(value).bytes);
+  }
+  Region& cache = caches_[value];
+  if (cache.address == 0) {
+    ASSIGN_OR_RETURN(
+        cache, memory_.Allocate(sizeof(uint16_t) * kPageTokens * shape.columns * plan_.limits.pages));
+  }
+  return cache;
+}
+
+absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
+  const Graph& graph = plan_.graph;
+  StackKey key = {{}, stack.interleaved};
+  for (const ops::Projection& part : stack.parts) key.first.push_back(part.weight);
+  if (matrices_.contains(key)) return matrices_[key];
+
+  const Weight& first = graph[stack.parts.front().weight];
+  PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
+                         .rows = RowsOf(graph, stack)};
+  matrix.file_bytes = matrix.rows * first.row_bytes();
+  const size_t tiles = CeilDiv(matrix.rows, kTileRows);
+  ASSIGN_OR_RETURN(matrix.tiles, memory_.Allocate(tiles * matrix.tile_bytes));
+  ASSIGN_OR_RETURN(matrix.row_scales, memory_.Allocate(tiles * kTileRows * sizeof(float)));
+  RETURN_IF_ERROR(Pack(stack, matrix));
+  return matrices_[key] = matrix;
+}
+
+absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
+  const Graph& graph = plan_.graph;
+  const size_t tiles = CeilDiv(matrix.rows, kTileRows);
+  std::vector<float> scales(tiles * kTileRows);
+  // A tile is put together in the processor's cache, since the target may be uncached.
+  const auto pack_tiles = [&](size_t first, size_t count, std::byte* target) {
+    std::vector<std::byte> tile(matrix.tile_bytes);
+    for (size_t index = first; index < first + count; ++index) {
+      std::ranges::fill(tile, std::byte{0});
+      for (uint row = index * kTileRows; row < std::min<size_t>((index + 1) * kTileRows, matrix.rows);
+           ++row) {
+        const PartRow source = Locate(graph, stack, static_cast<int>(row));
+        const Weight& weight = graph[source.part->weight];
+        scales[row] = PackRow(weight.format, &weight.data[source.row * weight.row_bytes()],
+                              weight.columns, static_cast<int>(row % kTileRows), tile.data());
+      }
+      target = std::ranges::copy(tile, target).out;
+    }
+  };
+
+  const size_t claim_tiles = Memory::kMaxClaim / matrix.tile_bytes;
+  const size_t task_tiles = CeilDiv(kTaskBytes, matrix.tile_bytes);
+  for (size_t first = 0; first < tiles; first += claim_tiles) {
+    const size_t count = std::min(claim_tiles, tiles - first);
+    ASSIGN_OR_RETURN(
+        const std::span<std::byte> target,
+        memory_.Claim(matrix.tiles.Part(first * matrix.tile_bytes, count * matrix.tile_bytes)));
+    InParallel(CeilDiv(count, task_tiles), [&](size_t task) {
+      const size_t done = task * task_tiles;
+      pack_tiles(first + done, std::min(task_tiles, count - done), &target[done * matrix.tile_bytes]);
+    });
+    const size_t rows = std::min<size_t>(count * kTileRows, matrix.rows - first * kTileRows);
+    RETURN_IF_ERROR(hooks_.after_weights(rows * (matrix.file_bytes / matrix.rows)));
+  }
+  return memory_.Write(matrix.row_scales, std::as_bytes(std::span(scales)));
+}
+
+absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
+  const Graph& graph = plan_.graph;
+  if (std::ranges::none_of(stack.parts, [](auto& part) { return part.bias.has_value(); })) {
+    return Region{};
+  }
+  StackKey key = {{}, stack.interleaved};
+  for (const ops::Projection& part : stack.parts) key.first.push_back(part.bias.value_or(part.weight));
+  if (biases_.contains(key)) return biases_[key];
+
+  std::map<WeightId, std::vector<float>> decoded;
+  for (const ops::Projection& part : stack.parts) {
+    if (!part.bias) continue;
+    decoded[*part.bias] = graph[*part.bias].Decode();
+    RETURN_IF_ERROR(hooks_.after_weights(graph[*part.bias].data.size()));
+  }
+  const uint rows = RowsOf(graph, stack);
+  std::vector<float> biases(RoundUp(rows, kTileRows));
+  for (uint row = 0; row < rows; ++row) {
+    const PartRow source = Locate(graph, stack, static_cast<int>(row));
+    if (source.part->bias) biases[row] = decoded[*source.part->bias][source.row];
+  }
+  ASSIGN_OR_RETURN(const Region region, Upload(std::as_bytes(std::span(biases))));
+  return biases_[key] = region;
+}
+
+absl::StatusOr<Region> Resources::Floats(WeightId id) {
+  if (floats_.contains(id)) return floats_[id];
+  const Weight& weight = plan_.graph[id];
+  const std::vector<float> decoded =
+      weight.format == Format::kF32 ? std::vector<float>() : weight.Decode();
+  ASSIGN_OR_RETURN(const Region region,
+                   Upload(decoded.empty() ? weight.data : std::as_bytes(std::span(decoded))));
+  RETURN_IF_ERROR(hooks_.after_weights(weight.data.size()));
+  return floats_[id] = region;
+}
+
+absl::StatusOr<Region> Resources::Upload(std::span<const std::byte> bytes) {
+  ASSIGN_OR_RETURN(const Region region, memory_.Allocate(bytes.size()));
+  RETURN_IF_ERROR(memory_.Write(region, bytes));
+  return region;
+}
+
+}  // namespace isofuse::vulkan

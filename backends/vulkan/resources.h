@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/vulkan/memory.h"
+#include "backends/vulkan/packing.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse::vulkan {
+
+// Weights of one format and depth, multiplied as one matrix.
+struct Stack {
+  std::vector<ops::Projection> parts;
+  bool interleaved = false;  // Two parts that take turns, row by row; otherwise one follows another.
+};
+
+struct PackedMatrix {
+  Region tiles;
+  Region row_scales;
+  size_t tile_bytes = 0;
+  size_t file_bytes = 0;
+  uint rows = 0;
+};
+
+// What a plan has on the device. Each thing is made when it is first asked for.
+class Resources {
+ public:
+  // About how much memory the plan will take.
+  static size_t ExpectedBytes(const Plan& plan);
+
+  Resources(const Plan& plan, Memory& memory, const BackendHooks& hooks)
+      : plan_(plan), memory_(memory), hooks_(hooks) {}
+
+  // Memory for one purpose, which all that ask for the same size share.
+  absl::StatusOr<Region> Scratch(const std::string& purpose, size_t bytes);
+
+  absl::StatusOr<Region> Arena() { return Scratch("arena", plan_.arena_bytes); }
+
+  // Its part of the arena, or all pages of a cache.
+  absl::StatusOr<Region> Value(ValueId value);
+
+  absl::StatusOr<PackedMatrix> Matrix(const Stack& stack);
+
+  // As f32, in the order of the stack's rows. Empty if no part has a bias.
+  absl::StatusOr<Region> Biases(const Stack& stack);
+
+  // As f32.
+  absl::StatusOr<Region> Floats(WeightId id);
+
+ private:
+  using StackKey = std::pair<std::vector<WeightId>, bool>;
+
+  absl::Status Pack(const Stack& stack, const PackedMatrix& matrix);
+  absl::StatusOr<Region> Upload(std::span<const std::byte> bytes);
+
+  const Plan& plan_;
+  Memory& memory_;
+  const BackendHooks& hooks_;
+  std::map<std::pair<std::string, size_t>, Region> scratch_;
+  std::map<ValueId, Region> caches_;
+  std::map<StackKey, PackedMatrix> matrices_;
+  std::map<StackKey, Region> biases_;
+  std::map<WeightId, Region> floats_;
+};
+
+}  // namespace isofuse::vulkan

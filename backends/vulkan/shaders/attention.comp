@@ -1,0 +1,100 @@
+// Portable fused attention. Group (x, y) has row y and four query heads that share a cache head,
+// one in each component of a vector. It takes span z, or all spans in turn.
+//
+// In a span, first a thread is a key: it makes its score with a chain of fma, and its weight from
+// the peak of its piece. Then a thread is a column: it sums each piece's values in the order of
+// the keys, and merges the pieces left to right.
+#version 460
+#define PARAMS AttentionParams
+#include "common.glsl"
+#include "attention.glsl"
+
+shared vec4 queries[kThreads];
+shared vec4 scores[kSpanKeys];
+shared vec4 weights[kSpanKeys];
+shared vec4 peaks[kSpanKeys / kPageKeys];
+
+vec4 Score(TokenRow row, uint cache_head, uint position) {
+  if (position > row.position) return vec4(kLowest);
+  Words4 keys = Words4(CacheAt(p.key_cache, PageOf(row, position), cache_head));
+  vec4 sum = vec4(0);
+  for (uint column = 0; column < HeadSize(); column += 8) {
+    const uvec4 halves = keys.at[KeyIndex(position, column, HeadSize()) / 8];
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      const vec2 key = unpackHalf2x16(halves[i]);
+      sum = fma(queries[column + 2 * i], key.xxxx, sum);
+      sum = fma(queries[column + 2 * i + 1], key.yyyy, sum);
+    }
+  }
+  return sum * p.scale;
+}
+
+void WeighKeys(TokenRow row, uint cache_head, uint first) {
+  barrier();
+  const vec4 score = Score(row, cache_head, first + Thread());
+  scores[Thread()] = score;
+  barrier();
+  vec4 peak = score;
+  const uint start = Team() * kPageKeys;
+  for (uint key = start; key < start + kPageKeys && first + key <= row.position; ++key) {
+    peak = max(peak, scores[key]);
+  }
+  const bool visible = first + Thread() <= row.position;
+  weights[Thread()] = visible ? exp2(score - peak) : vec4(0);
+  if (Lane() == 0) peaks[Team()] = peak;
+  barrier();
+}
+
+void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortableHeads]) {
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) span[i] = kNoKeys;
+  if (Thread() >= HeadSize()) return;
+  for (uint start = 0; start < kSpanKeys && first + start <= row.position; start += kPageKeys) {
+    Words4 values = Words4(CacheAt(p.value_cache, PageOf(row, first + start), cache_head));
+    vec4 sum = vec4(0);
+    vec4 value = vec4(0);
+    for (uint key = start; key < start + kPageKeys; key += 8) {
+      const uvec4 halves =
+          MaskValues(values.at[ValueIndex(key, Thread()) / 8], first + key, row.position);
+      [[unroll]] for (uint i = 0; i < 8; ++i) {
+        sum += weights[key + i];
+        value = fma(weights[key + i], vec4(unpackHalf2x16(halves[i / 2])[i % 2]), value);
+      }
+    }
+    const vec4 peak = peaks[start / kPageKeys];
+    [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
+      span[i] = Merge(span[i], State(peak[i], sum[i], value[i]));
+    }
+  }
+}
+
+void main() {
+  const TokenRow row = TokenRows(p.rows).at[Group().y];
+  const uint first_span = gl_WorkGroupID.z;
+  const uint last_span = row.position / kSpanKeys;
+  if (first_span > last_span) return;
+  const uint shares = CEIL_DIV(GroupHeads(), kPortableHeads);
+  const uint cache_head = Group().x / shares;
+  const uint first_head = cache_head * GroupHeads() + Group().x % shares * kPortableHeads;
+  const uint last_head = (cache_head + 1) * GroupHeads() - 1;
+
+  State total[kPortableHeads];
+  vec4 query = vec4(0);
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
+    total[i] = kNoKeys;
+    const uint head = Group().y * p.heads + min(first_head + i, last_head);
+    if (Thread() < HeadSize()) query[i] = RowOf(p.x, head, HeadSize()).at[Thread()];
+  }
+  queries[Thread()] = query;
+
+  for (uint index = first_span; index <= (IsSet(p.states) ? first_span : last_span); ++index) {
+    WeighKeys(row, cache_head, index * kSpanKeys);
+    State span[kPortableHeads];
+    SumValues(row, cache_head, index * kSpanKeys, span);
+    [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) total[i] = Merge(total[i], span[i]);
+  }
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
+    if (Thread() < HeadSize() && first_head + i <= last_head) {
+      StoreState(Group().y, first_head + i, Thread(), total[i]);
+    }
+  }
+}

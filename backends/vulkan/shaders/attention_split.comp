@@ -1,0 +1,64 @@
+// Attention of a few rows with matrix instructions. Group (x, y, z) has span z for row y and kTiles
+// query heads that share a cache head. Each team makes one piece's state; then a thread takes one
+// column of one head and merges the pieces left to right.
+#version 460
+#define PARAMS AttentionParams
+#include "common.glsl"
+#include "matrices.glsl"
+#include "attention.glsl"
+#include "piece.glsl"
+
+const uint kPieces = kSpanKeys / kPageKeys;
+const uint kPaddedPairs = kWidth / 2 + 4;  // Keeps the heads in different banks.
+
+shared vec2 piece_values[kPieces * kTiles * kPaddedPairs];
+shared vec2 peaks_and_sums[kPieces * kTiles];
+
+void main() {
+  const uint shares = CEIL_DIV(GroupHeads(), kTiles);
+  const uint cache_head = Group().x / shares;
+  const uint first_head = cache_head * GroupHeads() + Group().x % shares * kTiles;
+  const uint heads = min(kTiles, (cache_head + 1) * GroupHeads() - first_head);
+  const uint own_head = Lane() / 4;
+  const uint query = Group().y * p.heads + first_head + min(own_head, heads - 1);
+  LoadQueries(query, query);
+
+  const TokenRow row = TokenRows(p.rows).at[Group().y];
+  const uint span_start = gl_WorkGroupID.z * kSpanKeys;
+  if (span_start > row.position) return;
+  const uint first = span_start + Team() * kPageKeys;
+  if (first <= row.position) {
+    const uint page = PageOf(row, first);
+    uvec4 values[kValueBlocks];
+    [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
+      values[block] =
+          LoadValues(Words4(CacheAt(p.value_cache, page, cache_head)), block, first, row.position);
+    }
+    const Weighed piece =
+        WeighKeys(Words4(CacheAt(p.key_cache, page, cache_head)), first, uvec2(row.position));
+    const uint slot = Team() * kTiles + own_head;
+    [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
+      const vec2 sums = WeighValues(piece, values[block]).xy;
+      if (own_head < heads) piece_values[slot * kPaddedPairs + 4 * block + Lane() % 4] = sums;
+    }
+    if (own_head < heads && Lane() % 4 == 0) peaks_and_sums[slot] = vec2(piece.peak.x, piece.sum.x);
+  }
+  barrier();
+
+  const uint last_piece = (row.position - span_start) / kPageKeys;
+  for (uint item = Thread(); item < heads * (kWidth / 2); item += kThreads) {
+    const uint head = item / (kWidth / 2);
+    const uint pair = item % (kWidth / 2);
+    State even = kNoKeys;
+    State odd = kNoKeys;
+    [[unroll]] for (uint piece = 0; piece < kPieces; ++piece) {
+      if (piece > last_piece) break;
+      const vec2 totals = peaks_and_sums[piece * kTiles + head];
+      const vec2 values = piece_values[(piece * kTiles + head) * kPaddedPairs + pair];
+      even = Merge(even, State(totals.x, totals.y, values.x));
+      odd = Merge(odd, State(totals.x, totals.y, values.y));
+    }
+    StoreState(Group().y, first_head + head, 2 * pair, even);
+    StoreState(Group().y, first_head + head, 2 * pair + 1, odd);
+  }
+}

@@ -1,0 +1,114 @@
+// Decodes packed weights (packing.h) of any format, as the fields of Layout describe it.
+//
+// Weights come in duos: two f16 where matrix instructions take them, and two f32 elsewhere. A code
+// is never converted from an integer: set into the low bits of 0x6400 it is the f16 1024 + code.
+
+layout(constant_id = 7) const uint kLowBits = 4;
+layout(constant_id = 8) const uint kHighBits = 0;
+layout(constant_id = 9) const uint kZero = 0;
+layout(constant_id = 10) const uint kGroups = 1;
+layout(constant_id = 11) const uint kOffsets = 0;
+layout(constant_id = 12) const uint kByteScales = 0;
+layout(constant_id = 13) const uint kLevels0 = 0;
+layout(constant_id = 14) const uint kLevels1 = 0;
+layout(constant_id = 15) const uint kLevels2 = 0;
+layout(constant_id = 16) const uint kLevels3 = 0;
+
+#ifdef MATRICES
+#define Duo f16vec2
+#define AsDuo unpackFloat2x16
+#else
+#define Duo vec2
+#define AsDuo unpackHalf2x16
+#endif
+
+const bool kDense = kLowBits == 16;
+const uint kSlabSteps = kDense ? kStripeSteps / 2 : kStripeSteps;
+const uint kUnitSlabs = kUnit / 16 / kSlabSteps;
+const uint kCodeWords = kDense ? 4 * kSlabSteps : 2 * (kLowBits + kHighBits);
+const uint kFields = kDense ? 0 : kGroups * (1 + kOffsets);
+const uint kSlabWords = kCodeWords + (kByteScales != 0 ? (kFields + 1) / 2 : kFields);
+const uint kSlabBytes = 4 * kTeam * kSlabWords;
+
+// One lane's share of a slab, and the f16 scales of its unit.
+struct Slab {
+  uint words[17];  // Q8_0's; the rest use fewer.
+  uvec2 unit_scales;
+};
+
+// Four columns of a pair of rows.
+struct Step {
+  Duo top01, bottom01, top23, bottom23;
+};
+
+shared uint levels[16];
+
+// The whole workgroup calls this first.
+void PrepareDecoder() {
+  if (kLevels0 == 0) return;
+  const uvec4 bytes = uvec4(kLevels0, kLevels1, kLevels2, kLevels3);
+  if (Thread() < 16) levels[Thread()] = bytes[Thread() / 4] >> Thread() % 4 * 8 & 0xff;
+  barrier();
+}
+
+uint SlabsIn(uint columns) {
+  return CEIL_DIV(columns, kStripeColumns) * (kStripeSteps / kSlabSteps);
+}
+
+// `slabs` is how many the tile has.
+Slab LoadSlab(Address tile, uint slabs, uint index, uint lane) {
+  const Address start = Offset(tile, index, kSlabBytes);
+  Slab slab;
+  [[unroll]] for (uint i = 0; i < kSlabWords / 4; ++i) {
+    const uvec4 four = Words4(start).at[i * kTeam + lane];
+    [[unroll]] for (uint j = 0; j < 4; ++j) slab.words[4 * i + j] = four[j];
+  }
+  [[unroll]] for (uint i = kSlabWords / 4 * 4; i < kSlabWords; ++i) {
+    slab.words[i] = Words(start).at[i * kTeam + lane];
+  }
+  slab.unit_scales = uvec2(0);
+  if (kByteScales != 0) {
+    const Address scales = Offset(tile, slabs, kSlabBytes);
+    const uint pair = index / kUnitSlabs * kTilePairs + lane / 4;
+    slab.unit_scales = kOffsets != 0 ? Words2(scales).at[pair] : uvec2(Words(scales).at[pair], 0);
+  }
+  return slab;
+}
+
+Duo Centred(uint codes, uint zero) { return AsDuo(codes | 0x64006400u) - Duo(1024 + zero); }
+
+// Duo `duo` of a plane of `bits` bits that starts at word `first`, moved up to bit `to`.
+uint PlaneBits(Slab slab, uint first, uint bits, uint side, uint duo, uint to) {
+  const uint word = slab.words[first + side * bits + duo % bits];
+  const uint from = duo / bits * bits;
+  return (from >= to ? word >> from - to : word << to - from) & ((1u << bits) - 1) * 0x10001u << to;
+}
+
+Duo Codes(Slab slab, uint side, uint duo) {
+  uint codes = PlaneBits(slab, 0, kLowBits, side, duo, 0);
+  if (kHighBits != 0) codes |= PlaneBits(slab, 2 * kLowBits, kHighBits, side, duo, kLowBits);
+  if (kLevels0 != 0) codes = levels[codes & 15] | levels[codes >> 16] << 16;
+  return Centred(codes, kZero);
+}
+
+// The scales (`which` is 0) or offsets (1) of a group, for the top and the bottom row.
+Duo Field(Slab slab, uint group, uint which) {
+  const uint field = group * (1 + kOffsets) + which;
+  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords + field]);
+  const uint bytes = slab.words[kCodeWords + field / 2] >> field % 2 * 8 & 0x00ff00ffu;
+  return Centred(bytes, 128) * AsDuo(slab.unit_scales[which]);
+}
+
+Duo Weights(Slab slab, uint side, uint duo) {
+  if (kDense) return AsDuo(slab.words[2 * duo + side]);
+  const uint group = duo * kGroups / 16;
+  const Duo scale = Duo(Field(slab, group, 0)[side]);
+  if (kOffsets == 0) return Codes(slab, side, duo) * scale;
+  return fma(Codes(slab, side, duo), scale, Duo(Field(slab, group, 1)[side]));
+}
+
+// Callers unroll their steps, so that indices are constants and steps share their scales.
+Step Decode(Slab slab, uint step) {
+  return Step(Weights(slab, 0, 2 * step), Weights(slab, 1, 2 * step),
+              Weights(slab, 0, 2 * step + 1), Weights(slab, 1, 2 * step + 1));
+}

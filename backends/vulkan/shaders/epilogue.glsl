@@ -1,0 +1,50 @@
+// What every product does with the finished sums of a pair of rows.
+
+uint Tiles() { return CEIL_DIV(p.columns, p.gated != 0 ? kTilePairs : kTileRows); }
+
+// Tiles past the last repeat it, and are dropped at the end.
+Address TileAt(uint tile) { return Offset(p.tiles, min(tile, Tiles() - 1), p.tile_bytes); }
+
+struct Epilogue {
+  uint pair;  // Counted over the whole matrix.
+  uint token;
+  bool valid;
+  vec2 scale;
+  vec2 bias;
+  vec2 residual;
+};
+
+// Apart from Finish, so that its loads can be under way while the sums are made.
+Epilogue PrepareEpilogue(uint pair, uint token) {
+  Epilogue e = Epilogue(pair, token, token < p.tokens && (p.gated != 0 ? pair : 2 * pair) < p.columns,
+                        vec2(0), vec2(0), vec2(0));
+  if (!e.valid) return e;
+  e.scale = Floats2(p.row_scales).at[pair];
+  if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[pair];
+  if (IsSet(p.residual)) {
+    Floats residual = RowOf(p.residual, token, p.stride);
+    e.residual = vec2(residual.at[2 * pair], residual.at[min(2 * pair + 1, p.columns - 1)]);
+  }
+  return e;
+}
+
+// Stores the results, and returns the sum of their squares.
+float Finish(Epilogue e, vec2 sums) {
+  if (!e.valid) return 0.0;
+  const vec2 values = fma(sums, e.scale, e.bias) + e.residual;
+  Floats result = RowOf(p.result, e.token, p.stride);
+  if (p.gated != 0) {
+    result.at[e.pair] = Silu(values.x) * values.y;
+    return 0.0;
+  }
+  result.at[2 * e.pair] = values.x;
+  if (2 * e.pair + 1 == p.columns) return values.x * values.x;
+  result.at[2 * e.pair + 1] = values.y;
+  return fma(values.y, values.y, values.x * values.x);
+}
+
+// `squares` is a butterfly's sum over the pairs of the tile, which is one piece of the result.
+void StoreSquares(Epilogue e, float squares) {
+  if (!e.valid || e.pair % kTilePairs != 0) return;
+  RowOf(p.squares, e.token, Tiles()).at[e.pair / kTilePairs] = squares;
+}

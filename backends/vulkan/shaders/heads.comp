@@ -1,0 +1,76 @@
+// What happens to queries, keys and values between their product and attention: norms, rotations
+// and cache writes, any of which may be left out. A team has one head of row y, and a lane every
+// 32nd pair of its columns.
+#version 460
+#define PARAMS HeadsParams
+#include "common.glsl"
+#include "reduce.glsl"
+#include "kv_cache.glsl"
+
+uint HeadSize() { return kWidth != 0 ? kWidth : p.head_size; }
+uint Pairs() { return CEIL_DIV(HeadSize(), 2); }
+
+// A head of odd size, which is never rotated, has its last column twice.
+uvec2 ColumnsOf(uint pair) {
+  const uvec2 columns = p.adjacent != 0 ? 2 * pair + uvec2(0, 1) : pair + uvec2(0, Pairs());
+  return min(columns, HeadSize() - 1);
+}
+
+vec2 PairAt(Address head, uint pair) {
+  if (pair >= Pairs()) return vec2(0);
+  return vec2(Floats(head).at[ColumnsOf(pair).x], Floats(head).at[ColumnsOf(pair).y]);
+}
+
+void Store(uint head, TokenRow row, uvec2 columns, vec2 values) {
+  if (head < p.query_heads) {
+    Floats queries = RowOf(p.queries, Group().y * p.query_heads + head, HeadSize());
+    queries.at[columns.x] = values.x;
+    queries.at[columns.y] = values.y;
+    return;
+  }
+  const bool is_key = head < p.query_heads + p.key_heads;
+  Shorts page = Shorts(HeadPage(is_key ? p.key_cache : p.value_cache, row.page,
+                                is_key ? p.key_heads : p.value_heads,
+                                head - p.query_heads - (is_key ? 0 : p.key_heads), HeadSize()));
+  const uint halves = packHalf2x16(ClampToHalves(values));
+  [[unroll]] for (uint i = 0; i < 2; ++i) {
+    const uint index = is_key ? KeyIndex(row.position, columns[i], HeadSize())
+                              : ValueIndex(row.position, columns[i]);
+    page.at[index] = uint16_t(halves >> 16 * i & 0xffff);
+  }
+}
+
+void main() {
+  const uint heads = p.query_heads + p.key_heads + p.value_heads;
+  const uint own = Group().x * (kThreads / kTeam) + Team();
+  const uint head = min(own, heads - 1);
+  const Address x = Offset(p.x, Group().y * heads + head, 4 * HeadSize());
+  const TokenRow row = TokenRows(p.rows).at[Group().y];
+  const bool is_query = head < p.query_heads;
+  const bool is_value = head >= p.query_heads + p.key_heads;
+
+  float factor = 1.0;
+  if (IsSet(p.query_gain)) {
+    float sum = 0.0;
+    [[unroll]] for (uint first = 0; first < Pairs(); first += kTeam) {
+      const vec2 values = PairAt(x, first + Lane());
+      sum = fma(values.y, values.y, fma(values.x, values.x, sum));
+    }
+    const float epsilon = is_query ? p.query_epsilon : p.key_epsilon;
+    factor = inversesqrt(SumOver(kTeam, sum) / float(HeadSize()) + epsilon);
+  }
+
+  [[unroll]] for (uint first = 0; first < Pairs(); first += kTeam) {
+    const uint pair = first + Lane();
+    if (own != head || pair >= Pairs()) continue;
+    vec2 values = PairAt(x, pair);
+    if (!is_value && IsSet(p.query_gain)) {
+      values = values * PairAt(is_query ? p.query_gain : p.key_gain, pair) * factor;
+    }
+    if (!is_value && IsSet(p.turns)) {
+      const vec2 turn = Floats2(Offset(p.turns, row.position, 4 * HeadSize())).at[pair];
+      values = fma(values, turn.xx, vec2(-values.y, values.x) * turn.y);
+    }
+    Store(head, row, ColumnsOf(pair), values);
+  }
+}

@@ -1,0 +1,115 @@
+#include "backends/vulkan/vulkan_backend.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/vulkan/context.h"
+#include "backends/vulkan/device_table.h"
+#include "backends/vulkan/measurements.h"
+#include "backends/vulkan/program.h"
+#include "backends/vulkan/support.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+// Those of the environment, then the caller's.
+std::string OverridesWith(const std::string& own) {
+  const char* environment = std::getenv("ISOFUSE_VULKAN");
+  if (environment == nullptr || environment[0] == 0) return own;
+  return own.empty() ? environment : absl::StrCat(environment, ",", own);
+}
+
+std::string Subgroups(const Settings& settings) {
+  std::string text = absl::StrCat("subgroups of ", settings.product_subgroup);
+  for (const auto& [name, size] : {std::pair("attention", settings.attention_subgroup),
+                                   {"softmax", settings.softmax_subgroup},
+                                   {"rows", settings.row_subgroup}}) {
+    if (size != settings.product_subgroup) absl::StrAppend(&text, " (", size, " for ", name, ")");
+  }
+  return text;
+}
+
+DeviceDescription DescribeDevice(const DeviceFacts& facts, int index, const std::string& overrides) {
+  const TableChoice table = ConsultTable(facts);
+  Settings settings = table.settings;
+  const absl::Status valid = Override(overrides, facts, settings);
+  std::string details = absl::StrCat(
+      settings.matrices ? "cooperative matrices, " : "portable shaders, ", Subgroups(settings),
+      settings.add_rms_norm ? "" : ", no add_rms_norm fusion", ", by the table's row for ",
+      table.row, table.tested ? "" : " (never tested)");
+  if (!overrides.empty()) absl::StrAppend(&details, " and the overrides ", overrides);
+  return {.backend = "vulkan",
+          .index = index,
+          .name = facts.name,
+          .memory_bytes = facts.memory_bytes,
+          .details = absl::StrCat(valid.ok() ? details : valid.message(), "; ", facts.driver),
+          .software = facts.kind == DeviceKind::kSoftware,
+          .arithmetic = absl::StrCat(facts.driver, settings.matrices ? ", matrices" : "")};
+}
+
+class VulkanBackend final : public Backend {
+ public:
+  VulkanBackend(Context context, DeviceDescription device)
+      : context_(std::move(context)), device_(std::move(device)) {}
+
+  const DeviceDescription& device() const override { return device_; }
+
+  absl::Status Supports(const Graph& graph, const Op& op) const override {
+    return CheckSupport(graph, op, context_.settings);
+  }
+
+  absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {
+    for (const Op& op : plan.graph.ops) RETURN_IF_ERROR(Supports(plan.graph, op));
+    return MakeProgram(plan, context_);
+  }
+
+  absl::StatusOr<double> MeasureBandwidth() override { return MeasureReadRate(context_); }
+
+ private:
+  const Context context_;
+  const DeviceDescription device_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<DeviceDescription>> ListDevices() {
+  RETURN_IF_ERROR(LoadApi().status());
+  ASSIGN_OR_RETURN(const std::vector<PhysicalDevice> found, FindDevices(*LoadApi()));
+  std::vector<DeviceDescription> devices;
+  for (const PhysicalDevice& device : found) {
+    devices.push_back(
+        DescribeDevice(device.facts, static_cast<int>(devices.size()), OverridesWith("")));
+  }
+  return devices;
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendOptions& options) {
+  RETURN_IF_ERROR(LoadApi().status());
+  return OpenWith(*LoadApi(), options);
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendOptions& options) {
+  ASSIGN_OR_RETURN(const std::vector<PhysicalDevice> found, FindDevices(api));
+  if (options.device >= std::ssize(found)) return absl::UnavailableError("the device is gone");
+  const PhysicalDevice& physical = found[options.device];
+  DeviceFacts facts = physical.facts;
+  Context context = {.settings = ConsultTable(facts).settings,
+                     .overrides = OverridesWith(options.settings),
+                     .hooks = options.hooks};
+  RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
+  ASSIGN_OR_RETURN(context.device, Device::Open(api, physical));
+  ASSIGN_OR_RETURN(context.pipelines,
+                   Pipelines::Create(*context.device, context.settings.cache
+                                                          ? StartupCache::For(physical)
+                                                          : StartupCache{}));
+  if (context.settings.matrices) {
+    ASSIGN_OR_RETURN(facts.matrices, HasExpectedMatrixLayout(context));
+    context.settings = ConsultTable(facts).settings;
+    RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
+  }
+  DeviceDescription description = DescribeDevice(facts, options.device, context.overrides);
+  return std::make_unique<VulkanBackend>(std::move(context), std::move(description));
+}
+
+}  // namespace isofuse::vulkan
