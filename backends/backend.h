@@ -18,7 +18,7 @@ struct DeviceDescription {
   int index = 0;
   std::string name;
   size_t memory_bytes = 0;
-  std::string details;  // One line: what was chosen for this device.
+  std::string details;     // One line: what was chosen for this device.
   bool software = false;   // A GPU that the processor imitates.
   std::string arithmetic;  // What decides its bits, other than its name and this build.
 };
@@ -28,6 +28,13 @@ struct KernelProfile {
   std::string name;
   double seconds = 0;
   size_t bytes = 0;  // Weights and cache that it has to read.
+};
+
+// One setting that tuning timed.
+struct Trial {
+  std::string settings;         // What differs from the back end's defaults.
+  std::vector<double> seconds;  // Of each step.
+  bool kept = false;
 };
 
 // A plan on a device, with its weights, arena and KV cache. One thread at a time may use it, though
@@ -54,6 +61,12 @@ class Program {
 
   // Runs `step`, with none in flight, and times each of its kernels.
   virtual absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) = 0;
+
+  // Times `steps`, with none in flight, under other settings that change no bit. The best holds
+  // from now on, and for later programs of the same shapes. The first trial is of the defaults.
+  virtual absl::StatusOr<std::vector<Trial>> Tune(std::span<const Step> /*steps*/) {
+    return absl::UnimplementedError("only the vulkan back end has settings to tune");
+  }
 
   // The most device memory that the program has held at once.
   virtual size_t peak_bytes() const = 0;

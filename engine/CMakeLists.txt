@@ -33,6 +33,7 @@ isofuse_library(isofuse_engine
   snapshot/identity.cc
   snapshot/snapshot.cc
   text_codec.cc
+  tune.cc
   ${generated}/plan_generated.h
   ${generated}/snapshot_generated.h)
 isofuse_unity(isofuse_engine)

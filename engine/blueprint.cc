@@ -85,7 +85,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
-                                                   std::move(hooks)}));
+                                                   std::move(hooks), options.device_settings}));
   const Backend& backend = *blueprint.backend;
 
   const auto supports = [&](const Graph& graph, const Op& op) {

@@ -4,13 +4,16 @@ find_package(GTest REQUIRED)
 function(isofuse_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} isofuse_testing GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} isofuse_testing isofuse_test_environment
+                                        GTest::gmock_main)
   isofuse_compile_options(${name})
   isofuse_unity(${name})
   # Test bodies take far longer to optimise than to run.
   target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
+
+add_library(isofuse_test_environment OBJECT support/environment.cc)
 
 isofuse_library(isofuse_testing support/paths.cc)
 target_link_libraries(isofuse_testing PUBLIC isofuse_graph GTest::gmock)

@@ -8,6 +8,7 @@ build_packages=(
   ca-certificates cmake flatbuffers-compiler g++ ninja-build pkg-config
   libabsl-dev libcli11-dev libcurl4-openssl-dev libedit-dev libflatbuffers-dev libgmock-dev
   libgtest-dev libhwy-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+  glslc libvulkan-dev
 )
 
 say() { echo "isofuse: $*" >&2; }

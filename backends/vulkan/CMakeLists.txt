@@ -56,6 +56,7 @@ isofuse_library(isofuse_vulkan
   startup_cache.cc
   step_tables.cc
   support.cc
+  tuning.cc
   vulkan_backend.cc
   ${spirv}
   ${generated}/startup_cache_generated.h)

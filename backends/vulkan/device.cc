@@ -20,7 +20,8 @@ constexpr Scope kHost = {VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
 void RecordBarrier(const Api& api, VkCommandBuffer commands, Scope before, Scope after) {
   const VkMemoryBarrier barrier = {
       .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-      .srcAccessMask = before.accesses & (VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT),
+      .srcAccessMask =
+          before.accesses & (VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT),
       .dstAccessMask = after.accesses};
   api.CmdPipelineBarrier(commands, before.stages, after.stages, 0, 1, &barrier, 0, nullptr, 0,
                          nullptr);
@@ -35,9 +36,10 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(const Api& api, PhysicalDev
   api.GetDeviceQueue(handle, device->physical_.queue_family, 0, &device->queue_);
   const VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                           .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
-  ASSIGN_OR_RETURN(device->finished_,
-                   device->Create(api.CreateSemaphore, api.DestroySemaphore,
-                                  {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type}, "make a queue"));
+  ASSIGN_OR_RETURN(
+      device->finished_,
+      device->Create(api.CreateSemaphore, api.DestroySemaphore,
+                     {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type}, "make a queue"));
   return device;
 }
 

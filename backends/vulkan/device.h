@@ -28,10 +28,11 @@ class Device {
 
   // Calls one of Vulkan's vkCreate functions. The device must outlive the result.
   template <typename Handle, typename Info>
-  absl::StatusOr<Owned<Handle>> Create(
-      VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
-      void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*), const Info& info,
-      std::string_view doing) const {
+  absl::StatusOr<Owned<Handle>> Create(VkResult (*create)(VkDevice, const Info*,
+                                                          const VkAllocationCallbacks*, Handle*),
+                                       void (*destroy)(VkDevice, Handle,
+                                                       const VkAllocationCallbacks*),
+                                       const Info& info, std::string_view doing) const {
     Handle made = VK_NULL_HANDLE;
     RETURN_IF_ERROR(Check(create(handle(), &info, nullptr, &made), doing));
     return Own(made, destroy);

@@ -67,7 +67,8 @@ double FlopsOf(const Lowering& to, const AttentionParams& params) {
 }
 
 void EmitPlain(Lowering& to, const AttentionParams& params, ValueId out) {
-  const Kernel kernel = {Shader::kAttentionPlain, static_cast<uint>(to.settings.attention_subgroup)};
+  const Kernel kernel = {Shader::kAttentionPlain,
+                         static_cast<uint>(to.settings.attention_subgroup)};
   // Its loads are not shared, which makes each multiplication far dearer than a product's.
   constexpr double kDearness = 16;
   to.Emit(kernel, {CeilDiv(to.ColumnsOf(out), kernel.threads), to.shape.rows}, params).flops =
@@ -111,7 +112,8 @@ void Lower(Lowering& to, const ops::QkvProduct& op) {
 }
 
 void Lower(Lowering& to, const ops::AttentionScores& op) {
-  AttentionParams params = ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.queries), op.out);
+  AttentionParams params =
+      ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.queries), op.out);
   params.key_cache = to.Read(op.key_cache);
   EmitPlain(to, params, op.out);
 }
@@ -135,8 +137,8 @@ void Lower(Lowering& to, const ops::Attention& op) {
   const Region states = to.Take(to.resources.Scratch(
       "states", std::max(row_bytes, std::min(row_bytes * kMaxSplitRows, kSplitStateBytes))));
   const bool few = shape.rows <= kTileQueries || shape.rows <= 4 * shape.tiles;
-  const bool split = few && shape.rows <= kMaxSplitRows &&
-                     span_bytes * shape.spans * shape.rows <= states.bytes;
+  const bool split =
+      few && shape.rows <= kMaxSplitRows && span_bytes * shape.spans * shape.rows <= states.bytes;
   if (split && shape.spans > 1) params.states = to.Write(states);
 
   const uint group = params.heads / params.cache_heads;

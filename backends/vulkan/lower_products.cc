@@ -36,8 +36,8 @@ class Multiplier {
   // `params` has the results and the residual.
   Launch& Emit(const Stack& stack, ProductParams params) {
     const PackedMatrix matrix = to_.Take(to_.resources.Matrix(stack));
-    params.source = prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_}
-                              : SourceOf(to_, input_);
+    params.source =
+        prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_} : SourceOf(to_, input_);
     params.factors = factors_ ? to_.Read(*factors_) : 0;
     params.tiles = matrix.tiles.address;
     params.row_scales = matrix.row_scales.address;
@@ -103,9 +103,10 @@ class Multiplier {
     if (tokens_ > kMaxStreamedTokens && grid.x * grid.y >= settings.prefill_groups) {
       return {tiled, grid};
     }
-    Kernel kernel = {.shader = Shader::kProductStreamed,
-                     .subgroup = kTeam,
-                     .threads = std::max(settings.decode_teams / segments_, 1u) * segments_ * kTeam};
+    Kernel kernel = {
+        .shader = Shader::kProductStreamed,
+        .subgroup = kTeam,
+        .threads = std::max(settings.decode_teams / segments_, 1u) * segments_ * kTeam};
     if (prepared_) {
       kernel.tokens = std::clamp(std::bit_ceil(tokens_), kBlockTokens, kMaxStreamedTokens);
       kernel.tiles = kernel.tokens > kBlockTokens ? 2 : 1;
@@ -148,7 +149,8 @@ Region EmitProjections(Lowering& to, const ops::ProductInput& input,
     const Format format = to.graph[projections[next].weight].format;
     const uint first_column = column;
     Stack stack;
-    for (; next < projections.size() && to.graph[projections[next].weight].format == format; ++next) {
+    for (; next < projections.size() && to.graph[projections[next].weight].format == format;
+         ++next) {
       column += to.graph[stack.parts.emplace_back(projections[next]).weight].rows;
     }
     const Address start = to.Write(result) + first_column * sizeof(float);

@@ -125,14 +125,14 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const Region candidates =
       to.Take(to.resources.Scratch("candidates", most * (vocabulary + 1) * sizeof(TokenId)));
   const auto emit = [&](uint phase, uint groups, const char* part) {
-    to.Emit({.shader = Shader::kSample,
-             .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
-             .variant = phase},
-            {groups, to.shape.outputs},
-            SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips), to.Write(candidates),
-                         to.Write(to.Choices()), to.mailbox.choices.address, vocabulary,
-                         strip_tokens},
-            part);
+    to.Emit(
+        {.shader = Shader::kSample,
+         .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
+         .variant = phase},
+        {groups, to.shape.outputs},
+        SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips), to.Write(candidates),
+                     to.Write(to.Choices()), to.mailbox.choices.address, vocabulary, strip_tokens},
+        part);
   };
   emit(kSummarise, CeilDiv(vocabulary, strip_tokens), "summarise");
   if (to.shape.draws) emit(kGather, CeilDiv(vocabulary, strip_tokens), "gather");

@@ -20,8 +20,9 @@ absl::StatusOr<std::vector<Launch>> Lowering::Run() && {
   op_name_ = "begin_step";
   const Kernel begin = {Shader::kBeginStep, static_cast<uint>(settings.row_subgroup)};
   const auto words = static_cast<uint>(shape.bytes() / sizeof(uint));
-  Emit(begin, {CeilDiv(words, begin.threads)},
-       BeginStepParams{mailbox.tables.address, Write(Tables()), Read(Choices()), words, shape.rows});
+  Emit(
+      begin, {CeilDiv(words, begin.threads)},
+      BeginStepParams{mailbox.tables.address, Write(Tables()), Read(Choices()), words, shape.rows});
 
   for (const Op& op : graph.ops) {
     const Operands operands = OperandsOf(op);

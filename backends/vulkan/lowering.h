@@ -107,7 +107,8 @@ void Lower(Lowering& to, const ops::Softmax& op);
 void Lower(Lowering& to, const ops::Sample& op);
 
 // Fills in `params.result` and `params.columns`.
-void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out, const char* part = nullptr);
+void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
+                     const char* part = nullptr);
 
 // The norm, selection or both of `input`, in rows of `stride` floats.
 void EmitSpreadNorm(Lowering& to, const ops::ProductInput& input, const Region& result, uint stride,
@@ -132,6 +133,8 @@ void Lower(Lowering& to, const ops::AttentionValues& op);
 void Lower(Lowering& to, const ops::Attention& op);
 
 template <typename T>
-concept Lowerable = requires(Lowering& to, const T& op) { Lower(to, op); };
+concept Lowerable = requires(Lowering& to, const T& op) {
+  Lower(to, op);
+};
 
 }  // namespace isofuse::vulkan

@@ -46,11 +46,11 @@ absl::StatusOr<std::vector<double>> TimeLaunches(CommandStream& stream, Pipeline
   absl::Status ran = recording.Replay(stream).status();
   ran.Update(stream.Drain());
   RETURN_IF_ERROR(ran);
-  RETURN_IF_ERROR(Check(api.GetQueryPoolResults(device.handle(), queries.get(), 0, ticks.size(),
-                                                std::span(ticks).size_bytes(), ticks.data(),
-                                                sizeof(uint64_t),
-                                                VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-                        "read its timers"));
+  RETURN_IF_ERROR(
+      Check(api.GetQueryPoolResults(device.handle(), queries.get(), 0, ticks.size(),
+                                    std::span(ticks).size_bytes(), ticks.data(), sizeof(uint64_t),
+                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+            "read its timers"));
   std::vector<double> seconds;
   for (size_t i = 0; i < launches.size(); ++i) {
     const uint64_t elapsed = (ticks[i + 1] - ticks[i]) & UINT64_MAX >> (64 - bits);

@@ -48,22 +48,20 @@ absl::StatusOr<Memory::Block> Memory::NewBlock(size_t bytes, Place place) {
   const Api& api = device.api();
   const PhysicalDevice& physical = device.physical();
   if (bytes > physical.max_allocation) {
-    return absl::ResourceExhaustedError(absl::StrCat("a tensor or cache of ", InMegabytes(bytes),
-                                                     " is more than the ",
-                                                     InMegabytes(physical.max_allocation), " that ",
-                                                     physical.facts.name, " allocates at once"));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "a tensor or cache of ", InMegabytes(bytes), " is more than the ",
+        InMegabytes(physical.max_allocation), " that ", physical.facts.name, " allocates at once"));
   }
   RETURN_IF_ERROR(hooks_.before_allocation(bytes));
-  const std::string doing =
-      absl::StrCat("allocate ", InMegabytes(bytes), " after ", InMegabytes(allocated_bytes_), " on ",
-                   physical.facts.name, ", which has ", InMegabytes(physical.facts.memory_bytes));
+  const std::string doing = absl::StrCat("allocate ", InMegabytes(bytes), " after ",
+                                         InMegabytes(allocated_bytes_), " on ", physical.facts.name,
+                                         ", which has ", InMegabytes(physical.facts.memory_bytes));
   Block block;
-  const VkBufferCreateInfo buffer_info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                          .size = bytes,
-                                          .usage = VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-                                                   VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                                                   VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                                   VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  const VkBufferCreateInfo buffer_info = {
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = bytes,
+      .usage = VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   ASSIGN_OR_RETURN(block.buffer,
                    device.Create(api.CreateBuffer, api.DestroyBuffer, buffer_info, doing));
   VkMemoryRequirements needs;
@@ -77,8 +75,9 @@ absl::StatusOr<Memory::Block> Memory::NewBlock(size_t bytes, Place place) {
                                          place == Place::kHost ? kCached : kLocal)) {
     const uint32_t heap = physical.memory.memoryTypes[type].heapIndex;
     if (needs.size > physical.memory.memoryHeaps[heap].size) continue;
-    memory = device.Create(api.AllocateMemory, api.FreeMemory,
-                           {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, type}, doing);
+    memory =
+        device.Create(api.AllocateMemory, api.FreeMemory,
+                      {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, type}, doing);
     if (memory.ok()) break;
   }
   ASSIGN_OR_RETURN(block.memory, std::move(memory));
@@ -92,7 +91,8 @@ absl::StatusOr<Memory::Block> Memory::NewBlock(size_t bytes, Place place) {
   }
   const VkBufferDeviceAddressInfo address = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                              .buffer = block.buffer.get()};
-  block.unused = {block.buffer.get(), 0, bytes, api.GetBufferDeviceAddress(device.handle(), &address),
+  block.unused = {block.buffer.get(), 0, bytes,
+                  api.GetBufferDeviceAddress(device.handle(), &address),
                   static_cast<std::byte*>(mapping)};
   if (place != Place::kHost) allocated_bytes_ += bytes;
   return block;

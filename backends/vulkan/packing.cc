@@ -36,8 +36,8 @@ template <int kWords>
 struct LaneWords {
   std::byte* operator[](int word) const {
     const bool in_fours = word < kWords / 4 * 4;
-    return stripe + (in_fours ? (word / 4 * kTeam + lane) * 16 + word % 4 * 4
-                              : (word * kTeam + lane) * 4);
+    return stripe +
+           (in_fours ? (word / 4 * kTeam + lane) * 16 + word % 4 * 4 : (word * kTeam + lane) * 4);
   }
 
   std::byte* stripe;
@@ -78,10 +78,12 @@ void PutPlane(const Strip& strip, int from, LaneWords<kWords> words, int first_w
   std::array<uint16_t, 2 * kBits> halves = {};
   for (int field = 0; field < 16 / kBits; ++field) {
     for (int i = 0; i < 2 * kBits; ++i) {
-      halves[i] |= (strip.codes[field * 2 * kBits + i] >> from & ((1 << kBits) - 1)) << field * kBits;
+      halves[i] |= (strip.codes[field * 2 * kBits + i] >> from & ((1 << kBits) - 1))
+                   << field * kBits;
     }
   }
-  for (int word = 0; word < kBits; ++word) std::memcpy(words[first_word + word], &halves[2 * word], 4);
+  for (int word = 0; word < kBits; ++word)
+    std::memcpy(words[first_word + word], &halves[2 * word], 4);
 }
 
 template <typename Source>

@@ -15,7 +15,8 @@ void InParallel(size_t count, auto task) {
     for (size_t i = next++; i < count; i = next++) task(i);
   };
   std::vector<std::jthread> helpers;
-  const size_t threads = std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
+  const size_t threads =
+      std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
   while (helpers.size() + 1 < threads) helpers.emplace_back(work);
   work();
 }

@@ -86,9 +86,9 @@ absl::StatusOr<Owned<VkPipeline>> Pipelines::Compile(const Kernel& kernel) const
   }
   if (physical.facts.min_subgroup != physical.facts.max_subgroup) Chain(info.stage, size);
   VkPipeline pipeline = VK_NULL_HANDLE;
-  RETURN_IF_ERROR(Check(
-      api.CreateComputePipelines(device_.handle(), driver_cache_.get(), 1, &info, nullptr, &pipeline),
-      "compile a shader"));
+  RETURN_IF_ERROR(Check(api.CreateComputePipelines(device_.handle(), driver_cache_.get(), 1, &info,
+                                                   nullptr, &pipeline),
+                        "compile a shader"));
   return device_.Own(pipeline, api.DestroyPipeline);
 }
 

@@ -8,7 +8,7 @@
 
 #include "backends/vulkan/lowering.h"
 #include "backends/vulkan/measurements.h"
-#include "graph/plan/reductions.h"
+#include "backends/vulkan/tuning.h"
 
 namespace isofuse::vulkan {
 namespace {
@@ -21,7 +21,7 @@ class VulkanProgram final : public Program {
   VulkanProgram(const Plan& plan, const Context& context, CommandStream stream)
       : plan_(plan),
         context_(context),
-        settings_(context.settings),
+        settings_(TunedSettings(context, plan.graph)),
         samples_(std::ranges::any_of(
             plan.graph.ops, [](const Op& op) { return std::holds_alternative<ops::Sample>(op); })),
         stream_(std::move(stream)),
@@ -109,9 +109,24 @@ class VulkanProgram final : public Program {
     std::vector<KernelProfile> profile;
     for (size_t i = 0; i < launches.size(); ++i) {
       const Launch& launch = launches[i];
-      profile.push_back({launch.name, seconds[i], launch.bytes + launch.position_bytes * positions});
+      profile.push_back(
+          {launch.name, seconds[i], launch.bytes + launch.position_bytes * positions});
     }
     return profile;
+  }
+
+  absl::StatusOr<std::vector<Trial>> Tune(std::span<const Step> steps) override {
+    const Settings before = settings_;
+    const auto measure = [&](const Settings& settings) {
+      Adopt(settings);
+      return TimeSteps(*this, plan_, steps);
+    };
+    const absl::StatusOr<Tuning> tuning =
+        Search(context_.device->physical().facts, context_.settings, context_.overrides, measure);
+    Adopt(tuning.ok() ? tuning->best : before);
+    RETURN_IF_ERROR(tuning.status());
+    RETURN_IF_ERROR(KeepSettings(context_, plan_.graph, settings_));
+    return tuning->trials;
   }
 
   size_t peak_bytes() const override { return memory_.bytes(); }
@@ -129,6 +144,11 @@ class VulkanProgram final : public Program {
   };
 
   double SubmissionFlops() const { return 1e9 * settings_.submission_gflop; }
+
+  void Adopt(const Settings& settings) {
+    settings_ = settings;
+    for (Slot& slot : slots_) slot.recordings.clear();
+  }
 
   static absl::StatusOr<StepShape> Post(const Step& step, const Slot& slot) {
     const StepShape shape = StepShape::Of(step);

@@ -48,7 +48,8 @@ std::vector<Dispatch> Schedule(std::span<const Launch> launches, double submissi
       }
       flops += height * row_flops;
       for (uint32_t x = 0; x < grid.x; x += kMaxGroups) {
-        dispatches.push_back({index, {x, y}, {std::min(kMaxGroups, grid.x - x), height, grid.z}, after});
+        dispatches.push_back(
+            {index, {x, y}, {std::min(kMaxGroups, grid.x - x), height, grid.z}, after});
         after = kNothing;
       }
     }

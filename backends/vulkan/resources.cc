@@ -54,8 +54,8 @@ absl::StatusOr<Region> Resources::Value(ValueId value) {
   }
   Region& cache = caches_[value];
   if (cache.address == 0) {
-    ASSIGN_OR_RETURN(
-        cache, memory_.Allocate(sizeof(uint16_t) * kPageTokens * shape.columns * plan_.limits.pages));
+    ASSIGN_OR_RETURN(cache, memory_.Allocate(sizeof(uint16_t) * kPageTokens * shape.columns *
+                                             plan_.limits.pages));
   }
   return cache;
 }
@@ -86,8 +86,8 @@ absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
     std::vector<std::byte> tile(matrix.tile_bytes);
     for (size_t index = first; index < first + count; ++index) {
       std::ranges::fill(tile, std::byte{0});
-      for (uint row = index * kTileRows; row < std::min<size_t>((index + 1) * kTileRows, matrix.rows);
-           ++row) {
+      for (uint row = index * kTileRows;
+           row < std::min<size_t>((index + 1) * kTileRows, matrix.rows); ++row) {
         const PartRow source = Locate(graph, stack, static_cast<int>(row));
         const Weight& weight = graph[source.part->weight];
         scales[row] = PackRow(weight.format, &weight.data[source.row * weight.row_bytes()],
@@ -106,7 +106,8 @@ absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
         memory_.Claim(matrix.tiles.Part(first * matrix.tile_bytes, count * matrix.tile_bytes)));
     InParallel(CeilDiv(count, task_tiles), [&](size_t task) {
       const size_t done = task * task_tiles;
-      pack_tiles(first + done, std::min(task_tiles, count - done), &target[done * matrix.tile_bytes]);
+      pack_tiles(first + done, std::min(task_tiles, count - done),
+                 &target[done * matrix.tile_bytes]);
     });
     const size_t rows = std::min<size_t>(count * kTileRows, matrix.rows - first * kTileRows);
     RETURN_IF_ERROR(hooks_.after_weights(rows * (matrix.file_bytes / matrix.rows)));
@@ -120,7 +121,8 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
     return Region{};
   }
   StackKey key = {{}, stack.interleaved};
-  for (const ops::Projection& part : stack.parts) key.first.push_back(part.bias.value_or(part.weight));
+  for (const ops::Projection& part : stack.parts)
+    key.first.push_back(part.bias.value_or(part.weight));
   if (biases_.contains(key)) return biases_[key];
 
   std::map<WeightId, std::vector<float>> decoded;

@@ -15,7 +15,8 @@ namespace isofuse::vulkan {
 // Weights of one format and depth, multiplied as one matrix.
 struct Stack {
   std::vector<ops::Projection> parts;
-  bool interleaved = false;  // Two parts that take turns, row by row; otherwise one follows another.
+  bool interleaved =
+      false;  // Two parts that take turns, row by row; otherwise one follows another.
 };
 
 struct PackedMatrix {

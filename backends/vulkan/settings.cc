@@ -76,9 +76,9 @@ absl::Status Assign(const Setting& setting, const std::string& text, const Devic
     settings.*setting.field = value;
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(absl::StrCat("on ", device.name, ", ", setting.name,
-                                                 " can be ", absl::StrJoin(allowed, " or "),
-                                                 ", not '", text, "'"));
+  return absl::InvalidArgumentError(absl::StrCat("on ", device.name, ", ", setting.name, " can be ",
+                                                 absl::StrJoin(allowed, " or "), ", not '", text,
+                                                 "'"));
 }
 
 absl::Status UnknownSetting(const std::string& name) {

@@ -80,8 +80,8 @@ void WriteTables(const Step& step, const StepShape& shape, std::byte* tables) {
     const auto count = static_cast<uint>(run.tokens.size());
     for (uint i = 0; i < count; ++i) {
       if (i % kTileQueries == 0) {
-        Append(tiles, QueryTile{static_cast<uint>(positions.size()),
-                                std::min(kTileQueries, count - i)});
+        Append(tiles,
+               QueryTile{static_cast<uint>(positions.size()), std::min(kTileQueries, count - i)});
       }
       const uint position = positions.emplace_back(run.first_position + i);
       Append(rows, TokenRow{run.tokens[i], position, page_table,
@@ -91,7 +91,8 @@ void WriteTables(const Step& step, const StepShape& shape, std::byte* tables) {
       Append(pages, run.pages[page]);
     }
   }
-  for (const Output& output : step.outputs) Append(outputs, Describe(output, positions[output.row]));
+  for (const Output& output : step.outputs)
+    Append(outputs, Describe(output, positions[output.row]));
 }
 
 }  // namespace isofuse::vulkan

@@ -41,7 +41,8 @@ inline Strip SixBitScales(const uint8_t* block, int index, const uint8_t* nibble
   Strip strip = {{}, Half(block), -Half(block + 2)};
   for (const int which : {0, 1}) {
     const int own = block[4 + which * 4 + index % 4];
-    strip.bytes[which] = index < 4 ? own & 63 : (block[8 + index] >> which * 4 & 15) | own >> 6 << 4;
+    strip.bytes[which] =
+        index < 4 ? own & 63 : (block[8 + index] >> which * 4 & 15) | own >> 6 << 4;
   }
   AddBits(strip, nibbles + index / 2 * 32, index % 2 * 4, 4, 0);
   return strip;

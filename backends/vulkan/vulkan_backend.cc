@@ -30,14 +30,15 @@ std::string Subgroups(const Settings& settings) {
   return text;
 }
 
-DeviceDescription DescribeDevice(const DeviceFacts& facts, int index, const std::string& overrides) {
+DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
+                                 const std::string& overrides) {
   const TableChoice table = ConsultTable(facts);
   Settings settings = table.settings;
   const absl::Status valid = Override(overrides, facts, settings);
-  std::string details = absl::StrCat(
-      settings.matrices ? "cooperative matrices, " : "portable shaders, ", Subgroups(settings),
-      settings.add_rms_norm ? "" : ", no add_rms_norm fusion", ", by the table's row for ",
-      table.row, table.tested ? "" : " (never tested)");
+  std::string details =
+      absl::StrCat(settings.matrices ? "cooperative matrices, " : "portable shaders, ",
+                   Subgroups(settings), settings.add_rms_norm ? "" : ", no add_rms_norm fusion",
+                   ", by the table's row for ", table.row, table.tested ? "" : " (never tested)");
   if (!overrides.empty()) absl::StrAppend(&details, " and the overrides ", overrides);
   return {.backend = "vulkan",
           .index = index,
@@ -99,10 +100,10 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
                      .hooks = options.hooks};
   RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
   ASSIGN_OR_RETURN(context.device, Device::Open(api, physical));
-  ASSIGN_OR_RETURN(context.pipelines,
-                   Pipelines::Create(*context.device, context.settings.cache
-                                                          ? StartupCache::For(physical)
-                                                          : StartupCache{}));
+  ASSIGN_OR_RETURN(
+      context.pipelines,
+      Pipelines::Create(*context.device,
+                        context.settings.cache ? StartupCache::For(physical) : StartupCache{}));
   if (context.settings.matrices) {
     ASSIGN_OR_RETURN(facts.matrices, HasExpectedMatrixLayout(context));
     context.settings = ConsultTable(facts).settings;

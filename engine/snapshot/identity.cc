@@ -74,9 +74,9 @@ uint64_t ModelIdentity(const Graph& graph) {
 uint64_t CacheIdentity(const Blueprint& blueprint) {
   const std::span<const std::byte> build = OwnBuildId();
   if (build.empty()) return 0;
-  const Device& device = blueprint.info.device;
-  uint64_t hash =
-      Hash(build, Hash(absl::StrCat(device.backend, device.name, ToText(blueprint.plan.graph))));
+  const DeviceDescription& device = blueprint.backend->device();
+  uint64_t hash = Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic,
+                                                ToText(blueprint.plan.graph))));
   // These come from a configuration file, and show neither in the weights nor in the graph's text.
   for (const Op& op : blueprint.unfused.ops) {
     if (const auto* norm = std::get_if<ops::RmsNorm>(&op)) {

@@ -10,3 +10,7 @@ isofuse_test(backend_test
 
 find_package(hwy REQUIRED)
 isofuse_test(cpu_test SOURCES cpu_test.cc LIBRARIES isofuse_op_suite isofuse_backends hwy::hwy)
+
+if(ISOFUSE_VULKAN)
+  add_subdirectory(vulkan)
+endif()

@@ -21,6 +21,7 @@ add_executable(run-model
   requests.cc
   score.cc
   tokenize.cc
+  tune.cc
   verify.cc)
 isofuse_unity(run-model)
 target_link_libraries(run-model PRIVATE

@@ -96,6 +96,8 @@ void AddModel(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"auto", "cuda", "vulkan", "cpu"}));
   app.add_option("--device", load.device, "Which device, as 'run-model devices' numbers them")
       ->check(Count(0));
+  app.add_option("--device-settings", load.device_settings, "Override the Vulkan device table")
+      ->type_name("NAME=VALUE,...");
   app.add_option("--threads", load.threads, "CPU threads (default: one a core)")->check(Count(0));
   app.add_option("--context", load.context, "The most tokens in a sequence")->check(Count(0));
   app.add_option("--cache-tokens", load.cache_tokens, "The KV cache that all sequences share")
@@ -280,6 +282,8 @@ constexpr auto kCommands = std::to_array<Command>({
      "model.gguf -p 0 -n 128 -d 4096 --batch 8"},
     {"verify", "Check the same-bits contract on this device", AddVerify, RunVerify,
      "model.gguf --backend cuda -p 2048"},
+    {"tune", "Find and keep the fastest Vulkan settings for a model", AddModel, RunTune,
+     "model.gguf --backend vulkan"},
     {"devices", "List the devices of each back end", AddJson, RunDevices, "--json"},
 });
 

@@ -46,6 +46,8 @@ struct LoadOptions {
   bool fusion = true;
   // Fusion rules to leave out, from FusionRules().
   std::vector<std::string> disabled_rules = {};
+  // For Vulkan: overrides of its device table, such as "subgroup=64". See docs/vulkan.md.
+  std::string device_settings = {};
 
   // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
   size_t memory_budget = 0;
@@ -111,6 +113,14 @@ struct KernelTiming {
   size_t bytes = 0;  // The weights and cache that it has to read.
 };
 
+// One choice of device settings that Model::Tune timed.
+struct TuningTrial {
+  std::string settings;  // As in LoadOptions::device_settings; empty for the defaults.
+  double prefill_tokens_per_s = 0;
+  double decode_tokens_per_s = 0;
+  bool kept = false;
+};
+
 // One sequence of a batch.
 struct Request {
   // The tokens to generate after.
@@ -171,6 +181,10 @@ class ISOFUSE_API Model {
 
   // Bytes a second in one long read of the device's memory: the yardstick for a profile.
   Result<double> MeasureBandwidth() const;
+
+  // For Vulkan. Times prefill and decoding under the device settings that change no bit, and keeps
+  // the best, also for later loads of models of this shape. Sessions wait meanwhile.
+  Result<std::vector<TuningTrial>> Tune() const;
 
  private:
   friend struct Internals;
