@@ -8,7 +8,8 @@ function(lavapipe_test name subgroup settings program filter)
   add_test(NAME lavapipe_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_lavapipe ${subgroup}
            $<TARGET_FILE:${program}> --gtest_filter=${filter})
   set_tests_properties(lavapipe_${name} PROPERTIES
-    SKIP_RETURN_CODE 77 ENVIRONMENT ISOFUSE_VULKAN=${settings})
+    SKIP_RETURN_CODE 77
+    ENVIRONMENT "ISOFUSE_VULKAN=${settings};MESA_SHADER_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}")
 endfunction()
 
 lavapipe_test(device 8 "" vulkan_test *)

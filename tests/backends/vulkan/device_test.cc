@@ -36,7 +36,7 @@ TEST_F(OnVulkan, LavapipeIsAsItWasAskedToBe) {
 
 TEST_F(OnVulkan, OverridesAreShownOrRefused) {
   const ScopedVariable overrides("ISOFUSE_VULKAN", "add_rms_norm=off");
-  EXPECT_THAT(ListDevices("vulkan")->front().details,
+  EXPECT_THAT(isofuse::ListDevices("vulkan")->front().details,
               ::testing::ContainsRegex("no add_rms_norm fusion, .* overrides add_rms_norm=off"));
   EXPECT_THAT(OpenBackend({.name = "vulkan", .settings = "subgroup=3"}), FailsWith("not '3'"));
 

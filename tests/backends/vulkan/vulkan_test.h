@@ -39,7 +39,7 @@ class ScopedVariable {
 class OnVulkan : public ::testing::Test {
  protected:
   void SetUp() override {
-    const auto devices = ListDevices("vulkan");
+    const auto devices = isofuse::ListDevices("vulkan");
     if (!devices.ok()) GTEST_SKIP() << devices.status().message();
   }
 
