@@ -33,6 +33,7 @@ absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
   }
   Hardware hardware = {.device = index,
                        .multiprocessors = device.multiProcessorCount,
+
                        .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
                        .dependent_launch = compiled.ptxVersion >= 90};
   const auto half =

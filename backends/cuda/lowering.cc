@@ -165,9 +165,13 @@ class Lowering {
                                     Group(op.queries, op.key_cache),
                                     op.scale,
                                     Data(op.out)};
-    const size_t heads = static_cast<size_t>(MaxKeySpans(plan_)) * params.heads();
-    const SplitParams split = {params, step_.shape.rows, scratch_.Take<float2>(heads),
-                               scratch_.Take<float>(heads * params.keys.head_size)};
+    const int spans = MaxKeySpans(plan_);
+    const size_t heads = static_cast<size_t>(spans) * params.heads();
+
+    const SplitParams split = {
+        params,
+        step_.shape.rows,
+        {spans, scratch_.Take<float2>(heads), scratch_.Take<float>(heads * params.keys.head_size)}};
     if (step_.shape.tiles > 0) Emit(TiledAttention(params, step_.shape.tiles));
     if (step_.shape.has_spans) Emit(SplitAttention(split, hardware_));
     chain_.origins.back().bytes_per_key = 2 * sizeof(uint16_t) * graph_.columns(op.key_cache);

@@ -29,6 +29,7 @@ class FormatTest : public BackendTest {
   // The blocks do not feed each other, so that their errors do not add up.
   void ExpectLayer(Format format, int width) const {
     TestGraph g;
+    g.CentreGroups();
     const ValueId x = g.Embed(g.Matrix(format, 203, width, 1));
     const ValueId normed = g.Norm(x);
     g.Output(x);

@@ -55,7 +55,7 @@ void SetScales(Format format, float value, std::byte* block) {
 }
 
 // Makes each group's minimum the one that centres its weights on zero.
-void CentreGroups(Format format, std::byte* block) {
+void CentreBlock(Format format, std::byte* block) {
   const auto copy_low_nibbles = [](std::span<std::byte> bytes) {
     for (std::byte& byte : bytes) byte = (byte & std::byte{15}) | byte << 4;
   };
@@ -79,7 +79,7 @@ WeightId TestGraph::Matrix(Format format, int rows, int columns, float magnitude
   std::uniform_real_distribution<float> uniform(-1.7f * magnitude, 1.7f * magnitude);
   for (size_t at = 0; at < data.size(); at += Info(format).block_bytes) {
     SetScales(format, uniform(random_), &data[at]);
-    if (centred_) CentreGroups(format, &data[at]);
+    if (centred_) CentreBlock(format, &data[at]);
   }
   weight.data = data;
   weight.owner = bytes;
@@ -130,7 +130,7 @@ ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int hea
 }
 
 ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {
-  centred_ = true;
+  CentreGroups();
   const Heads& heads = options.heads;
   const ops::Rotation rotation = Rotation(heads.size, options.pairing);
   const auto rotated = [&](Format format, int count) {
@@ -146,7 +146,7 @@ ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {
 
 ValueId TestGraph::LanguageModel(Format format, int vocabulary) {
   constexpr int kWidth = 256;
-  centred_ = true;
+  CentreGroups();
   const WeightId table = Matrix(format, vocabulary, kWidth, 2);
   ValueId x = Embed(table);
   for (const bool first : {true, false}) {

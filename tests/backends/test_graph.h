@@ -38,6 +38,9 @@ class TestGraph : public GraphBuilder {
 
   // Weights of about `magnitude`, at an odd address. Block formats get random bytes and scales.
   WeightId Matrix(Format format, int rows, int columns, float magnitude);
+  // Random minimums make a matrix nearly constant over each group, and attention on such weights
+  // magnifies any rounding tenfold. Later matrices get centred groups, as a quantiser leaves them.
+  void CentreGroups() { centred_ = true; }
   WeightId Vector(int columns, float mean, float deviation);
   ops::Rotation Rotation(int head_size, ops::Pairing pairing);
 
@@ -57,8 +60,6 @@ class TestGraph : public GraphBuilder {
 
  private:
   std::mt19937_64 random_{1};
-  // Random minimums make a matrix nearly constant over each group. Through attention, such weights
-  // magnify any rounding tenfold, so from there on groups are centred, as a quantiser leaves them.
   bool centred_ = false;
 };
 

@@ -28,11 +28,25 @@ struct AttentionParams {
   float* out;
 };
 
-// A row of several spans has their states left here, for MergeSpans.
+// Where the spans of a long row leave their states, in the order in which MergeSpans reads them.
+struct SpanStates {
+  constexpr float2* Weights(int head, int span) const {
+    return weights + size_t(head) * capacity + span;
+  }
+
+  // `column` counts through all heads.
+  constexpr float* Values(unsigned column, int span) const {
+    return values + (size_t(column / kWarpSize) * capacity + span) * kWarpSize + column % kWarpSize;
+  }
+
+  int capacity;
+  float2* weights;  // The maximum and the sum.
+  float* values;
+};
+
 struct SplitParams : AttentionParams {
   int rows;
-  float2* span_weights;  // [span][head]: the maximum and the sum
-  float* span_values;    // [span][head][column]
+  SpanStates states;
 };
 
 Launch SplitAttention(const SplitParams& params, const Hardware& hardware);

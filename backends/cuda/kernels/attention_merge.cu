@@ -9,14 +9,13 @@ namespace {
 
 // Each lane has the weights of one span, and one column of the values of all.
 struct Batch {
-  __device__ Batch(const SplitParams& p, RowSpans spans, int first, int head, int column) {
+  __device__ Batch(const SplitParams& p, RowSpans spans, int first, int column) {
     const int left = spans.count - first;
-    const size_t state = size_t(spans.first + first) * p.heads() + head;
-    weights = Lane() < left ? p.span_weights[state + Lane() * p.heads()] : float2{-kInfinity, 0};
-    const float* from = p.span_values + state * p.keys.head_size + column;
-    const unsigned stride = p.heads() * p.keys.head_size;
+    const float2* own = p.states.Weights(column / p.keys.head_size, spans.first + first + Lane());
+    weights = Lane() < left ? *own : float2{-kInfinity, 0};
+    const float* from = p.states.Values(column, spans.first + first);
 #pragma unroll
-    for (int i = 0; i < kWarpSize; ++i) values[i] = i < left ? from[i * stride] : 0;
+    for (int i = 0; i < kWarpSize; ++i) values[i] = i < left ? from[i * kWarpSize] : 0;
   }
 
   float2 weights;
@@ -24,7 +23,7 @@ struct Batch {
 };
 
 struct State {
-  __device__ void Merge(const Batch& batch) {
+  __device__ void Merge(const Batch& batch, float4 (&terms)[kWarpSize]) {
     float through = fmaxf(max, batch.weights.x);
 #pragma unroll
     for (int distance = 1; distance < kWarpSize; distance *= 2) {
@@ -33,12 +32,15 @@ struct State {
     const float before = __shfl_up_sync(kAllLanes, through, 1);
     const Rescale own(Lane() == 0 ? max : before, batch.weights.x);
     max = __shfl_sync(kAllLanes, through, kWarpSize - 1);
+    __syncwarp();
+    terms[Lane()] = {own.keep, own.add, batch.weights.y};
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < kWarpSize; ++i) {
+      const float4 term = terms[i];
       Rescale rescale = own;
-      rescale.keep = __shfl_sync(kAllLanes, own.keep, i);
-      rescale.add = __shfl_sync(kAllLanes, own.add, i);
-      sum = rescale(sum, __shfl_sync(kAllLanes, batch.weights.y, i));
+      rescale.keep = term.x, rescale.add = term.y;
+      sum = rescale(sum, term.z);
       value = rescale(value, batch.values[i]);
     }
   }
@@ -52,19 +54,18 @@ constexpr int WarpsPerRow(const SplitParams& p) { return p.heads() * p.keys.head
 
 __global__ void __launch_bounds__(kThreads, 2)
     Merge(const __grid_constant__ SplitParams p, Stamp stamp) {
+  extern __shared__ __align__(16) float4 terms[][kWarpSize];
   StartNextKernel();
   ForEachInWarps(p.rows * WarpsPerRow(p), [&](int item) {
     const RowSpans spans = p.tables.row_spans[item / WarpsPerRow(p)];
-    const int in_row = item % WarpsPerRow(p) * kWarpSize + Lane();
-    const int head = in_row / p.keys.head_size;
-    const int column = in_row % p.keys.head_size;
+    const int column = item % WarpsPerRow(p) * kWarpSize + Lane();
     AwaitInputs(item == 0 ? stamp : nullptr);
     if (spans.count <= 1) return;
     State state;
-    Batch batch(p, spans, 0, head, column);
+    Batch batch(p, spans, 0, column);
     for (int first = 0; first < spans.count; first += kWarpSize) {
-      const Batch next(p, spans, first + kWarpSize, head, column);
-      state.Merge(batch);
+      const Batch next(p, spans, first + kWarpSize, column);
+      state.Merge(batch, terms[threadIdx.x / kWarpSize]);
       batch = next;
     }
     p.out[size_t(item) * kWarpSize + Lane()] = Normalised(state.value, state.sum);
@@ -75,7 +76,9 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 Launch MergeSpans(const SplitParams& params, const Hardware& hardware) {
-  return Launch::Spread(Merge, params, params.rows * WarpsPerRow(params), hardware);
+  Launch launch = Launch::Spread(Merge, params, params.rows * WarpsPerRow(params), hardware);
+  launch.shared_bytes = std::max<int>(launch.shared_bytes, kThreads * sizeof(float4));
+  return launch;
 }
 
 }  // namespace isofuse::cuda

@@ -5,6 +5,9 @@
 // each warp one piece. The pieces' states meet in shared memory, where a thread merges two columns
 // of one head. Keys wait in registers and values in shared memory; each is refilled as soon as it
 // has been used, so one of the two is always on its way.
+//
+// In a short context every instruction runs once, and fetching it takes longer than running it. So
+// loops stay rolled where they can, and indices are worked out before the inputs are awaited.
 #include "backends/cuda/kernels/attention_piece.cuh"
 
 namespace isofuse::cuda {
@@ -28,57 +31,67 @@ struct Shared {
 // One span of one cache head, and the calling warp's piece of it.
 struct Item {
   // Past the last item, there are no keys.
-  __device__ Item(const AttentionParams& p, int index, int items)
-      : span(min(index, items - 1) / p.keys.heads),
-        cache_head(min(index, items - 1) % p.keys.heads) {
+  __device__ Item(const SplitParams& p, unsigned index, unsigned items)
+      : span(index / p.keys.heads) {
+    if (index >= items) return;
     const KeySpan& table = p.tables.spans[span];
-    row = table.row, alone = table.alone, page = table.pages[threadIdx.x / kWarpSize];
-    keys = index < items ? table.keys : 0;
+    const int cache_head = index % p.keys.heads;
+    first_head = cache_head * p.group;
+    piece = table.pages[threadIdx.x / kWarpSize] * p.keys.heads + cache_head;
+    row = table.row, keys = table.keys, alone = table.alone;
   }
 
   __device__ int own_keys() const { return keys - int(threadIdx.x / kWarpSize) * kAttentionPiece; }
 
-  __device__ const uint4* Piece(const Cache& cache) const {
-    return reinterpret_cast<const uint4*>(cache.Piece(page, cache_head));
-  }
-
-  // Of the first query head, among the heads of all rows or spans.
-  __device__ size_t FirstHead(const AttentionParams& p, int row_or_span) const {
-    return size_t(row_or_span * p.keys.heads + cache_head) * p.group;
-  }
-
-  int span, cache_head, row, alone, page, keys;
+  int span;
+  int first_head = 0;  // Of the queries.
+  unsigned piece = 0;  // Among all of a cache.
+  int row = 0;
+  int keys = 0;
+  int alone = 0;
 };
 
 template <int kHeadSize>
 class SpanAttention {
  public:
   __device__ SpanAttention(const SplitParams& p, Shared<kHeadSize>& shared)
-      : p_(p), shared_(shared), values_(shared.values[threadIdx.x / kWarpSize]) {}
+      : p_(p), shared_(shared), values_(shared.values[threadIdx.x / kWarpSize]) {
+    constexpr int kChunks = kHeadSize / 8;
+    if (threadIdx.x < kMaxQueryGroup * kChunks)
+      shared.queries[threadIdx.x / kChunks][threadIdx.x % kChunks] = {};
+    __syncthreads();
+  }
+
+  // L2 is coherent, so it does no harm to fetch a page that is still being written.
+  __device__ void Prefetch(const Item& item) const {
+    if (item.own_keys() <= 0) return;
+    PrefetchToL2(Piece(p_.keys, item), kLoads * kWarpSize * sizeof(uint4));
+    PrefetchToL2(Piece(p_.values, item), kLoads * kWarpSize * sizeof(uint4));
+  }
 
   __device__ void FetchKeys(const Item& item) {
     if (item.own_keys() <= 0) return;
 #pragma unroll
     for (int i = 0; i < kLoads; ++i)
-      keys_[i] = __ldcs(item.Piece(p_.keys) + i * kWarpSize + Lane());
+      keys_[i] = __ldcs(Piece(p_.keys, item) + i * kWarpSize + Lane());
   }
 
   __device__ void FetchValues(const Item& item) {
     if (item.own_keys() <= 0) return;
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      CopyLaneAsync(&values_[i][Lane()].cached, item.Piece(p_.values) + i * kWarpSize + Lane());
+      CopyLaneAsync(&values_[i][Lane()].cached, Piece(p_.values, item) + i * kWarpSize + Lane(),
+                    Reuse::kNever);
     }
   }
 
   // The last warps do this, as they are the likeliest to have no keys.
   __device__ void StageQueries(const Item& item) {
-    const int loader = kThreads - 1 - threadIdx.x;
-    const int head = loader / (kHeadSize / 8);
-    if (head >= kMaxQueryGroup) return;
-    const float* columns = p_.queries + item.FirstHead(p_, item.row) * kHeadSize + loader * 8;
-    shared_.queries[head][loader % (kHeadSize / 8)] =
-        head < p_.group ? QueryHalves(columns) : uint4{};
+    const unsigned loader = kThreads - 1 - threadIdx.x;
+    if (loader >= p_.group * (kHeadSize / 8)) return;
+    const unsigned first = (item.row * p_.heads() + item.first_head) * kHeadSize + loader * 8;
+    shared_.queries[loader / (kHeadSize / 8)][loader % (kHeadSize / 8)] =
+        QueryHalves(p_.queries + first);
   }
 
   // Leaves the piece's state in shared memory.
@@ -93,9 +106,14 @@ class SpanAttention {
     FetchKeys(next);
     AwaitLaneCopies();
     const ValueMask mask(seen);
+#pragma unroll 1
+    for (int first = 0; first < kLoads; first += 4) {
+      uint4 cached[4];
 #pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      values_[i][Lane()].weighted = weights.Times(mask(values_[i][Lane()].cached));
+      for (int i = 0; i < 4; ++i) cached[i] = values_[first + i][Lane()].cached;
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        values_[first + i][Lane()].weighted = weights.Times(mask(cached[i]));
     }
     if (t < 2) {
       shared_.weights[threadIdx.x / kWarpSize][t * 8 + g] =
@@ -103,39 +121,42 @@ class SpanAttention {
     }
   }
 
+  // Neighbouring threads follow the order of `values`: four pairs of columns, of four heads.
   __device__ void MergePieces(const Item& item) {
-    constexpr int kPairs = kHeadSize / 2;
+    constexpr unsigned kHeadsAtOnce = kThreads / (kHeadSize / 2);
+    const unsigned t = threadIdx.x % 4;
+    const unsigned tile = threadIdx.x / 4 / kHeadsAtOnce;
+    const int column = tile * 8 + t * 2;
 #pragma unroll 1
-    for (int i = threadIdx.x; i < p_.group * kPairs; i += kThreads) {
-      // Neighbouring threads follow the order of `values`.
-      const int head = i / 4 % p_.group;
-      const int tile = i / 4 / p_.group;
+    for (unsigned g = threadIdx.x / 4 % kHeadsAtOnce; g < p_.group; g += kHeadsAtOnce) {
       float2 weights = {-kInfinity, 0};
       float2 values = {0, 0};
-#pragma unroll
-      for (int piece = 0; piece < kSpanPieces; ++piece) {
-        const bool exists = piece * kAttentionPiece < item.keys;
-        const float2 piece_weights = exists ? shared_.weights[piece][head] : float2{-kInfinity, 0};
-        const float2 piece_values =
-            exists ? shared_.values[piece][tile][head % 8 * 4 + i % 4].sides[head / 8] : float2{};
+#pragma unroll 1
+      for (int piece = 0; piece * kAttentionPiece < item.keys; ++piece) {
+        const float2 piece_weights = shared_.weights[piece][g];
+        const float2 piece_values = shared_.values[piece][tile][g % 8 * 4 + t].sides[g / 8];
         const Rescale rescale(weights.x, piece_weights.x);
         weights = {rescale.max, rescale(weights.y, piece_weights.y)};
         values = {rescale(values.x, piece_values.x), rescale(values.y, piece_values.y)};
       }
-      const int pair = tile * 4 + i % 4;
+      const int head = item.first_head + g;
       if (item.alone) {
-        reinterpret_cast<float2*>(p_.out)[(item.FirstHead(p_, item.row) + head) * kPairs + pair] = {
-            Normalised(values.x, weights.y), Normalised(values.y, weights.y)};
-        continue;
+        const unsigned at = (item.row * p_.heads() + head) * kHeadSize + column;
+        *reinterpret_cast<float2*>(p_.out + at) = {Normalised(values.x, weights.y),
+                                                   Normalised(values.y, weights.y)};
+      } else {
+        *reinterpret_cast<float2*>(p_.states.Values(head * kHeadSize + column, item.span)) = values;
+        if (column == 0) *p_.states.Weights(head, item.span) = weights;
       }
-      const size_t state = item.FirstHead(p_, item.span) + head;
-      reinterpret_cast<float2*>(p_.span_values)[state * kPairs + pair] = values;
-      if (pair == 0) p_.span_weights[state] = weights;
     }
   }
 
  private:
   static constexpr int kLoads = PieceWeights<kHeadSize>::kLaneLoads;
+
+  __device__ static const uint4* Piece(const Cache& cache, const Item& item) {
+    return reinterpret_cast<const uint4*>(cache.data) + size_t{item.piece} * (kLoads * kWarpSize);
+  }
 
   const SplitParams& p_;
   Shared<kHeadSize>& shared_;
@@ -148,35 +169,28 @@ __global__ void __launch_bounds__(kThreads, 2)
     Split(const __grid_constant__ SplitParams p, Stamp stamp) {
   extern __shared__ __align__(128) std::byte memory[];
   StartNextKernel();
-  const int items = *p.tables.span_count * p.keys.heads;
-  // A block that stays with one cache head seldom needs other queries.
-  const int stride = gridDim.x - gridDim.x % min(p.keys.heads, gridDim.x);
-  if (blockIdx.x >= min(items, stride)) return AwaitInputs(stamp);
+  const unsigned items = *p.tables.span_count * p.keys.heads;
+  if (blockIdx.x >= items) return AwaitInputs(stamp);
 
-  Item item(p, blockIdx.x, items);
-  Item next(p, blockIdx.x + stride, items);
-  if (item.own_keys() > 0) {
-    // L2 is coherent, so it does no harm to fetch a page that is still being written.
-    PrefetchToL2(item.Piece(p.keys), kHeadSize * kPageTokens * sizeof(half));
-    PrefetchToL2(item.Piece(p.values), kHeadSize * kPageTokens * sizeof(half));
-  }
   SpanAttention<kHeadSize> attention(p, *reinterpret_cast<Shared<kHeadSize>*>(memory));
+  unsigned index = blockIdx.x + gridDim.x;
+  Item item(p, blockIdx.x, items);
+  Item next(p, index, items);
+  attention.Prefetch(item);
   AwaitInputs(stamp);
   attention.FetchKeys(item);
-  attention.FetchValues(item);
-  attention.StageQueries(item);
-  __syncthreads();
 #pragma unroll 1
-  for (int index = blockIdx.x;; index += stride) {
-    const Item after_next(p, index + 2 * stride, items);
+  while (true) {
+    attention.FetchValues(item);
+    attention.StageQueries(item);
+    __syncthreads();
     attention.AttendToPiece(item, next);
     __syncthreads();
     attention.MergePieces(item);
     if (next.keys == 0) return;
-    if (next.row != item.row || next.cache_head != item.cache_head) attention.StageQueries(next);
+    item = next;
+    next = Item(p, index += gridDim.x, items);
     __syncthreads();
-    attention.FetchValues(next);
-    item = next, next = after_next;
   }
 }
 

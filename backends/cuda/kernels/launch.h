@@ -24,6 +24,7 @@ struct Hardware {
 
   int device = 0;
   int multiprocessors = 0;
+
   int max_shared_bytes = 0;  // For one block.
   // For one block of a decoding step. With dependent launch, two fit in a multiprocessor: one that
   // computes and the next, which is already fetching its weights.

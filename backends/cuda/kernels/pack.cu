@@ -2,89 +2,11 @@
 //
 // A block packs one tile. It first finds each row's power of two; then each warp packs whole units.
 // Rows and columns past the matrix's edge become zeros.
-#include <cuda_bf16.h>
-
+#include "backends/cuda/kernels/file_blocks.cuh"
 #include "backends/cuda/kernels/math.cuh"
-#include "backends/cuda/kernels/packed_formats.cuh"
 
 namespace isofuse::cuda {
 namespace {
-
-constexpr float kCodeUnit = 0x1p24f;  // Codes are read as multiples of its inverse.
-
-__device__ int Nibble(const uint8_t* run, int bytes, int i) {
-  return run[i % bytes] >> i / bytes * 4 & 15;
-}
-
-// The blocks of each file format. Peak is the largest number that the block puts into an f16,
-// before the row's power of two.
-
-template <typename T>
-struct Element {
-  using Packed = Dense;
-  static constexpr int kWeights = 1;
-  __device__ float Peak() const { return fabsf(static_cast<float>(value)); }
-  T value;
-};
-
-struct HalfScaled {
-  static constexpr int kWeights = 32;
-  __device__ float Peak() const { return fabsf(__half2float(scale)) * kCodeUnit; }
-  half scale;
-};
-
-struct BlockQ8_0 : HalfScaled {
-  using Packed = PackedQ8_0;
-  __device__ int Code(int i) const { return values[i] + 128; }
-  int8_t values[32];
-};
-
-struct BlockQ4_0 : HalfScaled {
-  using Packed = PackedQ4_0;
-  __device__ int Code(int i) const { return Nibble(nibbles, 16, i); }
-  uint8_t nibbles[16];
-};
-
-struct BlockQ5_0 : HalfScaled {
-  using Packed = PackedQ5_0;
-  __device__ int Code(int i) const {
-    return Nibble(nibbles, 16, i) | (fifths[i / 8] >> i % 8 & 1) << 4;
-  }
-  uint8_t fifths[4];
-  uint8_t nibbles[16];
-};
-
-struct BlockQ4_K {
-  using Packed = PackedQ4_K;
-  static constexpr int kWeights = 256;
-  __device__ float Peak() const {
-    return fmaxf(fabsf(__half2float(scale)) * 64, fabsf(__half2float(minimum))) * kCodeUnit;
-  }
-  __device__ int Code(int i) const { return Nibble(nibbles + i / 64 * 32, 32, i % 64); }
-  // `which` is 0 for a group's scale and 1 for its minimum.
-  __device__ uint32_t Field(int group, int which) const {
-    const int own = fields[which * 4 + group % 4];
-    return group < 4 ? own & 63 : (fields[4 + group] >> which * 4 & 15) | own >> 6 << 4;
-  }
-  half scale;
-  half minimum;
-  uint8_t fields[12];
-  uint8_t nibbles[128];
-};
-
-struct BlockQ6_K {
-  using Packed = PackedQ6_K;
-  static constexpr int kWeights = 256;
-  __device__ float Peak() const { return fabsf(__half2float(scale)) * 128 * kCodeUnit; }
-  __device__ int Code(int i) const {
-    const int high = bit_pairs[i / 128 * 32 + i % 32] >> i % 128 / 32 * 2 & 3;
-    return Nibble(nibbles + i / 128 * 64, 64, i % 128) | high << 4;
-  }
-  uint8_t nibbles[128];
-  uint8_t bit_pairs[64];
-  int8_t group_scales[16];
-  half scale;
-};
 
 // One lane's 64 columns of its two rows.
 template <typename Block>
@@ -104,7 +26,8 @@ struct LaneColumns {
   __device__ half Scale(int side, int column) const {
     const Block* block = At(side, column);
     const float unit = kCodeUnit / Block::Packed::Codes::Gain(side);
-    return __float2half_rn(block ? __half2float(block->scale) * unit * factors[side] : 0);
+    return __float2half_rn(
+        block ? block->Scale((first + column) % Block::kWeights) * unit * factors[side] : 0);
   }
 
   const Block* rows[2];
@@ -126,11 +49,42 @@ __device__ void PackScales(ByteScales<kZero>, const LaneColumns<Block>& own, aut
     const Block* block = own.At(side, 0);
     uint32_t biased = 0;
     for (int i = 0; block && i < 4; ++i) {
-      biased |= uint32_t(block->group_scales[Lane() % 4 * 4 + i] + 128) << 8 * i;
+      biased |= uint32_t(block->GroupScale(Lane() % 4 * 4 + i) + 128) << 8 * i;
     }
     packed.biased[Lane()][side] = biased;
     if (Lane() % 4 == 0) packed.row_scales[Lane() / 4][side] = own.Scale(side, 0);
   }
+}
+
+template <typename Block>
+__device__ void PackScales(HalfPairs, const LaneColumns<Block>& own, auto& packed) {
+  for (int i = 0; i < 4; ++i) {
+    const int side = i / 2;
+    const Block* block = own.At(side, i % 2 * 32);
+    const float offset = block ? __half2float(block->offset) * own.factors[side] : 0;
+    packed.pairs[Lane()][side][i % 2] = half2(own.Scale(side, i % 2 * 32), __float2half_rn(offset));
+  }
+}
+
+template <typename Block>
+__device__ void PackRowScales(const LaneColumns<Block>& own, half2 (&row_scales)[kTilePairs][2]) {
+  for (int side = 0; side < 2 && Lane() % 4 == 0; ++side) {
+    const Block* block = own.At(side, 0);
+    const float minimum = block ? __half2float(block->minimum) * kCodeUnit * own.factors[side] : 0;
+    row_scales[Lane() / 4][side] = half2(own.Scale(side, 0), __float2half_rn(-minimum));
+  }
+}
+
+template <typename Block>
+__device__ void PackScales(NibbleScales, const LaneColumns<Block>& own, auto& packed) {
+  for (int side = 0; side < 2; ++side) {
+    const Block* block = own.At(side, 0);
+    uint32_t nibbles = 0;
+    for (int i = 0; block && i < 8; ++i)
+      nibbles |= block->Field(Lane() % 4 * 4 + i % 4, i / 4) << 4 * i;
+    packed.nibbles[Lane()][side] = nibbles;
+  }
+  PackRowScales(own, packed.row_scales);
 }
 
 template <typename Block>
@@ -147,11 +101,7 @@ __device__ void PackScales(SixBitScales, const LaneColumns<Block>& own, auto& pa
   }
   packed.low[Lane()] = low;
   packed.high[Lane()] = high;
-  for (int side = 0; side < 2 && Lane() % 4 == 0; ++side) {
-    const Block* block = own.At(side, 0);
-    const float minimum = block ? __half2float(block->minimum) * kCodeUnit * own.factors[side] : 0;
-    packed.row_scales[Lane() / 4][side] = half2(own.Scale(side, 0), __float2half_rn(-minimum));
-  }
+  PackRowScales(own, packed.row_scales);
 }
 
 // Word `index` of the plane that holds `bits` bits of each code, from bit `from` up.
@@ -167,16 +117,36 @@ __device__ uint32_t PlaneWord(const LaneColumns<Block>& own, int bits, int from,
   return word;
 }
 
+__device__ uint32_t& LaneWord(auto& codes, int index) {
+  return reinterpret_cast<uint32_t*>(&codes.words[index / 4][Lane()])[index % 4];
+}
+
+template <int kLow, int kHigh, typename Block>
+__device__ void PackCodes(Codes<kLow, kHigh>, const LaneColumns<Block>& own, auto& packed) {
+#pragma unroll 1
+  for (int i = 0; i < 4 * (kLow + kHigh); ++i) {
+    const bool low = i < 4 * kLow;
+    LaneWord(packed, i) =
+        PlaneWord(own, low ? kLow : kHigh, low ? 0 : kLow, low ? i : i - 4 * kLow);
+  }
+}
+
+template <typename Block>
+__device__ void PackCodes(IndexedCodes, const LaneColumns<Block>& own, auto& packed) {
+#pragma unroll 1
+  for (int step = 0; step < kUnitSteps; ++step) {
+    uint32_t word = 0;
+    for (int i = 0; i < 8; ++i) word |= own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) << 4 * i;
+    LaneWord(packed, step) = word;
+  }
+  constexpr Levels kLevels = Block::kLevels;
+  if (Lane() < kLevels.size())
+    reinterpret_cast<uint8_t*>(&packed.table)[Lane()] = kLevels[Lane()] + 128;
+}
+
 template <typename Block>
 __device__ void PackUnit(const LaneColumns<Block>& own, typename Block::Packed::Slab* slab) {
-  using Codes = typename Block::Packed::Codes;
-  constexpr int kLowWords = 4 * Codes::kLowBits;
-#pragma unroll 1
-  for (int i = 0; i < Codes::kWords; ++i) {
-    reinterpret_cast<uint32_t*>(&slab->codes[i / 4][Lane()])[i % 4] =
-        i < kLowWords ? PlaneWord(own, Codes::kLowBits, 0, i)
-                      : PlaneWord(own, Codes::kHighBits, Codes::kLowBits, i - kLowWords);
-  }
+  PackCodes(typename Block::Packed::Codes{}, own, slab->codes);
   PackScales(typename Block::Packed::Scales{}, own, slab->scales);
 }
 
@@ -245,7 +215,10 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
 constexpr void (*kPackers[])(PackParams, Stamp) = {
     Pack<Element<float>>, Pack<Element<half>>, Pack<Element<nv_bfloat16>>,
     Pack<BlockQ8_0>,      Pack<BlockQ4_0>,     Pack<BlockQ5_0>,
-    Pack<BlockQ4_K>,      Pack<BlockQ6_K>};
+    Pack<BlockQ4_K>,      Pack<BlockQ6_K>,     Pack<BlockQ4_1>,
+    Pack<BlockQ5_1>,      Pack<BlockQ2_K>,     Pack<BlockQ3_K>,
+    Pack<BlockQ5_K>,      Pack<BlockIQ4_NL>,   Pack<BlockIQ4_XS>,
+    Pack<BlockMXFP4>};
 
 }  // namespace
 

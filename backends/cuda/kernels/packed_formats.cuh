@@ -1,8 +1,8 @@
 // The packed form of each weight format, and its decoding into f16 fragments in registers.
 //
 // A format has a Slab, as it lies in memory, and a Decoder, one lane's share of a slab in
-// registers. A quantised format is a layout of codes with a layout of scales, and is as large as in
-// its file.
+// registers. A quantised format is a layout of codes with a layout of scales, and is within a few
+// per cent of its size in the file.
 //
 // Codes are never converted from integers. Masked into the low bits of an f16, a code is already
 // the subnormal number code * 2^-24, so a single fused multiply-add makes two weights. The 2^24
@@ -36,14 +36,28 @@ struct Dense {
   };
 };
 
+__device__ inline uint2 SpreadQuad(uint32_t quad) {
+  return {quad & 0x00ff00ff, __byte_perm(quad, 0, 0x4341)};
+}
+
 // A lane's 128 codes, as a plane of their low bits and a plane of their high bits. Both are made of
 // "quads": quad 2 * step + side has that step's columns 0, 2, 1 and 3 in the four bytes of a word.
 // A plane of b bits keeps 8 / b quads in each word.
 template <int kLow, int kHigh = 0>
 struct Codes {
-  static constexpr int kLowBits = kLow;
-  static constexpr int kHighBits = kHigh;
   static constexpr int kWords = 4 * (kLow + kHigh);
+
+  struct Packed {
+    uint4 words[kWords / 4][kWarpSize];
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+#pragma unroll
+    for (int i = 0; i < kWords; i += 4) {
+      const uint4 four = packed.words[i / 4][lane];
+      words[i] = four.x, words[i + 1] = four.y, words[i + 2] = four.z, words[i + 3] = four.w;
+    }
+  }
 
   // Nibbles are masked where they lie, which leaves those of the bottom row 16 times as large.
   static constexpr bool kInPlace = kLow == 4 && kHigh == 0;
@@ -57,7 +71,7 @@ struct Codes {
     } else {
       uint32_t quad = Field<kLow, 0>(words, 2 * step + side);
       if constexpr (kHigh > 0) quad |= Field<kHigh, kLow>(words + 4 * kLow, 2 * step + side);
-      return {quad & 0x00ff00ff, __byte_perm(quad, 0, 0x4341)};
+      return SpreadQuad(quad);
     }
   }
 
@@ -70,6 +84,32 @@ struct Codes {
   }
 
   uint32_t words[kWords];
+};
+
+// Four-bit indices into 16 byte-sized codes, which each slab carries. Word `step` has the quad of
+// the top row in its low nibbles and that of the bottom row in its high ones.
+struct IndexedCodes {
+  struct Packed : Codes<4>::Packed {
+    uint4 table;
+  };
+
+  __host__ __device__ static constexpr int Gain(int) { return 1; }
+
+  __device__ void Load(const Packed& packed, int lane) {
+    indices.Load(packed, lane);
+    table = packed.table;
+  }
+
+  // Three bits of an index pick a byte from each half of the table, and the fourth picks the half.
+  __device__ uint2 Subnormals(int step, int side) const {
+    const uint32_t within = (indices.words[step] & 0x77777777) >> 16 * side;
+    const uint32_t between = ((indices.words[step] >> 1 & 0x44444444) | 0x32103210) >> 16 * side;
+    return SpreadQuad(PickBytes(PickBytes(table.x, table.y, within),
+                                PickBytes(table.z, table.w, within), between));
+  }
+
+  Codes<4> indices;
+  uint4 table;
 };
 
 // weight = subnormal code * scale + offset
@@ -107,6 +147,25 @@ struct HalfScales {
   half2 scales[2];
 };
 
+// An f16 scale and offset for every 32 columns.
+struct HalfPairs {
+  struct alignas(16) Packed {
+    half2 pairs[kWarpSize][2][2];  // [lane][side][group]
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+    pairs = *reinterpret_cast<const uint4*>(packed.pairs[lane]);
+  }
+
+  __device__ ScaleAndOffset At(int step, int side, int) const {
+    const uint32_t all[] = {pairs.x, pairs.y, pairs.z, pairs.w};
+    const half2 pair = AsHalves(all[2 * side + step / 8]);
+    return {__low2half2(pair), __high2half2(pair)};
+  }
+
+  uint4 pairs;
+};
+
 // A signed byte for every 16 columns, times an f16 for the row.
 template <int kZero>
 struct ByteScales {
@@ -132,6 +191,35 @@ struct ByteScales {
   half2 row_scales;
 };
 
+// `fields` has a small integer in each half: a group's scale and its minimum. The scale becomes an
+// ordinary number, by way of 1024 + scale; the minimum stays subnormal.
+__device__ inline ScaleAndOffset TimesRow(uint32_t fields, uint2 row_scales, int side) {
+  const half2 both = __hmul2_rn(__hsub2_rn(AsHalves(fields | 0x6400), AsHalves(0x6400)),
+                                AsHalves(side == 0 ? row_scales.x : row_scales.y));
+  return {__low2half2(both), __high2half2(both)};
+}
+
+// A four-bit scale and minimum for every 16 columns, each times an f16 for the row.
+struct NibbleScales {
+  struct Packed {
+    uint32_t nibbles[kWarpSize][2];   // [lane][side]: four scales, then four minimums.
+    half2 row_scales[kTilePairs][2];  // [pair][side], for scales and for minimums.
+  };
+
+  __device__ void Load(const Packed& packed, int lane) {
+    nibbles = *reinterpret_cast<const uint2*>(packed.nibbles[lane]);
+    row_scales = *reinterpret_cast<const uint2*>(packed.row_scales[lane / 4]);
+  }
+
+  __device__ ScaleAndOffset At(int step, int side, int) const {
+    return TimesRow((side == 0 ? nibbles.x : nibbles.y) >> step / 4 * 4 & 0x000f000f, row_scales,
+                    side);
+  }
+
+  uint2 nibbles;
+  uint2 row_scales;
+};
+
 // A six-bit scale and minimum for every 32 columns, each times an f16 for the row.
 struct SixBitScales {
   // A lane has four fields, 2 * side + group. Scales are in the low half of `low` and of `high`,
@@ -152,11 +240,7 @@ struct SixBitScales {
     const uint32_t spread = __byte_perm(high, 0, 0x4140);
     const uint32_t fields[] = {low, low >> 6, (low >> 12 & 0x000f000f) | (spread >> 2 & 0x00300030),
                                spread};
-    // The scale becomes an ordinary number, by way of 1024 + scale; the minimum stays subnormal.
-    const uint32_t field = (fields[2 * side + step / 8] & 0x003f003f) | 0x6400;
-    const half2 both = __hmul2_rn(__hsub2_rn(AsHalves(field), AsHalves(0x6400)),
-                                  AsHalves(side == 0 ? row_scales.x : row_scales.y));
-    return {__low2half2(both), __high2half2(both)};
+    return TimesRow(fields[2 * side + step / 8] & 0x003f003f, row_scales, side);
   }
 
   uint32_t low;
@@ -171,19 +255,14 @@ struct Quantised {
   static constexpr int kSteps = kUnitSteps;
 
   struct Slab {
-    uint4 codes[Codes::kWords / 4][kWarpSize];
+    typename Codes::Packed codes;
     typename Scales::Packed scales;
   };
 
   struct Decoder {
     __device__ void Load(const Slab& slab, int lane) {
       scales.Load(slab.scales, lane);
-#pragma unroll
-      for (int i = 0; i < Codes::kWords; i += 4) {
-        const uint4 four = slab.codes[i / 4][lane];
-        codes.words[i] = four.x, codes.words[i + 1] = four.y;
-        codes.words[i + 2] = four.z, codes.words[i + 3] = four.w;
-      }
+      codes.Load(slab.codes, lane);
     }
 
     // Callers unroll their steps, so that steps with one scale share its computation.
@@ -207,8 +286,14 @@ struct Quantised {
 using PackedQ8_0 = Quantised<Codes<8>, HalfScales<128>>;
 using PackedQ4_0 = Quantised<Codes<4>, HalfScales<8>>;
 using PackedQ5_0 = Quantised<Codes<4, 1>, HalfScales<16>>;
+using PackedQ4_1 = Quantised<Codes<4>, HalfPairs>;
+using PackedQ5_1 = Quantised<Codes<4, 1>, HalfPairs>;
+using PackedQ2_K = Quantised<Codes<2>, NibbleScales>;
+using PackedQ3_K = Quantised<Codes<2, 1>, ByteScales<4>>;
 using PackedQ4_K = Quantised<Codes<4>, SixBitScales>;
+using PackedQ5_K = Quantised<Codes<4, 1>, SixBitScales>;
 using PackedQ6_K = Quantised<Codes<4, 2>, ByteScales<32>>;
+using PackedLevels = Quantised<IndexedCodes, HalfScales<128>>;
 
 // Calls visit(Packed{}) with the packed type of `format`.
 #pragma nv_exec_check_disable
@@ -229,6 +314,20 @@ __host__ __device__ __forceinline__ void WithPackedFormat(Format format, Visitor
       return visit(PackedQ4_K{});
     case Format::kQ6_K:
       return visit(PackedQ6_K{});
+    case Format::kQ4_1:
+      return visit(PackedQ4_1{});
+    case Format::kQ5_1:
+      return visit(PackedQ5_1{});
+    case Format::kQ2_K:
+      return visit(PackedQ2_K{});
+    case Format::kQ3_K:
+      return visit(PackedQ3_K{});
+    case Format::kQ5_K:
+      return visit(PackedQ5_K{});
+    case Format::kIQ4_NL:
+    case Format::kIQ4_XS:
+    case Format::kMXFP4:
+      return visit(PackedLevels{});
     default:  // Refused by support.cc.
       return;
   }

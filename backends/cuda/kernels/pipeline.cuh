@@ -44,7 +44,7 @@ class Pipeline {
     for (int i = 2; i < stages_; ++i) FillNext();
   }
 
-  // Waits for the next item and returns its stage. A warp may hold one other.
+  // Waits for the next item and returns its stage.
   __device__ int Acquire() {
     FillNext();
     const int stage = reading_.slot;

@@ -40,7 +40,7 @@ class PairEpilogue {
 
   // Only reads constants. A tile past the matrix's end writes nothing.
   __device__ PairEpilogue(const ProductPart& part, EpilogueKind kind, int tile, bool exists)
-      : part_(part), kind_(kind), tile_(tile) {
+      : part_(&part), kind_(kind), tile_(tile) {
     const int pair = tile * kTilePairs + Lane() / 4;
     const int stride = part.matrix.pair_stride;
     const int top = kind.gated ? pair : FirstOfPair(pair, stride);
@@ -57,15 +57,15 @@ class PairEpilogue {
     if (!kind_.rotated && !kind_.cached) return {};
     const TokenRow row = rows[token];
     if (!kind_.rotated) return {{}, row.slot};
-    return {part_.rotation[unsigned(row.position * part_.head_pairs + pair_of_head_)], row.slot};
+    return {part_->rotation[unsigned(row.position * part_->head_pairs + pair_of_head_)], row.slot};
   }
 
   __device__ void LoadResidual(int token, Operands& operands) const {
-    if (!kind_.plain() || !part_.residual) return;
-    const unsigned row = token * part_.matrix.rows;
+    if (!kind_.plain() || !part_->residual) return;
+    const unsigned row = token * part_->matrix.rows;
     // Missing rows read the first column, which costs less than a branch.
-    operands.pair = {part_.residual[row + (has_top_ ? top_ : 0)],
-                     part_.residual[row + (has_bottom_ ? bottom_ : 0)]};
+    operands.pair = {part_->residual[row + (has_top_ ? top_ : 0)],
+                     part_->residual[row + (has_bottom_ ? bottom_ : 0)]};
   }
 
   // The whole warp calls this; lanes without a real token write nothing.
@@ -76,24 +76,24 @@ class PairEpilogue {
     const bool bottom = real && has_bottom_;
     if (kind_.rotated) y = Rotate(y, operands.pair);
     if (kind_.cached) {
-      uint16_t* to = part_.cache.data + part_.cache.SlotOffset(operands.slot);
+      uint16_t* to = part_->cache.data + part_->cache.SlotOffset(operands.slot);
       StoreIf(top, to + top_, ToCached(y.x));
       StoreIf(top, to + bottom_, ToCached(y.y));
       return;
     }
-    const unsigned row = token * part_.matrix.rows;
-    if (kind_.gated) return StoreIf(top, part_.out + (row + top_), Silu(y.x) * y.y);
+    const unsigned row = token * part_->matrix.rows;
+    if (kind_.gated) return StoreIf(top, part_->out + (row + top_), Silu(y.x) * y.y);
     if (kind_.plain()) y = {y.x + operands.pair.x, y.y + operands.pair.y};
-    StoreIf(top, part_.out + (row + top_), y.x);
-    StoreIf(bottom, part_.out + (row + bottom_), y.y);
+    StoreIf(top, part_->out + (row + top_), y.x);
+    StoreIf(bottom, part_->out + (row + bottom_), y.y);
     if (!kind_.plain()) return;
     const float squares = LaneSum<4>((top ? y.x * y.x : 0) + (bottom ? y.y * y.y : 0));
-    const unsigned piece = token * SquaresPieces(part_.matrix.rows) + tile_;
-    StoreIf(top && Lane() < 4 && part_.squares, part_.squares + piece, squares);
+    const unsigned piece = token * SquaresPieces(part_->matrix.rows) + tile_;
+    StoreIf(top && Lane() < 4 && part_->squares, part_->squares + piece, squares);
   }
 
  private:
-  const ProductPart& part_;
+  const ProductPart* part_;
   EpilogueKind kind_;
   int tile_;
   bool has_top_;

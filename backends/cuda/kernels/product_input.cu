@@ -77,7 +77,9 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 StagedInput StagingFor(const ProductParams& params, const Hardware& hardware) {
-  if (params.tokens > kMaxStreamedTokens) {
+  // With less shared memory, the sums of that many tokens leave too little for the weights.
+  const bool roomy = hardware.resident_shared_bytes > Hardware::kLeastSharedBytes + (8 << 10);
+  if (params.tokens > kMaxStreamedTokens / (roomy ? 1 : 2)) {
     return {RoundUp(params.tokens, kMaxTileTokens), ChooseTileTokens(params, hardware)};
   }
   if (params.tokens == 1 && HasShortSegments(params.input)) return {};

@@ -41,17 +41,14 @@ template <int kTokens, int kBatch>
 struct Chains {
   static constexpr int kColumns = CeilDiv(kTokens, 8);
 
-  // `inputs` points at the lane's first B fragments. Missing tiles are multiplied as zeros.
+  // `inputs` points at the lane's first B fragments.
   template <typename Packed>
   __device__ void Multiply(WeightRing& ring, int tiles, int units, const uint4* inputs) {
     constexpr int kStride = kTokens * 4;
 #pragma unroll 1
-    for (int slab = 0; slab < units * (kUnitSteps / Packed::kSteps); ++slab) {
-      typename Packed::Decoder weights[kBatch] = {};
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (i == 0 || i < tiles) ring.Take<Packed>(weights[i]);
-      }
+    for (int slabs = units * (kUnitSteps / Packed::kSteps); slabs > 0; --slabs) {
+      typename Packed::Decoder weights[kBatch];
+      ring.Take<Packed>(weights, tiles);
 #pragma unroll
       for (int step = 0; step < Packed::kSteps; step += 2, inputs += kStride) {
         uint4 b[kColumns];
@@ -109,9 +106,10 @@ struct Finisher {
     float2 total = {0, 0};
 #pragma unroll
     for (int segment = 0; segment < kMaxProductSegments; ++segment) {
-      if (!exists || segment >= segments) continue;
-      const float2 sum = sums[(index * segments + segment) * kTilePairs + Lane() / 4];
-      const float factor = header.factors[token][segment];
+      const bool wanted = exists && segment < segments;
+      const float2 sum =
+          wanted ? sums[(index * segments + segment) * kTilePairs + Lane() / 4] : float2{};
+      const float factor = wanted ? header.factors[token][segment] : 0;
       total = {fmaf(sum.x, factor, total.x), fmaf(sum.y, factor, total.y)};
     }
     epilogue.Finish(token, token == index % kTokens, operands, total);
@@ -161,11 +159,12 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     return Finisher<kTokens>(product, part, round_tile, min(round_tile + p.round_tiles, end_tile),
                              pass * kFinishedPerPass + warp * 4 + Lane() % 4);
   };
-  // Most products have one round of one pass, whose operands are then loaded well in advance.
-  Finisher<kTokens> first_finisher = finisher(first_tile, 0);
+  auto* sums = reinterpret_cast<float2*>(shared + p.sums_offset);
 
+  // A finisher's operands come from device memory, which takes microseconds to answer while it is
+  // busy with the weights. So each is made well before its turn.
+  Finisher<kTokens> due = finisher(first_tile, 0);
   const uint4* inputs;
-
   if constexpr (kTokens == 1) {
     auto* own = reinterpret_cast<uint4*>(shared + kInputsOffset +
                                          warp * p.segments.units_per_segment * kUnitInputBytes);
@@ -183,10 +182,9 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
                     product.staged.factors + segment_index * kTokens + Lane());
     }
   }
-  first_finisher.LoadResidual();
 
-  auto* sums = reinterpret_cast<float2*>(shared + p.sums_offset);
   for (int round_tile = first_tile; round_tile < end_tile; round_tile += p.round_tiles) {
+    due.LoadResidual();
     const int round_end = min(round_tile + p.round_tiles, end_tile);
     for (; tile < round_end; tile += batch_stride) {
       Chains<kTokens, kBatch> chains;
@@ -200,19 +198,24 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     }
     if constexpr (kTokens > 1) AwaitLaneCopies();
     __syncthreads();
-    if (round_tile == first_tile) first_finisher.Finish(header, sums, p.segments.count);
-    const int passes = CeilDiv((round_end - round_tile) * kTokens, kFinishedPerPass);
-    for (int pass = round_tile == first_tile; pass < passes; ++pass) {
-      Finisher<kTokens> late = finisher(round_tile, pass);
-      late.LoadResidual();
-      late.Finish(header, sums, p.segments.count);
+    const int passes =
+        kTokens == 1 ? 1 : CeilDiv((round_end - round_tile) * kTokens, kFinishedPerPass);
+#pragma unroll 1
+    for (int pass = 1;; ++pass) {
+      due.Finish(header, sums, p.segments.count);
+      if (pass == passes) break;
+      due = finisher(round_tile, pass);
+      due.LoadResidual();
     }
-    if (round_end < end_tile) __syncthreads();
+    if (round_end == end_tile) return;
+    __syncthreads();
+
+    due = finisher(round_end, 0);
   }
 }
 
-// The rings get whatever shared memory the inputs and sums leave.
-void DivideSharedMemory(int bytes, int tokens, int batch, int most_tiles, StreamedParams& p) {
+// The rings get whatever shared memory the inputs and sums leave. Says whether a batch fits.
+bool DivideSharedMemory(int bytes, int tokens, int batch, int most_tiles, StreamedParams& p) {
   const int in_step = p.groups * batch;
   p.round_tiles = std::min(RoundUp(most_tiles, in_step),
                            std::max(kFinishedPerPass / tokens / in_step, 1) * in_step);
@@ -224,7 +227,9 @@ void DivideSharedMemory(int bytes, int tokens, int batch, int most_tiles, Stream
   for (int i = 0; i < p.product.part_count; ++i) {
     const int slot_bytes = p.groups * p.segments.count * p.product.parts[i].matrix.slab.bytes;
     p.shares[i].ring_slots = std::min((bytes - p.rings_offset) / slot_bytes, WeightRing::kMaxSlots);
+    if (p.shares[i].ring_slots < batch) return false;
   }
+  return true;
 }
 
 }  // namespace
@@ -240,12 +245,15 @@ Launch StreamedProduct(const ProductParams& params, const Hardware& hardware) {
 
   // Two tiles at a time hide the instruction's latency, and halve the traffic in staged inputs.
   const int tokens = std::max(params.staged.padded_tokens, 1);
-  const int batch = tokens == 1 && most_tiles <= p.groups ? 1 : 2;
-  DivideSharedMemory(hardware.resident_shared_bytes, tokens, batch, most_tiles, p);
+  const auto divide = [&](int batch) {
+    return DivideSharedMemory(hardware.resident_shared_bytes, tokens, batch, most_tiles, p);
+  };
+  const bool in_pairs = (tokens > 1 || most_tiles > p.groups) && divide(2);
+  if (!in_pairs) divide(1);
   const auto kernel = tokens == 32   ? Streamed<32, 2>
                       : tokens == 16 ? Streamed<16, 2>
                       : tokens == 8  ? Streamed<8, 2>
-                      : batch == 2   ? Streamed<1, 2>
+                      : in_pairs     ? Streamed<1, 2>
                                      : Streamed<1, 1>;
   return Launch::Resident(kernel, p, hardware);
 }

@@ -36,31 +36,30 @@ struct alignas(1024) SharedHeader {
   WeightRing::Barriers rings[kWarps];
 };
 
-// The next fragments are decoded while the tensor cores work on the last.
+// While one group of four warps decodes, the tensor cores work for the other. Decoding ahead
+// instead takes so many registers that the totals spill.
 template <typename Packed, int kTokens>
 __device__ void MultiplySegment(WeightRing& ring, auto& pipeline, const std::byte* stages,
                                 int units, WideMma<kTokens>& chain) {
-  int stage = 0;
 #pragma unroll 1
-  for (int unit = 0; unit < units; ++unit) {
-    typename Packed::Decoder weights;
+  for (int slab = 0; slab < units * (kUnitSteps / Packed::kSteps); ++slab) {
+    typename Packed::Decoder weights[1];
+    ring.Take<Packed>(weights);
 #pragma unroll
-    for (int step = 0; step < kUnitSteps; step += kWideSteps) {
-      if (step % Packed::kSteps == 0) ring.Take<Packed>(weights);
-      Fragment a[kWideSteps];
+    for (int first = 0; first < Packed::kSteps; first += kStageSteps) {
+      const int stage = pipeline.Acquire();
 #pragma unroll
-      for (int i = 0; i < kWideSteps; ++i) a[i] = weights((step + i) % Packed::kSteps);
-      const int half = step % kStageSteps / kWideSteps;
-      const int in_use = stage;
-      if (half == 0) stage = pipeline.Acquire();
-      const bool first = unit == 0 && step == 0;
-      chain.Finish();
-      chain.Start(a, stages + (2 * stage + half) * kTokens * kWideColumnBytes, !first);
-      if (half == 0 && !first) pipeline.Release(in_use);
+      for (int half = 0; half < 2; ++half) {
+        const int step = first + half * kWideSteps;
+        Fragment a[kWideSteps];
+#pragma unroll
+        for (int i = 0; i < kWideSteps; ++i) a[i] = weights[0](step + i);
+        chain.Multiply(a, stages + (2 * stage + half) * kTokens * kWideColumnBytes,
+                       slab > 0 || step > 0);
+      }
+      pipeline.Release(stage);
     }
   }
-  chain.Finish();
-  pipeline.Release(stage);
 }
 
 // All loads come first, since none can be moved past a store that might alias it.
@@ -144,21 +143,21 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll 1
   for (int tile = first_tile + warp; tile < end_tile; tile += kWarps) {
     float totals[kTokens / 8][4] = {};
-    WideMma<kTokens> chain = {};
+    WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
+      WideMma<kTokens> chain = {};
 #pragma unroll 1
-    for (int index = 0; index < p.segments.count; ++index) {
-      WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
+      for (int index = 0; index < p.segments.count; ++index) {
         MultiplySegment<Packed>(ring, pipeline, stages, Segment(p.segments, index).units, chain);
-      });
 #pragma unroll
-      for (int n = 0; n < kTokens / 8; ++n) {
-        const float2 factor =
-            reinterpret_cast<const float2*>(header.factors[index])[n * 4 + Lane() % 4];
+        for (int n = 0; n < kTokens / 8; ++n) {
+          const float2 factor =
+              reinterpret_cast<const float2*>(header.factors[index])[n * 4 + Lane() % 4];
 #pragma unroll
-        for (int i = 0; i < 4; ++i)
-          totals[n][i] = fmaf(chain.sums[n][i], i % 2 ? factor.y : factor.x, totals[n][i]);
+          for (int i = 0; i < 4; ++i)
+            totals[n][i] = fmaf(chain.sums[n][i], i % 2 ? factor.y : factor.x, totals[n][i]);
+        }
       }
-    }
+    });
     EpilogueKind::Of(part).Specialise([&](EpilogueKind kind) {
       FinishTile(product, PairEpilogue(part, kind, tile, tile < matrix.tiles()),
                  Opaque(first_token), totals);

@@ -30,12 +30,12 @@ inline constexpr int kWideColumnBytes = 128;
 
 __device__ inline int WideChunk(int column, int chunk) { return column * 8 + (chunk ^ column % 8); }
 
-// Four consecutive warps call Start together. The sums are those of four Mma calls on each 8
-// columns, bit for bit, from zero unless `accumulate`. They and `b` are in use until Finish.
+// Four consecutive warps call Multiply together. The sums are those of four Mma calls on each 8
+// columns, bit for bit, from zero unless `accumulate`.
 template <int kColumns>
 struct WideMma {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  __device__ void Start(const Fragment (&a)[kWideSteps], const void* b, bool accumulate) {
+  __device__ void Multiply(const Fragment (&a)[kWideSteps], const void* b, bool accumulate) {
     // In units of 16 bytes: the address and the step to the next 8 columns. Then the shuffle's
     // mode.
     const uint64_t descriptor = (SharedAddress(b) >> 4 & 0x3fff) | uint64_t{1} << 16 |
@@ -45,9 +45,6 @@ struct WideMma {
     for (int step = 0; step < kWideSteps; ++step)
       Step(a[step], descriptor + 2 * step, accumulate || step > 0);
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  }
-
-  __device__ void Finish() {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 #pragma unroll
     for (float(&four)[4] : sums) {
@@ -82,7 +79,7 @@ struct WideMma {
   }
   // clang-format on
 #else
-  __device__ void Start(const Fragment (&a)[kWideSteps], const void* b, bool accumulate) {
+  __device__ void Multiply(const Fragment (&a)[kWideSteps], const void* b, bool accumulate) {
 #pragma unroll
     for (int step = 0; step < kWideSteps; step += 2) {
       const uint32_t own = SharedAddress(b) + WideChunk(Lane() % 8, 2 * step + Lane() / 8) * 16;
@@ -99,7 +96,6 @@ struct WideMma {
     }
   }
 
-  __device__ void Finish() { __syncwarp(); }
 #endif
 
   float sums[kColumns / 8][4];

@@ -54,14 +54,24 @@ class WeightRing {
     for (int slot = 0; slot < slots; ++slot) Fetch(slot);
   }
 
-  template <typename Packed>
-  __device__ void Take(typename Packed::Decoder& decoder) {
-    barriers_[next_.slot].Wait(next_.parity);
-    decoder.Load(reinterpret_cast<const typename Packed::Slab*>(memory_)[next_.slot], Lane());
+  // Loads the first `count` decoders from the next slabs.
+  template <typename Packed, int kBatch>
+  __device__ void Take(typename Packed::Decoder (&decoders)[kBatch], int count = kBatch) {
+    int taken[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      taken[i] = next_.slot;
+      barriers_[next_.slot].Wait(next_.parity);
+      decoders[i].Load(reinterpret_cast<const typename Packed::Slab*>(memory_)[next_.slot], Lane());
+      // Spare decoders get the last slab again.
+      if (i + 1 < count || i + 1 == kBatch) next_.Advance(slots_);
+    }
     FenceBeforeCopies();
     __syncwarp();
-    Fetch(next_.slot);
-    next_.Advance(slots_);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (i == 0 || i < count) Fetch(taken[i]);
+    }
   }
 
  private:
@@ -77,6 +87,7 @@ class WeightRing {
   Barriers& barriers_;
   SlabWalk walk_;
   Reuse reuse_;
+
   RingCursor next_;
 };
 
