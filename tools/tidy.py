@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on each target's sources as one translation unit.
 
-Most of clang-tidy's time goes into parsing library headers, which it then reads once for each target.
+Most of clang-tidy's time goes into parsing library headers, which it then does once a target.
 Sources whose private names clash are linted apart.
 """
 

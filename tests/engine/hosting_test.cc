@@ -153,6 +153,7 @@ TEST_P(EngineTest, LogsWhenAskedAndOtherwiseWritesNothing) {
 }
 
 TEST_P(EngineTest, AnIdleModelTakesNoProcessorTime) {
+  std::thread([] {}).join();  // ThreadSanitizer starts a thread of its own with the first.
   const size_t threads_before = EntriesIn("/proc/self/task");
   const Model model = Load(kIdModel, {.threads = 3});
   Sample(model);

@@ -185,7 +185,8 @@ absl::StatusOr<Text> FormatPercent(const Text& pattern, std::span<const Value> v
     done = at + 2;
     if (conversion == '%') continue;
     const Value* value = ValueAt(values, used++);
-    if (conversion != 's' && !(conversion == 'd' && value && value->is(Value::Type::kInteger))) {
+    const bool integer = conversion == 'd' && value && value->is(Value::Type::kInteger);
+    if (conversion != 's' && !integer) {
       return Error("a format string supports only %%s, %%d of an integer and %%%%");
     }
     RETURN_IF_ERROR(AppendField(value, budget, out));

@@ -1,5 +1,6 @@
 #include "models/text/chat_template.h"
 
+#include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -70,9 +71,8 @@ std::string Marked(const std::string& source, const ChatMessage& message) {
   auto rendered = Render(source, {message});
   if (!rendered.ok()) return rendered.status().ToString();
   auto& [text, ranges] = *rendered;
-  for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
-    text.insert(range->end, "»").insert(range->begin, "«");
-  }
+  std::ranges::reverse(ranges);
+  for (const auto& [begin, end] : ranges) text.insert(end, "»").insert(begin, "«");
   return text;
 }
 
