@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <variant>
 
 #include "backends/registry.h"
 #include "engine/errors.h"
@@ -10,6 +9,7 @@
 #include "engine/text_codec_impl.h"
 #include "graph/arithmetic.h"
 #include "graph/plan/reductions.h"
+#include "graph/traffic.h"
 
 namespace isofuse {
 namespace {
@@ -31,6 +31,13 @@ absl::Status CheckRanges(const LoadOptions& options) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<GraphOptions> GraphOptionsOf(const LoadOptions& options) {
+  if (options.kv_cache != "f16" && options.kv_cache != "q8_0") {
+    return Invalid("kv_cache must be f16 or q8_0, not '", options.kv_cache, "'");
+  }
+  return GraphOptions{options.kv_cache == "f16" ? Format::kF16 : Format::kQ8_0, options.long_rope};
 }
 
 absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptions& options) {
@@ -58,13 +65,7 @@ absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescriptio
 
 size_t WeightBytesPerToken(const Graph& unfused) {
   size_t bytes = 0;
-  for (const Op& op : unfused.ops) {
-    const bool reads_one_row =
-        std::holds_alternative<ops::Embed>(op) || std::holds_alternative<ops::Rope>(op);
-    for (const WeightId id : OperandsOf(op).weights) {
-      bytes += reads_one_row ? unfused[id].row_bytes() : unfused[id].data.size();
-    }
-  }
+  for (const Op& op : unfused.ops) bytes += WeightBytesRead(unfused, op, /*tokens=*/1);
   return bytes;
 }
 
@@ -78,12 +79,13 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
                                         BackendHooks hooks) {
   RETURN_IF_ERROR(CheckRanges(options));
-  ASSIGN_OR_RETURN(const ModelDescription model, files.Describe());
+  ASSIGN_OR_RETURN(const GraphOptions graph_options, GraphOptionsOf(options));
+  ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
 
   Blueprint blueprint{.codec = ToResult(LoadTextCodec(files))};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
-  ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context));
+  ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
                                                    std::move(hooks), options.device_settings}));
   const Backend& backend = *blueprint.backend;

@@ -3,12 +3,16 @@ isofuse_library(isofuse_graph
   dump.cc
   formats.cc
   ops.cc
+  traffic.cc
   verifier.cc
   weight.cc
+  fusion/add_layer_norm.cc
   fusion/add_rms_norm.cc
   fusion/attention.cc
   fusion/fusion.cc
   fusion/gated_product.cc
+  fusion/mix_experts.cc
+  fusion/norm_add.cc
   fusion/norm_product.cc
   fusion/product_bias.cc
   fusion/product_residual.cc

@@ -7,6 +7,14 @@
 #include "graph/verifier.h"
 
 namespace isofuse {
+namespace {
+
+// Finish reports a value without columns.
+int ZeroIfTooWide(int64_t columns) {
+  return std::in_range<int>(columns) ? static_cast<int>(columns) : 0;
+}
+
+}  // namespace
 
 template <typename T>
 ValueId GraphBuilder::Emit(T op, Shape shape, ValueId T::*result) {
@@ -31,6 +39,10 @@ ValueId GraphBuilder::Embed(WeightId table) {
   return Emit(ops::Embed{.table = table}, {Rows::kTokens, graph_[table].columns});
 }
 
+ValueId GraphBuilder::EmbedPositions(WeightId table) {
+  return Emit(ops::EmbedPositions{.table = table}, {Rows::kTokens, graph_[table].columns});
+}
+
 ValueId GraphBuilder::SelectOutputs(ValueId x) {
   return Emit(ops::SelectOutputs{.x = x}, {Rows::kOutputs, graph_.columns(x)});
 }
@@ -53,6 +65,21 @@ ValueId GraphBuilder::Scale(ValueId x, float factor) {
 
 ValueId GraphBuilder::Silu(ValueId x) { return Emit(ops::Silu{.x = x}, graph_[x].shape); }
 
+ValueId GraphBuilder::Gelu(ValueId x) { return Emit(ops::Gelu{.x = x}, graph_[x].shape); }
+
+ValueId GraphBuilder::Activate(ValueId x, ops::Activation activation) {
+  return activation == ops::Activation::kGelu ? Gelu(x) : Silu(x);
+}
+
+ValueId GraphBuilder::SoftCap(ValueId x, float cap) {
+  return Emit(ops::SoftCap{.x = x, .cap = cap}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::LayerNorm(ValueId x, WeightId gain, WeightId bias, float epsilon) {
+  return Emit(ops::LayerNorm{.x = x, .gain = gain, .bias = bias, .epsilon = epsilon},
+              graph_[x].shape);
+}
+
 ValueId GraphBuilder::RmsNorm(ValueId x, WeightId gain, float epsilon) {
   return Emit(ops::RmsNorm{.x = x, .norm = {gain, epsilon}}, graph_[x].shape);
 }
@@ -62,25 +89,44 @@ ValueId GraphBuilder::Product(ValueId x, WeightId weight) {
               {graph_[x].shape.rows, graph_[weight].rows});
 }
 
+ops::Route GraphBuilder::Route(ValueId logits, int slots, bool among_chosen) {
+  const Shape shape = {graph_[logits].shape.rows, slots};
+  const ValueId shares =
+      graph_.AddValue(absl::StrCat(scope_, "shares.", graph_.values.size()), shape);
+  Emit(ops::Route{.logits = logits, .among_chosen = among_chosen, .shares = shares}, shape,
+       &ops::Route::experts);
+  return std::get<ops::Route>(graph_.ops.back());
+}
+
+ValueId GraphBuilder::ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts) {
+  const int64_t columns =
+      int64_t{graph_.columns(experts)} * (weights.empty() ? 0 : graph_[weights[0]].rows);
+  return Emit(ops::ExpertProduct{.input = {x}, .weights = std::move(weights), .experts = experts},
+              {graph_[x].shape.rows, ZeroIfTooWide(columns)});
+}
+
+ValueId GraphBuilder::MixExperts(ValueId x, ValueId shares) {
+  return Emit(ops::MixExperts{.x = x, .shares = shares},
+              {graph_[x].shape.rows, graph_.columns(x) / std::max(graph_.columns(shares), 1)});
+}
+
 ValueId GraphBuilder::Rope(ValueId x, ops::Rotation rotation) {
   return Emit(ops::Rope{.x = x, .rotation = rotation}, graph_[x].shape);
 }
 
-ValueId GraphBuilder::CacheWrite(ValueId x, int head_size) {
-  return Emit(ops::CacheWrite{.x = x}, {Rows::kCache, graph_.columns(x), head_size},
+ValueId GraphBuilder::CacheWrite(ValueId x, int head_size, Format format) {
+  return Emit(ops::CacheWrite{.x = x}, {Rows::kCache, graph_.columns(x), head_size, format},
               &ops::CacheWrite::cache);
 }
 
 ValueId GraphBuilder::AttentionScores(ValueId queries, ValueId key_cache) {
-  // Nonsense gives 0 columns here, for Finish to report.
   const int64_t heads = graph_.columns(queries) / std::max(graph_[key_cache].shape.head_size, 1);
-  const int64_t columns = heads * graph_.context;
   return Emit(ops::AttentionScores{.queries = queries, .key_cache = key_cache},
-              {Rows::kTokens, std::in_range<int>(columns) ? static_cast<int>(columns) : 0});
+              {Rows::kTokens, ZeroIfTooWide(heads * graph_.context)});
 }
 
-ValueId GraphBuilder::CausalMask(ValueId x) {
-  return Emit(ops::CausalMask{.x = x}, graph_[x].shape);
+ValueId GraphBuilder::CausalMask(ValueId x, int window) {
+  return Emit(ops::CausalMask{.x = x, .window = window}, graph_[x].shape);
 }
 
 ValueId GraphBuilder::Softmax(ValueId x, int width) {

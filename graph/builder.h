@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "graph/status.h"
@@ -22,18 +23,27 @@ class GraphBuilder {
   void Output(ValueId value) { graph_.outputs.push_back(value); }
 
   ValueId Embed(WeightId table);
+  ValueId EmbedPositions(WeightId table);
   ValueId SelectOutputs(ValueId x);
   ValueId Add(ValueId a, ValueId b);
   ValueId AddBias(ValueId x, WeightId bias);
   ValueId Multiply(ValueId a, ValueId b);
   ValueId Scale(ValueId x, float factor);
   ValueId Silu(ValueId x);
+  ValueId Gelu(ValueId x);
+  ValueId Activate(ValueId x, ops::Activation activation);
+  ValueId SoftCap(ValueId x, float cap);
   ValueId RmsNorm(ValueId x, WeightId gain, float epsilon);
+  ValueId LayerNorm(ValueId x, WeightId gain, WeightId bias, float epsilon);
   ValueId Product(ValueId x, WeightId weight);
+  ops::Route Route(ValueId logits, int slots, bool among_chosen);
+  ValueId ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts);
+  ValueId MixExperts(ValueId x, ValueId shares);
   ValueId Rope(ValueId x, ops::Rotation rotation);
-  ValueId CacheWrite(ValueId x, int head_size);  // Returns a new cache.
+  ValueId CacheWrite(ValueId x, int head_size,
+                     Format format = Format::kF16);  // Returns a new cache.
   ValueId AttentionScores(ValueId queries, ValueId key_cache);
-  ValueId CausalMask(ValueId x);
+  ValueId CausalMask(ValueId x, int window = 0);
   ValueId Softmax(ValueId x, int width);
   ValueId AttentionValues(ValueId weights, ValueId value_cache);
   void Sample(ValueId logits);

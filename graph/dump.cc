@@ -19,6 +19,15 @@ std::string Label(const Weight& weight) {
   return absl::StrCat(OneLine(weight.name), " [", ToText(weight), "]");
 }
 
+// A mixture of experts has hundreds.
+std::vector<std::string> Labels(const Graph& graph, std::span<const WeightId> weights) {
+  const size_t shown = weights.size() > 12 ? 2 : weights.size();
+  std::vector<std::string> labels;
+  for (WeightId id : weights.first(shown)) labels.push_back(Label(graph[id]));
+  if (shown < weights.size()) labels.push_back(absl::StrCat(weights.size() - shown, " more"));
+  return labels;
+}
+
 std::string Quoted(const std::string& text) {
   return absl::StrCat(
       "\"",
@@ -30,7 +39,9 @@ std::string Quoted(const std::string& text) {
 
 std::string ToText(const Shape& shape) {
   if (shape.rows == Rows::kCache) {
-    return absl::StrCat("[cache x ", shape.columns, ", heads of ", shape.head_size, "]");
+    std::string text = absl::StrCat("[cache x ", shape.columns, ", heads of ", shape.head_size);
+    if (shape.cache_format != Format::kF16) text.append(", ").append(Info(shape.cache_format).name);
+    return text + "]";
   }
   return absl::StrCat(shape.rows == Rows::kTokens ? "[tokens x " : "[outputs x ", shape.columns,
                       "]");
@@ -49,7 +60,7 @@ std::string ToText(const Graph& graph) {
     std::vector<std::string> arguments;
     for (ValueId id : operands.outputs) results.push_back(Label(graph[id]));
     for (ValueId id : operands.inputs) arguments.push_back(OneLine(graph[id].name));
-    for (WeightId id : operands.weights) arguments.push_back(Label(graph[id]));
+    for (const std::string& weight : Labels(graph, operands.weights)) arguments.push_back(weight);
     absl::StrAppend(&text, absl::StrJoin(results, ", "), results.empty() ? "" : " = ", NameOf(op),
                     "(", absl::StrJoin(arguments, ", "), ")\n");
   }
@@ -64,7 +75,7 @@ std::string ToDot(const Graph& graph, const std::string& title) {
     const std::string node = absl::StrCat("op", i);
     const Operands operands = OperandsOf(graph.ops[i]);
     std::string label = NameOf(graph.ops[i]);
-    for (WeightId id : operands.weights) absl::StrAppend(&label, "\n", Label(graph[id]));
+    for (const std::string& weight : Labels(graph, operands.weights)) label += "\n" + weight;
     absl::StrAppend(&dot, "  ", node, " [label=", Quoted(label), "];\n");
     for (ValueId id : operands.inputs) {
       absl::StrAppend(&dot, "  ", writers[static_cast<size_t>(id)], " -> ", node,

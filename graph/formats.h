@@ -52,6 +52,11 @@ std::span<const FormatInfo> AllFormats();
 
 inline const FormatInfo& Info(Format format) { return AllFormats()[static_cast<size_t>(format)]; }
 
+// `count` is a whole number of blocks.
+inline size_t BytesOf(Format format, int count) {
+  return static_cast<size_t>(count / Info(format).block_weights) * Info(format).block_bytes;
+}
+
 float HalfToFloat(uint16_t bits);
 
 }  // namespace isofuse

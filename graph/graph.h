@@ -13,15 +13,19 @@ namespace isofuse {
 enum class Rows : uint8_t {
   kTokens,   // One for each token of the step.
   kOutputs,  // One for each token whose logits the step wants.
-  kCache,    // One for each position of each sequence, in f16 pages that outlive the step.
+  kCache,    // One for each position of each sequence, in pages that outlive the step.
 };
 
 struct Shape {
   bool operator==(const Shape&) const = default;
 
+  // What one position takes in a cache.
+  size_t cached_bytes() const { return BytesOf(cache_format, columns); }
+
   Rows rows = Rows::kTokens;
   int columns = 0;
-  int head_size = 0;  // Caches only.
+  int head_size = 0;                   // Caches only.
+  Format cache_format = Format::kF16;  // Or Q8_0.
 };
 
 struct Value {

@@ -27,8 +27,9 @@ class OperandList {
   void Read(const ops::Norm& norm) { Reads(norm.gain, norm.squares); }
   void Read(const ops::ProductInput& input) { Reads(input.x, input.norm); }
   void Read(const ops::Projection& projection) { Reads(projection.weight, projection.bias); }
-  void Read(const std::vector<ValueId>& values) {
-    for (ValueId value : values) Read(value);
+  template <typename T>
+  void Read(const std::vector<T>& ids) {
+    for (T id : ids) Read(id);
   }
   template <typename T>
   void Read(const std::optional<T>& field) {
@@ -45,7 +46,9 @@ OperandList Reads(const Fields&... fields) {
 
 struct ListOperands {
   Operands operator()(const ops::Embed& op) { return Reads(op.table).Writes({op.out, op.squares}); }
-  Operands operator()(const ops::Add& op) { return Reads(op.terms).Writes({op.out, op.squares}); }
+  Operands operator()(const ops::Add& op) {
+    return Reads(op.terms, op.last_norm).Writes({op.out, op.squares});
+  }
   Operands operator()(const ops::AddBias& op) { return Reads(op.x, op.bias).Writes({op.out}); }
   Operands operator()(const ops::Multiply& op) { return Reads(op.a, op.b).Writes({op.out}); }
   Operands operator()(const ops::RmsNorm& op) { return Reads(op.x, op.norm).Writes({op.out}); }
@@ -73,6 +76,22 @@ struct ListOperands {
     return Reads(op.queries, op.key_cache, op.value_cache).Writes({op.out});
   }
   Operands operator()(const ops::Sample& op) { return Reads(op.logits).Writes({}); }
+  Operands operator()(const ops::Route& op) {
+    return Reads(op.logits).Writes({op.experts, op.shares});
+  }
+  Operands operator()(const ops::ExpertProduct& op) {
+    return Reads(op.input, op.weights, op.experts, op.shares, op.residual)
+        .Writes({op.out, op.squares});
+  }
+  Operands operator()(const ops::GatedExperts& op) {
+    return Reads(op.input, op.gates, op.ups, op.experts).Writes({op.out});
+  }
+  Operands operator()(const ops::MixExperts& op) { return Reads(op.x, op.shares).Writes({op.out}); }
+  Operands operator()(const ops::LayerNorm& op) {
+    if (!op.addition) return Reads(op.x, op.gain, op.bias).Writes({op.out});
+    return Reads(op.x, op.addition->term, op.gain, op.bias).Writes({op.out, op.addition->sum});
+  }
+  Operands operator()(const ops::EmbedPositions& op) { return Reads(op.table).Writes({op.out}); }
 
   // The ops with one operand.
   Operands operator()(const auto& op) { return Reads(op.x).Writes({op.out}); }
@@ -88,10 +107,16 @@ std::string Suffix(const std::optional<ValueId>& squares) {
   return If(squares.has_value(), "+squares");
 }
 
+std::string Suffix(ops::Activation activation) {
+  return If(activation == ops::Activation::kGelu, "+gelu");
+}
+
 struct Name {
   std::string operator()(const ops::Embed& op) { return "embed" + Suffix(op.squares); }
   std::string operator()(const ops::SelectOutputs&) { return "select_outputs"; }
-  std::string operator()(const ops::Add& op) { return "add" + Suffix(op.squares); }
+  std::string operator()(const ops::Add& op) {
+    return absl::StrCat(If(op.last_norm.has_value(), "norm+"), "add", Suffix(op.squares));
+  }
   std::string operator()(const ops::AddBias&) { return "add_bias"; }
   std::string operator()(const ops::Multiply&) { return "multiply"; }
   std::string operator()(const ops::Scale&) { return "scale"; }
@@ -103,7 +128,9 @@ struct Name {
     return absl::StrCat(Prefix(op.input), "product", If(op.projection.bias.has_value(), "+bias"),
                         If(op.residual.has_value(), "+residual"), Suffix(op.squares));
   }
-  std::string operator()(const ops::GatedProduct& op) { return Prefix(op.input) + "gated_product"; }
+  std::string operator()(const ops::GatedProduct& op) {
+    return Prefix(op.input) + "gated_product" + Suffix(op.activation);
+  }
   std::string operator()(const ops::Rope&) { return "rope"; }
   std::string operator()(const ops::CacheWrite&) { return "cache_write"; }
   std::string operator()(const ops::QkvProduct& op) {
@@ -111,11 +138,33 @@ struct Name {
                         "+rope+cache_write");
   }
   std::string operator()(const ops::AttentionScores&) { return "attention_scores"; }
-  std::string operator()(const ops::CausalMask&) { return "causal_mask"; }
+  std::string operator()(const ops::CausalMask& op) {
+    return op.window > 0 ? "window_mask" : "causal_mask";
+  }
   std::string operator()(const ops::Softmax&) { return "softmax"; }
   std::string operator()(const ops::AttentionValues&) { return "attention_values"; }
-  std::string operator()(const ops::Attention&) { return "attention"; }
+  std::string operator()(const ops::Attention& op) {
+    return absl::StrCat("attention", If(op.soft_cap > 0, "+soft_cap"),
+                        If(op.window > 0, "+window"));
+  }
   std::string operator()(const ops::Sample&) { return "sample"; }
+  std::string operator()(const ops::Gelu&) { return "gelu"; }
+  std::string operator()(const ops::SoftCap&) { return "soft_cap"; }
+  std::string operator()(const ops::Route& op) {
+    return op.among_chosen ? "route_among_chosen" : "route";
+  }
+  std::string operator()(const ops::ExpertProduct& op) {
+    return absl::StrCat(Prefix(op.input), "expert_product", If(op.shares.has_value(), "+mix"),
+                        If(op.residual.has_value(), "+residual"), Suffix(op.squares));
+  }
+  std::string operator()(const ops::GatedExperts& op) {
+    return Prefix(op.input) + "gated_experts" + Suffix(op.activation);
+  }
+  std::string operator()(const ops::MixExperts&) { return "mix_experts"; }
+  std::string operator()(const ops::LayerNorm& op) {
+    return op.addition ? "add+layer_norm" : "layer_norm";
+  }
+  std::string operator()(const ops::EmbedPositions&) { return "embed_positions"; }
 };
 
 }  // namespace

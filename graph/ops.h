@@ -31,10 +31,25 @@ struct Embed {
   std::optional<ValueId> squares;  // Fused: as in Add.
 };
 
+// out = the row of `table` for each token's position.
+struct EmbedPositions {
+  WeightId table;
+  ValueId out;
+};
+
 // out = the rows of `x` for which the step wants logits.
 struct SelectOutputs {
   ValueId x;
   ValueId out;
+};
+
+// v * gain / sqrt(mean(v * v) + epsilon), for each group v of as many columns as `gain` has: the
+// whole row, or one head.
+struct Norm {
+  WeightId gain;
+  float epsilon;
+  // Fused, whole rows only: partial sums of v * v from the op that wrote the row.
+  std::optional<ValueId> squares;
 };
 
 // out = the terms, added left to right. A plain add has two.
@@ -45,6 +60,7 @@ struct Add {
   ValueId out;
   // Fused: the sum of squares of each piece of kSquaresPiece columns of `out`.
   std::optional<ValueId> squares;
+  std::optional<Norm> last_norm;  // Fused: applies to the last term. Always has its squares.
 };
 
 // out = x + bias, in every row.
@@ -74,19 +90,41 @@ struct Silu {
   ValueId out;
 };
 
-// v * gain / sqrt(mean(v * v) + epsilon), for each group v of as many columns as `gain` has: the
-// whole row, or one head.
-struct Norm {
-  WeightId gain;
-  float epsilon;
-  // Fused, whole rows only: partial sums of v * v from the op that wrote the row.
-  std::optional<ValueId> squares;
+// out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2.
+struct Gelu {
+  ValueId x;
+  ValueId out;
+};
+
+enum class Activation : uint8_t { kSilu, kGelu };
+
+// out = cap * tanh(x / cap).
+struct SoftCap {
+  ValueId x;
+  float cap;
+  ValueId out;
 };
 
 struct RmsNorm {
   ValueId x;
   Norm norm;
   ValueId out;
+};
+
+// out = d * gain / sqrt(mean(d * d) + epsilon) + bias, where d is a row less its mean.
+struct LayerNorm {
+  // Fused: the rows are those of sum = x + term.
+  struct Addition {
+    ValueId term;
+    ValueId sum;
+  };
+
+  ValueId x;
+  WeightId gain;
+  WeightId bias;
+  float epsilon;
+  ValueId out;
+  std::optional<Addition> addition;
 };
 
 // What a product multiplies: x, or with the fused fields SelectOutputs(RmsNorm(x)).
@@ -111,11 +149,54 @@ struct Product {
   std::optional<ValueId> squares;  // Fused: as in Add.
 };
 
-// Fused: out = silu(gate(input)) * up(input).
+// Fused: out = activation(gate(input)) * up(input).
 struct GatedProduct {
   ProductInput input;
   Projection gate;
   Projection up;
+  ValueId out;
+  Activation activation = Activation::kSilu;
+};
+
+// The four ops below spell a mixture of experts. A row has one slot for each expert that it uses,
+// and the values between Route and MixExperts hold the slots' columns side by side.
+
+// Fills the slots of `experts` with the numbers of the largest logits' columns, largest first and
+// the lowest among equals. `shares` has their softmax, over all logits or over the chosen ones.
+struct Route {
+  ValueId logits;
+  bool among_chosen;
+  ValueId experts;
+  ValueId shares;
+};
+
+// Each slot of out = input * transpose(the weight of the slot's expert). The input has either one
+// part for each slot or one for all. The weights are alike in shape and format.
+struct ExpertProduct {
+  ProductInput input;
+  std::vector<WeightId> weights;
+  ValueId experts;
+  ValueId out;
+  // Fused: out = MixExperts(the slots, shares) + residual, with squares as in Add.
+  std::optional<ValueId> shares;
+  std::optional<ValueId> residual;  // Only with `shares`, as is `squares`.
+  std::optional<ValueId> squares;
+};
+
+// Fused: GatedProduct with the weights of each slot's expert.
+struct GatedExperts {
+  ProductInput input;
+  std::vector<WeightId> gates;
+  std::vector<WeightId> ups;
+  ValueId experts;
+  ValueId out;
+  Activation activation = Activation::kSilu;
+};
+
+// out = each slot of `x` times its share, added left to right.
+struct MixExperts {
+  ValueId x;
+  ValueId shares;
   ValueId out;
 };
 
@@ -139,6 +220,9 @@ struct Rope {
 };
 
 // Stores each row of `x`, rounded to f16 and clamped to its range, at its token's position.
+//
+// In a Q8_0 cache it is the scale of each 32 columns, max |x| / 127, that is rounded so. A code is
+// x over that scale, rounded to the nearest integer (ties to even) and clamped to +-127.
 struct CacheWrite {
   ValueId x;
   ValueId cache;
@@ -158,8 +242,9 @@ struct QkvProduct {
   ValueId value_cache;
 };
 
-// The four ops below and Scale spell attention. Their rows hold, for each query head, one column
-// per position of the context. Query head h reads cache head h / (query heads / cache heads).
+// The four ops below, Scale and SoftCap spell attention. Their rows hold, for each query head, one
+// column per position of the context. Query head h reads cache head h / (query heads / cache
+// heads).
 
 // out = query . key up to the token's own position, and 0 past it.
 struct AttentionScores {
@@ -172,6 +257,7 @@ struct AttentionScores {
 struct CausalMask {
   ValueId x;
   ValueId out;
+  int window = 0;  // If not 0, only so many positions are kept, the token's own being the last.
 };
 
 // Over each group of `width` columns. A group that is all -infinity gives zeros.
@@ -188,13 +274,15 @@ struct AttentionValues {
   ValueId out;
 };
 
-// Fused: AttentionValues(Softmax(CausalMask(Scale(AttentionScores(queries))))).
+// Fused: AttentionValues(Softmax(CausalMask(SoftCap(Scale(AttentionScores(queries)))))).
 struct Attention {
   ValueId queries;
   ValueId key_cache;
   ValueId value_cache;
   float scale;
   ValueId out;
+  int window = 0;      // The mask's.
+  float soft_cap = 0;  // 0 for none.
 };
 
 // Chooses a token from each row of `logits`, as the step asks (backends/step.h).
@@ -204,11 +292,12 @@ struct Sample {
 
 }  // namespace ops
 
-using Op =
-    std::variant<ops::Embed, ops::SelectOutputs, ops::Add, ops::AddBias, ops::Multiply, ops::Scale,
-                 ops::Silu, ops::RmsNorm, ops::Product, ops::GatedProduct, ops::Rope,
-                 ops::CacheWrite, ops::QkvProduct, ops::AttentionScores, ops::CausalMask,
-                 ops::Softmax, ops::AttentionValues, ops::Attention, ops::Sample>;
+using Op = std::variant<ops::Embed, ops::SelectOutputs, ops::Add, ops::AddBias, ops::Multiply,
+                        ops::Scale, ops::Silu, ops::RmsNorm, ops::Product, ops::GatedProduct,
+                        ops::Rope, ops::CacheWrite, ops::QkvProduct, ops::AttentionScores,
+                        ops::CausalMask, ops::Softmax, ops::AttentionValues, ops::Attention,
+                        ops::Sample, ops::Gelu, ops::SoftCap, ops::Route, ops::ExpertProduct,
+                        ops::GatedExperts, ops::MixExperts, ops::LayerNorm, ops::EmbedPositions>;
 
 Operands OperandsOf(const Op& op);
 

@@ -1,5 +1,7 @@
 #include "graph/verifier.h"
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -32,6 +34,7 @@ class ShapeCheck {
             op.terms.size(), " terms");
     for (ValueId term : op.terms) Has(term, Activation(op.out));
     SquaresOf(op.out, op.squares);
+    if (op.last_norm) NormalisesBySquares(*op.last_norm, op.out);
   }
   void operator()(const ops::AddBias& op) {
     Has(op.out, Activation(op.x));
@@ -65,7 +68,8 @@ class ShapeCheck {
     const int head_size = graph_[op.rotation.table].columns;
     Has(op.queries, Projected(op.input, op.q));
     Rotates(op.rotation, PerToken(op.queries).columns);
-    Has(op.key_cache, {Rows::kCache, Projected(op.input, op.k).columns, head_size});
+    Has(op.key_cache, {Rows::kCache, Projected(op.input, op.k).columns, head_size,
+                       graph_[op.key_cache].shape.cache_format});
     Require(Cached(op.key_cache) == Projected(op.input, op.k), "the keys do not fit their cache");
     Require(Cached(op.value_cache) == Projected(op.input, op.v),
             "the values do not fit their cache");
@@ -77,6 +81,7 @@ class ShapeCheck {
   void operator()(const ops::CausalMask& op) {
     Has(op.out, PerToken(op.x));
     Require(Divides(graph_.context, graph_.columns(op.x)), "its rows are not whole contexts");
+    Require(op.window >= 0, "its window is negative");
   }
   void operator()(const ops::Softmax& op) {
     Has(op.out, Activation(op.x));
@@ -90,6 +95,46 @@ class ShapeCheck {
   }
   void operator()(const ops::Sample& op) {
     Has(op.logits, {Rows::kOutputs, graph_.columns(op.logits)});
+  }
+  void operator()(const ops::Gelu& op) { Has(op.out, Activation(op.x)); }
+  void operator()(const ops::SoftCap& op) {
+    Has(op.out, Activation(op.x));
+    Require(std::isnormal(op.cap) && op.cap > 0, "its cap is not a positive number");
+  }
+  void operator()(const ops::Route& op) {
+    const int slots = graph_.columns(op.experts);
+    Has(op.experts, {Activation(op.logits).rows, slots});
+    Has(op.shares, graph_[op.experts].shape);
+    Require(slots <= graph_.columns(op.logits), "it has more slots than experts");
+  }
+  void operator()(const ops::ExpertProduct& op) {
+    const Shape slots = Slots(op.input, op.weights, op.experts);
+    if (!op.shares) {
+      Require(!op.residual && !op.squares, "it does not mix its slots");
+      return Has(op.out, slots);
+    }
+    Has(*op.shares, graph_[op.experts].shape);
+    Mixes(slots, *op.shares, op.out);
+    if (op.residual) Has(*op.residual, Activation(op.out));
+    SquaresOf(op.out, op.squares);
+  }
+  void operator()(const ops::GatedExperts& op) {
+    Has(op.out, Slots(op.input, op.gates, op.experts));
+    Has(op.out, Slots(op.input, op.ups, op.experts));
+  }
+  void operator()(const ops::MixExperts& op) { Mixes(Activation(op.x), op.shares, op.out); }
+  void operator()(const ops::LayerNorm& op) {
+    Has(op.out, Activation(op.x));
+    IsVector(op.gain, graph_.columns(op.x));
+    IsVector(op.bias, graph_.columns(op.x));
+    if (!op.addition) return;
+    Has(op.addition->term, Activation(op.x));
+    Has(op.addition->sum, Activation(op.x));
+  }
+  void operator()(const ops::EmbedPositions& op) {
+    const Weight& table = graph_[op.table];
+    Has(op.out, {Rows::kTokens, table.columns});
+    Require(table.rows >= graph_.context, table.name, " does not have a row for each position");
   }
 
  private:
@@ -119,6 +164,9 @@ class ShapeCheck {
     const Shape& shape = graph_[cache].shape;
     Require(shape.rows == Rows::kCache && Divides(shape.head_size, shape.columns),
             graph_[cache].name, " is not a cache of whole heads");
+    Require(shape.cache_format == Format::kF16 ||
+                (shape.cache_format == Format::kQ8_0 && Divides(32, shape.head_size)),
+            "a cache is F16, or Q8_0 with heads of a multiple of 32, not ", ToText(shape));
     return {Rows::kTokens, shape.columns};
   }
 
@@ -139,16 +187,52 @@ class ShapeCheck {
     SquaresOf(x, norm.squares);
   }
 
+  void NormalisesBySquares(const ops::Norm& norm, ValueId x) {
+    Require(norm.squares.has_value(), "its norm has no partial sums");
+    Normalises(norm, x);
+  }
+
+  // The shape of all slots. `experts` must come from a Route, or it could name any number.
+  Shape Slots(const ops::ProductInput& input, const std::vector<WeightId>& weights,
+              ValueId experts) {
+    const auto chooses_among_weights = [&](const Op& op) {
+      const auto* route = std::get_if<ops::Route>(&op);
+      return route && route->experts == experts && graph_.columns(route->logits) == weights.size();
+    };
+    Require(std::ranges::any_of(graph_.ops, chooses_among_weights), "no route chooses among its ",
+            weights.size(), " experts");
+    if (!problem_.empty()) return {};
+    const Weight& first = graph_[weights[0]];
+    for (const WeightId id : weights) {
+      const Weight& other = graph_[id];
+      Require(other.rows == first.rows && other.columns == first.columns &&
+                  other.format == first.format,
+              other.name, " differs from ", first.name, " in shape or format");
+    }
+    const Shape x = Activation(input.x);
+    const int slots = graph_.columns(experts);
+    Has(experts, {x.rows, slots});
+    Require(!input.outputs_only, "it cannot select rows");
+    Require(
+        x.columns == first.columns || (!input.norm && x.columns == int64_t{slots} * first.columns),
+        first.name, " has ", first.columns, " columns but its input has ", x.columns);
+    if (input.norm) NormalisesBySquares(*input.norm, input.x);
+    return {x.rows, slots * first.rows};
+  }
+
+  void Mixes(const Shape& slots, ValueId shares, ValueId out) {
+    Has(shares, {slots.rows, graph_.columns(shares)});
+    Require(Divides(graph_.columns(shares), slots.columns), "its shares do not divide the row");
+    if (problem_.empty()) Has(out, {slots.rows, slots.columns / graph_.columns(shares)});
+  }
+
   Shape Projected(const ops::ProductInput& input, const ops::Projection& projection) {
     const Weight& weight = graph_[projection.weight];
     const Shape x = input.outputs_only ? PerToken(input.x) : Activation(input.x);
     Require(weight.columns == x.columns, weight.name, " has ", weight.columns,
             " columns but its input has ", x.columns);
     if (projection.bias) IsVector(*projection.bias, weight.rows);
-    if (input.norm) {
-      Require(input.norm->squares.has_value(), "its norm has no partial sums");
-      Normalises(*input.norm, input.x);
-    }
+    if (input.norm) NormalisesBySquares(*input.norm, input.x);
     return {input.outputs_only ? Rows::kOutputs : x.rows, weight.rows};
   }
 

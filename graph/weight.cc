@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace isofuse {
 
 Weight Weight::FromFloats(std::string name, int rows, std::vector<float> values) {
@@ -13,9 +15,16 @@ Weight Weight::FromFloats(std::string name, int rows, std::vector<float> values)
           .owner = owner};
 }
 
-size_t Weight::row_bytes() const {
-  return static_cast<size_t>(columns / Info(format).block_weights) * Info(format).block_bytes;
+Weight Weight::RowRange(int first, int count) const {
+  if (count == rows) return *this;
+  Weight part = *this;
+  absl::StrAppend(&part.name, "[", first, ":", first + count, "]");
+  part.rows = count;
+  if (!data.empty()) part.data = data.subspan(first * row_bytes(), count * row_bytes());
+  return part;
 }
+
+size_t Weight::row_bytes() const { return BytesOf(format, columns); }
 
 void Weight::DecodeRow(int row, std::span<float> out) const {
   const FormatInfo& info = Info(format);

@@ -15,6 +15,7 @@ namespace isofuse {
 struct Weight {
   static Weight FromFloats(std::string name, int rows, std::vector<float> values);
 
+  Weight RowRange(int first, int count) const;  // Shares the data.
   size_t row_bytes() const;
   void DecodeRow(int row, std::span<float> out) const;
   std::vector<float> Decode() const;

@@ -19,13 +19,18 @@ isofuse_library(isofuse_models
   families/config.cc
   families/decoder.cc
   families/family.cc
+  families/gemma.cc
+  families/gpt2.cc
   families/llama.cc
   families/mistral.cc
+  families/phi3.cc
   families/qwen2.cc
   families/qwen3.cc
   families/rope_config.cc
   families/rope_table.cc
+  families/tensor_supply.cc
   folder_source.cc
   gguf_source.cc
   model_files.cc)
+isofuse_unity(isofuse_models)
 target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_jinja isofuse_text)

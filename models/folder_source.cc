@@ -24,9 +24,10 @@ constexpr const char* kShardIndex = "model.safetensors.index.json";
 constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kTemplate = "chat_template.jinja";
 
-// Tensors with no bearing on text: a buffer that old checkpoints saved, and image encoders.
+// Tensors with no bearing on text: buffers that old checkpoints saved, and image encoders.
 bool IsIrrelevant(std::string_view name) {
-  constexpr std::array kMarks = {".rotary_emb.inv_freq", "vision_tower.", "multi_modal_projector."};
+  constexpr std::array kMarks = {".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
+                                 "vision_tower.", "multi_modal_projector."};
   return std::any_of(kMarks.begin(), kMarks.end(),
                      [name](const char* mark) { return name.find(mark) != name.npos; });
 }
@@ -36,7 +37,8 @@ Tensors LanguageModelOf(Tensors all) {
   Tensors tensors;
   for (auto& [name, weight] : all) {
     if (IsIrrelevant(name)) continue;
-    tensors[absl::StrReplaceAll(name, {{"language_model.", ""}})] = std::move(weight);
+    tensors[absl::StrReplaceAll(name, {{"language_model.", ""}, {"transformer.", ""}})] =
+        std::move(weight);
   }
   return tensors;
 }

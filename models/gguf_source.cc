@@ -12,9 +12,11 @@ namespace {
 constexpr std::array kEndTokenKeys = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                       "tokenizer.ggml.eom_token_id"};
 
-// Conversion to GGUF keeps one of a model's end tokens. These are the others of Llama 3 and Qwen.
+// Conversion to GGUF keeps one of a model's end tokens. These are the others of Llama 3, Qwen,
+// Gemma and Phi-3.
 constexpr std::array kEndTokenSpellings = {"<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",
-                                           "<|endoftext|>", "<|im_end|>"};
+                                           "<|endoftext|>",   "<|im_end|>", "<eos>",
+                                           "<end_of_turn>",   "<|end|>"};
 
 class GgufSource : public ModelSource {
  public:

@@ -20,11 +20,30 @@ absl::StatusOr<Architecture> ReadArchitectureOf(const ModelSource& source) {
   return ReadArchitecture(settings);
 }
 
+struct ContextLimit {
+  int tokens;
+  const char* reason;
+};
+
+ContextLimit LimitOf(const DecoderConfig& config, GraphOptions options) {
+  if (config.position_table) return {config.trained_context, ", the model's number of positions"};
+  if (config.rope.scaling == RopeScaling::kLongRope && !options.long_rope) {
+    return {std::min(config.rope.original_context, kMaxContext),
+            "; for more, set long_rope (--long-rope)"};
+  }
+  return {kMaxContext, ""};
+}
+
 absl::StatusOr<Graph> Build(const ModelSource& source, const Architecture& architecture,
-                            int context) {
+                            int context, GraphOptions options) {
+  const DecoderConfig& config = architecture.config;
+  if (options.long_rope && config.rope.scaling != RopeScaling::kLongRope) {
+    return FileError(source.path(), "long_rope is set, but the model has no LongRoPE");
+  }
   ASSIGN_OR_RETURN(Tensors tensors, source.ReadTensors());
+  if (tensors.empty()) return FileError(source.path(), "holds no weights");
   absl::StatusOr<Graph> graph =
-      Decoder(architecture.config, std::move(tensors), context).Build(architecture.family->layer);
+      Decoder(config, std::move(tensors), context, options).Build(architecture.family->layer);
   if (!graph.ok()) return FileError(source.path(), graph.status().message());
   return graph;
 }
@@ -47,10 +66,10 @@ absl::StatusOr<ModelFiles> ModelFiles::Borrow(std::span<const std::byte> gguf) {
   return ModelFiles(std::move(source));
 }
 
-absl::StatusOr<ModelDescription> ModelFiles::Describe() const {
+absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) const {
   ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitectureOf(*source_));
   // The smallest graph takes no time to build, and building it checks every tensor.
-  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, architecture, 1));
+  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, architecture, 1, options));
   const DecoderConfig& config = architecture.config;
   ModelDescription description = {.family = std::string(architecture.family->name.folder),
                                   .layers = config.layers,
@@ -60,7 +79,7 @@ absl::StatusOr<ModelDescription> ModelFiles::Describe() const {
                                   .head_size = config.head_size,
                                   .vocabulary = graph.columns(graph.outputs.front()),
                                   .trained_context = config.trained_context,
-                                  .max_context = config.max_context()};
+                                  .max_context = LimitOf(config, options).tokens};
   for (const Weight& weight : graph.weights) {
     if (weight.name == kRopeTableName) continue;
     description.parameters += int64_t{weight.rows} * weight.columns;
@@ -69,14 +88,14 @@ absl::StatusOr<ModelDescription> ModelFiles::Describe() const {
   return description;
 }
 
-absl::StatusOr<Graph> ModelFiles::BuildGraph(int context) const {
+absl::StatusOr<Graph> ModelFiles::BuildGraph(int context, GraphOptions options) const {
   ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitectureOf(*source_));
-  const int limit = architecture.config.max_context();
-  if (context < 1 || context > limit) {
-    return FileError(source_->path(), "a context of ", context, " is not between 1 and ", limit,
-                     limit < kMaxContext ? ", the model's sliding window" : "");
+  const ContextLimit limit = LimitOf(architecture.config, options);
+  if (context < 1 || context > limit.tokens) {
+    return FileError(source_->path(), "a context of ", context, " is not between 1 and ",
+                     limit.tokens, limit.reason);
   }
-  return Build(*source_, architecture, context);
+  return Build(*source_, architecture, context, options);
 }
 
 absl::StatusOr<std::optional<Tokenizer>> ModelFiles::LoadTokenizer() const {

@@ -12,6 +12,7 @@
 
 #include "graph/graph.h"
 #include "graph/status.h"
+#include "models/graph_options.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
@@ -27,7 +28,7 @@ struct ModelDescription {
   int head_size = 0;
   int vocabulary = 0;  // Rows of the embedding, which may be more than the tokenizer has tokens.
   int trained_context = 0;
-  // The most that BuildGraph accepts. A sliding window limits it; the trained context does not.
+  // The most that BuildGraph accepts. Only learnt positions and LongRoPE limit it.
   int max_context = 0;
   int64_t parameters = 0;
   size_t weight_bytes = 0;
@@ -49,10 +50,10 @@ class ModelFiles {
   // The bytes of one GGUF file, which must outlive all that is read from them.
   static absl::StatusOr<ModelFiles> Borrow(std::span<const std::byte> gguf);
 
-  absl::StatusOr<ModelDescription> Describe() const;
+  absl::StatusOr<ModelDescription> Describe(GraphOptions options = {}) const;
 
   // The unfused graph for positions below `context`. Its weights keep the files mapped.
-  absl::StatusOr<Graph> BuildGraph(int context) const;
+  absl::StatusOr<Graph> BuildGraph(int context, GraphOptions options = {}) const;
 
   // Nothing if the model has no vocabulary; an error if it has one that cannot be used.
   absl::StatusOr<std::optional<Tokenizer>> LoadTokenizer() const;

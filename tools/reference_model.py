@@ -34,10 +34,22 @@ def _take_weights(model: transformers.PreTrainedModel, reader: gguf.GGUFReader) 
     architecture = reader.fields["general.architecture"].contents()
     names = gguf.get_tensor_name_map(architectures[architecture], model.config.num_hidden_layers)
     tensors = {tensor.name: tensor for tensor in reader.tensors}
-    for name, parameter in model.named_parameters():
+
+    def read(name: str) -> torch.Tensor:
         tensor = tensors[names.get_name(name, try_suffixes=(".weight", ".bias")) or name]
-        values = torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type))
+        return torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type))
+
+    for name, parameter in model.named_parameters():
+        if name.endswith("experts.gate_up_proj"):
+            parts = [name.replace("gate_up_proj", f"{part}_proj.weight") for part in ("gate", "up")]
+            values = torch.cat([read(part) for part in parts], dim=1)
+        else:
+            values = read(f"{name}.weight" if name.endswith("experts.down_proj") else name)
+        # Undo what the converter does.
         if architecture == "llama" and ("q_proj" in name or "k_proj" in name):
-            # These files interleave the two halves of each head.
             values = values.unflatten(0, (-1, model.config.head_dim // 2, 2)).transpose(1, 2)
+        elif architecture.startswith("gemma") and name.endswith("norm.weight"):
+            values = values - 1
+        elif architecture == "gpt2" and ".c_" in name and name.endswith(".weight"):
+            values = values.T
         parameter.data.copy_(values.reshape(parameter.shape))

@@ -3,6 +3,7 @@ isofuse_library(isofuse_cpu
   attention_math.cc
   cpu_backend.cc
   dot_products.cc
+  experts.cc
   kv_cache.cc
   memory.cc
   plain_attention.cc

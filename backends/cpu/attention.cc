@@ -16,7 +16,11 @@ constexpr int kTilesPerThread = 4;
 
 using States = std::array<SoftmaxState, kTileQueries>;
 
-int SpansOf(const QueryTile& tile) { return tile.positions[tile.count - 1] / kAttentionSpan + 1; }
+// The spans in which any of a tile's queries sees a key.
+int FirstSpan(const QueryTile& tile) { return tile.FirstVisible(0) / kAttentionSpan; }
+int SpansOf(const QueryTile& tile) {
+  return tile.positions[tile.count - 1] / kAttentionSpan + 1 - FirstSpan(tile);
+}
 
 // One cache head after another, so that threads work on the same keys at the same time.
 std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
@@ -33,7 +37,8 @@ std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
         if (token.run != run || tiles.back().count == kTileQueries) {
           run = token.run;
           tiles.push_back({space.cache().Head(op.key_cache, head, *run),
-                           space.cache().Head(op.value_cache, head, *run), op.scale});
+                           space.cache().Head(op.value_cache, head, *run), op.scale, op.soft_cap,
+                           op.window});
         }
         QueryTile& tile = tiles.back();
         tile.queries[tile.count] = &group[row][column];
@@ -44,7 +49,7 @@ std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
   return tiles;
 }
 
-// Merges states_of(span) for each span of the tile, and writes the results.
+// Merges states_of(span) for each span of the tile, counted from its first, and writes the results.
 template <typename StatesOf>
 void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, StatesOf states_of) {
   const int size = tile.values.size;
@@ -63,7 +68,7 @@ void AttendByTile(const ops::Attention& op, std::span<const QueryTile> tiles, Wo
   space.pool().Run(static_cast<int>(tiles.size()), [&](int index, int /*thread*/) {
     Finish(op, tiles[index], space, [&](int span) {
       States states;
-      AttendSpan(tiles[index], span, states.data());
+      AttendSpan(tiles[index], FirstSpan(tiles[index]) + span, states.data());
       return states;
     });
   });
@@ -73,7 +78,8 @@ void AttendBySpan(const ops::Attention& op, std::span<const QueryTile> tiles, in
                   Workspace& space) {
   std::vector<States> partial(tiles.size() * spans);
   space.pool().Run(static_cast<int>(partial.size()), [&](int index, int /*thread*/) {
-    AttendSpan(tiles[index / spans], index % spans, partial[index].data());
+    const QueryTile& tile = tiles[index / spans];
+    AttendSpan(tile, FirstSpan(tile) + index % spans, partial[index].data());
   });
   space.pool().Run(static_cast<int>(tiles.size()), [&](int index, int /*thread*/) {
     Finish(op, tiles[index], space,

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/half.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/attention_math.cc"
 #include "hwy/foreach_target.h"
@@ -19,24 +21,51 @@ namespace isofuse::cpu::HWY_NAMESPACE {
 
 // Part of the cache as a matrix, and as much again that will be wanted next.
 struct HalfMatrix {
+  HWY_INLINE Vec operator()(int row, int column) const {
+    return Widen<hwy::float16_t>(kFloats, data + row * columns + column);
+  }
+  HWY_INLINE void Prefetch(int row, int column) const {
+    __builtin_prefetch(next + row * columns + column);
+  }
+
   const uint16_t* data;
   int rows;
   int columns;
   const uint16_t* next;
 };
 
+// Likewise in Q8_0. Keys have a scale for each lane, values one for the whole vector.
+template <bool kKeys>
+struct CodeMatrix {
+  HWY_INLINE Vec operator()(int row, int column) const {
+    const Vec scale =
+        kKeys ? Widen<hwy::float16_t>(kFloats, scales + row / kCacheBlock * kPageTokens + column)
+              : Splat(halves[scales[column / kCacheBlock * kPageTokens + row]]);
+    return hn::Mul(scale, SignedBytes(codes + row * columns + column));
+  }
+  HWY_INLINE void Prefetch(int row, int column) const {
+    __builtin_prefetch(next + row * columns + column);
+  }
+
+  const int8_t* codes;
+  int rows;
+  int columns;
+  const int8_t* next;
+  const uint16_t* scales;
+  const HalfTable& halves;
+};
+
 // out[query] = in[query] * matrix. Reads and writes on to the end of a pair of vectors.
-template <int kQueries>
-HWY_INLINE void TimesHalves(const float* const* in, HalfMatrix matrix, float* const* out) {
+template <int kQueries, typename CacheMatrix>
+HWY_INLINE void Times(const float* const* in, const CacheMatrix& matrix, float* const* out) {
   for (int column = 0; column < matrix.columns; column += 2 * kLanes) {
     Vec sums[kQueries][2];
     ISOFUSE_UNROLL
     for (auto& sum : sums) sum[0] = sum[1] = hn::Zero(kFloats);
     for (int row = 0; row < matrix.rows; ++row) {
-      const int at = row * matrix.columns + column;
-      __builtin_prefetch(matrix.next + at);
-      const Vec left = Widen<hwy::float16_t>(kFloats, matrix.data + at);
-      const Vec right = Widen<hwy::float16_t>(kFloats, matrix.data + at + kLanes);
+      matrix.Prefetch(row, column);
+      const Vec left = matrix(row, column);
+      const Vec right = matrix(row, column + kLanes);
       ISOFUSE_UNROLL
       for (int query = 0; query < kQueries; ++query) {
         sums[query][0] = hn::MulAdd(Splat(in[query][row]), left, sums[query][0]);
@@ -51,14 +80,24 @@ HWY_INLINE void TimesHalves(const float* const* in, HalfMatrix matrix, float* co
   }
 }
 
-// Turns a piece's scores into weights, which are 0 past the first `visible`.
-HWY_INLINE void Weigh(float* scores, float scale, int visible, SoftmaxState& piece) {
+// Turns a query's scores for the piece at position `first` into weights, 0 for keys it cannot see.
+HWY_INLINE void Weigh(const QueryTile& tile, int query, int first, float* scores,
+                      SoftmaxState& piece) {
+  const Vec oldest = Splat(static_cast<float>(tile.FirstVisible(query) - first));
+  const Vec newest = Splat(static_cast<float>(tile.positions[query] - first));
+  if (tile.soft_cap > 0) {
+    for (int i = 0; i < kAttentionPiece; i += kLanes) {
+      Write(Capped(hn::Mul(Read(scores + i), Splat(tile.scale)), tile.soft_cap), scores + i);
+    }
+  }
+  const float scale = tile.soft_cap > 0 ? 1 : tile.scale;
   constexpr int kVectors = kAttentionPiece / kLanes;
   Vec scaled[kVectors];
   Vec peak = Splat(-kInfinity);
   ISOFUSE_UNROLL
   for (int i = 0; i < kVectors; ++i) {
-    const auto seen = hn::Lt(hn::Iota(kFloats, i * kLanes), Splat(static_cast<float>(visible)));
+    const Vec slot = hn::Iota(kFloats, i * kLanes);
+    const auto seen = hn::And(hn::Ge(slot, oldest), hn::Le(slot, newest));
     const Vec score = hn::Mul(Read(scores + i * kLanes), Splat(scale));
     scaled[i] = hn::IfThenElse(seen, score, Splat(-kInfinity));
     peak = hn::Max(peak, scaled[i]);
@@ -102,18 +141,33 @@ HWY_FLATTEN void AttendPieces(const QueryTile& tile, int span, SoftmaxState* sta
   const int size = tile.keys.size;
   const int last = tile.positions[kQueries - 1];
   const int end = std::min((span + 1) * kAttentionSpan, last + 1);
-  for (int first = span * kAttentionSpan; first < end; first += kAttentionPiece) {
-    const int index = first / kAttentionPiece;
-    const uint16_t* values = tile.values.piece(index);
-    const uint16_t* next_keys = tile.keys.piece(std::min(index + 1, last / kAttentionPiece));
-    TimesHalves<kQueries>(tile.queries, {tile.keys.piece(index), size, kAttentionPiece, values},
-                          score_rows);
-    for (int query = 0; query < kQueries; ++query) {
-      Weigh(scores[query], tile.scale, tile.positions[query] + 1 - first, pieces[query]);
+  const int begin = std::max(span * kAttentionSpan, tile.FirstVisible(0));
+  const CachedHead& keys = tile.keys;
+  const CachedHead& values = tile.values;
+  for (int index = begin / kAttentionPiece; index * kAttentionPiece < end; ++index) {
+    const int first = index * kAttentionPiece;
+    const int next = std::min(index + 1, last / kAttentionPiece);
+    if (keys.quantised) {
+      const CodeMatrix<true> matrix = {keys.codes(index),     size,
+                                       kAttentionPiece,       values.codes(index),
+                                       keys.scales(index, 0), Halves()};
+      Times<kQueries>(tile.queries, matrix, score_rows);
+    } else {
+      const HalfMatrix matrix = {keys.piece(index), size, kAttentionPiece, values.piece(index)};
+      Times<kQueries>(tile.queries, matrix, score_rows);
     }
+    for (int query = 0; query < kQueries; ++query)
+      Weigh(tile, query, first, scores[query], pieces[query]);
     // Slots up to the tile's last position hold finite values, so a weight of 0 hides them.
     const int written = std::min(kAttentionPiece, end - first);
-    TimesHalves<kQueries>(score_rows, {values, written, size, next_keys}, value_rows);
+    if (values.quantised) {
+      const CodeMatrix<false> matrix = {values.codes(index),     written, size, keys.codes(next),
+                                        values.scales(index, 0), Halves()};
+      Times<kQueries>(score_rows, matrix, value_rows);
+    } else {
+      const HalfMatrix matrix = {values.piece(index), written, size, keys.piece(next)};
+      Times<kQueries>(score_rows, matrix, value_rows);
+    }
     for (int query = 0; query < kQueries; ++query) MergeInto(pieces[query], size, states[query]);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <span>
 
@@ -19,9 +20,15 @@ struct alignas(64) SoftmaxState {
 
 // Queries that read the same keys and values, in order of position.
 struct QueryTile {
+  int FirstVisible(int query) const {
+    return window > 0 ? std::max(positions[query] + 1 - window, 0) : 0;
+  }
+
   CachedHead keys;
   CachedHead values;
   float scale;
+  float soft_cap;
+  int window;
   int count;
   const float* queries[kTileQueries];
   int positions[kTileQueries];

@@ -1,6 +1,7 @@
 #include "backends/cpu/kv_cache.h"
 
 #include <algorithm>
+#include <cmath>
 #include <variant>
 
 #include "backends/cpu/half.h"
@@ -28,11 +29,34 @@ CacheRoles RolesIn(const Graph& graph) {
 
 }  // namespace
 
+void CachedHead::Read(int position, std::span<float> head) const {
+  const HalfTable& halves = Halves();
+  const int index = position / kPageTokens;
+  for (int column = 0; column < size; ++column) {
+    const int place = Place(position, column);
+    head[column] = quantised ? halves[scales(index, column)[position % kPageTokens]] *
+                                   static_cast<float>(codes(index)[place])
+                             : halves[piece(index)[place]];
+  }
+}
+
 void CachedHead::Write(int position, std::span<const float> head) const {
-  uint16_t* first = &at(position, 0);
-  const size_t stride = keys ? kPageTokens : 1;
-  for (size_t column = 0; column < head.size(); ++column) {
-    first[column * stride] = ToFiniteHalf(head[column]);
+  const int index = position / kPageTokens;
+  if (!quantised) {
+    for (int column = 0; column < size; ++column)
+      piece(index)[Place(position, column)] = ToFiniteHalf(head[column]);
+    return;
+  }
+  for (int first = 0; first < size; first += kCacheBlock) {
+    float peak = 0;
+    for (const float x : head.subspan(first, kCacheBlock)) peak = std::max(peak, std::abs(x));
+    const float scale =
+        Halves()[scales(index, first)[position % kPageTokens] = ToFiniteHalf(peak / 127)];
+    for (int column = first; column < first + kCacheBlock; ++column) {
+      // A scale of 0 hides whatever code this makes of infinity or NaN.
+      const float code = std::min(127.0f, std::max(-127.0f, head[column] / scale));
+      codes(index)[Place(position, column)] = static_cast<int8_t>(std::nearbyint(code));
+    }
   }
 }
 
@@ -49,8 +73,9 @@ absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, const BackendHooks& ho
     if (keys && std::ranges::count(roles.values, id) > 0) {
       return absl::UnimplementedError("cache " + value.name + " is read as both keys and values");
     }
-    cache.layouts_[static_cast<size_t>(id)] = {offset, value.shape.head_size, keys};
-    offset += sizeof(uint16_t) * kPageTokens * value.shape.columns;
+    cache.layouts_[static_cast<size_t>(id)] = {offset, value.shape.head_size, keys,
+                                               value.shape.cache_format};
+    offset += kPageTokens * value.shape.cached_bytes();
   }
   ASSIGN_OR_RETURN(cache.memory_,
                    LazyMemory::Reserve(plan.limits.pages * plan.page_bytes + kOverreadBytes,
@@ -60,9 +85,14 @@ absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, const BackendHooks& ho
 
 CachedHead KvCache::Head(ValueId cache, int head, const TokenRun& run) const {
   const Layout& layout = layouts_[static_cast<size_t>(cache)];
-  const int first = head * layout.head_size * kPageTokens;
-  return {memory_.at<uint16_t>(layout.offset) + first, page_bytes_ / sizeof(uint16_t), run.pages,
-          layout.head_size, layout.keys};
+  const size_t first =
+      layout.offset + head * BytesOf(layout.format, layout.head_size) * kPageTokens;
+  return {memory_.at<uint16_t>(first),
+          page_bytes_ / sizeof(uint16_t),
+          run.pages,
+          layout.head_size,
+          layout.keys,
+          layout.format == Format::kQ8_0};
 }
 
 std::span<std::byte> KvCache::Page(PageId page) const {

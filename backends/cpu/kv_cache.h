@@ -1,6 +1,9 @@
 // A page holds kPageTokens positions of every cache, one head after another, in f16. Within a head,
 // values lie position by position and keys column by column. Both products of attention then run
 // along rows of memory, with no sum across the lanes of a vector.
+//
+// In Q8_0, a head's codes lie in the same order. Its f16 scales follow, by blocks of 32 columns and
+// within a block by position.
 #pragma once
 
 #include <cstdint>
@@ -14,15 +17,25 @@
 
 namespace isofuse::cpu {
 
+inline constexpr int kCacheBlock = 32;
+
 // One head of one cache, for one sequence.
 struct CachedHead {
   uint16_t* piece(int index) const { return in_first_page + pages[index] * page_stride; }
 
-  uint16_t& at(int position, int column) const {
-    const int slot = position % kPageTokens;
-    return piece(position / kPageTokens)[keys ? column * kPageTokens + slot : slot * size + column];
+  // The parts of a Q8_0 piece.
+  int8_t* codes(int index) const { return reinterpret_cast<int8_t*>(piece(index)); }
+  uint16_t* scales(int index, int column) const {
+    return piece(index) + (size / 2 + column / kCacheBlock) * kPageTokens;
   }
 
+  // Where a number or its code lies in its piece.
+  int Place(int position, int column) const {
+    const int slot = position % kPageTokens;
+    return keys ? column * kPageTokens + slot : slot * size + column;
+  }
+
+  void Read(int position, std::span<float> head) const;
   void Write(int position, std::span<const float> head) const;
 
   uint16_t* in_first_page;
@@ -30,6 +43,7 @@ struct CachedHead {
   std::span<const PageId> pages;
   int size;
   bool keys;
+  bool quantised;
 };
 
 class KvCache {
@@ -48,6 +62,7 @@ class KvCache {
     size_t offset = 0;  // In a page.
     int head_size = 0;
     bool keys = false;
+    Format format = Format::kF16;
   };
 
   LazyMemory memory_;

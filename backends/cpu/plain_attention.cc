@@ -2,8 +2,8 @@
 // summed column by column, and a weighted value position by position.
 #include <algorithm>
 #include <limits>
+#include <vector>
 
-#include "backends/cpu/half.h"
 #include "backends/cpu/kernels.h"
 
 namespace isofuse::cpu {
@@ -17,14 +17,14 @@ void ForEachCached(ValueId cache, ValueId scores, int row, Workspace& space, Vis
   const int size = graph[cache].shape.head_size;
   const int heads = graph.columns(scores) / graph.context;
   const int group = heads * size / graph.columns(cache);
-  const HalfTable& halves = Halves();
+  std::vector<float> numbers(size);
   const StepToken& token = space.token(row);
   for (int head = 0; head < heads; ++head) {
     const CachedHead cached = space.cache().Head(cache, head / group, *token.run);
     for (int position = 0; position <= token.position; ++position) {
+      cached.Read(position, numbers);
       for (int column = 0; column < size; ++column) {
-        visit(head * graph.context + position, head * size + column,
-              halves[cached.at(position, column)]);
+        visit(head * graph.context + position, head * size + column, numbers[column]);
       }
     }
   }
@@ -47,8 +47,10 @@ void Run(const ops::CausalMask& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row out = space[op.out][row];
     std::ranges::fill(out, -std::numeric_limits<float>::infinity());
-    for (size_t first = 0; first < out.size(); first += context) {
-      std::copy_n(&space[op.x][row][first], space.token(row).position + 1, &out[first]);
+    const int end = space.token(row).position + 1;
+    const int count = op.window > 0 ? std::min(op.window, end) : end;
+    for (size_t first = end - count; first < out.size(); first += context) {
+      std::copy_n(&space[op.x][row][first], count, &out[first]);
     }
   });
 }

@@ -65,13 +65,7 @@ class Multiplier {
     const Matrix gathered = space.ProductInput(rows, x.columns);
     space.pool().Run(rows, [&](int row, int /*thread*/) {
       const int source = input.outputs_only ? outputs[row].row : row;
-      if (const std::optional<ops::Norm>& norm = input.norm) {
-        Normalize(x[source], space.RowOf(norm->squares, source), space.Vector(norm->gain),
-                  norm->epsilon, gathered[row]);
-      } else {
-        std::ranges::copy(x[source], gathered[row].begin());
-      }
-      std::fill_n(gathered[row].data() + x.columns, gathered.stride - x.columns, 0.0f);
+      StageInput(input, source, x[source], gathered[row], space);
     });
     return gathered;
   }
@@ -110,6 +104,18 @@ void ProjectHead(const ops::QkvProduct& op, const Multiplier& multiplier, Block 
 
 }  // namespace
 
+void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row staged,
+                const Workspace& space) {
+  if (const std::optional<ops::Norm>& norm = input.norm) {
+    Normalize(x, space.RowOf(norm->squares, source), space.Vector(norm->gain), norm->epsilon,
+              staged);
+  } else {
+    std::ranges::copy(x, staged.begin());
+  }
+  std::fill(staged.data() + x.size(), staged.data() + InputStride(static_cast<int>(x.size())),
+            0.0f);
+}
+
 void Run(const ops::Product& op, Workspace& space) {
   const Multiplier multiplier(op.input, space);
   multiplier.ForEachBlock(space[op.out].columns, kSquaresPiece, [&](const Block& block) {
@@ -130,7 +136,7 @@ void Run(const ops::GatedProduct& op, Workspace& space) {
   multiplier.ForEachBlock(space[op.out].columns, kSquaresPiece, [&](const Block& block) {
     const Matrix out = block.Of(space[op.out]);
     const Matrix gate = multiplier.Project(op.gate, block);
-    for (int row = 0; row < block.tokens; ++row) Silu(gate[row], out[row]);
+    for (int row = 0; row < block.tokens; ++row) Activate(op.activation, gate[row], out[row]);
     const Matrix up = multiplier.Project(op.up, block);
     for (int row = 0; row < block.tokens; ++row) Multiply(out[row], up[row], out[row]);
   });

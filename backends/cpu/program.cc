@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/cpu/kernels.h"
+#include "graph/traffic.h"
 
 namespace isofuse::cpu {
 namespace {
@@ -117,23 +118,10 @@ class CpuProgram final : public Program {
   }
 
   size_t BytesRead(const Step& step, const Op& op) const {
-    const Graph& graph = plan_.graph;
-    const Operands operands = OperandsOf(op);
-    const auto row_per_token = [](const auto& typed) -> std::optional<WeightId> {
-      if constexpr (requires { typed.rotation; }) return typed.rotation.table;
-      if constexpr (requires { typed.table; }) return typed.table;
-      return std::nullopt;
-    };
-    size_t bytes = 0;
-    for (const WeightId id : operands.weights) {
-      const int rows = id == std::visit(row_per_token, op) ? step.rows() : graph[id].rows;
-      bytes += rows * graph[id].row_bytes();
-    }
-    for (const ValueId id : operands.inputs) {
-      if (graph[id].shape.rows != Rows::kCache) continue;
-      for (const TokenRun& run : step.runs) {
-        bytes += (run.first_position + run.tokens.size()) * graph.columns(id) * sizeof(uint16_t);
-      }
+    size_t bytes = WeightBytesRead(plan_.graph, op, step.rows());
+    for (const TokenRun& run : step.runs) {
+      bytes +=
+          CacheBytesRead(plan_.graph, op, run.first_position, static_cast<int>(run.tokens.size()));
     }
     return bytes;
   }

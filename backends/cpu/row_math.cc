@@ -56,13 +56,46 @@ void Scale(ConstRow row, float factor, Row out) {
   Map(out, scale, row);
 }
 
+void AddScaled(ConstRow row, float factor, Row sum) {
+  const auto add = [factor](Vec x, Vec before)
+                       HWY_ATTR { return hn::MulAdd(x, Splat(factor), before); };
+  Map(sum, add, row, ConstRow(sum));
+}
+
+// x * sigmoid(gate)
+HWY_INLINE Vec Gated(Vec x, Vec gate) {
+  const Vec decay = ExpBelowOne(hn::Neg(hn::Abs(gate)));
+  const Vec numerator = hn::IfThenElse(hn::Lt(gate, Splat(0)), hn::Mul(x, decay), x);
+  return hn::Div(numerator, hn::Add(Splat(1), decay));
+}
+
 void Silu(ConstRow row, Row out) {
-  const auto silu = [](Vec x) HWY_ATTR {
-    const Vec decay = ExpBelowOne(hn::Neg(hn::Abs(x)));
-    const Vec numerator = hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, decay), x);
-    return hn::Div(numerator, hn::Add(Splat(1), decay));
-  };
+  const auto silu = [](Vec x) HWY_ATTR { return Gated(x, x); };
   Map(out, silu, row);
+}
+
+// (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel for negative y.
+void Gelu(ConstRow row, Row out) {
+  const auto gelu = [](Vec x) HWY_ATTR {
+    constexpr float kSlope = 1.5957691216f;  // 2 sqrt(2 / pi)
+    return Gated(x,
+                 hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715f), Splat(kSlope))));
+  };
+  Map(out, gelu, row);
+}
+
+void SoftCap(ConstRow row, float cap, Row out) {
+  const auto capped = [cap](Vec x) HWY_ATTR { return Capped(x, cap); };
+  Map(out, capped, row);
+}
+
+// The second pass takes out what rounding left of the mean.
+void Centre(ConstRow row, Row out) {
+  for (const ConstRow from : {row, ConstRow(out)}) {
+    const float mean = Sum(from) / static_cast<float>(from.size());
+    const auto centre = [mean](Vec x) HWY_ATTR { return hn::Sub(x, Splat(mean)); };
+    Map(out, centre, from);
+  }
 }
 
 void Softmax(ConstRow row, Row out) {
@@ -97,6 +130,10 @@ HWY_EXPORT(Add);
 HWY_EXPORT(Multiply);
 HWY_EXPORT(Scale);
 HWY_EXPORT(Silu);
+HWY_EXPORT(AddScaled);
+HWY_EXPORT(Gelu);
+HWY_EXPORT(SoftCap);
+HWY_EXPORT(Centre);
 HWY_EXPORT(Softmax);
 HWY_EXPORT(SquaresByPiece);
 HWY_EXPORT(Normalize);
@@ -105,6 +142,12 @@ void Add(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Add)(a, b, out)
 void Multiply(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Multiply)(a, b, out); }
 void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
 void Silu(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Silu)(x, out); }
+void AddScaled(ConstRow x, float factor, Row sum) {
+  HWY_DYNAMIC_DISPATCH(AddScaled)(x, factor, sum);
+}
+void Gelu(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Gelu)(x, out); }
+void SoftCap(ConstRow x, float cap, Row out) { HWY_DYNAMIC_DISPATCH(SoftCap)(x, cap, out); }
+void Centre(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Centre)(x, out); }
 void Softmax(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Softmax)(x, out); }
 void SquaresByPiece(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(SquaresByPiece)(x, out); }
 

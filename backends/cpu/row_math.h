@@ -11,7 +11,10 @@ using Row = std::span<float>;
 void Add(ConstRow a, ConstRow b, Row out);
 void Multiply(ConstRow a, ConstRow b, Row out);
 void Scale(ConstRow x, float factor, Row out);
+void AddScaled(ConstRow x, float factor, Row sum);
 void Silu(ConstRow x, Row out);
+void Gelu(ConstRow x, Row out);
+void SoftCap(ConstRow x, float cap, Row out);
 void Softmax(ConstRow x, Row out);
 
 // One sum for each piece of kSquaresPiece columns.
@@ -19,5 +22,8 @@ void SquaresByPiece(ConstRow x, Row out);
 
 // RMS norm. `squares` is SquaresByPiece(x), or empty if nobody has made them.
 void Normalize(ConstRow x, ConstRow squares, ConstRow gain, float epsilon, Row out);
+
+// x less its mean, accurate even if the mean dwarfs the rest.
+void Centre(ConstRow x, Row out);
 
 }  // namespace isofuse::cpu

@@ -1,6 +1,7 @@
 // Ops that treat each row by itself. A row is one task; row_math.cc has the order of its sums.
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/host_sampler.h"
@@ -14,6 +15,12 @@ void Run(const ops::Embed& op, Workspace& space) {
   });
 }
 
+void Run(const ops::EmbedPositions& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    space.graph()[op.table].DecodeRow(space.token(row).position, space[op.out][row]);
+  });
+}
+
 void Run(const ops::SelectOutputs& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     std::ranges::copy(space[op.x][space.step().outputs[row].row], space[op.out][row].begin());
@@ -24,7 +31,17 @@ void Run(const ops::Add& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row out = space[op.out][row];
     std::ranges::copy(space[op.terms.front()][row], out.begin());
-    for (const ValueId term : std::span(op.terms).subspan(1)) Add(out, space[term][row], out);
+    std::vector<float> normalised;
+    for (size_t i = 1; i < op.terms.size(); ++i) {
+      ConstRow term = space[op.terms[i]][row];
+      if (const std::optional<ops::Norm>& norm = op.last_norm; norm && i + 1 == op.terms.size()) {
+        normalised.resize(term.size());
+        Normalize(term, space.RowOf(norm->squares, row), space.Vector(norm->gain), norm->epsilon,
+                  normalised);
+        term = normalised;
+      }
+      Add(out, term, out);
+    }
     SquaresByPiece(out, space.RowOf(op.squares, row));
   });
 }
@@ -46,6 +63,29 @@ void Run(const ops::Scale& op, Workspace& space) {
 
 void Run(const ops::Silu& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) { Silu(space[op.x][row], space[op.out][row]); });
+}
+
+void Run(const ops::Gelu& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) { Gelu(space[op.x][row], space[op.out][row]); });
+}
+
+void Activate(ops::Activation activation, ConstRow x, Row out) {
+  (activation == ops::Activation::kGelu ? Gelu : Silu)(x, out);
+}
+
+void Run(const ops::SoftCap& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) { SoftCap(space[op.x][row], op.cap, space[op.out][row]); });
+}
+
+void Run(const ops::LayerNorm& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    const Row x = space[op.addition ? op.addition->sum : op.x][row];
+    const Row out = space[op.out][row];
+    if (op.addition) Add(space[op.x][row], space[op.addition->term][row], x);
+    Centre(x, out);
+    Normalize(out, {}, space.Vector(op.gain), op.epsilon, out);
+    Add(out, space.Vector(op.bias), out);
+  });
 }
 
 void Run(const ops::RmsNorm& op, Workspace& space) {

@@ -11,13 +11,33 @@ namespace {
 
 constexpr size_t kTaskFloats = size_t{kTaskTokens} * kTaskColumns;
 
-int LargestProductDepth(const Graph& graph) {
+// The most that any product needs.
+struct ProductScratch {
   int depth = 1;
-  const auto note = [&](const auto& op) {
-    if constexpr (requires { op.input; }) depth = std::max(depth, graph.columns(op.input.x));
+  size_t input_floats = InputStride(1);  // For each row of a step, as is the next.
+  size_t slot_floats = 0;
+};
+
+ProductScratch ScratchFor(const Graph& graph) {
+  ProductScratch scratch;
+  const auto note_input = [&](int depth, int slots) {
+    scratch.depth = std::max(scratch.depth, depth);
+    scratch.input_floats = std::max(scratch.input_floats, slots * InputStride(depth));
+  };
+  const auto note = [&]<typename T>(const T& op) {
+    if constexpr (std::is_same_v<T, ops::ExpertProduct>) {
+      const size_t slots = graph.columns(op.experts);
+      note_input(graph[op.weights[0]].columns, slots);
+      if (op.shares)
+        scratch.slot_floats = std::max(scratch.slot_floats, slots * graph.columns(op.out));
+    } else if constexpr (std::is_same_v<T, ops::GatedExperts>) {
+      note_input(graph[op.gates[0]].columns, graph.columns(op.experts));
+    } else if constexpr (requires { op.input; }) {
+      note_input(graph.columns(op.input.x), 1);
+    }
   };
   for (const Op& op : graph.ops) std::visit(note, op);
-  return depth;
+  return scratch;
 }
 
 }  // namespace
@@ -34,12 +54,13 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
     PageIn(weight.data);
     RETURN_IF_ERROR(hooks.after_weights(weight.data.size()));
   }
-  const int depth = LargestProductDepth(plan.graph);
-  const int rows = std::max(plan.limits.tokens, plan.limits.outputs);
-  ASSIGN_OR_RETURN(
-      space.product_input_,
-      LazyMemory::Reserve(sizeof(float) * rows * InputStride(depth), "activations", hooks));
-  space.floats_per_thread_ = kTaskFloats + PanelFloats(depth);
+  const ProductScratch scratch = ScratchFor(plan.graph);
+  const size_t column_bytes = sizeof(float) * std::max(plan.limits.tokens, plan.limits.outputs);
+  ASSIGN_OR_RETURN(space.product_input_,
+                   LazyMemory::Reserve(column_bytes * scratch.input_floats, "activations", hooks));
+  ASSIGN_OR_RETURN(space.slot_results_,
+                   LazyMemory::Reserve(column_bytes * scratch.slot_floats, "experts", hooks));
+  space.floats_per_thread_ = kTaskFloats + PanelFloats(scratch.depth);
   ASSIGN_OR_RETURN(
       space.thread_scratch_,
       LazyMemory::Reserve(sizeof(float) * threads * space.floats_per_thread_, "threads", hooks));
@@ -77,8 +98,13 @@ Matrix Workspace::TaskResults(int thread, int rows, int columns) const {
           static_cast<size_t>(columns)};
 }
 
+Matrix Workspace::SlotResults(int rows, int columns) const {
+  return {slot_results_.at<float>(), rows, columns, static_cast<size_t>(columns)};
+}
+
 size_t Workspace::bytes() const {
-  size_t total = arena_.size() + product_input_.size() + thread_scratch_.size();
+  size_t total =
+      arena_.size() + product_input_.size() + slot_results_.size() + thread_scratch_.size();
   std::set<const std::byte*> counted;  // Tied weights share their bytes.
   for (const Weight& weight : graph().weights) {
     if (counted.insert(weight.data.data()).second) total += weight.data.size();

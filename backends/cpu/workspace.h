@@ -56,6 +56,9 @@ class Workspace {
   float* Panel(int thread) const;
   Matrix TaskResults(int thread, int rows, int columns) const;
 
+  // Scratch for the slots that an ExpertProduct mixes.
+  Matrix SlotResults(int rows, int columns) const;
+
   // Calls work(row) for each row of `value`, each row being one task.
   template <typename Work>
   void ForEachRow(ValueId value, Work work) const {
@@ -72,6 +75,7 @@ class Workspace {
   KvCache cache_;
   std::vector<std::vector<float>> vectors_;  // By WeightId.
   LazyMemory product_input_;
+  LazyMemory slot_results_;
   LazyMemory thread_scratch_;
   size_t floats_per_thread_ = 0;
 

@@ -21,7 +21,35 @@ absl::Status Refusal(const auto&... words) {
 
 absl::Status CheckFields(const Graph& /*graph*/, const auto& /*op*/) { return absl::OkStatus(); }
 
+absl::Status CheckWindow(int window) {
+  if (window == 0) return absl::OkStatus();
+  return Refusal("cannot run a context longer than the sliding window of ", window);
+}
+
+absl::Status CheckCache(const Shape& cache) {
+  return cache.cache_format == Format::kF16 ? absl::OkStatus()
+                                            : Refusal("has no quantised KV cache");
+}
+
+absl::Status CheckFields(const Graph& /*graph*/, const ops::Add& op) {
+  return op.last_norm ? Refusal("does not fuse a norm into an add") : absl::OkStatus();
+}
+
+absl::Status CheckFields(const Graph& /*graph*/, const ops::GatedProduct& op) {
+  return op.activation == ops::Activation::kSilu ? absl::OkStatus() : Refusal("gates only by SiLU");
+}
+
+absl::Status CheckFields(const Graph& /*graph*/, const ops::CausalMask& op) {
+  return CheckWindow(op.window);
+}
+
+absl::Status CheckFields(const Graph& graph, const ops::CacheWrite& op) {
+  return CheckCache(graph[op.cache].shape);
+}
+
 absl::Status CheckFields(const Graph& graph, const ops::QkvProduct& op) {
+  RETURN_IF_ERROR(CheckCache(graph[op.key_cache].shape));
+  RETURN_IF_ERROR(CheckCache(graph[op.value_cache].shape));
   if (graph[op.key_cache].shape.head_size == graph[op.value_cache].shape.head_size) {
     return absl::OkStatus();
   }
@@ -29,6 +57,8 @@ absl::Status CheckFields(const Graph& graph, const ops::QkvProduct& op) {
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
+  RETURN_IF_ERROR(CheckWindow(op.window));
+  if (op.soft_cap > 0) return Refusal("does not fuse a soft cap into attention");
   const int size = graph[op.key_cache].shape.head_size;
   if (size % kFusedHeadGrain == 0 && size <= kMaxFusedHead) return absl::OkStatus();
   return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, " up to ",

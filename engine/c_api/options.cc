@@ -47,6 +47,8 @@ LoadOptions Convert(const isofuse_load_options* given) {
                       .prefill_chunk = c.prefill_chunk,
                       .share_prefixes = !c.no_prefix_sharing,
                       .fusion = !c.no_fusion,
+                      .kv_cache = TextOr(c.kv_cache, "f16"),
+                      .long_rope = c.long_rope,
                       .memory_budget = c.memory_budget,
                       .stop_token = TokenOf(c.stop)};
   if (c.on_progress != nullptr) {

@@ -78,14 +78,19 @@ uint64_t CacheIdentity(const Blueprint& blueprint) {
   uint64_t hash = Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic,
                                                 ToText(blueprint.plan.graph))));
   // These come from a configuration file, and show neither in the weights nor in the graph's text.
-  for (const Op& op : blueprint.unfused.ops) {
-    if (const auto* norm = std::get_if<ops::RmsNorm>(&op)) {
-      hash = Hash(std::as_bytes(std::span(&norm->norm.epsilon, 1)), hash);
-    } else if (const auto* rope = std::get_if<ops::Rope>(&op)) {
-      const Weight& table = blueprint.unfused[rope->rotation.table];
+  const auto mix = [&](auto number) { hash = Hash(std::as_bytes(std::span(&number, 1)), hash); };
+  const auto mix_settings = [&](const auto& op) {
+    if constexpr (requires { op.norm.epsilon; }) mix(op.norm.epsilon);
+    if constexpr (requires { op.epsilon; }) mix(op.epsilon);
+    if constexpr (requires { op.factor; }) mix(op.factor);
+    if constexpr (requires { op.cap; }) mix(op.cap);
+    if constexpr (requires { op.window; }) mix(op.window);
+    if constexpr (requires { op.rotation; }) {
+      const Weight& table = blueprint.unfused[op.rotation.table];
       hash = Hash(table.data.last(table.row_bytes()), hash);
     }
-  }
+  };
+  for (const Op& op : blueprint.unfused.ops) std::visit(mix_settings, op);
   return hash;
 }
 

@@ -46,6 +46,10 @@ Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor) {
   if (const auto* product = rewriter.Writer<ops::Product>(norm->x)) {
     return ShareSquares(rewriter, *product, *norm);
   }
+  if (const auto* experts = rewriter.Writer<ops::ExpertProduct>(norm->x);
+      experts && experts->shares) {
+    return ShareSquares(rewriter, *experts, *norm);
+  }
   if (const auto* embed = rewriter.Writer<ops::Embed>(norm->x)) {
     return ShareSquares(rewriter, *embed, *norm);
   }

@@ -1,4 +1,4 @@
-// scores -> [scale] -> mask -> softmax -> values, as one pass that never stores the scores.
+// scores -> [scale] -> [soft cap] -> mask -> softmax -> values, in one pass that stores no score.
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
@@ -9,8 +9,10 @@ Match FuseAttention(Rewriter& rewriter, const Op& anchor) {
   if (!softmax) return {};
   const auto* mask = rewriter.Writer<ops::CausalMask>(softmax->x);
   if (!mask) return Match::Declined("the softmax does not follow a causal mask");
-  const auto* scale = rewriter.Writer<ops::Scale>(mask->x);
-  const auto* scores = rewriter.Writer<ops::AttentionScores>(scale ? scale->x : mask->x);
+  const auto* cap = rewriter.Writer<ops::SoftCap>(mask->x);
+  const ValueId scaled = cap ? cap->x : mask->x;
+  const auto* scale = rewriter.Writer<ops::Scale>(scaled);
+  const auto* scores = rewriter.Writer<ops::AttentionScores>(scale ? scale->x : scaled);
   if (!scores) return Match::Declined("the mask is not applied to attention scores");
 
   const Graph& graph = rewriter.graph();
@@ -19,12 +21,14 @@ Match FuseAttention(Rewriter& rewriter, const Op& anchor) {
   if (graph[scores->key_cache].shape != graph[values->value_cache].shape) {
     return Match::Declined("keys and values differ in shape");
   }
-  return Match::Absorbing(rewriter, {scores->out, mask->x, mask->out, softmax->out},
+  return Match::Absorbing(rewriter, {scores->out, scaled, mask->x, mask->out, softmax->out},
                           ops::Attention{.queries = scores->queries,
                                          .key_cache = scores->key_cache,
                                          .value_cache = values->value_cache,
                                          .scale = scale ? scale->factor : 1.0f,
-                                         .out = values->out});
+                                         .out = values->out,
+                                         .window = mask->window,
+                                         .soft_cap = cap ? cap->cap : 0});
 }
 
 }  // namespace isofuse::fusion

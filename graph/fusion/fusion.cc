@@ -23,8 +23,11 @@ constexpr std::array kRules = {
     Rule{"product_bias", fusion::FuseProductBias},
     Rule{"qkv_rope_cache", fusion::FuseQkv},
     Rule{"gated_product", fusion::FuseGatedProduct},
+    Rule{"mix_experts", fusion::FuseMixExperts},
     Rule{"product_residual", fusion::FuseProductResidual},
     Rule{"add_rms_norm", fusion::FuseAddRmsNorm},
+    Rule{"add_layer_norm", fusion::FuseAddLayerNorm},
+    Rule{"norm_add", fusion::FuseNormAdd},
     Rule{"norm_product", fusion::FuseNormProduct},
 };
 

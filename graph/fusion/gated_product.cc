@@ -1,20 +1,46 @@
-// silu(product(x)) * product(x), as one op that stores neither product.
+// activation(product(x)) * product(x), as one op that stores neither product. Likewise for experts.
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
+namespace {
+
+Match FuseGate(const Rewriter& rewriter, const auto& activated, ops::Activation activation,
+               ValueId linear, ValueId out) {
+  const auto fuse = [&](const auto& gate, const auto& up, Op fused) {
+    if (gate.input.x != up.input.x) return Match::Declined("the products have different inputs");
+    return Match::Absorbing(rewriter, {gate.out, activated.out, up.out}, std::move(fused));
+  };
+  if (const auto* gate = rewriter.Writer<ops::Product>(activated.x),
+      *up = rewriter.Writer<ops::Product>(linear);
+      gate && up) {
+    return fuse(*gate, *up,
+                ops::GatedProduct{gate->input, gate->projection, up->projection, out, activation});
+  }
+  const auto* gate = rewriter.Writer<ops::ExpertProduct>(activated.x);
+  const auto* up = rewriter.Writer<ops::ExpertProduct>(linear);
+  if (!gate || !up) return {};
+  const Graph& graph = rewriter.graph();
+  if (gate->experts != up->experts ||
+      graph[gate->weights[0]].columns != graph[up->weights[0]].columns) {
+    return Match::Declined("the products are routed differently");
+  }
+  return fuse(
+      *gate, *up,
+      ops::GatedExperts{gate->input, gate->weights, up->weights, gate->experts, out, activation});
+}
+
+}  // namespace
 
 Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor) {
   const auto* multiply = std::get_if<ops::Multiply>(&anchor);
   if (!multiply) return {};
   for (auto [gated, linear] : {std::pair(multiply->a, multiply->b), {multiply->b, multiply->a}}) {
-    const auto* silu = rewriter.Writer<ops::Silu>(gated);
-    const auto* gate = silu ? rewriter.Writer<ops::Product>(silu->x) : nullptr;
-    const auto* up = rewriter.Writer<ops::Product>(linear);
-    if (!gate || !up) continue;
-    if (gate->input.x != up->input.x) return Match::Declined("the products have different inputs");
-    return Match::Absorbing(
-        rewriter, {gate->out, silu->out, up->out},
-        ops::GatedProduct{gate->input, gate->projection, up->projection, multiply->out});
+    if (const auto* silu = rewriter.Writer<ops::Silu>(gated)) {
+      return FuseGate(rewriter, *silu, ops::Activation::kSilu, linear, multiply->out);
+    }
+    if (const auto* gelu = rewriter.Writer<ops::Gelu>(gated)) {
+      return FuseGate(rewriter, *gelu, ops::Activation::kGelu, linear, multiply->out);
+    }
   }
   return {};
 }

@@ -14,13 +14,21 @@ Match AbsorbNorm(const Rewriter& rewriter, auto product) {
   return {.replacements = {product}};
 }
 
+Match AbsorbNormOfExperts(const Rewriter& rewriter, const ops::GatedExperts& experts) {
+  const Graph& graph = rewriter.graph();
+  const bool whole_rows = graph.columns(experts.input.x) == graph[experts.gates[0]].columns;
+  if (!whole_rows || !rewriter.Writer<ops::RmsNorm>(experts.input.x)) return {};
+  return AbsorbNorm(rewriter, experts);
+}
+
 }  // namespace
 
 Match FuseNormProduct(Rewriter& rewriter, const Op& anchor) {
   if (const auto* op = std::get_if<ops::Product>(&anchor)) return AbsorbNorm(rewriter, *op);
   if (const auto* op = std::get_if<ops::GatedProduct>(&anchor)) return AbsorbNorm(rewriter, *op);
   if (const auto* op = std::get_if<ops::QkvProduct>(&anchor)) return AbsorbNorm(rewriter, *op);
-  return {};
+  const auto* experts = std::get_if<ops::GatedExperts>(&anchor);
+  return experts ? AbsorbNormOfExperts(rewriter, *experts) : Match();
 }
 
 }  // namespace isofuse::fusion

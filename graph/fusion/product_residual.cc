@@ -8,12 +8,15 @@ Match FuseProductResidual(Rewriter& rewriter, const Op& anchor) {
   if (!add) return {};
   Match match;
   for (int term = 0; term < 2 && match.replacements.empty(); ++term) {
-    const auto* product = rewriter.Writer<ops::Product>(add->terms[term]);
-    if (!product || product->residual) continue;
-    ops::Product fused = *product;
-    fused.residual = add->terms[1 - term];
-    fused.out = add->out;
-    match = Match::Absorbing(rewriter, {product->out}, fused);
+    const auto absorb = [&](auto product) {
+      if (product.residual) return;
+      product.residual = add->terms[1 - term];
+      product.out = add->out;
+      match = Match::Absorbing(rewriter, {add->terms[term]}, std::move(product));
+    };
+    if (const auto* product = rewriter.Writer<ops::Product>(add->terms[term])) absorb(*product);
+    const auto* experts = rewriter.Writer<ops::ExpertProduct>(add->terms[term]);
+    if (experts && experts->shares) absorb(*experts);
   }
   return match;
 }

@@ -1,4 +1,6 @@
 // Three products of one input, with their head norms, rotations and cache writes, as one op.
+#include <algorithm>
+
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
@@ -47,9 +49,48 @@ std::optional<ops::Norm> NormOf(const Branch& branch) {
   return branch.norm ? std::optional(branch.norm->norm) : std::nullopt;
 }
 
+// A model without RoPE shares the kernel by turning its heads through no angle, which is exact.
+ops::Rotation NoRotation(Rewriter& rewriter, int head_size) {
+  const Graph& graph = rewriter.graph();
+  const std::string name = "no_rotation." + std::to_string(head_size);
+  const auto made = std::ranges::find(graph.weights, name, &Weight::name);
+  auto table = static_cast<WeightId>(made - graph.weights.begin());
+  if (made == graph.weights.end()) {
+    std::vector<float> turns(static_cast<size_t>(graph.context) * head_size);
+    for (size_t i = 0; i < turns.size(); i += 2) turns[i] = 1;
+    table = rewriter.AddWeight(Weight::FromFloats(name, graph.context, std::move(turns)));
+  }
+  return {table, ops::Pairing::kAdjacent};
+}
+
+// Without rotations, only the attention that reads them tells queries from keys.
+Match FuseUnrotated(Rewriter& rewriter, const ops::Attention& attention) {
+  const auto cached = [&](ValueId cache) {
+    const auto* write = rewriter.Writer<ops::CacheWrite>(cache);
+    return write ? rewriter.Writer<ops::Product>(write->x) : nullptr;
+  };
+  const auto* q = rewriter.Writer<ops::Product>(attention.queries);
+  const ops::Product* k = cached(attention.key_cache);
+  const ops::Product* v = cached(attention.value_cache);
+  if (!q || !k || !v || q->input.x != k->input.x || q->input.x != v->input.x) return {};
+  const int head_size = rewriter.graph()[attention.key_cache].shape.head_size;
+  if (head_size % 2 != 0) return Match::Declined("the head size is odd");
+  return Match::Absorbing(rewriter, {k->out, v->out},
+                          ops::QkvProduct{.input = q->input,
+                                          .q = q->projection,
+                                          .k = k->projection,
+                                          .v = v->projection,
+                                          .rotation = NoRotation(rewriter, head_size),
+                                          .queries = q->out,
+                                          .key_cache = attention.key_cache,
+                                          .value_cache = attention.value_cache});
+}
+
 }  // namespace
 
 Match FuseQkv(Rewriter& rewriter, const Op& anchor) {
+  if (const auto* attention = std::get_if<ops::Attention>(&anchor))
+    return FuseUnrotated(rewriter, *attention);
   const auto* write = std::get_if<ops::CacheWrite>(&anchor);
   const auto* values = write ? rewriter.Writer<ops::Product>(write->x) : nullptr;
   if (!values) return {};
@@ -59,6 +100,7 @@ Match FuseQkv(Rewriter& rewriter, const Op& anchor) {
   for (const ops::Product* sibling : rewriter.Readers<ops::Product>(values->input.x)) {
     if (Branch branch = Follow(rewriter, sibling); branch.rope) (branch.write ? k : q) = branch;
   }
+  if (!q.product && !k.product) return {};
   if (!q.product || !k.product) {
     return Match::Declined("no rotated queries and keys come from the same input");
   }

@@ -24,6 +24,11 @@ ValueId Rewriter::AddValue(std::string name, Shape shape) {
   return graph_.AddValue(std::move(name), shape);
 }
 
+WeightId Rewriter::AddWeight(Weight weight) {
+  graph_.weights.push_back(std::move(weight));
+  return static_cast<WeightId>(graph_.weights.size() - 1);
+}
+
 void Rewriter::Insert(int slot, Op op) {
   const Operands operands = OperandsOf(op);
   for (ValueId input : operands.inputs) uses(input).readers.push_back(slot);

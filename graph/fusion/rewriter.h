@@ -37,6 +37,7 @@ class Rewriter {
   bool IsPrivate(ValueId value) const;
 
   ValueId AddValue(std::string name, Shape shape);
+  WeightId AddWeight(Weight weight);
 
   // Puts `replacement` in place of the ops that wrote its outputs, and drops whatever only they
   // needed.

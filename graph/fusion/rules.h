@@ -30,8 +30,11 @@ Match FuseAttention(Rewriter& rewriter, const Op& anchor);
 Match FuseProductBias(Rewriter& rewriter, const Op& anchor);
 Match FuseQkv(Rewriter& rewriter, const Op& anchor);
 Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor);
+Match FuseMixExperts(Rewriter& rewriter, const Op& anchor);
 Match FuseProductResidual(Rewriter& rewriter, const Op& anchor);
 Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor);
+Match FuseAddLayerNorm(Rewriter& rewriter, const Op& anchor);
+Match FuseNormAdd(Rewriter& rewriter, const Op& anchor);
 Match FuseNormProduct(Rewriter& rewriter, const Op& anchor);
 
 }  // namespace isofuse::fusion

@@ -77,7 +77,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
     const Shape& shape = plan.graph[lifetime.value].shape;
     if (shape.rows == Rows::kCache) {
       plan.caches.push_back(lifetime.value);
-      plan.page_bytes += sizeof(uint16_t) * kPageTokens * shape.columns;
+      plan.page_bytes += kPageTokens * shape.cached_bytes();
     } else {
       const size_t rows = shape.rows == Rows::kTokens ? limits.tokens : limits.outputs;
       plan.buffers[static_cast<size_t>(lifetime.value)].bytes =

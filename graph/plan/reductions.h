@@ -32,7 +32,7 @@ constexpr ProductSegments SegmentsOf(int depth) {
 
 // Attention: keys are cut at absolute positions. Each piece gives a (max, sum, values) state from
 // nothing; the pieces of a span are merged left to right, and then so are the spans. Merging an
-// empty state changes no bit.
+// empty state changes no bit, so a window skips pieces and moves no cut.
 inline constexpr int kAttentionPiece = 32;
 inline constexpr int kAttentionSpan = 256;
 

@@ -1,14 +1,15 @@
 // The blocks from which families put their layers together.
 #pragma once
 
-#include <string>
-#include <string_view>
+#include <optional>
+#include <vector>
 
 #include "graph/builder.h"
 #include "graph/status.h"
 #include "models/families/config.h"
 #include "models/families/tensor_names.h"
-#include "models/files/tensors.h"
+#include "models/families/tensor_supply.h"
+#include "models/graph_options.h"
 
 namespace isofuse {
 
@@ -25,33 +26,43 @@ class Decoder {
     ValueId v;
   };
 
-  Decoder(const DecoderConfig& config, Tensors tensors, int context);
+  Decoder(DecoderConfig config, Tensors tensors, int context, GraphOptions options);
 
   // The embedding, `layer` for each layer, the last norm, the head and sampling.
   absl::StatusOr<Graph> Build(Layer layer) &&;
 
+  bool Has(Name name) const { return tensors_.Find(name) != nullptr; }
+
   ValueId Add(ValueId a, ValueId b) { return builder_.Add(a, b); }
-  ValueId Norm(ValueId x, Name gain) { return NormOver(config_.width, x, gain); }
-  ValueId HeadNorm(ValueId x, Name gain) { return NormOver(config_.head_size, x, gain); }
+  ValueId Norm(ValueId x, Name name) { return NormOver(config_.width, x, name); }
+  Qkv NormHeads(Qkv qkv);  // Those of the queries and keys.
+
+  // A "joined" tensor holds several matrices, one below the other.
   Qkv ProjectQkv(ValueId x);
-  ValueId Attend(Qkv qkv);  // From RoPE to the output projection.
+  Qkv ProjectJoinedQkv(ValueId x, Name name);
+  ValueId Attend(Qkv qkv, Name output = tensor::kAttentionOutput);  // From RoPE on.
+
   ValueId FeedForward(ValueId x);
+  ValueId JoinedFeedForward(ValueId x, Name gate_and_up);
+  ValueId UngatedFeedForward(ValueId x, Name up, Name down);
+  ValueId MixtureOfExperts(ValueId x);
 
  private:
-  std::string FullName(Name name, std::string_view suffix) const;
-  bool Has(Name name, std::string_view suffix = ".weight") const;
-  Weight Take(Name name, int rows, int columns, std::string_view suffix = ".weight");
-
-  ValueId NormOver(int columns, ValueId x, Name gain);
+  ValueId NormOver(int columns, ValueId x, Name name);
   ValueId Project(ValueId x, Name name, int columns, bool needs_bias);
-  ops::Rotation MakeRotation();
+  std::vector<ValueId> ProjectParts(ValueId x, Name name, const std::vector<int>& columns,
+                                    bool needs_bias);
+  ValueId GateAndDown(ValueId gate, ValueId up);
+  std::vector<float> TakeRopeDivisors();
+  ops::Rotation MakeRotation(const RopeConfig& rope, std::span<const float> divisors);
 
   DecoderConfig config_;
-  Tensors tensors_;  // Those not yet taken.
+  GraphOptions options_;
+  TensorSupply tensors_;
   GraphBuilder builder_;
-  ops::Rotation rotation_ = {};
+  std::optional<ops::Rotation> rotation_;
+  std::optional<ops::Rotation> window_rotation_;
   int layer_ = 0;
-  absl::Status status_;
 };
 
 // Attention, then a gated feed-forward block, each after a norm and added to the stream.

@@ -9,7 +9,8 @@
 namespace isofuse {
 namespace {
 
-constexpr std::array kFamilies = {&kLlama, &kMistral, &kQwen2, &kQwen3};
+constexpr std::array kFamilies = {&kGemma2, &kGemma3, &kGpt2,  &kLlama,   &kMistral,
+                                  &kPhi3,   &kQwen2,  &kQwen3, &kQwen3Moe};
 
 const Family* FindFamily(Settings& settings) {
   constexpr Name kKey = {"model_type", "general.architecture"};
@@ -36,6 +37,10 @@ const Family* FindFamily(Settings& settings) {
 absl::StatusOr<Architecture> ReadArchitecture(Settings& settings) {
   const Family* family = FindFamily(settings);
   if (family == nullptr) return settings.status();
+  if (settings.Has({.folder = "quantization_config"})) {
+    settings.RefuseAsUnsupported(
+        "folders with a quantization_config are not supported; use a GGUF file");
+  }
   const DecoderConfig config = family->read_config(settings);
   RETURN_IF_ERROR(settings.status());
   return Architecture{family, config};

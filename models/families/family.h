@@ -14,10 +14,15 @@ struct Family {
   Decoder::Layer layer;
 };
 
+extern const Family kGemma2;
+extern const Family kGemma3;
+extern const Family kGpt2;
 extern const Family kLlama;
 extern const Family kMistral;
+extern const Family kPhi3;
 extern const Family kQwen2;
 extern const Family kQwen3;
+extern const Family kQwen3Moe;
 
 struct Architecture {
   const Family* family = nullptr;

@@ -4,13 +4,13 @@
 namespace isofuse {
 namespace {
 
-DecoderConfig ReadConfig(Settings& settings) {
+DecoderConfig ReadLlamaConfig(Settings& settings) {
   DecoderConfig config =
       ReadDecoderConfig(settings, {.feed_forward = 11008, .trained_context = 2048});
   settings.Read({.folder = "attention_bias"}, config.qkv_bias);
   config.attention_output_bias = config.qkv_bias;
   settings.Read({.folder = "mlp_bias"}, config.feed_forward_bias);
-  settings.Read({.gguf = "*.attention.sliding_window"}, config.sliding_window);
+  if (config.container == Container::kGguf) ReadWindow(settings, config);
   // Conversion to GGUF interleaves the rows of each query and key head.
   if (config.container == Container::kGguf) config.pairing = ops::Pairing::kAdjacent;
   return config;
@@ -18,6 +18,6 @@ DecoderConfig ReadConfig(Settings& settings) {
 
 }  // namespace
 
-const Family kLlama = {{"llama", "llama"}, ReadConfig, PreNormLayer};
+const Family kLlama = {{"llama", "llama"}, ReadLlamaConfig, PreNormLayer};
 
 }  // namespace isofuse

@@ -4,16 +4,16 @@
 namespace isofuse {
 namespace {
 
-DecoderConfig ReadConfig(Settings& settings) {
+DecoderConfig ReadMistralConfig(Settings& settings) {
   DecoderConfig config = ReadDecoderConfig(
       settings,
       {.feed_forward = 14336, .kv_heads = 8, .trained_context = 131072, .sliding_window = 4096});
-  settings.Read({.folder = "sliding_window"}, config.sliding_window);
+  ReadWindow(settings, config);
   return config;
 }
 
 }  // namespace
 
-const Family kMistral = {{.folder = "mistral"}, ReadConfig, PreNormLayer};
+const Family kMistral = {{.folder = "mistral"}, ReadMistralConfig, PreNormLayer};
 
 }  // namespace isofuse

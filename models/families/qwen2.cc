@@ -5,14 +5,16 @@
 namespace isofuse {
 namespace {
 
-DecoderConfig ReadConfig(Settings& settings) {
-  DecoderConfig config = ReadQwenConfig(settings, /*head_size=*/0);
+DecoderConfig ReadQwen2Config(Settings& settings) {
+  DecoderConfig config = ReadDecoderConfig(
+      settings, {.feed_forward = 22016, .kv_heads = 32, .trained_context = 32768});
+  ReadQwenWindow(settings, config);
   config.qkv_bias = true;
   return config;
 }
 
 }  // namespace
 
-const Family kQwen2 = {{"qwen2", "qwen2"}, ReadConfig, PreNormLayer};
+const Family kQwen2 = {{"qwen2", "qwen2"}, ReadQwen2Config, PreNormLayer};
 
 }  // namespace isofuse

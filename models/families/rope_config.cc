@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -10,9 +11,12 @@ namespace {
 // Reads from the object that holds RoPE's settings, under its old name or its new one.
 class RopeSettings {
  public:
-  explicit RopeSettings(Settings& settings)
-      : settings_(settings),
-        object_(settings.Has({.folder = "rope_scaling"}) ? "rope_scaling/" : "rope_parameters/") {}
+  RopeSettings(Settings& settings, bool by_layer_type) : settings_(settings) {
+    if (by_layer_type) object_ += "full_attention/";
+    if (settings.Has({.folder = "rope_scaling"})) object_ = "rope_scaling/";
+  }
+
+  std::vector<float> FindList(const char* key) { return settings_.FindList<float>(object_ + key); }
 
   template <typename T>
   std::optional<T> Find(Name name) {
@@ -27,7 +31,7 @@ class RopeSettings {
 
  private:
   Settings& settings_;
-  std::string object_;
+  std::string object_ = "rope_parameters/";
 };
 
 constexpr Name kFactor = {"factor", "*.rope.scaling.factor"};
@@ -54,14 +58,23 @@ void ReadYarn(RopeSettings& rope, RopeConfig& config) {
   config.magnitude = rope.Find<float>({.folder = "attention_factor"}).value_or(usual);
 }
 
-void RefuseVariants(Settings& settings, RopeSettings& rope) {
+void ReadLongRope(RopeSettings& rope, int trained_context, RopeConfig& config) {
+  config.short_divisors = rope.FindList("short_factor");
+  config.long_divisors = rope.FindList("long_factor");
+  const double original = config.original_context;
+  const double factor = rope.Find<float>({.folder = "factor"}).value_or(trained_context / original);
+  const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original));
+  config.magnitude = rope.Find<float>({.folder = "attention_factor"}).value_or(usual);
+}
+
+void RefuseRopeVariants(Settings& settings, RopeSettings& rope, bool by_layer_type) {
   constexpr Name kShare = {.folder = "partial_rotary_factor"};
   if (rope.Find<float>(kShare).value_or(settings.Find<float>(kShare).value_or(1)) != 1) {
     settings.RefuseAsUnsupported("RoPE on part of a head (partial_rotary_factor) is not supported");
   }
   // The converter writes yarn_attn_factor for two settings whose meanings differ.
   for (const Name name :
-       {Name{"rope_parameters/full_attention", "*.rope.scaling.alpha"},
+       {Name{by_layer_type ? "" : "rope_parameters/full_attention", "*.rope.scaling.alpha"},
         Name{.gguf = "*.rope.scaling.yarn_attn_factor"},
         Name{.gguf = "*.rope.scaling.yarn_log_multiplier"}, Name{.gguf = "*.rope.scale_linear"}}) {
     if (settings.Has(name))
@@ -73,14 +86,20 @@ bool IsPositive(float value) { return std::isfinite(value) && value > 0; }
 
 }  // namespace
 
-RopeConfig ReadRopeConfig(Settings& settings, int trained_context) {
+bool AreDivisors(std::span<const float> values, int pairs) {
+  return values.size() == pairs && std::ranges::all_of(values, IsPositive);
+}
+
+RopeConfig ReadRopeConfig(Settings& settings, int trained_context, float default_base,
+                          bool by_layer_type) {
   constexpr Name kBase = {"rope_theta", "*.rope.freq_base"};
   constexpr Name kOriginal = {"original_max_position_embeddings",
                               "*.rope.scaling.original_context_length"};
-  RopeSettings rope(settings);
-  RefuseVariants(settings, rope);
+  RopeSettings rope(settings, by_layer_type);
+  RefuseRopeVariants(settings, rope, by_layer_type);
   RopeConfig config;
-  config.base = rope.Find<float>(kBase).value_or(settings.Find<float>(kBase).value_or(config.base));
+  config.base =
+      rope.Find<float>(kBase).value_or(settings.Find<float>(kBase).value_or(default_base));
   config.original_context =
       settings.Find<int>(kOriginal).value_or(rope.Find<int>(kOriginal).value_or(trained_context));
 
@@ -93,13 +112,17 @@ RopeConfig ReadRopeConfig(Settings& settings, int trained_context) {
     config.factor = rope.Require(kFactor);
     config.slow_turns = rope.Require({.folder = "low_freq_factor"});
     config.fast_turns = rope.Require({.folder = "high_freq_factor"});
+  } else if (scaling == "longrope" || !rope.FindList("long_factor").empty()) {
+    // The first Phi-3 models call it "su" or "yarn".
+    config.scaling = RopeScaling::kLongRope;
+    if (settings.container() == Container::kFolder) ReadLongRope(rope, trained_context, config);
   } else if (scaling == "yarn") {
     config.scaling = RopeScaling::kYarn;
     config.factor = rope.Require(kFactor);
     ReadYarn(rope, config);
   } else if (scaling != "default" && scaling != "none") {
     settings.RefuseAsUnsupported("RoPE scaling ", Quoted(scaling),
-                                 " is not supported (supported: linear, llama3, yarn)");
+                                 " is not supported (supported: linear, llama3, yarn, longrope)");
   }
   config.magnitude *= rope.Find<float>({.gguf = "*.rope.scaling.attn_factor"}).value_or(1);
 
@@ -107,6 +130,19 @@ RopeConfig ReadRopeConfig(Settings& settings, int trained_context) {
       !IsPositive(config.slow_turns) || !IsPositive(config.fast_turns - config.slow_turns) ||
       !IsPositive(config.magnitude)) {
     settings.Refuse("RoPE's base or scaling is out of range");
+  }
+  return config;
+}
+
+RopeConfig ReadWindowRopeConfig(Settings& settings, float default_base) {
+  RopeConfig config = {.base = default_base};
+  settings.Read({"rope_local_base_freq", "*.rope.freq_base_swa"}, config.base);
+  settings.Read({.folder = "rope_parameters/sliding_attention/rope_theta"}, config.base);
+  if (!IsPositive(config.base - 1)) settings.Refuse("RoPE's base is out of range");
+  const auto type =
+      settings.Find<std::string>({.folder = "rope_parameters/sliding_attention/rope_type"});
+  if (type.value_or("default") != "default") {
+    settings.RefuseAsUnsupported("RoPE scaling in layers with a sliding window is not supported");
   }
   return config;
 }

@@ -39,21 +39,23 @@ float YarnKept(const RopeConfig& config, int head_size, int pair) {
 }
 
 // In radians a position.
-float Frequency(const RopeConfig& config, int head_size, int pair) {
+float Frequency(const RopeConfig& config, int head_size, int pair, float divisor) {
   const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
   const auto period = static_cast<float>(std::pow(double{config.base}, double{exponent}));
   switch (config.scaling) {
     case RopeScaling::kNone:
-      break;
+      return 1 / period / divisor;
+    case RopeScaling::kLongRope:
+      return 1 / (divisor * period);
     case RopeScaling::kLinear:
-      return 1 / period / config.factor;
+      return 1 / period / config.factor / divisor;
     case RopeScaling::kLlama3:
-      return Llama3Frequency(config, 1 / period);
+      return Llama3Frequency(config, 1 / period) / divisor;
     case RopeScaling::kYarn:
       const float kept = YarnKept(config, head_size, pair);
-      return 1 / (config.factor * period) * (1 - kept) + 1 / period * kept;
+      return (1 / (config.factor * period) * (1 - kept) + 1 / period * kept) / divisor;
   }
-  return 1 / period;
+  return 0;
 }
 
 }  // namespace
@@ -62,8 +64,7 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
                      std::span<const float> divisors) {
   std::vector<float> frequencies(head_size / 2);
   for (int pair = 0; pair < head_size / 2; ++pair) {
-    frequencies[pair] =
-        Frequency(config, head_size, pair) / (divisors.empty() ? 1 : divisors[pair]);
+    frequencies[pair] = Frequency(config, head_size, pair, divisors.empty() ? 1 : divisors[pair]);
   }
   std::vector<float> table;
   table.reserve(static_cast<size_t>(context) * head_size);

@@ -1,4 +1,5 @@
-// Tensors' names, without ".weight" or ".bias". "*" stands for the layer's number.
+// Names of tensors that families share, without ".weight" or ".bias". "*" stands for the layer's
+// number.
 #pragma once
 
 #include "models/files/name.h"
@@ -7,6 +8,8 @@ namespace isofuse::tensor {
 
 inline constexpr Name kEmbedding = {"model.embed_tokens", "token_embd"};
 inline constexpr Name kRopeDivisors = {.gguf = "rope_freqs"};
+inline constexpr Name kShortRopeDivisors = {.gguf = "rope_factors_short"};
+inline constexpr Name kLongRopeDivisors = {.gguf = "rope_factors_long"};
 
 inline constexpr Name kAttentionNorm = {"model.layers.*.input_layernorm", "blk.*.attn_norm"};
 inline constexpr Name kQuery = {"model.layers.*.self_attn.q_proj", "blk.*.attn_q"};
@@ -21,6 +24,14 @@ inline constexpr Name kFeedForwardNorm = {"model.layers.*.post_attention_layerno
 inline constexpr Name kGate = {"model.layers.*.mlp.gate_proj", "blk.*.ffn_gate"};
 inline constexpr Name kUp = {"model.layers.*.mlp.up_proj", "blk.*.ffn_up"};
 inline constexpr Name kDown = {"model.layers.*.mlp.down_proj", "blk.*.ffn_down"};
+
+// A folder has a tensor for each expert, whose number "#" stands for. GGUF stacks them.
+inline constexpr Name kRouter = {"model.layers.*.mlp.gate", "blk.*.ffn_gate_inp"};
+inline constexpr Name kExpertGates = {"model.layers.*.mlp.experts.#.gate_proj",
+                                      "blk.*.ffn_gate_exps"};
+inline constexpr Name kExpertUps = {"model.layers.*.mlp.experts.#.up_proj", "blk.*.ffn_up_exps"};
+inline constexpr Name kExpertDowns = {"model.layers.*.mlp.experts.#.down_proj",
+                                      "blk.*.ffn_down_exps"};
 
 inline constexpr Name kOutputNorm = {"model.norm", "output_norm"};
 inline constexpr Name kHead = {"lm_head", "output"};

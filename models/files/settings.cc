@@ -1,5 +1,6 @@
 #include "models/files/settings.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -70,6 +71,18 @@ std::optional<T> Settings::Find(Name name) {
   return std::nullopt;
 }
 
+template <typename T>
+std::vector<T> Settings::FindList(std::string_view key) {
+  if (!Has({.folder = key})) return {};
+  const nlohmann::json& list = *FindJson({.folder = key});
+  if (list.is_array() && std::all_of(list.begin(), list.end(), Holds<T>))
+    return list.get<std::vector<T>>();
+  Refuse("key ", Quoted(key), " is not ", TypeInWords<std::vector<T>>());
+  return {};
+}
+
+template std::vector<float> Settings::FindList(std::string_view);
+template std::vector<std::string> Settings::FindList(std::string_view);
 template std::optional<bool> Settings::Find(Name);
 template std::optional<int> Settings::Find(Name);
 template std::optional<float> Settings::Find(Name);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "graph/status.h"
 #include "models/files/errors.h"
@@ -32,6 +33,10 @@ class Settings {
   // T is bool, int, float or std::string.
   template <typename T>
   std::optional<T> Find(Name name);
+
+  // T is float or std::string. Empty if absent, and in GGUF.
+  template <typename T>
+  std::vector<T> FindList(std::string_view key);
 
   // An absent setting leaves `value` as it is; null makes it zero.
   template <typename T>

@@ -31,6 +31,19 @@ TestGraph OddLayer() {
   return g;
 }
 
+// What Gemma, GPT-2 and mixtures of experts add.
+TestGraph VariedLayer() {
+  TestGraph g;
+  const ValueId x = g.CentredNorm(g.Input(77));
+  const ValueId attended = g.SelfAttention(
+      x, {.heads = {64, 3, 1}, .attention = {.window = 50, .soft_cap = 2, .cache = Format::kQ8_0}});
+  const ValueId sum = g.Add(x, g.Norm(g.Linear(g.Gelu(attended), Format::kF32, 77)));
+  const ops::Route route = g.Route(g.Linear(sum, Format::kF32, 7), 3, true);
+  const ValueId hidden = g.GatedExperts(g.Norm(sum), route, Format::kBF16, 45);
+  g.Output(g.MixExperts(g.Experts(hidden, route, Format::kF16, 45, 77), route.shares));
+  return g;
+}
+
 class CpuTest : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -50,6 +63,7 @@ TEST_F(CpuTest, ThreadCountChangesNoBit) {
     ASSERT_OK_AND_ASSIGN(const auto many, OpenBackend({.name = "cpu", .threads = threads}));
     EXPECT_OK(CheckSameBits(*one_thread_, *many, Model(Format::kQ4_K), {.lengths = {290}}));
     EXPECT_OK(CheckSameBits(*one_thread_, *many, OddLayer(), {}));
+    EXPECT_OK(CheckSameBits(*one_thread_, *many, VariedLayer(), {}));
   }
 }
 
@@ -63,6 +77,7 @@ TEST_F(CpuTest, Avx2AndAvx512GiveTheSameBits) {
   for (const FormatInfo& format : AllFormats())
     expect_same(Model(format.format), {.lengths = {70}});
   expect_same(OddLayer(), {});
+  expect_same(VariedLayer(), {});
 }
 
 // Without fused multiply-add the bits are others, but no less repeatable.

@@ -1,7 +1,6 @@
 // Whole models, and what a Program promises beyond its ops.
 #include <numeric>
 
-#include "graph/fusion/fusion.h"
 #include "graph/plan/reductions.h"
 #include "tests/backends/backend_test.h"
 #include "tests/backends/rig.h"
@@ -11,6 +10,11 @@ namespace {
 
 constexpr int kVocabulary = 203;
 constexpr int kPrompt = 40;
+
+std::vector<std::string> LanguageModelRules() {
+  return {"attention",        "product_bias", "qkv_rope_cache", "gated_product",
+          "product_residual", "add_rms_norm", "norm_product"};
+}
 
 // Hot, since a random model with tied embeddings would otherwise repeat its input.
 Output Sampled(int row, uint64_t seed) { return {row, {.temperature = 1000, .seed = seed}}; }
@@ -27,7 +31,7 @@ class ProgramTest : public BackendTest {
     TestGraph g(context);
     logits_ = g.LanguageModel(Format::kQ8_0, kVocabulary);
     ASSIGN_OR_RETURN(const Graph plain, std::move(g).Finish());
-    ASSIGN_OR_RETURN(Graph fused, FuseFor(backend(), plain, FusionRuleNames()));
+    ASSIGN_OR_RETURN(Graph fused, FuseFor(backend(), plain, LanguageModelRules()));
     return Rig::Create(backend(), std::move(fused), {.tokens = 96, .outputs = 3, .pages = 6});
   }
 
@@ -45,7 +49,7 @@ TEST_P(ProgramTest, WholeModels) {
   for (const Format format : {Format::kBF16, Format::kQ4_K}) {
     TestGraph g;
     g.LanguageModel(format, kVocabulary);
-    const absl::Status status = Check(backend(), std::move(g), {.rules = FusionRuleNames()});
+    const absl::Status status = Check(backend(), std::move(g), {.rules = LanguageModelRules()});
     EXPECT_TRUE(status.ok()) << status.message();
   }
 }

@@ -109,6 +109,11 @@ ValueId TestGraph::NormGroups(ValueId x, int size) {
   return RmsNorm(x, Vector(size, 1, 0.2f), 1e-5f);
 }
 
+ValueId TestGraph::CentredNorm(ValueId x) {
+  const WeightId gain = Vector(graph().columns(x), 1, 0.2f);
+  return LayerNorm(x, gain, Vector(graph().columns(x), 0, 0.5f), 1e-5f);
+}
+
 ValueId TestGraph::Linear(ValueId x, Format format, int columns, bool bias) {
   const int depth = graph().columns(x);
   const float magnitude = 1 / std::sqrt(static_cast<float>(depth));
@@ -121,12 +126,28 @@ ValueId TestGraph::Gated(ValueId x, Format gate, Format up, int columns, bool bi
   return Multiply(activation, Linear(x, up, columns, biases));
 }
 
-ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int head_size) {
-  const ValueId key_cache = CacheWrite(keys, head_size);
-  const ValueId value_cache = CacheWrite(values, head_size);
-  const ValueId scores =
+ValueId TestGraph::Experts(ValueId x, const ops::Route& route, Format format, int depth,
+                           int columns) {
+  std::vector<WeightId> weights(graph().columns(route.logits));
+  for (WeightId& weight : weights)
+    weight = Matrix(format, columns, depth, 1 / std::sqrt(static_cast<float>(depth)));
+  return ExpertProduct(x, std::move(weights), route.experts);
+}
+
+ValueId TestGraph::GatedExperts(ValueId x, const ops::Route& route, Format format, int columns) {
+  const int depth = graph().columns(x);
+  const ValueId activation = Silu(Experts(x, route, format, depth, columns));
+  return Multiply(activation, Experts(x, route, format, depth, columns));
+}
+
+ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int head_size,
+                          const AttentionOptions& options) {
+  const ValueId key_cache = CacheWrite(keys, head_size, options.cache);
+  const ValueId value_cache = CacheWrite(values, head_size, options.cache);
+  ValueId scores =
       Scale(AttentionScores(queries, key_cache), 1 / std::sqrt(static_cast<float>(head_size)));
-  return AttentionValues(Softmax(CausalMask(scores), graph().context), value_cache);
+  if (options.soft_cap > 0) scores = SoftCap(scores, options.soft_cap);
+  return AttentionValues(Softmax(CausalMask(scores, options.window), graph().context), value_cache);
 }
 
 ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {
@@ -141,7 +162,7 @@ ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {
   const ValueId keys = rotated(options.k, heads.cached);
   const ValueId values = Linear(x, options.v, heads.cached * heads.size, options.biases);
   Output(queries);
-  return Attend(queries, keys, values, heads.size);
+  return Attend(queries, keys, values, heads.size, options.attention);
 }
 
 ValueId TestGraph::LanguageModel(Format format, int vocabulary) {

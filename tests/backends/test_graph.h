@@ -19,6 +19,12 @@ struct Heads {
   int cached;
 };
 
+struct AttentionOptions {
+  int window = 0;
+  float soft_cap = 0;
+  Format cache = Format::kF16;
+};
+
 struct QkvOptions {
   Heads heads;
   Format q = Format::kF16;
@@ -27,6 +33,7 @@ struct QkvOptions {
   ops::Pairing pairing = ops::Pairing::kHalves;
   bool biases = false;
   bool head_norms = false;
+  AttentionOptions attention;
 };
 
 // A graph builder with seeded random weights, and the blocks that models are made of.
@@ -46,12 +53,18 @@ class TestGraph : public GraphBuilder {
 
   ValueId Norm(ValueId x) { return NormGroups(x, graph().columns(x)); }
   ValueId NormGroups(ValueId x, int size);
+  ValueId CentredNorm(ValueId x);  // A layer norm.
 
   // A product whose results are about as large as its inputs.
   ValueId Linear(ValueId x, Format format, int columns, bool bias = false);
   ValueId Gated(ValueId x, Format gate, Format up, int columns, bool biases = false);
 
-  ValueId Attend(ValueId queries, ValueId keys, ValueId values, int head_size);
+  // Likewise with one weight for each expert.
+  ValueId Experts(ValueId x, const ops::Route& route, Format format, int depth, int columns);
+  ValueId GatedExperts(ValueId x, const ops::Route& route, Format format, int columns);
+
+  ValueId Attend(ValueId queries, ValueId keys, ValueId values, int head_size,
+                 const AttentionOptions& options = {});
   // From the three products to attention. The rotated queries become an output of the graph.
   ValueId SelfAttention(ValueId x, const QkvOptions& options);
 

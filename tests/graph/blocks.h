@@ -49,4 +49,28 @@ inline Graph Decoder(int layers) {
   return std::move(b).Finish().value();
 }
 
+// A layer with GPT-2's beginning, Gemma's attention and four experts.
+inline Graph OtherBlocks() {
+  GraphBuilder b(kContext);
+  const ValueId tokens = b.Embed(Zeros(b, 100, kWidth));
+  ValueId x = b.Add(tokens, b.EmbedPositions(Zeros(b, kContext, kWidth)));
+  const ValueId centred = b.LayerNorm(x, Zeros(b, 1, kWidth), Zeros(b, 1, kWidth), 1e-5f);
+  const ValueId q = Project(b, centred);
+  const ValueId keys = b.CacheWrite(Project(b, centred), kHeadSize);
+  const ValueId values = b.CacheWrite(Project(b, centred), kHeadSize);
+  const ValueId scores = b.CausalMask(b.SoftCap(b.Scale(b.AttentionScores(q, keys), 0.5f), 50), 9);
+  x = b.Add(x, Norm(b, Project(b, b.AttentionValues(b.Softmax(scores, kContext), values))));
+
+  const ValueId hidden = Norm(b, x);
+  const ops::Route route = b.Route(Project(b, hidden, 4), 2, false);
+  const auto experts = [&](ValueId input, int rows, int depth) {
+    return b.ExpertProduct(input, std::vector(4, Zeros(b, rows, depth)), route.experts);
+  };
+  const ValueId gated =
+      b.Multiply(b.Gelu(experts(hidden, 24, kWidth)), experts(hidden, 24, kWidth));
+  x = b.Add(x, b.MixExperts(experts(gated, kWidth, 24), route.shares));
+  b.Output(Project(b, Norm(b, x)));
+  return std::move(b).Finish().value();
+}
+
 }  // namespace isofuse::testing

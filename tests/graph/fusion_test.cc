@@ -39,10 +39,17 @@ TEST(Fusion, ADecoderLayerBecomesFiveOps) {
               ElementsAre("embed+squares", "norm+qkv+head_norm+rope+cache_write", "attention",
                           "product+residual+squares", "norm+gated_product",
                           "product+residual+squares", "norm+select+product", "sample"));
-  for (const RuleReport& report : fused.rules) {
-    EXPECT_GT(report.fired, 0) << report.rule;
+  for (const RuleReport& report : fused.rules)
     EXPECT_THAT(report.declined, IsEmpty()) << report.rule;
-  }
+}
+
+TEST(Fusion, OtherFamiliesBlocksFuseToo) {
+  ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(OtherBlocks(), Anything));
+  EXPECT_THAT(Names(fused),
+              ElementsAre("embed", "embed_positions", "add+layer_norm", "qkv+rope+cache_write",
+                          "attention+soft_cap+window", "product+squares", "norm+add+squares",
+                          "norm+product", "route", "norm+gated_experts+gelu",
+                          "expert_product+mix+residual+squares", "norm+product"));
 }
 
 TEST(Fusion, EverySubsetOfRulesGivesAValidGraph) {
@@ -52,6 +59,7 @@ TEST(Fusion, EverySubsetOfRulesGivesAValidGraph) {
     for (size_t i = 0; i < rules.size(); ++i) {
       if ((subset >> i & 1) != 0) disabled.push_back(rules[i]);
     }
+    EXPECT_OK(Fuse(OtherBlocks(), Anything, disabled));
     ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(Decoder(2), Anything, disabled));
     for (const std::string& rule : disabled) {
       EXPECT_THAT(Reasons(fused, rule), ElementsAre("the rule is turned off"));

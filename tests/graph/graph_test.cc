@@ -1,6 +1,7 @@
 #include "graph/dump.h"
 #include "graph/plan/plan.h"
 #include "graph/plan/reductions.h"
+#include "graph/traffic.h"
 #include "graph/verifier.h"
 #include "tests/graph/blocks.h"
 #include "tests/support/status_matchers.h"
@@ -41,6 +42,33 @@ TEST(Verifier, RefusesShortWeightData) {
   Graph graph = Decoder(1);
   graph.weights[0].data = graph.weights[0].data.first(8);
   EXPECT_THAT(Verify(graph), FailsWith("8 bytes are not a 64 x 8 F32 matrix"));
+}
+
+TEST(Verifier, RefusesExpertsThatARouteCouldMiss) {
+  GraphBuilder b(kContext);
+  const ops::Route route = b.Route(b.Input(4), 2, false);
+  b.ExpertProduct(b.Input(kWidth), std::vector(3, Zeros(b, 8, kWidth)), route.experts);
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("no route chooses among its 3 experts"));
+}
+
+TEST(Verifier, RefusesAQuantisedCacheOfPartialBlocks) {
+  GraphBuilder b(kContext);
+  b.CacheWrite(b.Input(96), 48, Format::kQ8_0);
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("heads of a multiple of 32"));
+}
+
+TEST(Traffic, CountsTheChosenExpertsAndTheWindow) {
+  GraphBuilder b(kContext);
+  const ops::Route route = b.Route(b.Input(8), 2, false);
+  b.ExpertProduct(b.Input(kWidth), std::vector(8, Zeros(b, 1, kWidth)), route.experts);
+  const Op experts = b.graph().ops.back();
+  EXPECT_EQ(WeightBytesRead(b.graph(), experts, 1), 2 * kWidth * sizeof(float));
+  EXPECT_EQ(WeightBytesRead(b.graph(), experts, 9), 8 * kWidth * sizeof(float));
+
+  const ValueId cache = b.CacheWrite(b.Input(32), 32, Format::kQ8_0);
+  const Op attention = ops::Attention{.key_cache = cache, .value_cache = cache, .window = 5};
+  EXPECT_EQ(CacheBytesRead(b.graph(), attention, 1, 1), 2 * 2 * 34);
+  EXPECT_EQ(CacheBytesRead(b.graph(), attention, 50, 1), 2 * 5 * 34);
 }
 
 TEST(Dump, NamesStayText) {

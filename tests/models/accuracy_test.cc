@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <optional>
 #include <stdexcept>
 #include <tuple>
 
@@ -84,31 +85,62 @@ class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::s
   static const std::string& backend() { return std::get<0>(GetParam()); }
   static const std::string& name() { return std::get<1>(GetParam()); }
 
-  static Model Load(const std::filesystem::path& path, bool fusion, int prefill_chunk = 512) {
+  static Model Load(const std::filesystem::path& path, bool fusion, int prefill_chunk = 512,
+                    const char* kv_cache = "f16") {
     // With shared prefixes, a second run would not compute anything.
     return ValueOf(Model::Load(path, {.backend = backend(),
                                       .context = 512,
                                       .prefill_chunk = prefill_chunk,
                                       .share_prefixes = false,
-                                      .fusion = fusion}));
+                                      .fusion = fusion,
+                                      .kv_cache = kv_cache,
+                                      .long_rope = long_rope()}));
+  }
+
+  static bool long_rope() { return name().starts_with("phi3") && name() != "phi3+short"; }
+
+  // Why a GPU cannot run the plain graph, if it cannot. The CPU has no excuse.
+  static std::optional<std::string> Refusal(const Graph& graph) {
+    if (backend() == "cpu") return std::nullopt;
+    const std::unique_ptr<Backend> device = OpenBackend({.name = backend()}).value();
+    for (const Op& op : graph.ops) {
+      const absl::Status status = device->Supports(graph, op);
+      if (absl::IsUnimplemented(status)) return std::string(status.message());
+    }
+    return std::nullopt;
   }
 };
 
 std::string TestName(const ::testing::TestParamInfo<OnBackend::ParamType>& info) {
   std::string name = std::get<0>(info.param) + "_" + std::get<1>(info.param);
   std::ranges::replace_if(
-      name, [](char c) { return c == '-' || c == '.'; }, '_');
+      name, [](char c) { return c == '-' || c == '.' || c == '+'; }, '_');
   return name;
 }
 
-class TinyModel : public OnBackend {};
+class TinyModel : public OnBackend {
+ protected:
+  void SetUp() override {
+    OnBackend::SetUp();
+    if (IsSkipped()) return;
+    if (name().find('+') != std::string::npos) variant_.emplace(name());
+    ASSERT_OK_AND_ASSIGN(graph_, GraphOf(path(), 96, {.long_rope = long_rope()}));
+    if (const auto refusal = Refusal(graph_); refusal && !IsBasic()) GTEST_SKIP() << *refusal;
+  }
+
+  static bool IsBasic() { return std::ranges::count(FixtureModelNames(), name()) > 0; }
+  std::filesystem::path path() const { return variant_ ? variant_->path() : FixtureModel(name()); }
+
+  std::optional<Scratch> variant_;
+  Graph graph_;
+};
 
 TEST_P(TinyModel, MatchesTransformersAtEveryPosition) {
   const std::vector<TokenId> tokens = ExpectedTokens(name());
   const std::vector<float> expected = Expected(name(), "logits");
   const size_t columns = expected.size() / tokens.size();
   for (const bool fusion : {true, false}) {
-    const std::vector<float> logits = Logits(Load(FixtureModel(name()), fusion), tokens);
+    const std::vector<float> logits = Logits(Load(path(), fusion), tokens);
     ASSERT_EQ(logits.size(), expected.size());
     const double error = RelativeError(logits, expected);
     RecordProperty(fusion ? "fused_error" : "unfused_error", std::to_string(error));
@@ -126,37 +158,96 @@ TEST_P(TinyModel, MatchesTransformersAtEveryPosition) {
 TEST_P(TinyModel, GivesTheSameBitsInEveryRunAndChunkSize) {
   const std::vector<TokenId> tokens = ExpectedTokens(name());
   for (const bool fusion : {true, false}) {
-    const Model model = Load(FixtureModel(name()), fusion);
+    const Model model = Load(path(), fusion);
     const std::vector<float> first = Logits(model, tokens);
     EXPECT_TRUE(SameBits(Logits(model, tokens), first)) << "fusion " << fusion;
     for (const int chunk : {1, 7, 512}) {
-      EXPECT_TRUE(SameBits(Logits(Load(FixtureModel(name()), fusion, chunk), tokens), first))
+      EXPECT_TRUE(SameBits(Logits(Load(path(), fusion, chunk), tokens), first))
           << "fusion " << fusion << ", chunk " << chunk;
     }
   }
 }
 
-TEST_P(TinyModel, FusesByEveryRuleIntoAtMostSixOpsALayer) {
-  ASSERT_OK_AND_ASSIGN(const auto device, OpenBackend({.name = backend()}));
-  ASSERT_OK_AND_ASSIGN(const Graph graph, GraphOf(FixtureModel(name())));
-  const auto supports = [&](const Graph& whole, const Op& op) {
-    return device->Supports(whole, op);
-  };
-  ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(graph, supports));
+// What fusion makes of a family.
+struct Fusion {
+  std::vector<std::string> rules;  // Besides those for attention and biases.
+  int ops_a_layer;
+  int other_ops;
+};
 
-  const bool has_biases = std::ranges::any_of(
-      graph.ops, [](const Op& op) { return std::holds_alternative<ops::AddBias>(op); });
-  ASSERT_EQ(fused.rules.size(), FusionRuleNames().size());
-  for (const RuleReport& report : fused.rules) {
-    EXPECT_EQ(report.fired > 0, has_biases || report.rule != "product_bias") << report.rule;
+Fusion FusionOf(const std::string& model) {
+  if (model.starts_with("gpt2")) return {{"product_residual", "add_layer_norm"}, 8, 6};
+  if (model.starts_with("gemma"))
+    return {{"gated_product", "add_rms_norm", "norm_add", "norm_product"}, 7, 6};
+  Fusion fusion = {{"gated_product", "product_residual", "add_rms_norm", "norm_product"}, 5, 3};
+  if (model.starts_with("qwen3-moe")) {
+    fusion.rules.emplace_back("mix_experts");
+    fusion.ops_a_layer = 7;
   }
-  constexpr int kLayers = 2;
-  constexpr int kOutsideLayers = 3;  // The embedding, the head and sampling.
-  EXPECT_LE(fused.graph.ops.size(), kOutsideLayers + 6 * kLayers);
+  return fusion;
+}
+
+template <typename T>
+int CountOf(const Graph& graph) {
+  return std::ranges::count_if(graph.ops,
+                               [](const Op& op) { return std::holds_alternative<T>(op); });
+}
+
+TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
+  ASSERT_OK_AND_ASSIGN(const auto device, OpenBackend({.name = backend()}));
+  absl::Status refusal;
+  const auto supports = [&](const Graph& whole, const Op& op) {
+    absl::Status status = device->Supports(whole, op);
+    refusal.Update(status);
+    return status;
+  };
+  ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(graph_, supports));
+  if (absl::IsUnimplemented(refusal) && backend() != "cpu" && !IsBasic())
+    GTEST_SKIP() << refusal.message();
+
+  Fusion expected = FusionOf(name());
+  expected.rules.insert(expected.rules.end(), {"attention", "qkv_rope_cache"});
+  if (CountOf<ops::AddBias>(graph_) > 0) expected.rules.emplace_back("product_bias");
+  std::vector<std::string> fired;
+  for (const RuleReport& report : fused.rules) {
+    if (report.fired > 0) fired.push_back(report.rule);
+  }
+  EXPECT_THAT(fired, ::testing::UnorderedElementsAreArray(expected.rules));
+  EXPECT_LE(fused.graph.ops.size(),
+            expected.other_ops + expected.ops_a_layer * CountOf<ops::Softmax>(graph_));
 }
 
 INSTANTIATE_TEST_SUITE_P(, TinyModel,
                          Combine(ValuesIn(BackendNames()), ValuesIn(FixtureModelNames())),
+                         TestName);
+INSTANTIATE_TEST_SUITE_P(Further, TinyModel,
+                         Combine(ValuesIn(BackendNames()), ValuesIn(FurtherFixtureModelNames())),
+                         TestName);
+
+class QuantisedCache : public OnBackend {};
+
+TEST_P(QuantisedCache, IsSmallerCloseToTransformersAndRepeatable) {
+  const std::filesystem::path path = FixtureModel(name());
+  ASSERT_OK_AND_ASSIGN(const Graph graph, GraphOf(path, 96, {.cache_format = Format::kQ8_0}));
+  if (const auto refusal = Refusal(graph)) GTEST_SKIP() << *refusal;
+  const std::vector<TokenId> tokens = ExpectedTokens(name());
+  for (const bool fusion : {true, false}) {
+    const Model model = Load(path, fusion, 512, "q8_0");
+    EXPECT_EQ(model.info().kv_bytes_per_position * 64,
+              Load(path, fusion).info().kv_bytes_per_position * 34);
+    const std::vector<float> logits = Logits(model, tokens);
+    const double error = RelativeError(logits, Expected(name(), "logits"));
+    RecordProperty(fusion ? "fused_error" : "unfused_error", std::to_string(error));
+    EXPECT_LT(error, 3e-2) << "fusion " << fusion;
+    for (const int chunk : {1, 7}) {
+      EXPECT_TRUE(SameBits(Logits(Load(path, fusion, chunk, "q8_0"), tokens), logits))
+          << "fusion " << fusion << ", chunk " << chunk;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, QuantisedCache,
+                         Combine(ValuesIn(BackendNames()), ::testing::Values("llama", "qwen3")),
                          TestName);
 
 class RealModel : public OnBackend {};

@@ -27,6 +27,25 @@ std::vector<std::string> FixtureModelNames() {
           "qwen3-wide-q4_k_m.gguf"};
 }
 
+std::vector<std::string> FurtherFixtureModelNames() {
+  return {"llama-formats-all.gguf",
+          "mistral+window",
+          "qwen2+window",
+          "phi3",
+          "phi3+short",
+          "phi3-q5_1.gguf",
+          "gemma2",
+          "gemma2+scaled",
+          "gemma2-q8_0.gguf",
+          "gemma3",
+          "gemma3-iq4_nl.gguf",
+          "qwen3-moe",
+          "qwen3-moe+unnormalised",
+          "qwen3-moe-q4_1.gguf",
+          "gpt2",
+          "gpt2-q8_0.gguf"};
+}
+
 std::vector<float> Expected(std::string_view name, const std::string& tensor) {
   Tensors tensors;
   const auto path = (FixtureModel("expected") / name).replace_extension(".safetensors");
@@ -34,9 +53,10 @@ std::vector<float> Expected(std::string_view name, const std::string& tensor) {
   return tensors.at(tensor).Decode();
 }
 
-absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context) {
+absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context,
+                              GraphOptions options) {
   ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(model));
-  return files.BuildGraph(context);
+  return files.BuildGraph(context, options);
 }
 
 std::string ReadBytes(const std::filesystem::path& path) {
@@ -46,9 +66,11 @@ std::string ReadBytes(const std::filesystem::path& path) {
 }
 
 Scratch::Scratch(std::string_view model) {
-  for (const auto& file : std::filesystem::directory_iterator(FixtureModel(model))) {
+  const std::string_view base = model.substr(0, model.find('+'));
+  for (const auto& file : std::filesystem::directory_iterator(FixtureModel(base))) {
     Write(file.path().filename().string(), ReadBytes(file));
   }
+  if (base != model) Write("config.json", ReadBytes(FixtureModel("variants") / model += ".json"));
 }
 
 std::filesystem::path Scratch::Write(std::string_view file, std::string_view bytes) const {

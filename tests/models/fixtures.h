@@ -8,23 +8,27 @@
 
 #include "graph/graph.h"
 #include "graph/status.h"
+#include "models/graph_options.h"
 #include "tests/support/scratch_folder.h"
 
 namespace isofuse::testing {
 
 std::filesystem::path FixtureModel(std::string_view name);
 
-// Every model for which expected/ has logits.
+// The models for which expected/ has logits: those that every back end must run, and those that
+// only the CPU must. "a+b" is the folder "a" with the configuration variants/a+b.json.
 std::vector<std::string> FixtureModelNames();
+std::vector<std::string> FurtherFixtureModelNames();
 
 // A tensor from the file expected/`name`.safetensors, where `name` loses any extension.
 std::vector<float> Expected(std::string_view name, const std::string& tensor);
 
-absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96);
+absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96,
+                              GraphOptions options = {});
 
 std::string ReadBytes(const std::filesystem::path& path);
 
-// A scratch folder that is empty or starts as a copy of a fixture folder.
+// A scratch folder that is empty or starts as a copy of a fixture folder or of a variant.
 class Scratch : public ScratchFolder {
  public:
   Scratch() = default;

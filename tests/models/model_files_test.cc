@@ -50,22 +50,41 @@ void EditTensors(const Scratch& folder, Edit edit) {
   folder.Write("model.safetensors", gguf::Text(text) + bytes.substr(8 + length));
 }
 
+// The numbers in a graph's ops.
+std::vector<float> SettingsOf(const Graph& graph) {
+  std::vector<float> numbers;
+  const auto note = [&](const auto& op) {
+    if constexpr (requires { op.norm.epsilon; }) numbers.push_back(op.norm.epsilon);
+    if constexpr (requires { op.epsilon; }) numbers.push_back(op.epsilon);
+    if constexpr (requires { op.factor; }) numbers.push_back(op.factor);
+    if constexpr (requires { op.cap; }) numbers.push_back(op.cap);
+    if constexpr (requires { op.window; }) numbers.push_back(op.window);
+  };
+  for (const Op& op : graph.ops) std::visit(note, op);
+  return numbers;
+}
+
+std::vector<int> WindowsOf(const fs::path& path, int context) {
+  const Graph graph = GraphOf(path, context).value();
+  std::vector<int> windows;
+  for (const Op& op : graph.ops) {
+    if (const auto* mask = std::get_if<ops::CausalMask>(&op)) windows.push_back(mask->window);
+  }
+  return windows;
+}
+
 // The same ops over the same weights, and so the same logits.
-void ExpectSameModel(const fs::path& path, std::string_view fixture) {
+void ExpectSameModel(const fs::path& path, std::string_view fixture, GraphOptions options = {}) {
   SCOPED_TRACE(path);
-  ASSERT_OK_AND_ASSIGN(Graph graph, GraphOf(path));
-  ASSERT_OK_AND_ASSIGN(const Graph original, GraphOf(FixtureModel(fixture)));
+  ASSERT_OK_AND_ASSIGN(Graph graph, GraphOf(path, 96, options));
+  ASSERT_OK_AND_ASSIGN(const Graph original, GraphOf(FixtureModel(fixture), 96, options));
   ASSERT_EQ(graph.weights.size(), original.weights.size());
   for (size_t i = 0; i < graph.weights.size(); ++i) {
     graph.weights[i].name = original.weights[i].name;
     EXPECT_TRUE(graph.weights[i].Decode() == original.weights[i].Decode()) << graph.weights[i].name;
   }
   ASSERT_EQ(ToText(graph), ToText(original));
-  for (size_t i = 0; i < graph.ops.size(); ++i) {
-    if (const auto* op = std::get_if<ops::RmsNorm>(&graph.ops[i])) {
-      EXPECT_EQ(op->norm.epsilon, std::get<ops::RmsNorm>(original.ops[i]).norm.epsilon);
-    }
-  }
+  EXPECT_EQ(SettingsOf(graph), SettingsOf(original));
 }
 
 TEST(Rope, TablesMatchTransformersAtFarPositions) {
@@ -191,20 +210,89 @@ TEST(Folder, NamesWhatIsMissing) {
   EXPECT_THAT(GraphOf(FixtureModel("llama/model.safetensors")), FailsWith("give the folder"));
 }
 
-TEST(Folder, LimitsTheContextToASlidingWindow) {
+TEST(Folder, AppliesAWindowOnlyWhereItHidesSomething) {
   const Scratch folder("mistral");
-  EXPECT_OK(GraphOf(folder.path(), 512));
-  EXPECT_THAT(GraphOf(folder.path(), 513), FailsWith("513 is not between 1 and 512, the model's"));
+  EXPECT_THAT(WindowsOf(folder.path(), 512), ElementsAre(0, 0));
+  EXPECT_THAT(WindowsOf(folder.path(), 513), ElementsAre(512, 512));
   Replace(folder, "config.json", R"("sliding_window": 512)", R"("sliding_window": null)");
-  EXPECT_OK(GraphOf(folder.path(), 5000));
-  Patch(folder, R"({"sliding_window": null})");  // Left out, it is 4096.
-  EXPECT_EQ(Open(folder.path()).Describe().value().max_context, 4096);
+  EXPECT_THAT(WindowsOf(folder.path(), 5000), ElementsAre(0, 0));
+  Patch(folder, R"({"sliding_window": null})");  // Left out.
+  EXPECT_THAT(WindowsOf(folder.path(), 5000), ElementsAre(4096, 4096));
 
   const Scratch qwen("qwen2");
-  Patch(qwen, R"({"sliding_window": 64})");
-  EXPECT_OK(GraphOf(qwen.path(), 65));
+  Patch(qwen, R"({"sliding_window": 64, "max_window_layers": 1, "layer_types": null})");
+  EXPECT_THAT(WindowsOf(qwen.path(), 96), ElementsAre(0, 0));
   Patch(qwen, R"({"use_sliding_window": true})");
-  EXPECT_THAT(GraphOf(qwen.path(), 65), FailsWith("sliding window"));
+  EXPECT_THAT(WindowsOf(qwen.path(), 96), ElementsAre(0, 64));
+  Patch(qwen, R"({"layer_types": ["sliding_attention", "full_attention"]})");
+  EXPECT_THAT(WindowsOf(qwen.path(), 96), ElementsAre(64, 0));
+}
+
+TEST(Folder, TakesConfigurationsAsTheirPublishersWroteThem) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"gemma2", R"({"rope_parameters": null, "layer_types": null, "head_dim": null,
+          "query_pre_attn_scalar": null, "tie_word_embeddings": null, "hidden_act": "gelu"})"},
+      {"gemma3", R"({"rope_parameters": null, "layer_types": null, "rope_local_base_freq": 100,
+          "rope_scaling": {"rope_type": "linear", "factor": 8}})"},
+      {"qwen3-moe", R"({"num_local_experts": null, "num_experts": 6})"},
+      {"gpt2", R"({"n_inner": null, "layer_norm_epsilon": null, "tie_word_embeddings": null})"}};
+  for (const auto& [model, patch] : cases) {
+    const Scratch folder(model);
+    Patch(folder, patch);
+    ExpectSameModel(folder.path(), model);
+  }
+
+  const Scratch phi3("phi3");
+  Json scaling = ReadJsonFile(phi3.path() / "config.json").value()["rope_parameters"];
+  scaling = {{"type", "su"},
+             {"short_factor", scaling["short_factor"]},
+             {"long_factor", scaling["long_factor"]}};
+  Patch(phi3, Json{{"rope_parameters", nullptr}, {"rope_scaling", scaling}}.dump());
+  ExpectSameModel(phi3.path(), "phi3", {.long_rope = true});
+}
+
+TEST(Folder, RefusesOtherFamiliesSettingsThatItCannotHonour) {
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"gemma2", R"({"hidden_activation": "gelu"})", R"(activation "gelu" is not supported)"},
+      {"gemma2", R"({"attn_logit_softcapping": -1})", "must be a positive number"},
+      {"gemma2", R"({"layer_types": ["full_attention"]})", "lists 1 layers, not 2"},
+      {"gemma2", R"({"layer_types": ["full_attention", "mamba"]})", R"(layer type "mamba")"},
+      {"gemma2", R"({"layer_types": [1, 2]})", "is not an array, each element a string"},
+      {"gemma3", R"({"use_bidirectional_attention": true})", "not causal"},
+      {"gemma3", R"({"rope_parameters": {"sliding_attention": {"rope_type": "yarn"}}})",
+       "RoPE scaling in layers with a sliding window"},
+      {"phi3", R"({"rope_parameters": {"long_factor": [1, 2]}})", "needs 16 positive numbers"},
+      {"phi3", R"({"intermediate_size": 64})", "is 192 x 64, but the configuration needs 128 x 64"},
+      {"qwen3-moe", R"({"num_experts_per_tok": 7})", "is 7, not between 1 and 6"},
+      {"qwen3-moe", R"({"moe_intermediate_size": 1000000})", "experts.0.gate_proj.weight"},
+      {"qwen3-moe", R"({"num_local_experts": 1000, "num_hidden_layers": 1000})", "past the limit"},
+      {"gpt2", R"({"activation_function": "relu"})", R"(activation "relu" is not supported)"},
+      {"gpt2", R"({"scale_attn_by_inverse_layer_idx": true})", "another scale of attention"},
+      {"gpt2", R"({"n_head": 5})", "5 heads do not divide the width 64"}};
+  for (const auto& [model, patch, cause] : cases) {
+    const Scratch folder(model);
+    Patch(folder, patch);
+    EXPECT_THAT(Open(folder.path()).Describe(), FailsWith(cause)) << patch;
+  }
+}
+
+TEST(ModelFiles, ChoosesLongRopeByItsOptionAndNeverByTheContext) {
+  const auto table = [](const char* name, bool long_rope) {
+    const Graph graph = GraphOf(FixtureModel(name), 32, {.long_rope = long_rope}).value();
+    return std::ranges::find(graph.weights, kRopeTableName, &Weight::name)->Decode();
+  };
+  EXPECT_NE(table("phi3", false), table("phi3", true));
+  for (const bool long_rope : {false, true})
+    EXPECT_EQ(table("phi3-q5_1.gguf", long_rope), table("phi3", long_rope));
+  for (const char* name : {"phi3", "phi3-q5_1.gguf"}) {
+    EXPECT_EQ(Open(FixtureModel(name)).Describe().value().max_context, 32);
+    EXPECT_THAT(GraphOf(FixtureModel(name), 33), FailsWith("1 and 32; for more, set long_rope"));
+  }
+  EXPECT_THAT(GraphOf(FixtureModel("llama"), 33, {.long_rope = true}), FailsWith("no LongRoPE"));
+}
+
+TEST(ModelFiles, LimitsTheContextToTheLearntPositions) {
+  EXPECT_THAT(GraphOf(FixtureModel("gpt2"), 513), FailsWith("513 is not between 1 and 512"));
 }
 
 TEST(GgufModel, IsTheSameInAnyAlignmentAndWhenSplit) {
@@ -227,14 +315,16 @@ TEST(GgufModel, RefusesSettingsThatItCannotHonour) {
   const Scratch scratch;
   const std::string original = ReadBytes(FixtureModel("mistral-q4_0.gguf"));
   const std::vector<std::array<std::string, 3>> cases = {
-      {"general.architecture", gguf::String("gemma3"), R"(architecture "gemma3" is not supported)"},
-      {"llama.rope.scaling.type", gguf::String("longrope"), R"(RoPE scaling "longrope")"},
+      {"general.architecture", gguf::String("mamba"), R"(architecture "mamba" is not supported)"},
+      {"llama.rope.scaling.type", gguf::String("dynamic"), R"(RoPE scaling "dynamic")"},
+      {"llama.rope.scaling.type", gguf::String("longrope"), R"(factors_short.weight" is missing)"},
       {"llama.rope.dimension_count", gguf::U32(16), "differs from the head size 32"},
       {"llama.rope.scaling.yarn_attn_factor", gguf::F32(2), R"(yarn_attn_factor" is not supp)"},
       {"llama.rope.freq_base", gguf::F32(NAN), "out of range"},
       {"llama.expert_count", gguf::U32(8), "mixture of experts"},
       {"llama.attention.causal", gguf::Bool(false), "not causal"},
-      {"llama.attention.sliding_window", gguf::U32(64), "sliding window"},
+      {"llama.attention.sliding_window", gguf::Raw(5) + gguf::Raw(-1),
+       "sliding window is negative"},
       {"llama.block_count", gguf::U32(1), R"("blk.1.attn_k.weight" is left over)"},
       {"llama.block_count", gguf::U32(~0u), "is not a 32-bit integer"}};
   for (const auto& [key, value, cause] : cases) {
@@ -325,13 +415,12 @@ TEST(ModelFiles, LoadsWeightsWithoutTextAndTextWithoutWeights) {
   EXPECT_TRUE(Open(folder.Write("cut.gguf", header)).LoadTokenizer().value().has_value());
 }
 
-TEST(ModelFiles, LoadsAVocabularyOnlyFileOfAnotherArchitecture) {
+TEST(ModelFiles, LoadsAVocabularyOnlyFile) {
   const std::optional<fs::path> data = ThirdPartyData();
   if (!data) GTEST_SKIP() << "needs ISOFUSE_TEST_DATA";
   const ModelFiles files = Open(*data / "vocab/ggml-vocab-gpt-2.gguf");
   EXPECT_EQ(files.LoadTokenizer().value().value().size(), 50257);
-  EXPECT_THAT(files.Describe(), FailsWith(R"(architecture "gpt2")"));
-  EXPECT_EQ(files.Describe().status().code(), absl::StatusCode::kUnimplemented);
+  EXPECT_THAT(files.Describe(), FailsWith("holds no weights"));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <stdexcept>
 #include <variant>
@@ -22,6 +23,13 @@ double RoundedToHalf(double value) {
   return std::nearbyint(clamped / unit) * unit;
 }
 
+void Softmax(std::span<double> group) {
+  const double peak = std::ranges::max(group);
+  for (double& x : group) x = x == -kInfinity ? 0 : std::exp(x - peak);
+  const double total = std::max(1.0, std::reduce(group.begin(), group.end()));
+  for (double& x : group) x /= total;
+}
+
 class Interpreter {
  public:
   Interpreter(const Graph& graph, const Sequence& sequence)
@@ -34,6 +42,11 @@ class Interpreter {
 
   void operator()(const ops::Embed& op) {
     for (const TokenId token : sequence_.tokens) values_[op.out].push_back(RowOf(op.table, token));
+  }
+
+  void operator()(const ops::EmbedPositions& op) {
+    for (int position = 0; position < std::ssize(sequence_.tokens); ++position)
+      values_[op.out].push_back(RowOf(op.table, position));
   }
 
   void operator()(const ops::SelectOutputs& op) {
@@ -64,6 +77,28 @@ class Interpreter {
     Map(op.x, op.out, [](double x, auto...) { return x / (1 + std::exp(-x)); });
   }
 
+  void operator()(const ops::Gelu& op) {
+    Map(op.x, op.out, [](double x, auto...) {
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    });
+  }
+
+  void operator()(const ops::SoftCap& op) {
+    Map(op.x, op.out, [&](double x, auto...) { return op.cap * std::tanh(x / op.cap); });
+  }
+
+  void operator()(const ops::LayerNorm& op) {
+    const Row gain = RowOf(op.gain, 0);
+    const Row bias = RowOf(op.bias, 0);
+    const int size = static_cast<int>(gain.size());
+    MapGroups(op.x, op.out, size, [&](std::span<double> v, int /*row*/) {
+      const double mean = std::reduce(v.begin(), v.end()) / size;
+      for (double& x : v) x -= mean;
+      const double deviation = std::sqrt(Dot(v.data(), v.data(), size) / size + op.epsilon);
+      for (int i = 0; i < size; ++i) v[i] = v[i] * gain[i] / deviation + bias[i];
+    });
+  }
+
   void operator()(const ops::RmsNorm& op) {
     const Row gain = RowOf(op.norm.gain, 0);
     const int size = static_cast<int>(gain.size());
@@ -91,6 +126,53 @@ class Interpreter {
     }
   }
 
+  void operator()(const ops::Route& op) {
+    const int slots = graph_.columns(op.experts);
+    Table& experts = values_[op.experts];
+    Table& shares = values_[op.shares];
+    for (const Row& logits : values_[op.logits]) {
+      std::vector<int> ranking(logits.size());
+      std::iota(ranking.begin(), ranking.end(), 0);
+      std::ranges::stable_sort(ranking, std::greater(), [&](int i) { return logits[i]; });
+      Row weights;
+      for (const int i : ranking) weights.push_back(logits[i]);
+      if (op.among_chosen) weights.resize(slots);
+      Softmax(weights);
+      experts.emplace_back(ranking.begin(), ranking.begin() + slots);
+      shares.emplace_back(weights.begin(), weights.begin() + slots);
+    }
+  }
+
+  void operator()(const ops::ExpertProduct& op) {
+    const Table& x = values_[op.input.x];
+    Table& out = Zeros(op.out, x.size());
+    for (size_t expert = 0; expert < op.weights.size(); ++expert) {
+      const Weight& weight = graph_[op.weights[expert]];
+      const std::vector<float> decoded = weight.Decode();
+      const Row numbers(decoded.begin(), decoded.end());
+      const size_t depth = weight.columns;
+      for (size_t row = 0; row < x.size(); ++row) {
+        const Row& chosen = values_[op.experts][row];
+        const size_t slot = std::ranges::find(chosen, expert) - chosen.begin();
+        if (slot == chosen.size()) continue;
+        const double* input = &x[row][x[row].size() == depth ? 0 : slot * depth];
+        for (int i = 0; i < weight.rows; ++i)
+          out[row][slot * weight.rows + i] = Dot(input, &numbers[i * depth], weight.columns);
+      }
+    }
+  }
+
+  void operator()(const ops::MixExperts& op) {
+    const Table& x = values_[op.x];
+    const Table& shares = values_[op.shares];
+    const size_t width = graph_.columns(op.out);
+    Table& out = Zeros(op.out, x.size());
+    for (size_t row = 0; row < x.size(); ++row) {
+      for (size_t i = 0; i < x[row].size(); ++i)
+        out[row][i % width] += shares[row][i / width] * x[row][i];
+    }
+  }
+
   void operator()(const ops::Rope& op) {
     const size_t pairs = graph_[op.rotation.table].columns / 2;
     const bool halves = op.rotation.pairing == ops::Pairing::kHalves;
@@ -107,7 +189,15 @@ class Interpreter {
   }
 
   void operator()(const ops::CacheWrite& op) {
-    Map(op.x, op.cache, [](double x, auto...) { return RoundedToHalf(x); });
+    if (graph_[op.cache].shape.cache_format == Format::kF16) {
+      return Map(op.x, op.cache, [](double x, auto...) { return RoundedToHalf(x); });
+    }
+    MapGroups(op.x, op.cache, 32, [](std::span<double> block, int /*row*/) {
+      const auto [low, high] = std::ranges::minmax(block);
+      const double scale = RoundedToHalf(std::max(-low, high) / 127);
+      for (double& x : block)
+        x = scale == 0 ? 0 : scale * std::clamp(std::nearbyint(x / scale), -127.0, 127.0);
+    });
   }
 
   void operator()(const ops::AttentionScores& op) {
@@ -120,18 +210,15 @@ class Interpreter {
   }
 
   void operator()(const ops::CausalMask& op) {
-    MapGroups(op.x, op.out, graph_.context, [](std::span<double> scores, int position) {
+    MapGroups(op.x, op.out, graph_.context, [&](std::span<double> scores, int position) {
+      for (int old = 0; op.window > 0 && old <= position - op.window; ++old)
+        scores[old] = -kInfinity;
       std::ranges::fill(scores.subspan(position + 1), -kInfinity);
     });
   }
 
   void operator()(const ops::Softmax& op) {
-    MapGroups(op.x, op.out, op.width, [](std::span<double> group, int /*row*/) {
-      const double peak = std::ranges::max(group);
-      for (double& x : group) x = x == -kInfinity ? 0 : std::exp(x - peak);
-      const double total = std::max(1.0, std::reduce(group.begin(), group.end()));
-      for (double& x : group) x /= total;
-    });
+    MapGroups(op.x, op.out, op.width, [](std::span<double> group, int /*row*/) { Softmax(group); });
   }
 
   void operator()(const ops::AttentionValues& op) {

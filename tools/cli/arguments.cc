@@ -102,6 +102,9 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   app.add_option("--context", load.context, "The most tokens in a sequence")->check(Count(0));
   app.add_option("--cache-tokens", load.cache_tokens, "The KV cache that all sequences share")
       ->check(Count(0));
+  app.add_option("--kv-cache", load.kv_cache, "How the KV cache stores numbers (default: f16)")
+      ->check(CLI::IsMember({"f16", "q8_0"}));
+  app.add_flag("--long-rope", load.long_rope, "Use LongRoPE's frequencies for long sequences");
   app.add_option("--prefill-chunk", load.prefill_chunk, "The most tokens in one step")
       ->check(Count(0));
   app.add_flag_callback(

@@ -22,8 +22,8 @@ namespace isofuse {
 // How much a line of the log matters. Failures are not logged, but returned.
 enum class LogLevel : uint8_t { kInfo, kWarning };
 
-// Where and how a model runs. Only the back end, the kind of device and fusion can change a bit of
-// any result.
+// Where and how a model runs. Only the back end, the kind of device, fusion, `kv_cache` and
+// `long_rope` can change a bit of any result.
 struct LoadOptions {
   // One of Backends(), or "auto" for the best that has a device. There is no other fallback.
   std::string backend = "auto";
@@ -48,6 +48,11 @@ struct LoadOptions {
   std::vector<std::string> disabled_rules = {};
   // For Vulkan: overrides of its device table, such as "subgroup=64". See docs/vulkan.md.
   std::string device_settings = {};
+  // How the KV cache stores numbers: "f16", or "q8_0" in 53% of the memory and less exactly.
+  std::string kv_cache = "f16";
+  // For a model with LongRoPE, such as Phi-3.5: whether to use its frequencies for long sequences.
+  // They allow its whole context; those for short ones suit the context that it began with.
+  bool long_rope = false;
 
   // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
   size_t memory_budget = 0;
