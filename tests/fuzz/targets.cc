@@ -1,0 +1,192 @@
+// Inputs leave out what no parser looks at, such as weights, so that mutations are not wasted.
+#include "tests/fuzz/targets.h"
+
+#include <xxhash.h>
+
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <stdexcept>
+
+#include "graph/fusion/fusion.h"
+#include "graph/plan/plan.h"
+#include "isofuse/isofuse.h"
+#include "models/model_files.h"
+#include "models/text/chat_template.h"
+#include "tests/models/fixtures.h"
+#include "tests/models/gguf_bytes.h"
+#include "tests/support/paths.h"
+
+namespace isofuse::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using Seeds = std::vector<std::string>;
+
+// Two files in one input.
+std::string Joined(const std::string& first, const std::string& second) {
+  return first + '\0' + second;
+}
+
+std::pair<std::string_view, std::string_view> Parted(std::string_view input) {
+  const size_t cut = input.find('\0');
+  return {input.substr(0, cut), cut == input.npos ? "" : input.substr(cut + 1)};
+}
+
+absl::Status UseText(const ModelFiles& files) {
+  ASSIGN_OR_RETURN(const std::optional<Tokenizer> tokenizer, files.LoadTokenizer());
+  RETURN_IF_ERROR(files.ReadEndTokens(tokenizer ? &*tokenizer : nullptr).status());
+  RETURN_IF_ERROR(files.ReadChatTemplate().status());
+  if (!tokenizer) return absl::OkStatus();
+  ASSIGN_OR_RETURN(
+      const std::vector<TokenId> tokens,
+      tokenizer->Encode("<s>It's  the\n\tSoftware, 2026<|im_end|> e\u0301 \u4e2d\U0001f600"));
+  tokenizer->Decode(tokens);
+  return absl::OkStatus();
+}
+
+absl::Status UseWeights(const ModelFiles& files) {
+  RETURN_IF_ERROR(files.ReadSamplingDefaults().status());
+  ASSIGN_OR_RETURN(Graph graph, files.BuildGraph(24));
+  // What a family emits must always fuse and plan.
+  FusedGraph fused = Fuse(std::move(graph), [](auto&&...) { return absl::OkStatus(); }).value();
+  return MakePlan(std::move(fused.graph), {.tokens = 4, .outputs = 1, .pages = 1}).status();
+}
+
+Seeds GgufSeeds() {
+  Seeds seeds;
+  for (const char* name : {"llama-q4_k_m", "phi3-q5_1", "gemma2-q8_0", "gemma3-iq4_nl",
+                           "qwen3-moe-q4_1", "gpt2-q8_0"}) {
+    const fs::path path = FixtureModel(name) += ".gguf";
+    const size_t weights = ModelFiles::Open(path)->Describe()->weight_bytes;
+    seeds.push_back(ReadBytes(path).substr(0, (file_size(path) - weights) & ~size_t{1}));
+  }
+  for (const char* name : {"llama3", "phi3"}) {
+    const std::string vocabulary = ReadBytes(Fixtures() / "tokenizers" / name / "vocab.gguf");
+    seeds.push_back(vocabulary + std::string(1 - vocabulary.size() % 2, '\0'));
+  }
+  return seeds;
+}
+
+// An input of odd length has no weights after it.
+absl::Status ReadGguf(std::string_view input) {
+  static const Scratch scratch;
+  const bool has_weights = input.size() % 2 == 0;
+  const std::string positive_numbers(has_weights ? 200'000 : 0, 0x3c);
+  const fs::path path = scratch.Write("model.gguf", std::string(input) + positive_numbers);
+  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
+  const absl::Status weights = UseWeights(files);
+  RETURN_IF_ERROR(UseText(files));
+  return has_weights ? weights : absl::OkStatus();
+}
+
+Seeds FolderSeeds() {
+  Seeds seeds;
+  for (const char* name : {"llama", "qwen3", "phi3", "gemma2", "gemma3", "qwen3-moe", "gpt2"}) {
+    const std::string weights = ReadBytes(FixtureModel(name) / "model.safetensors");
+    uint64_t length = 0;
+    std::memcpy(&length, weights.data(), sizeof(length));
+    seeds.push_back(
+        Joined(ReadBytes(FixtureModel(name) / "config.json"), weights.substr(8, length)));
+  }
+  return seeds;
+}
+
+// config.json and a safetensors header. One that is not an object has to bring its own length.
+absl::Status ReadFolder(std::string_view input) {
+  static const Scratch scratch;
+  const auto [config, header] = Parted(input);
+  scratch.Write("config.json", config);
+  const std::string start = header.starts_with('{') ? gguf::Text(header) : std::string(header);
+  resize_file(scratch.Write("model.safetensors", start), start.size() + (1 << 20));
+  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(scratch.path()));
+  RETURN_IF_ERROR(UseText(files));
+  return UseWeights(files);
+}
+
+Seeds TokenizerSeeds() {
+  Seeds seeds;
+  for (const char* name : {"gemma", "llama2", "llama3", "mistral", "phi3", "qwen2", "smollm"}) {
+    const fs::path folder = Fixtures() / "tokenizers" / name;
+    seeds.push_back(
+        Joined(ReadBytes(folder / "tokenizer_config.json"), ReadBytes(folder / "tokenizer.json")));
+  }
+  return seeds;
+}
+
+absl::Status ReadTokenizer(std::string_view input) {
+  static const Scratch scratch;
+  const auto [config, tokenizer] = Parted(input);
+  scratch.Write("tokenizer_config.json", config);
+  scratch.Write("tokenizer.json", tokenizer);
+  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(scratch.path()));
+  return UseText(files);
+}
+
+absl::Status ReadTemplate(std::string_view input) {
+  ASSIGN_OR_RETURN(const ChatTemplate parsed, ChatTemplate::Parse(input));
+  const std::vector<ChatMessage> messages = {
+      {"system", "Be brief."},
+      {"user", " \u00e9 <|im_end|>\n"},
+      {"assistant", "",
+       R"({"tool_calls": [{"function": {"name": "f", "arguments": {"x": 1.5}}}]})"}};
+  return parsed
+      .Render(messages,
+              {.bos_token = "<s>", .eos_token = "</s>", .tools_json = R"([{"name": "f"}])"})
+      .status();
+}
+
+Seeds TemplateSeeds() {
+  Seeds seeds = {ReadBytes(FixtureModel("llama/chat_template.jinja"))};
+  std::ifstream examples(Fixtures() / "templates" / "language.txt");
+  for (std::string line; std::getline(examples, line);) {
+    if (line.find('{') != line.npos && ReadTemplate(line).ok()) seeds.push_back(line);
+  }
+  return seeds;
+}
+
+const Model& SnapshotModel() {
+  static const Model model =
+      *Model::Load(FixtureModel("llama"), {.backend = "cpu", .threads = 1, .context = 96});
+  return model;
+}
+
+// The fixture is of another build; only the new one has pages that are used.
+Seeds SnapshotSeeds() {
+  const Scratch scratch;
+  const fs::path path = scratch.path() / "new.session";
+  Session session = *SnapshotModel().StartSession();
+  if (!session.Append(std::vector<TokenId>(40, 7)) || !session.Prefill() || !session.Save(path)) {
+    throw std::runtime_error("cannot save a snapshot");
+  }
+  return {ReadBytes(path), ReadBytes(Fixtures() / "snapshots" / "version-1.session")};
+}
+
+// Mends the size and checksum (engine/snapshot/snapshot.h), or nothing would get past them.
+absl::Status ReadSnapshot(std::string_view input) {
+  static const Scratch scratch;
+  std::string bytes(input);
+  if (bytes.size() > 32) {
+    bytes.replace(
+        16, 16,
+        gguf::Raw(uint64_t{bytes.size()}) + gguf::Raw(XXH3_64bits(&bytes[32], bytes.size() - 32)));
+  }
+  const fs::path path = scratch.Write("a.session", bytes);
+  const Result<Chat> chat = SnapshotModel().RestoreChat(path);
+  const Result<Session> session = SnapshotModel().RestoreSession(path);
+  return chat || session ? absl::OkStatus() : absl::InvalidArgumentError(session.error().message());
+}
+
+constexpr std::array kTargets = {
+    FuzzTarget{"gguf", GgufSeeds, ReadGguf},
+    FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
+    FuzzTarget{"tokenizer", TokenizerSeeds, ReadTokenizer},
+    FuzzTarget{"template", TemplateSeeds, ReadTemplate},
+    FuzzTarget{"snapshot", SnapshotSeeds, ReadSnapshot},
+};
+
+}  // namespace
+
+std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+
+}  // namespace isofuse::testing
