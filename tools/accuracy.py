@@ -82,6 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("text", type=Path, help="a UTF-8 text file")
     parser.add_argument("--gguf", type=Path, help="test this file, made from the folder, instead")
     parser.add_argument("--backends", nargs="+", default=["cpu"], help="default: cpu")
+    parser.add_argument("--kv-cache", default="f16", help="passed on to run-model")
     parser.add_argument("--tokens", type=int, default=1024, help="use at most so many (1024)")
     parser.add_argument(
         "--llama-results", metavar="COMMAND", help="llama.cpp's tool, to run on --gguf as well"
@@ -111,6 +112,7 @@ def main() -> int:
     passed = True
     for backend, fused in itertools.product(arguments.backends, (True, False)):
         options = ["--backend", backend, "--context", str(len(tokens))]
+        options += ["--kv-cache", arguments.kv_cache]
         options += [] if fused else ["--no-fusion"]
         result = compare(reference, score(arguments.run_model, model, tokens, options))
         passed &= result.is_enough()
