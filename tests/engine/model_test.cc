@@ -77,6 +77,8 @@ TEST_P(EngineTest, RefusesWhatCannotBeLoaded) {
   EXPECT_THAT(Refusal(TryLoad("absent.gguf")), HasSubstr("absent.gguf"));
   EXPECT_THAT(Refusal(TryLoad(kIdModel, {.context = -1})), HasSubstr("context must be"));
   EXPECT_THAT(Refusal(TryLoad(kIdModel, {.disabled_rules = {"none"}})), HasSubstr("none"));
+  EXPECT_THAT(Refusal(TryLoad(kIdModel, {.kv_cache = "q4_0"})), HasSubstr("f16 or q8_0"));
+  EXPECT_THAT(Refusal(TryLoad(kIdModel, {.long_rope = true})), HasSubstr("no LongRoPE"));
   EXPECT_THAT(Refusal(TryLoad(kIdModel, {.context = 200, .cache_tokens = 100})),
               AllOf(HasSubstr("200"), HasSubstr("100")));
   const Result<Model> huge = TryLoad("qwen3", {.cache_tokens = 1 << 30});

@@ -67,13 +67,13 @@ typedef struct isofuse_load_options {
   int32_t prefill_chunk;
   bool no_prefix_sharing;
   bool no_fusion;
+  bool long_rope;
   size_t memory_budget;
   const isofuse_stop* stop;
   void (*on_progress)(void* user_data, double fraction);
   void (*on_log)(void* user_data, bool warning, const char* message);
   void* user_data;      /* Must last as long as the model, if there is a log. */
   const char* kv_cache; /* "f16" or "q8_0". */
-  bool long_rope;
 } isofuse_load_options;
 
 /* As isofuse::ChatOptions and isofuse::ChatFormat. */
