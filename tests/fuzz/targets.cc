@@ -72,7 +72,7 @@ Seeds GgufSeeds() {
 absl::Status ReadGguf(std::string_view input) {
   static const Scratch scratch;
   const bool has_weights = input.size() % 2 == 0;
-  const std::string positive_numbers(has_weights ? 200'000 : 0, 0x3c);
+  const std::string positive_numbers(has_weights ? 300'000 : 0, 0x3c);
   const fs::path path = scratch.Write("model.gguf", std::string(input) + positive_numbers);
   ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
   const absl::Status weights = UseWeights(files);
