@@ -2,27 +2,16 @@ find_package(FlatBuffers REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(glslc ${ISOFUSE_GLSLC} --target-env=vulkan1.2)
-
-# See matrix_extension.h.
-file(STRINGS ${ISOFUSE_VULKAN_HEADERS}/vulkan/vulkan_core.h khr_in_headers
-     REGEX "define VK_KHR_cooperative_matrix ")
-execute_process(COMMAND ${glslc} -DKHR_MATRICES ${CMAKE_CURRENT_SOURCE_DIR}/shaders/probe.comp -o -
-                RESULT_VARIABLE khr_failed OUTPUT_QUIET ERROR_QUIET)
-if(khr_in_headers AND NOT khr_failed)
-  set(matrices -DKHR_MATRICES)
-else()
-  message(STATUS "Vulkan: glslc or the headers lack VK_KHR_cooperative_matrix; using VK_NV_cooperative_matrix")
-endif()
 
 # In the order of Shader in kernel.h. Drivers optimise; glslc must not, or it would reorder sums.
 set(shaders
   attention attention_merge attention_plain attention_split attention_tiled begin_step elementwise
-  embed heads norm norm_spread probe product product_streamed product_tiled sample softmax stage stream)
+  embed heads layer_norm norm norm_spread probe product product_streamed product_tiled
+  product_walked route sample softmax stage stream)
 foreach(shader ${shaders})
   set(words ${generated}/${shader}.inc)
   add_custom_command(OUTPUT ${words}
-    COMMAND ${glslc} ${matrices} -O0 -Werror -mfmt=c -MD -MF ${words}.d
+    COMMAND ${ISOFUSE_GLSLC} --target-env=vulkan1.2 -O0 -Werror -mfmt=c -MD -MF ${words}.d
             ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${shader}.comp -o ${words}
     DEPENDS shaders/${shader}.comp
     DEPFILE ${words}.d)
@@ -53,6 +42,7 @@ isofuse_library(isofuse_vulkan
   recording.cc
   resources.cc
   settings.cc
+  spirv.cc
   startup_cache.cc
   step_tables.cc
   support.cc
@@ -64,7 +54,6 @@ isofuse_unity(isofuse_vulkan)
 set_source_files_properties(kernel.cc packing.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Packing is most of a model's loading time, and is written for the vectoriser.
 set_source_files_properties(packing.cc PROPERTIES COMPILE_OPTIONS -O3)
-target_compile_definitions(isofuse_vulkan PRIVATE ${matrices})
 target_include_directories(isofuse_vulkan SYSTEM
   PUBLIC $<BUILD_INTERFACE:${ISOFUSE_VULKAN_HEADERS}> PRIVATE ${generated})
 target_link_libraries(isofuse_vulkan

@@ -45,10 +45,10 @@ absl::Status Check(VkResult result, std::string_view doing);
 
 // Calls list(&count, items) twice, as Vulkan's enumerations want.
 template <typename T>
-std::vector<T> Enumerate(auto list, T blank = {}) {
+std::vector<T> Enumerate(auto list) {
   uint32_t count = 0;
   list(&count, nullptr);
-  std::vector<T> items(count, blank);
+  std::vector<T> items(count);
   if (count > 0) list(&count, items.data());
   items.resize(count);
   return items;

@@ -29,7 +29,7 @@ struct DeviceFacts {
   int max_subgroup = 32;
 
   bool mixed_sign_dot = false;  // Accelerated; among AMD's, this tells RDNA3 from RDNA2.
-  bool matrices = false;        // It has what matrices.glsl needs, and this build has that shader.
+  bool matrices = false;        // It has what shaders/matrices.glsl needs.
 };
 
 }  // namespace isofuse::vulkan

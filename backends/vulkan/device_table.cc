@@ -23,7 +23,7 @@ constexpr auto kTable = std::to_array<TableRow>({
     {"software", true, [](const DeviceFacts& d) { return d.kind == DeviceKind::kSoftware; },
      [](Settings& s) {
        s.unroll = 0;
-       s.batch_tokens = 4;
+       s.batch_tokens = s.walked_tokens = 4;
      }},
     {"NVIDIA", true, [](const DeviceFacts& d) { return d.vendor == kNvidia; }},
     {"AMD RDNA1 and RDNA2", false,

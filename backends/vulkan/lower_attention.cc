@@ -130,7 +130,9 @@ void Lower(Lowering& to, const ops::Attention& op) {
   AttentionParams params = ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.out), op.out);
   params.key_cache = to.Read(op.key_cache);
   params.value_cache = to.Read(op.value_cache);
-  params.scale = op.scale * std::numbers::log2e_v<float>;
+  params.window = to.Window(op.window);
+  params.cap = op.soft_cap * std::numbers::log2e_v<float>;
+  params.scale = op.soft_cap > 0 ? op.scale / op.soft_cap : op.scale * std::numbers::log2e_v<float>;
 
   const size_t span_bytes = sizeof(float) * params.heads * (params.head_size + 2);
   const size_t row_bytes = span_bytes * StepShape::Largest(to.plan).spans;
@@ -152,7 +154,8 @@ void Lower(Lowering& to, const ops::Attention& op) {
     kernel = {.shader = Shader::kAttentionSplit,
               .subgroup = kTeam,
               .width = params.head_size,
-              .tiles = std::min({group, kTileQueries / 2, kSplitColumns / params.head_size})};
+              .tiles = std::min(std::clamp(group, 4u, kTileQueries / 2),
+                                kSplitColumns / params.head_size)};
     grid.x = params.cache_heads * CeilDiv(group, kernel.tiles);
   } else {
     kernel = {.shader = Shader::kAttentionTiled,
@@ -161,6 +164,7 @@ void Lower(Lowering& to, const ops::Attention& op) {
               .width = params.head_size};
     grid = {CeilDiv(params.heads * kTeam, kernel.threads), shape.tiles};
   }
+  kernel.variant = op.soft_cap > 0;
   Launch& launch = to.Emit(kernel, grid, params);
   launch.flops = 2 * FlopsOf(to, params);
   launch.position_bytes = 2 * sizeof(uint16_t) * to.ColumnsOf(op.key_cache);

@@ -8,10 +8,33 @@ namespace isofuse::vulkan {
 namespace {
 
 constexpr uint kSpreadRuns = 4;
+constexpr uint kLongestHead = 256;
+constexpr uint kLongestShortRow = 512;
 constexpr uint kMinStripTokens = 1024;
 
 Kernel RowKernel(const Lowering& to, Shader shader) {
   return {shader, static_cast<uint>(to.settings.row_subgroup)};
+}
+
+void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
+  const Weight& table = to.graph[op.table];
+  const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
+  Kernel kernel = RowKernel(to, Shader::kEmbed);
+  kernel.threads = std::max(kernel.subgroup, kTeam);
+  kernel.layout = *LayoutOf(table.format);
+  const uint columns = to.ColumnsOf(op.out);
+  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.shape.rows},
+          EmbedParams{matrix.tiles.address, to.TokenRows(), to.Write(op.out), to.Write(op.squares),
+                      static_cast<uint>(matrix.tile_bytes), columns, by_position})
+      .bytes = to.shape.rows * table.row_bytes();
+}
+
+// Gives a team to each group of `width` columns, or a workgroup if they are more than `team_width`.
+Kernel NormKernel(const Lowering& to, Shader shader, uint width, uint team_width) {
+  Kernel kernel = RowKernel(to, shader);
+  kernel.width = to.Unrolled(width);
+  kernel.variant = width <= team_width ? kTeam : kernel.threads;
+  return kernel;
 }
 
 }  // namespace
@@ -32,6 +55,11 @@ void Lower(Lowering& to, const ops::Add& op) {
   ElementwiseParams params = {.squares = to.Write(op.squares), .operation = kAdd};
   static_assert(std::size(params.terms) == ops::Add::kMaxTerms);
   for (const ValueId term : op.terms) params.terms[params.count++] = to.Read(term);
+  if (op.last_norm) {
+    params.table = to.Floats(op.last_norm->gain);
+    params.norm_squares = to.Read(op.last_norm->squares);
+    params.factor = op.last_norm->epsilon;
+  }
   EmitElementwise(to, params, op.out);
 }
 
@@ -57,22 +85,38 @@ void Lower(Lowering& to, const ops::CausalMask& op) {
                   {.terms = {to.Read(op.x)},
                    .table = to.TokenRows(),
                    .operation = kCausalMask,
-                   .count = static_cast<uint>(to.graph.context)},
+                   .count = static_cast<uint>(to.graph.context),
+                   .window = to.Window(op.window)},
                   op.out);
 }
 
-void Lower(Lowering& to, const ops::Embed& op) {
-  const Weight& table = to.graph[op.table];
-  const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
-  Kernel kernel = RowKernel(to, Shader::kEmbed);
-  kernel.threads = std::max(kernel.subgroup, kTeam);
-  kernel.layout = *LayoutOf(table.format);
-  const uint columns = to.ColumnsOf(op.out);
-  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.shape.rows},
-          EmbedParams{matrix.tiles.address, matrix.row_scales.address, to.TokenRows(),
-                      to.Write(op.out), to.Write(op.squares), static_cast<uint>(matrix.tile_bytes),
-                      columns})
-      .bytes = to.shape.rows * table.row_bytes();
+void Lower(Lowering& to, const ops::Gelu& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kGelu}, op.out);
+}
+
+void Lower(Lowering& to, const ops::SoftCap& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kSoftCap, .factor = op.cap}, op.out);
+}
+
+void Lower(Lowering& to, const ops::MixExperts& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.Read(op.shares),
+                   .operation = kMix,
+                   .count = to.ColumnsOf(op.shares)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Route& op) {
+  to.Emit(RowKernel(to, Shader::kRoute), {1, to.RowsOf(op.logits)},
+          RouteParams{to.Read(op.logits), to.Write(op.experts), to.Write(op.shares),
+                      to.ColumnsOf(op.logits), to.ColumnsOf(op.experts), op.among_chosen});
+}
+
+void Lower(Lowering& to, const ops::Embed& op) { EmitLookUp(to, op, false); }
+
+void Lower(Lowering& to, const ops::EmbedPositions& op) {
+  EmitLookUp(to, {op.table, op.out}, true);
 }
 
 RowSource SourceOf(Lowering& to, const ops::ProductInput& input) {
@@ -87,26 +131,31 @@ RowSource SourceOf(Lowering& to, const ops::ProductInput& input) {
   return source;
 }
 
-void EmitSpreadNorm(Lowering& to, const ops::ProductInput& input, const Region& result, uint stride,
-                    const char* part) {
+void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part) {
   Kernel kernel = RowKernel(to, Shader::kNormSpread);
-  kernel.width = to.Unrolled(to.ColumnsOf(input.x));
+  kernel.width = to.Unrolled(params.source.columns);
   kernel.tiles = kSpreadRuns;
-  const uint rows = input.outputs_only ? to.shape.outputs : to.RowsOf(input.x);
-  to.Emit(kernel, {CeilDiv(stride, kernel.tiles * kernel.threads), rows},
-          NormParams{.source = SourceOf(to, input), .result = to.Write(result), .stride = stride},
-          part);
+  to.Emit(kernel, {CeilDiv(params.stride, kernel.tiles * kernel.threads), rows}, params, part);
 }
 
 void Lower(Lowering& to, const ops::RmsNorm& op) {
   const uint columns = to.ColumnsOf(op.x);
-  if (op.norm.squares) return EmitSpreadNorm(to, {op.x, op.norm}, to.RegionOf(op.out), columns);
   const uint group = to.graph[op.norm.gain].columns;
-  Kernel kernel = RowKernel(to, Shader::kNorm);
-  kernel.width = to.Unrolled(group);
-  kernel.variant = group <= kernel.threads ? kTeam : kernel.threads;
+  const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns};
+  if (op.norm.squares) return EmitSpreadNorm(to, params, to.RowsOf(op.x));
+  const Kernel kernel = NormKernel(to, Shader::kNorm, group, kLongestHead);
   to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
-          NormParams{SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns});
+          params);
+}
+
+void Lower(Lowering& to, const ops::LayerNorm& op) {
+  const uint columns = to.ColumnsOf(op.x);
+  const uint rows = to.RowsOf(op.x);
+  const Kernel kernel = NormKernel(to, Shader::kLayerNorm, columns, kLongestShortRow);
+  to.Emit(kernel, {CeilDiv(rows * kernel.variant, kernel.threads)},
+          LayerNormParams{to.Read(op.x), op.addition ? to.Read(op.addition->term) : 0,
+                          op.addition ? to.Write(op.addition->sum) : 0, to.Floats(op.gain),
+                          to.Floats(op.bias), to.Write(op.out), rows, columns, op.epsilon});
 }
 
 void Lower(Lowering& to, const ops::Softmax& op) {

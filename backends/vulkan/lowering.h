@@ -62,6 +62,9 @@ class Lowering {
   }
   uint ColumnsOf(ValueId value) const { return graph.columns(value); }
 
+  // No window is one as long as the context.
+  uint Window(int window) const { return window > 0 ? window : graph.context; }
+
   // The `width` of a kernel that may be unrolled for it.
   uint Unrolled(uint width) const { return settings.unroll ? width : 0; }
 
@@ -105,20 +108,30 @@ void Lower(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::CausalMask& op);
 void Lower(Lowering& to, const ops::Softmax& op);
 void Lower(Lowering& to, const ops::Sample& op);
+void Lower(Lowering& to, const ops::EmbedPositions& op);
+void Lower(Lowering& to, const ops::Gelu& op);
+void Lower(Lowering& to, const ops::SoftCap& op);
+void Lower(Lowering& to, const ops::LayerNorm& op);
+void Lower(Lowering& to, const ops::Route& op);
+void Lower(Lowering& to, const ops::MixExperts& op);
 
 // Fills in `params.result` and `params.columns`.
 void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
                      const char* part = nullptr);
 
-// The norm, selection or both of `input`, in rows of `stride` floats.
-void EmitSpreadNorm(Lowering& to, const ops::ProductInput& input, const Region& result, uint stride,
-                    const char* part = nullptr);
+// The norm, selection or both of `params.source`.
+void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part = nullptr);
 
 RowSource SourceOf(Lowering& to, const ops::ProductInput& input);
 
 // lower_products.cc
 void Lower(Lowering& to, const ops::Product& op);
 void Lower(Lowering& to, const ops::GatedProduct& op);
+void Lower(Lowering& to, const ops::ExpertProduct& op);
+void Lower(Lowering& to, const ops::GatedExperts& op);
+
+// A lone token's staged inputs fill 32 KB of shared memory at this depth.
+inline constexpr uint kMaxLoneDepth = 16384;
 
 // The projections of `input`, side by side in scratch memory.
 Region EmitProjections(Lowering& to, const ops::ProductInput& input,

@@ -1,5 +1,4 @@
-// Cooperative matrices by Khronos's extension if this build's headers and glslc have it, and
-// otherwise by NVIDIA's older one, which Debian 12's do. shaders/matrices.glsl follows suit.
+// VK_KHR_cooperative_matrix, as far as it is used. Debian 12's headers are from before it.
 #pragma once
 
 #include <algorithm>
@@ -8,41 +7,40 @@
 
 namespace isofuse::vulkan {
 
-#ifdef KHR_MATRICES
-using MatrixFeatures = VkPhysicalDeviceCooperativeMatrixFeaturesKHR;
-using MatrixShape = VkCooperativeMatrixPropertiesKHR;
-inline constexpr const char* kMatrixExtension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
-inline constexpr const char* kListShapes = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR";
-inline constexpr auto kMatrixShapeType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR;
-inline constexpr auto kMatrixFeaturesType =
-    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR;
+inline constexpr const char* kMatrixExtension = "VK_KHR_cooperative_matrix";
 
-inline auto ResultType(const MatrixShape& shape) { return shape.ResultType; }
-#else
-using MatrixFeatures = VkPhysicalDeviceCooperativeMatrixFeaturesNV;
-using MatrixShape = VkCooperativeMatrixPropertiesNV;
-inline constexpr const char* kMatrixExtension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
-inline constexpr const char* kListShapes = "vkGetPhysicalDeviceCooperativeMatrixPropertiesNV";
-inline constexpr auto kMatrixShapeType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV;
-inline constexpr auto kMatrixFeaturesType =
-    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV;
+// VkPhysicalDeviceCooperativeMatrixFeaturesKHR
+struct MatrixFeatures {
+  uint32_t sType = 1000506000;
+  void* pNext = nullptr;
+  VkBool32 cooperativeMatrix = VK_FALSE;
+  VkBool32 cooperativeMatrixRobustBufferAccess = VK_FALSE;
+};
 
-inline auto ResultType(const MatrixShape& shape) { return shape.DType; }
-#endif
+// VkCooperativeMatrixPropertiesKHR
+struct MatrixShape {
+  static constexpr uint32_t kF16 = 0;
+  static constexpr uint32_t kF32 = 1;
+  static constexpr uint32_t kSubgroupScope = 3;
 
-// Whether a subgroup of a device that has the extension multiplies 16 x 8 x 16 f16 into f32.
+  bool operator==(const MatrixShape&) const = default;
+
+  uint32_t sType = 1000506001;
+  void* pNext = nullptr;
+  uint32_t rows = 16, columns = 8, depth = 16;
+  uint32_t left = kF16, right = kF16, sums = kF32, result = kF32;
+  VkBool32 saturating = VK_FALSE;
+  uint32_t scope = kSubgroupScope;
+};
+
+// Whether a device that has the extension has the shape of shaders/matrices.glsl.
 inline bool HasMatrixShape(const Api& api, VkPhysicalDevice device) {
   const auto list = reinterpret_cast<VkResult (*)(VkPhysicalDevice, uint32_t*, MatrixShape*)>(
-      api.GetInstanceProcAddr(api.instance, kListShapes));
+      api.GetInstanceProcAddr(api.instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   if (list == nullptr) return false;
-  const auto shapes = Enumerate<MatrixShape>(
-      [&](auto count, auto items) { list(device, count, items); }, {kMatrixShapeType});
-  return std::ranges::any_of(shapes, [](const MatrixShape& shape) {
-    return shape.MSize == 16 && shape.NSize == 8 && shape.KSize == 16 &&
-           shape.scope == VK_SCOPE_SUBGROUP_NV && shape.AType == VK_COMPONENT_TYPE_FLOAT16_NV &&
-           shape.BType == shape.AType && shape.CType == VK_COMPONENT_TYPE_FLOAT32_NV &&
-           ResultType(shape) == shape.CType;
-  });
+  const auto shapes =
+      Enumerate<MatrixShape>([&](auto count, auto items) { list(device, count, items); });
+  return std::ranges::count(shapes, MatrixShape{}) > 0;
 }
 
 }  // namespace isofuse::vulkan

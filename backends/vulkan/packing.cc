@@ -174,6 +174,7 @@ float PackDense(Format /*format*/, const std::byte* source, int columns, int row
 struct Packer {
   Format format;
   Layout layout;
+  // Returns the row's scale.
   float (*pack)(Format, const std::byte* source, int columns, int row, std::byte* tile);
 };
 
@@ -211,13 +212,17 @@ std::optional<Layout> LayoutOf(Format format) {
 }
 
 size_t TileBytes(Format format, int columns) {
+  constexpr size_t kCacheLine = 128;
   const Layout& layout = PackerOf(format)->layout;
-  return CeilDiv(columns, kStripeColumns) * StripeBytes(layout) +
-         columns / kUnit * UnitScaleBytes(layout);
+  return RoundUp(CeilDiv(columns, kStripeColumns) * StripeBytes(layout) +
+                     columns / kUnit * UnitScaleBytes(layout) + kTileRows * sizeof(float),
+                 kCacheLine);
 }
 
-float PackRow(Format format, const std::byte* source, int columns, int row, std::byte* tile) {
-  return PackerOf(format)->pack(format, source, columns, row, tile);
+void PackRow(Format format, const std::byte* source, int columns, int row,
+             std::span<std::byte> tile) {
+  const float scale = PackerOf(format)->pack(format, source, columns, row, tile.data());
+  std::memcpy(&tile.last(kTileRows * sizeof(float))[row * sizeof(float)], &scale, sizeof(scale));
 }
 
 }  // namespace isofuse::vulkan

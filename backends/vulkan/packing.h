@@ -7,10 +7,11 @@
 // A lane's words in a slab are: the low bits of the top's codes, of the bottom's, the high bits of
 // each, and the fields that scale them. Words are interleaved over the lanes, four at a time, so
 // that a team reads whole cache lines. In a plane of b bits, columns 2 j and 2 j + 1 are in the two
-// halves of word j % b, at bit j / b * b. The f16 scales of each 256 columns follow the last slab.
+// halves of word j % b, at bit j / b * b. The f16 scales of each 256 columns follow the last slab,
+// and the tile ends in an f32 for each row.
 //
 // Codes are kept exactly. Each row is multiplied by a power of two that puts its largest weight
-// near the top of f16's range, so that no scale that matters is subnormal.
+// near the top of f16's range, so that no scale that matters is subnormal; its f32 undoes that.
 #pragma once
 
 #include <array>
@@ -23,7 +24,8 @@
 
 namespace isofuse::vulkan {
 
-// All that shaders/decoder.glsl knows of a format: weight = (code - zero) * scale + offset.
+// All that shaders/decoder.glsl knows of a format. A weight is (code - zero) * scale, or in a
+// format with offsets code * scale + offset, which the decoder evaluates around `zero`.
 struct Layout {
   auto operator<=>(const Layout&) const = default;
 
@@ -41,8 +43,8 @@ std::optional<Layout> LayoutOf(Format format);
 
 size_t TileBytes(Format format, int columns);
 
-// Packs `source` as row `row` of a tile that started as zeros. Returns what the packed weights
-// must be multiplied by.
-float PackRow(Format format, const std::byte* source, int columns, int row, std::byte* tile);
+// Packs `source` as row `row` of a tile that started as zeros.
+void PackRow(Format format, const std::byte* source, int columns, int row,
+             std::span<std::byte> tile);
 
 }  // namespace isofuse::vulkan

@@ -30,7 +30,7 @@ struct Features {
   VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
-  MatrixFeatures matrices = {kMatrixFeaturesType};
+  MatrixFeatures matrices;
 };
 
 struct Properties {

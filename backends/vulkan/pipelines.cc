@@ -2,32 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cstddef>
 #include <utility>
 
 #include "backends/vulkan/parallel.h"
+#include "backends/vulkan/spirv.h"
 
 namespace isofuse::vulkan {
-
-std::vector<uint32_t> WithoutContraction(std::span<const uint32_t> spirv) {
-  constexpr size_t kHeaderWords = 5;
-  constexpr uint32_t kExtInst = 12, kFma = 50, kDecorate = 71, kNoContraction = 42;
-  // FAdd, FSub, FMul, FDiv and VectorTimesScalar.
-  constexpr std::array<uint32_t, 5> kArithmetic = {129, 131, 133, 136, 142};
-
-  std::vector<uint32_t> decorations;
-  size_t first_decoration = 0;
-  for (size_t at = kHeaderWords; at < spirv.size(); at += spirv[at] >> 16) {
-    const uint32_t opcode = spirv[at] & 0xffff;
-    if (opcode == kDecorate && first_decoration == 0) first_decoration = at;
-    if (std::ranges::count(kArithmetic, opcode) || (opcode == kExtInst && spirv[at + 4] == kFma)) {
-      decorations.insert(decorations.end(), {3 << 16 | kDecorate, spirv[at + 2], kNoContraction});
-    }
-  }
-  std::vector<uint32_t> words(spirv.begin(), spirv.end());
-  words.insert(words.begin() + first_decoration, decorations.begin(), decorations.end());
-  return words;
-}
 
 absl::StatusOr<std::unique_ptr<Pipelines>> Pipelines::Create(const Device& device,
                                                              StartupCache cache) {
@@ -54,7 +35,7 @@ absl::StatusOr<std::unique_ptr<Pipelines>> Pipelines::Create(const Device& devic
 
 absl::StatusOr<Owned<VkPipeline>> Pipelines::Compile(const Kernel& kernel) const {
   const Api& api = device_.api();
-  const std::vector<uint32_t> code = WithoutContraction(SpirvOf(kernel.shader));
+  const std::vector<uint32_t> code = ForDriver(SpirvOf(kernel.shader));
   ASSIGN_OR_RETURN(const Owned<VkShaderModule> module,
                    device_.Create(api.CreateShaderModule, api.DestroyShaderModule,
                                   {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

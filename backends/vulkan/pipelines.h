@@ -47,8 +47,4 @@ class Pipelines {
   size_t stored_bytes_ = 0;
 };
 
-// Decorates every floating-point operation with NoContraction: -ffp-contract=off for SPIR-V. GLSL's
-// `precise` would have to be repeated on every variable and through every call.
-std::vector<uint32_t> WithoutContraction(std::span<const uint32_t> spirv);
-
 }  // namespace isofuse::vulkan

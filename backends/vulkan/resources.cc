@@ -1,7 +1,7 @@
 #include "backends/vulkan/resources.h"
 
 #include <algorithm>
-#include <cstring>
+#include <atomic>
 
 #include "backends/vulkan/parallel.h"
 #include "graph/plan/reductions.h"
@@ -17,9 +17,9 @@ struct PartRow {
   int row;
 };
 
-PartRow Locate(const Graph& graph, const Stack& stack, int row) {
-  if (stack.interleaved) return {&stack.parts[row % 2], row / 2};
-  const ops::Projection* part = stack.parts.data();
+PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
+  const ops::Projection* part = &stack.parts[expert * stack.parts.size() / stack.experts];
+  if (stack.interleaved) return {part + row % 2, row / 2};
   for (; row >= graph[part->weight].rows; ++part) row -= graph[part->weight].rows;
   return {part, row};
 }
@@ -27,7 +27,24 @@ PartRow Locate(const Graph& graph, const Stack& stack, int row) {
 uint RowsOf(const Graph& graph, const Stack& stack) {
   uint rows = 0;
   for (const ops::Projection& part : stack.parts) rows += graph[part.weight].rows;
-  return rows;
+  return rows / stack.experts;
+}
+
+// Returns the bytes of the file that went into it.
+size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
+                std::span<std::byte> tile) {
+  const uint tiles = CeilDiv(rows, kTileRows);
+  const uint first = index % tiles * kTileRows;
+  std::ranges::fill(tile, std::byte{0});
+  size_t bytes = 0;
+  for (uint row = first; row < std::min(first + kTileRows, rows); ++row) {
+    const PartRow source = Locate(graph, stack, index / tiles, static_cast<int>(row));
+    const Weight& weight = graph[source.part->weight];
+    PackRow(weight.format, &weight.data[source.row * weight.row_bytes()], weight.columns,
+            static_cast<int>(row - first), tile);
+    bytes += weight.row_bytes();
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -69,50 +86,33 @@ absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
   const Weight& first = graph[stack.parts.front().weight];
   PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
                          .rows = RowsOf(graph, stack)};
-  matrix.file_bytes = matrix.rows * first.row_bytes();
-  const size_t tiles = CeilDiv(matrix.rows, kTileRows);
+  const size_t tiles = size_t{stack.experts} * CeilDiv(matrix.rows, kTileRows);
   ASSIGN_OR_RETURN(matrix.tiles, memory_.Allocate(tiles * matrix.tile_bytes));
-  ASSIGN_OR_RETURN(matrix.row_scales, memory_.Allocate(tiles * kTileRows * sizeof(float)));
   RETURN_IF_ERROR(Pack(stack, matrix));
   return matrices_[key] = matrix;
 }
 
 absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
-  const Graph& graph = plan_.graph;
-  const size_t tiles = CeilDiv(matrix.rows, kTileRows);
-  std::vector<float> scales(tiles * kTileRows);
-  // A tile is put together in the processor's cache, since the target may be uncached.
-  const auto pack_tiles = [&](size_t first, size_t count, std::byte* target) {
-    std::vector<std::byte> tile(matrix.tile_bytes);
-    for (size_t index = first; index < first + count; ++index) {
-      std::ranges::fill(tile, std::byte{0});
-      for (uint row = index * kTileRows;
-           row < std::min<size_t>((index + 1) * kTileRows, matrix.rows); ++row) {
-        const PartRow source = Locate(graph, stack, static_cast<int>(row));
-        const Weight& weight = graph[source.part->weight];
-        scales[row] = PackRow(weight.format, &weight.data[source.row * weight.row_bytes()],
-                              weight.columns, static_cast<int>(row % kTileRows), tile.data());
-      }
-      target = std::ranges::copy(tile, target).out;
-    }
-  };
-
-  const size_t claim_tiles = Memory::kMaxClaim / matrix.tile_bytes;
-  const size_t task_tiles = CeilDiv(kTaskBytes, matrix.tile_bytes);
+  const size_t tile_bytes = matrix.tile_bytes;
+  const size_t tiles = matrix.tiles.bytes / tile_bytes;
+  const size_t claim_tiles = Memory::kMaxClaim / tile_bytes;
+  const size_t task_tiles = CeilDiv(kTaskBytes, tile_bytes);
   for (size_t first = 0; first < tiles; first += claim_tiles) {
     const size_t count = std::min(claim_tiles, tiles - first);
-    ASSIGN_OR_RETURN(
-        const std::span<std::byte> target,
-        memory_.Claim(matrix.tiles.Part(first * matrix.tile_bytes, count * matrix.tile_bytes)));
+    ASSIGN_OR_RETURN(const std::span<std::byte> target,
+                     memory_.Claim(matrix.tiles.Part(first * tile_bytes, count * tile_bytes)));
+    std::atomic<size_t> file_bytes = 0;
     InParallel(CeilDiv(count, task_tiles), [&](size_t task) {
-      const size_t done = task * task_tiles;
-      pack_tiles(first + done, std::min(task_tiles, count - done),
-                 &target[done * matrix.tile_bytes]);
+      // Put together in the processor's cache, since the target may be uncached.
+      std::vector<std::byte> tile(tile_bytes);
+      for (size_t i = task * task_tiles; i < std::min((task + 1) * task_tiles, count); ++i) {
+        file_bytes += PackTile(plan_.graph, stack, matrix.rows, first + i, tile);
+        std::ranges::copy(tile, &target[i * tile_bytes]);
+      }
     });
-    const size_t rows = std::min<size_t>(count * kTileRows, matrix.rows - first * kTileRows);
-    RETURN_IF_ERROR(hooks_.after_weights(rows * (matrix.file_bytes / matrix.rows)));
+    RETURN_IF_ERROR(Report(file_bytes));
   }
-  return memory_.Write(matrix.row_scales, std::as_bytes(std::span(scales)));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
@@ -129,12 +129,12 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
   for (const ops::Projection& part : stack.parts) {
     if (!part.bias) continue;
     decoded[*part.bias] = graph[*part.bias].Decode();
-    RETURN_IF_ERROR(hooks_.after_weights(graph[*part.bias].data.size()));
+    RETURN_IF_ERROR(Report(graph[*part.bias].data.size()));
   }
   const uint rows = RowsOf(graph, stack);
   std::vector<float> biases(RoundUp(rows, kTileRows));
   for (uint row = 0; row < rows; ++row) {
-    const PartRow source = Locate(graph, stack, static_cast<int>(row));
+    const PartRow source = Locate(graph, stack, 0, static_cast<int>(row));
     if (source.part->bias) biases[row] = decoded[*source.part->bias][source.row];
   }
   ASSIGN_OR_RETURN(const Region region, Upload(std::as_bytes(std::span(biases))));
@@ -148,8 +148,13 @@ absl::StatusOr<Region> Resources::Floats(WeightId id) {
       weight.format == Format::kF32 ? std::vector<float>() : weight.Decode();
   ASSIGN_OR_RETURN(const Region region,
                    Upload(decoded.empty() ? weight.data : std::as_bytes(std::span(decoded))));
-  RETURN_IF_ERROR(hooks_.after_weights(weight.data.size()));
+  RETURN_IF_ERROR(Report(weight.data.size()));
   return floats_[id] = region;
+}
+
+absl::Status Resources::Report(size_t file_bytes) {
+  if (cancellation_.ok()) cancellation_ = hooks_.after_weights(file_bytes);
+  return cancellation_;
 }
 
 absl::StatusOr<Region> Resources::Upload(std::span<const std::byte> bytes) {

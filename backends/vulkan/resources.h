@@ -16,15 +16,14 @@ namespace isofuse::vulkan {
 struct Stack {
   std::vector<ops::Projection> parts;
   bool interleaved =
-      false;  // Two parts that take turns, row by row; otherwise one follows another.
+      false;         // Two parts that take turns, row by row; otherwise one follows another.
+  uint experts = 1;  // Each has an equal share of the parts, and starts a new tile.
 };
 
 struct PackedMatrix {
   Region tiles;
-  Region row_scales;
   size_t tile_bytes = 0;
-  size_t file_bytes = 0;
-  uint rows = 0;
+  uint rows = 0;  // Of one expert.
 };
 
 // What a plan has on the device. Each thing is made when it is first asked for.
@@ -56,11 +55,14 @@ class Resources {
   using StackKey = std::pair<std::vector<WeightId>, bool>;
 
   absl::Status Pack(const Stack& stack, const PackedMatrix& matrix);
+  // Tells the hooks of progress, until they first refuse.
+  absl::Status Report(size_t file_bytes);
   absl::StatusOr<Region> Upload(std::span<const std::byte> bytes);
 
   const Plan& plan_;
   Memory& memory_;
   const BackendHooks& hooks_;
+  absl::Status cancellation_;
   std::map<std::pair<std::string, size_t>, Region> scratch_;
   std::map<ValueId, Region> caches_;
   std::map<StackKey, PackedMatrix> matrices_;

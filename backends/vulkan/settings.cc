@@ -39,13 +39,13 @@ constexpr auto kSettings = [] {
       {"softmax_subgroup", &Settings::softmax_subgroup, kSubgroup, kAlways},
       {"row_subgroup", &Settings::row_subgroup, kSubgroup, kAlways},
       {"decode_tiles", &Settings::decode_tiles, kPowerOfTwo, kAlways, 1, 4},
-      {"batch_tiles", &Settings::batch_tiles, kPowerOfTwo, kWithoutMatrices, 1, 2},
-      {"batch_tokens", &Settings::batch_tokens, kPowerOfTwo, kWithoutMatrices, 2, 8},
       {"decode_teams", &Settings::decode_teams, kPowerOfTwo, kWithMatrices, 4, 8},
-      {"prefill_tiles", &Settings::prefill_tiles, kPowerOfTwo, kWithMatrices, 1, 4},
-      {"prefill_teams", &Settings::prefill_teams, kPowerOfTwo, kWithMatrices, 4, 8},
-      {"prefill_tokens", &Settings::prefill_tokens, kPowerOfTwo, kWithMatrices, 32, 64},
+      {"batch_tokens", &Settings::batch_tokens, kPowerOfTwo, kNever, 2, 8},
+      {"prefill_tiles", &Settings::prefill_tiles, kPowerOfTwo, kAlways, 1, 4},
+      {"prefill_teams", &Settings::prefill_teams, kPowerOfTwo, kAlways, 4, 8},
       {"prefill_groups", &Settings::prefill_groups, kPowerOfTwo, kNever, 1, 4096},
+      {"tiled_tokens", &Settings::tiled_tokens, kPowerOfTwo, kWithMatrices, 32, 64},
+      {"walked_tokens", &Settings::walked_tokens, kPowerOfTwo, kWithoutMatrices, 4, 16},
       {"attention_teams", &Settings::attention_teams, kPowerOfTwo, kWithMatrices, 2, 8},
   });
 }();

@@ -27,13 +27,13 @@ struct Settings {
   int row_subgroup = 0;
 
   int decode_tiles = 1;
-  int batch_tiles = 2;
-  int batch_tokens = 8;
   int decode_teams = 8;
+  int batch_tokens = 8;
   int prefill_tiles = 2;
   int prefill_teams = 8;
-  int prefill_tokens = 64;
   int prefill_groups = 64;
+  int tiled_tokens = 64;
+  int walked_tokens = 16;
   int attention_teams = 4;
 };
 

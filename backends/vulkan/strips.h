@@ -94,7 +94,8 @@ struct Q5_1 {
 };
 
 struct Q2_K {
-  static constexpr Layout kLayout = {.low_bits = 2, .groups = 2, .offsets = 1, .byte_scales = 1};
+  static constexpr Layout kLayout = {
+      .low_bits = 2, .zero = 2, .groups = 2, .offsets = 1, .byte_scales = 1};
   static Strip Read(const uint8_t* block, int index) {
     const uint8_t* fields = block + 2 * index;
     Strip strip = {{},
@@ -122,14 +123,15 @@ struct Q3_K {
 };
 
 struct Q4_K {
-  static constexpr Layout kLayout = {.low_bits = 4, .offsets = 1, .byte_scales = 1};
+  static constexpr Layout kLayout = {.low_bits = 4, .zero = 8, .offsets = 1, .byte_scales = 1};
   static Strip Read(const uint8_t* block, int index) {
     return SixBitScales(block, index, block + 16);
   }
 };
 
 struct Q5_K {
-  static constexpr Layout kLayout = {.low_bits = 4, .high_bits = 1, .offsets = 1, .byte_scales = 1};
+  static constexpr Layout kLayout = {
+      .low_bits = 4, .high_bits = 1, .zero = 16, .offsets = 1, .byte_scales = 1};
   static Strip Read(const uint8_t* block, int index) {
     Strip strip = SixBitScales(block, index, block + 48);
     AddBits(strip, block + 16, index, 1, 4);

@@ -13,7 +13,7 @@ namespace {
 constexpr int kMaxFusedHead = 256;
 constexpr int kFusedHeadGrain = 32;
 // A tile of f16 this deep is as much as can be staged at once.
-constexpr int kMaxDepth = Memory::kMaxClaim / kTileRows / sizeof(uint16_t);
+constexpr int kMaxDepth = Memory::kMaxClaim / kTileRows / sizeof(uint16_t) - kUnit;
 
 absl::Status Refusal(const auto&... words) {
   return absl::UnimplementedError(absl::StrCat("the Vulkan back end ", words...));
@@ -21,26 +21,27 @@ absl::Status Refusal(const auto&... words) {
 
 absl::Status CheckFields(const Graph& /*graph*/, const auto& /*op*/) { return absl::OkStatus(); }
 
-absl::Status CheckWindow(int window) {
-  if (window == 0) return absl::OkStatus();
-  return Refusal("cannot run a context longer than the sliding window of ", window);
-}
-
 absl::Status CheckCache(const Shape& cache) {
   return cache.cache_format == Format::kF16 ? absl::OkStatus()
                                             : Refusal("has no quantised KV cache");
 }
 
-absl::Status CheckFields(const Graph& /*graph*/, const ops::Add& op) {
-  return op.last_norm ? Refusal("does not fuse a norm into an add") : absl::OkStatus();
+absl::Status CheckFields(const Graph& graph, const ops::Route& op) {
+  if (graph.columns(op.logits) <= kMaxExperts) return absl::OkStatus();
+  return Refusal("routes among up to ", kMaxExperts, " experts, not ", graph.columns(op.logits));
 }
 
-absl::Status CheckFields(const Graph& /*graph*/, const ops::GatedProduct& op) {
-  return op.activation == ops::Activation::kSilu ? absl::OkStatus() : Refusal("gates only by SiLU");
+absl::Status CheckExpert(const Weight& weight) {
+  if (weight.columns <= kMaxLoneDepth) return absl::OkStatus();
+  return Refusal("takes experts with up to ", kMaxLoneDepth, " columns, not ", weight.columns);
 }
 
-absl::Status CheckFields(const Graph& /*graph*/, const ops::CausalMask& op) {
-  return CheckWindow(op.window);
+absl::Status CheckFields(const Graph& graph, const ops::ExpertProduct& op) {
+  return CheckExpert(graph[op.weights[0]]);
+}
+
+absl::Status CheckFields(const Graph& graph, const ops::GatedExperts& op) {
+  return CheckExpert(graph[op.gates[0]]);
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::CacheWrite& op) {
@@ -57,8 +58,6 @@ absl::Status CheckFields(const Graph& graph, const ops::QkvProduct& op) {
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
-  RETURN_IF_ERROR(CheckWindow(op.window));
-  if (op.soft_cap > 0) return Refusal("does not fuse a soft cap into attention");
   const int size = graph[op.key_cache].shape.head_size;
   if (size % kFusedHeadGrain == 0 && size <= kMaxFusedHead) return absl::OkStatus();
   return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, " up to ",

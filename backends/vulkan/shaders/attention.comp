@@ -14,8 +14,10 @@ shared vec4 scores[kSpanKeys];
 shared vec4 weights[kSpanKeys];
 shared vec4 peaks[kSpanKeys / kPageKeys];
 
-vec4 Score(TokenRow row, uint cache_head, uint position) {
-  if (position > row.position) return vec4(kLowest);
+bool Sees(TokenRow row, uint position) { return row.position - position < p.window; }
+
+vec4 Scores(TokenRow row, uint cache_head, uint position) {
+  if (!Sees(row, position)) return vec4(kLowest);
   Words4 keys = Words4(CacheAt(p.key_cache, PageOf(row, position), cache_head));
   vec4 sum = vec4(0);
   for (uint column = 0; column < HeadSize(); column += 8) {
@@ -26,12 +28,13 @@ vec4 Score(TokenRow row, uint cache_head, uint position) {
       sum = fma(queries[column + 2 * i + 1], key.yyyy, sum);
     }
   }
-  return sum * p.scale;
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) sum[i] = Score(sum[i], position, row.position);
+  return sum;
 }
 
 void WeighKeys(TokenRow row, uint cache_head, uint first) {
   barrier();
-  const vec4 score = Score(row, cache_head, first + Thread());
+  const vec4 score = Scores(row, cache_head, first + Thread());
   scores[Thread()] = score;
   barrier();
   vec4 peak = score;
@@ -39,8 +42,7 @@ void WeighKeys(TokenRow row, uint cache_head, uint first) {
   for (uint key = start; key < start + kPageKeys && first + key <= row.position; ++key) {
     peak = max(peak, scores[key]);
   }
-  const bool visible = first + Thread() <= row.position;
-  weights[Thread()] = visible ? exp2(score - peak) : vec4(0);
+  weights[Thread()] = Sees(row, first + Thread()) ? exp2(score - peak) : vec4(0);
   if (Lane() == 0) peaks[Team()] = peak;
   barrier();
 }
@@ -48,7 +50,8 @@ void WeighKeys(TokenRow row, uint cache_head, uint first) {
 void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortableHeads]) {
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) span[i] = kNoKeys;
   if (Thread() >= HeadSize()) return;
-  for (uint start = 0; start < kSpanKeys && first + start <= row.position; start += kPageKeys) {
+  const uint skipped = (max(FirstKey(row.position), first) - first) / kPageKeys * kPageKeys;
+  for (uint start = skipped; start < kSpanKeys && first + start <= row.position; start += kPageKeys) {
     Words4 values = Words4(CacheAt(p.value_cache, PageOf(row, first + start), cache_head));
     vec4 sum = vec4(0);
     vec4 value = vec4(0);
@@ -69,8 +72,8 @@ void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortab
 
 void main() {
   const TokenRow row = TokenRows(p.rows).at[Group().y];
-  const uint first_span = gl_WorkGroupID.z;
-  const uint last_span = row.position / kSpanKeys;
+  const uint first_span = max(gl_WorkGroupID.z, FirstKey(row.position) / kSpanKeys);
+  const uint last_span = min(row.position / kSpanKeys, IsSet(p.states) ? gl_WorkGroupID.z : ~0u);
   if (first_span > last_span) return;
   const uint shares = CEIL_DIV(GroupHeads(), kPortableHeads);
   const uint cache_head = Group().x / shares;
@@ -86,7 +89,7 @@ void main() {
   }
   queries[Thread()] = query;
 
-  for (uint index = first_span; index <= (IsSet(p.states) ? first_span : last_span); ++index) {
+  for (uint index = first_span; index <= last_span; ++index) {
     WeighKeys(row, cache_head, index * kSpanKeys);
     State span[kPortableHeads];
     SumValues(row, cache_head, index * kSpanKeys, span);

@@ -12,7 +12,14 @@ Address CacheAt(Address cache, uint page, uint cache_head) {
   return HeadPage(cache, page, p.cache_heads, cache_head, HeadSize());
 }
 
-// Scores are in units of log2.
+uint FirstKey(uint position) { return max(position + 1, p.window) - p.window; }
+
+// In units of log2; kLowest for a key that the query cannot see. kVariant says if there is a cap.
+float Score(float dot, uint key, uint position) {
+  const float score = kVariant != 0 ? p.cap * Tanh(dot * p.scale) : dot * p.scale;
+  return position - key < p.window ? score : kLowest;  // A later key's distance wraps around.
+}
+
 float Weight(float score, float peak) {
   return score == peak ? 1.0 : score == kLowest ? 0.0 : exp2(score - peak);
 }

@@ -9,9 +9,10 @@ void main() {
   const uint head = index / HeadSize();
   const uint column = index % HeadSize();
   if (head >= p.heads) return;
-  const uint last = TokenRows(p.rows).at[Group().y].position / kSpanKeys;
+  const uint position = TokenRows(p.rows).at[Group().y].position;
+  const uint last = position / kSpanKeys;
   State total = kNoKeys;
-  for (uint first = 0; first <= last; first += kTiles) {
+  for (uint first = FirstKey(position) / kSpanKeys; first <= last; first += kTiles) {
     // Several loads are under way before the first is used.
     State states[kTiles];
     [[unroll]] for (uint i = 0; i < kTiles; ++i) {

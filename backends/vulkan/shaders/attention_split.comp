@@ -25,9 +25,10 @@ void main() {
 
   const TokenRow row = TokenRows(p.rows).at[Group().y];
   const uint span_start = gl_WorkGroupID.z * kSpanKeys;
-  if (span_start > row.position) return;
+  const uint first_key = FirstKey(row.position);
+  if (span_start > row.position || span_start + kSpanKeys <= first_key) return;
   const uint first = span_start + Team() * kPageKeys;
-  if (first <= row.position) {
+  if (first <= row.position && first + kPageKeys > first_key) {
     const uint page = PageOf(row, first);
     uvec4 values[kValueBlocks];
     [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
@@ -45,6 +46,7 @@ void main() {
   }
   barrier();
 
+  const uint first_piece = (max(first_key, span_start) - span_start) / kPageKeys;
   const uint last_piece = (row.position - span_start) / kPageKeys;
   for (uint item = Thread(); item < heads * (kWidth / 2); item += kThreads) {
     const uint head = item / (kWidth / 2);
@@ -52,7 +54,7 @@ void main() {
     State even = kNoKeys;
     State odd = kNoKeys;
     [[unroll]] for (uint piece = 0; piece < kPieces; ++piece) {
-      if (piece > last_piece) break;
+      if (piece < first_piece || piece > last_piece) continue;
       const vec2 totals = peaks_and_sums[piece * kTiles + head];
       const vec2 values = piece_values[(piece * kTiles + head) * kPaddedPairs + pair];
       even = Merge(even, State(totals.x, totals.y, values.x));

@@ -48,12 +48,13 @@ void main() {
 
   States total;
   Clear(total);
-  uint page = PageOf(row, 0);
-  [[dont_unroll]] for (uint start = 0; start <= last; start += kSpanKeys) {
+  uint first = FirstKey(row.position) / kPageKeys * kPageKeys;
+  uint page = PageOf(row, first);
+  [[dont_unroll]] while (first <= last) {
     States span;
     Clear(span);
-    [[dont_unroll]] for (uint first = start; first <= min(last, start + kSpanKeys - 1);
-                         first += kPageKeys) {
+    const uint span_last = min(last, first | kSpanKeys - 1);
+    [[dont_unroll]] for (; first <= span_last; first += kPageKeys) {
       Words4 keys = Words4(CacheAt(p.key_cache, page, cache_head));
       Words4 values = Words4(CacheAt(p.value_cache, page, cache_head));
       page = PageOf(row, min(first + kPageKeys, last));

@@ -25,9 +25,9 @@ void MultiplySlabs(Slab slabs[kTiles], uint index) {
     [[unroll]] for (uint second = 0; second < 2; ++second) {
       [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
         const Step w = Decode(slabs[tile], 2 * duet + second);
-        const Left left = MakeLeft(w.top01, w.bottom01, w.top23, w.bottom23);
+        Left left = MakeLeft(w.top01, w.bottom01, w.top23, w.bottom23);
         [[unroll]] for (uint block = 0; block < kBlocks; ++block) {
-          const Right right = MakeRight(inputs[block], second);
+          Right right = MakeRight(inputs[block], second);
           chains[tile * kBlocks + block] = MultiplyAdd(left, right, chains[tile * kBlocks + block]);
         }
       }

@@ -1,6 +1,6 @@
 // What every shader starts with. A shader defines PARAMS as its struct from interface.h.
 //
-// No shader needs `precise`: pipelines.cc forbids contraction in all of them, so a sum is fused
+// No shader needs `precise`: spirv.cc forbids contraction in all of them, so a sum is fused
 // exactly where it is spelt fma().
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
@@ -60,6 +60,18 @@ uint Thread() { return gl_SubgroupID * kSubgroup + gl_SubgroupInvocationID; }
 uint Team() { return Thread() / kTeam; }
 uint Lane() { return Thread() % kTeam; }
 
-float Silu(float x) { return x / (1.0 + exp(min(-x, 80.0))); }
+// `activation` is kSilu or kGelu. Both are x times a sigmoid.
+float Activate(uint activation, float x) {
+  const float logit = activation == kSilu ? x : x * fma(x * x, 0.0713548163, 1.5957691216);
+  return logit < -80.0 ? 0.0 : x / (1.0 + exp(-min(logit, 80.0)));
+}
+
+// Vulkan's own may overflow, and loses digits near 0.
+float Tanh(float x) {
+  const float s = x * x;
+  const float series = fma(s, fma(s, fma(s, 62.0 / 2835.0, -17.0 / 315.0), 2.0 / 15.0), -1.0 / 3.0);
+  const float small = exp(max(-2.0 * abs(x), -80.0));
+  return s < 0.0625 ? fma(x * s, series, x) : sign(x) * (1.0 - small) / (1.0 + small);
+}
 
 vec2 ClampToHalves(vec2 x) { return clamp(x, -65504.0, 65504.0); }

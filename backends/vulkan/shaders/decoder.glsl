@@ -91,24 +91,41 @@ Duo Codes(Slab slab, uint side, uint duo) {
   return Centred(codes, kZero);
 }
 
-// The scales (`which` is 0) or offsets (1) of a group, for the top and the bottom row.
-Duo Field(Slab slab, uint group, uint which) {
+// The bytes that are a group's scales (`which` is 0) or offsets (1), for the top and the bottom row.
+Duo ByteField(Slab slab, uint group, uint which) {
   const uint field = group * (1 + kOffsets) + which;
-  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords + field]);
-  const uint bytes = slab.words[kCodeWords + field / 2] >> field % 2 * 8 & 0x00ff00ffu;
-  return Centred(bytes, 128) * AsDuo(slab.unit_scales[which]);
+  return Centred(slab.words[kCodeWords + field / 2] >> field % 2 * 8 & 0x00ff00ffu, 128);
+}
+
+Duo Scales(Slab slab, uint group) {
+  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords]);
+  return ByteField(slab, group, 0) * AsDuo(slab.unit_scales.x);
+}
+
+// The weights whose code is kZero. Taken from a code in the middle, they are small, and so is the
+// effect of rounding them and the scales to f16.
+Duo Offsets(Slab slab, uint group) {
+  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords + 1]);
+  const vec2 scales = vec2(ByteField(slab, group, 0)) * unpackHalf2x16(slab.unit_scales.x);
+  const vec2 lowest = vec2(ByteField(slab, group, 1)) * unpackHalf2x16(slab.unit_scales.y);
+  return Duo(fma(scales, vec2(kZero), lowest));
 }
 
 Duo Weights(Slab slab, uint side, uint duo) {
   if (kDense) return AsDuo(slab.words[2 * duo + side]);
   const uint group = duo * kGroups / 16;
-  const Duo scale = Duo(Field(slab, group, 0)[side]);
+  const Duo scale = Duo(Scales(slab, group)[side]);
   if (kOffsets == 0) return Codes(slab, side, duo) * scale;
-  return fma(Codes(slab, side, duo), scale, Duo(Field(slab, group, 1)[side]));
+  return fma(Codes(slab, side, duo), scale, Duo(Offsets(slab, group)[side]));
 }
 
 // Callers unroll their steps, so that indices are constants and steps share their scales.
 Step Decode(Slab slab, uint step) {
   return Step(Weights(slab, 0, 2 * step), Weights(slab, 1, 2 * step),
               Weights(slab, 0, 2 * step + 1), Weights(slab, 1, 2 * step + 1));
+}
+
+// What the sums of a pair of rows must be multiplied by.
+vec2 RowScales(Address tile, uint tile_bytes, uint pair) {
+  return Floats2(tile).at[tile_bytes / 8 - kTilePairs + pair];
 }

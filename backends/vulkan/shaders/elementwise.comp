@@ -9,19 +9,34 @@ float Term(uint index, uint row, uint column) {
   return RowOf(p.terms[index], row, p.columns).at[column];
 }
 
-float Element(uint row, uint column) {
-  const float x = Term(0, p.operation == kSelect ? OutputRows(p.table).at[row].row : row, column);
-  if (p.operation == kAdd) {
-    float sum = x;
-    for (uint index = 1; index < p.count; ++index) sum += Term(index, row, column);
-    return sum;
+float Sum(uint row, uint column, float norm) {
+  float sum = Term(0, row, column);
+  for (uint index = 1; index + 1 < p.count; ++index) sum += Term(index, row, column);
+  const float last = Term(p.count - 1, row, column);
+  return sum + (IsSet(p.norm_squares) ? last * Floats(p.table).at[column] * norm : last);
+}
+
+float Mix(uint row, uint column) {
+  float sum = 0.0;
+  for (uint slot = row * p.count; slot < (row + 1) * p.count; ++slot) {
+    sum = fma(Term(0, slot, column), Floats(p.table).at[slot], sum);
   }
+  return IsSet(p.terms[1]) ? sum + Term(1, row, column) : sum;
+}
+
+float Element(uint row, uint column, float norm) {
+  if (p.operation == kAdd) return Sum(row, column, norm);
+  if (p.operation == kMix) return Mix(row, column);
+  const float x = Term(0, p.operation == kSelect ? OutputRows(p.table).at[row].row : row, column);
+  const float y = IsSet(p.terms[1]) ? Term(1, row, column) : 1.0;
   if (p.operation == kAddBias) return x + Floats(p.table).at[column];
-  if (p.operation == kMultiply) return x * Term(1, row, column);
+  if (p.operation == kMultiply) return x * y;
   if (p.operation == kScale) return x * p.factor;
-  if (p.operation == kSilu) return Silu(x);
-  if (p.operation == kGate) return Silu(x) * Term(1, row, column);
-  if (p.operation == kCausalMask && column % p.count > TokenRows(p.table).at[row].position) {
+  if (p.operation == kSilu || p.operation == kGelu) return Activate(p.operation, x) * y;
+  if (p.operation == kSoftCap) return p.factor * Tanh(x / p.factor);
+  // The distance to a later position wraps around.
+  if (p.operation == kCausalMask &&
+      TokenRows(p.table).at[row].position - column % p.count >= p.window) {
     return uintBitsToFloat(kMinusInfinityBits);
   }
   return x;
@@ -30,9 +45,11 @@ float Element(uint row, uint column) {
 void main() {
   const uint row = Group().y;
   const uint column = Group().x * kThreads + Thread();
+  const float norm =
+      IsSet(p.norm_squares) ? InverseRms(p.norm_squares, row, p.columns, p.factor) : 1.0;
   float value = 0.0;
   if (column < p.columns) {
-    value = Element(row, column);
+    value = Element(row, column, norm);
     RowOf(p.result, row, p.columns).at[column] = value;
   }
   if (!IsSet(p.squares)) return;

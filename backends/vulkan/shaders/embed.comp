@@ -10,12 +10,13 @@ void main() {
   const uint first = piece * kPiece;
   if (first >= p.columns) return;
 
-  const uint token = TokenRows(p.rows).at[Group().y].token;
+  const TokenRow row = TokenRows(p.rows).at[Group().y];
+  const uint token = p.by_position != 0 ? row.position : row.token;
+  const Address tile = Offset(p.tiles, token / kTileRows, p.tile_bytes);
   const uint lane = token % kTileRows / 2 * 4 + first % kStripeColumns / 32;
   const uint first_step = first / kStripeColumns * kStripeSteps + first % 32 / 4;
-  const Slab slab = LoadSlab(Offset(p.tiles, token / kTileRows, p.tile_bytes), SlabsIn(p.columns),
-                             first_step / kSlabSteps, lane);
-  const float scale = Floats(p.row_scales).at[token];
+  const Slab slab = LoadSlab(tile, SlabsIn(p.columns), first_step / kSlabSteps, lane);
+  const float scale = RowScales(tile, p.tile_bytes, lane / 4)[token % 2];
   Floats result = RowOf(p.result, Group().y, p.columns);
   float squares = 0.0;
   [[dont_unroll]] for (uint i = 0; i < min(kPiece, p.columns - first); ++i) {

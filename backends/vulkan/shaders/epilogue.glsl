@@ -1,9 +1,19 @@
 // What every product does with the finished sums of a pair of rows.
 
-uint Tiles() { return CEIL_DIV(p.columns, p.gated != 0 ? kTilePairs : kTileRows); }
+uint Tiles() { return CEIL_DIV(p.columns, p.gate != 0 ? kTilePairs : kTileRows); }
+
+Address own_tiles;
+
+// Every product calls this first.
+void FindTiles() {
+  own_tiles = p.tiles;
+  if (kTokens == 1 && IsSet(p.experts)) {
+    own_tiles = Offset(p.tiles, uint(Floats(p.experts).at[Group().y]) * Tiles(), p.tile_bytes);
+  }
+}
 
 // Tiles past the last repeat it, and are dropped at the end.
-Address TileAt(uint tile) { return Offset(p.tiles, min(tile, Tiles() - 1), p.tile_bytes); }
+Address TileAt(uint tile) { return Offset(own_tiles, min(tile, Tiles() - 1), p.tile_bytes); }
 
 struct Epilogue {
   uint pair;  // Counted over the whole matrix.
@@ -16,10 +26,10 @@ struct Epilogue {
 
 // Apart from Finish, so that its loads can be under way while the sums are made.
 Epilogue PrepareEpilogue(uint pair, uint token) {
-  Epilogue e = Epilogue(pair, token, token < p.tokens && (p.gated != 0 ? pair : 2 * pair) < p.columns,
+  Epilogue e = Epilogue(pair, token, token < p.tokens && (p.gate != 0 ? pair : 2 * pair) < p.columns,
                         vec2(0), vec2(0), vec2(0));
   if (!e.valid) return e;
-  e.scale = Floats2(p.row_scales).at[pair];
+  e.scale = RowScales(TileAt(pair / kTilePairs), p.tile_bytes, pair % kTilePairs);
   if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[pair];
   if (IsSet(p.residual)) {
     Floats residual = RowOf(p.residual, token, p.stride);
@@ -33,8 +43,8 @@ float Finish(Epilogue e, vec2 sums) {
   if (!e.valid) return 0.0;
   const vec2 values = fma(sums, e.scale, e.bias) + e.residual;
   Floats result = RowOf(p.result, e.token, p.stride);
-  if (p.gated != 0) {
-    result.at[e.pair] = Silu(values.x) * values.y;
+  if (p.gate != 0) {
+    result.at[e.pair] = Activate(p.gate, values.x) * values.y;
     return 0.0;
   }
   result.at[2 * e.pair] = values.x;
@@ -47,4 +57,13 @@ float Finish(Epilogue e, vec2 sums) {
 void StoreSquares(Epilogue e, float squares) {
   if (!e.valid || e.pair % kTilePairs != 0) return;
   RowOf(p.squares, e.token, Tiles()).at[e.pair / kTilePairs] = squares;
+}
+
+// All of that, for a team in which lane 4 g + t has the sums of pair g for a token that t decides.
+void FinishInLane(uint tile, uint token, vec2 sums) {
+  const Epilogue epilogue = PrepareEpilogue(tile * kTilePairs + Lane() / 4, token);
+  float squares = Finish(epilogue, sums);
+  if (!IsSet(p.squares)) return;
+  [[unroll]] for (uint stride = 4; stride < kTeam; stride *= 2) squares += Exchange(squares, stride);
+  StoreSquares(epilogue, squares);
 }

@@ -74,12 +74,12 @@ struct BeginStepParams {
 
 struct EmbedParams {
   Address tiles;
-  Address row_scales;
   Address rows;
   Address result;
   Address squares;
   uint tile_bytes;
   uint columns;
+  uint by_position;
 };
 
 const uint kAdd = 0;
@@ -87,19 +87,24 @@ const uint kAddBias = 1;
 const uint kMultiply = 2;
 const uint kScale = 3;
 const uint kSilu = 4;
-const uint kGate = 5;
-const uint kSelect = 6;
-const uint kCausalMask = 7;
+const uint kGelu = 5;
+const uint kSoftCap = 6;
+const uint kSelect = 7;
+const uint kCausalMask = 8;
+const uint kMix = 9;
 
+// An activation multiplies by a second term if there is one, and kMix adds it.
 struct ElementwiseParams {
   Address terms[8];
-  Address table;  // The bias, or the step's outputs or rows.
+  Address table;         // A bias, a gain, the shares of slots, or the step's outputs or rows.
+  Address norm_squares;  // If set, the last term of an add is normalised.
   Address result;
   Address squares;
   uint operation;
-  uint count;  // Of terms, or of positions in the context.
+  uint count;  // Of terms, of slots, or of positions in the context.
   uint columns;
-  float factor;
+  uint window;
+  float factor;  // Or the cap, or the norm's epsilon.
 };
 
 // The rows that a norm or a product reads.
@@ -117,6 +122,30 @@ struct NormParams {
   Address result;
   uint group;   // Columns that are normalised together.
   uint stride;  // Of the result, whose rows end in zeros.
+  uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
+};
+
+struct LayerNormParams {
+  Address x;
+  Address term;
+  Address sum;
+  Address gain;
+  Address bias;
+  Address result;
+  uint rows;
+  uint columns;
+  float epsilon;
+};
+
+const uint kMaxExperts = 1024;
+
+struct RouteParams {
+  Address logits;
+  Address experts;
+  Address shares;
+  uint count;
+  uint slots;
+  uint among_chosen;
 };
 
 struct SoftmaxParams {
@@ -136,8 +165,8 @@ struct StageParams {
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.
   Address factors;
+  Address experts;  // If set, each "token" is a slot, and has the tiles of its expert.
   Address tiles;
-  Address row_scales;
   Address bias;
   Address residual;
   Address result;
@@ -146,7 +175,8 @@ struct ProductParams {
   uint columns;
   uint stride;  // Of the result.
   uint tokens;
-  uint gated;
+  uint gate;     // The activation of the top rows, which then multiplies the bottom rows; or 0.
+  uint sharers;  // How many slots have one row of the input.
 };
 
 // The heads of a row are its queries, then its keys, then its values.
@@ -182,7 +212,9 @@ struct AttentionParams {
   uint cache_heads;
   uint spans;
   uint context;
-  float scale;  // Times log2(e).
+  uint window;  // The context if there is none.
+  float scale;  // A score in units of log2 is scale * dot, or cap * tanh(scale * dot).
+  float cap;
 };
 
 const uint kSummarise = 0;

@@ -2,33 +2,29 @@
 //
 // Vulkan does not say which lane holds which element, so probe.comp checks at start-up that lane
 // 4 g + t of a subgroup of 32 has, in this order:
-//   Left   columns 2 t and 2 t + 1 of row g, the same of row g + 8, then both again 8 columns on
-//   Right  rows 2 t and 2 t + 1 of column g, then both again 8 rows on
-//   Sums   columns 2 t and 2 t + 1 of row g, the same of row g + 8
+//   Left   columns 2 t, 2 t + 1, 2 t + 8 and 2 t + 9 of row g, then the same of row g + 8
+//   Right  rows 2 t, 2 t + 1, 2 t + 8 and 2 t + 9 of column g
+//   Sums   columns 2 t and 2 t + 1 of row g, then the same of row g + 8
 // The sum over the depth may pair columns with rows in any way, so a lane simply gives both
 // operands the same four columns of its own.
+//
+// The types are spelt as in NVIDIA's older extension, which every glslc knows. spirv.cc turns them
+// into those of VK_KHR_cooperative_matrix.
 #define MATRICES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_memory_scope_semantics : require
-
-#ifdef KHR_MATRICES
-#extension GL_KHR_cooperative_matrix : require
-#define Left coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, 16, 8, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, 16, 8, gl_MatrixUseAccumulator>
-#define MultiplyAdd coopMatMulAdd
-#else
 #extension GL_NV_cooperative_matrix : require
+#pragma use_vulkan_memory_model
+
 #define Left fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>
 #define Right fcoopmatNV<16, gl_ScopeSubgroup, 16, 8>
 #define Sums fcoopmatNV<32, gl_ScopeSubgroup, 16, 8>
 #define MultiplyAdd coopMatMulAddNV
-#endif
 
 Left MakeLeft(f16vec2 top01, f16vec2 bottom01, f16vec2 top23, f16vec2 bottom23) {
   Left left = Left(0.0);
-  left[0] = top01.x, left[1] = top01.y, left[2] = bottom01.x, left[3] = bottom01.y;
-  left[4] = top23.x, left[5] = top23.y, left[6] = bottom23.x, left[7] = bottom23.y;
+  left[0] = top01.x, left[1] = top01.y, left[2] = top23.x, left[3] = top23.y;
+  left[4] = bottom01.x, left[5] = bottom01.y, left[6] = bottom23.x, left[7] = bottom23.y;
   return left;
 }
 

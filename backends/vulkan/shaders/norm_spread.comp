@@ -20,9 +20,12 @@ void main() {
     if (column >= SourceColumns()) continue;
     values[i] = x.at[column] * (normed ? Floats(p.source.gain).at[column] : 1.0);
   }
-  const float factor = normed ? InverseRms(row) : 1.0;
+  const float factor = normed ? SourceInverseRms(row) : 1.0;
   [[unroll]] for (uint i = 0; i < kTiles; ++i) {
     const uint column = first + i * kThreads;
-    if (column < p.stride) RowOf(p.result, Group().y, p.stride).at[column] = values[i] * factor;
+    const uint dealt = column - column % kStripeColumns + column % 32 / 4 * 16 +
+                       column % kStripeColumns / 32 * 4 + column % 4;
+    if (column >= p.stride) continue;
+    RowOf(p.result, Group().y, p.stride).at[p.dealt != 0 ? dealt : column] = values[i] * factor;
   }
 }

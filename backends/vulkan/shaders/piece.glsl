@@ -28,8 +28,8 @@ struct Weighed {
   uvec4 weights[2];
 };
 
-vec2 Visible(vec2 scores, uint key, uvec2 positions) {
-  return mix(vec2(kLowest), scores * p.scale, lessThanEqual(uvec2(key), positions));
+vec2 Scores(vec2 dots, uint key, uvec2 positions) {
+  return vec2(Score(dots.x, key, positions.x), Score(dots.y, key, positions.y));
 }
 
 vec2 WeightsOf(vec2 scores, vec2 peak) {
@@ -49,8 +49,8 @@ Weighed WeighKeys(Words4 keys, uint first, uvec2 positions) {
       sums = MultiplyAdd(MakeLeft(queries[2 * run + 1]), MakeRight(halves, 1), sums);
     }
     const uint own = first + Lane() % 4 * 8 + 2 * block;
-    scores[2 * block] = Visible(Elements(sums).xz, own, positions);
-    scores[2 * block + 1] = Visible(Elements(sums).yw, own + 1, positions);
+    scores[2 * block] = Scores(Elements(sums).xz, own, positions);
+    scores[2 * block + 1] = Scores(Elements(sums).yw, own + 1, positions);
     peak = max(peak, max(scores[2 * block], scores[2 * block + 1]));
   }
   peak = max(peak, subgroupShuffleXor(peak, 1));
@@ -78,6 +78,6 @@ uvec4 LoadValues(Words4 values, uint block, uint first, uint last) {
 
 // Columns 2 t and 2 t + 1 of the block for the top query, then for the bottom one.
 vec4 WeighValues(Weighed piece, uvec4 halves) {
-  const Sums sums = MultiplyAdd(MakeLeft(piece.weights[0]), MakeRight(halves, 0), Sums(0.0));
+  Sums sums = MultiplyAdd(MakeLeft(piece.weights[0]), MakeRight(halves, 0), Sums(0.0));
   return Elements(MultiplyAdd(MakeLeft(piece.weights[1]), MakeRight(halves, 1), sums));
 }

@@ -6,7 +6,7 @@
 #include "matrices.glsl"
 
 void main() {
-  const Left left = MakeLeft(Words4(p.data).at[3 * Lane()]);
-  const Right right = MakeRight(Words4(p.data).at[3 * Lane() + 1], 0);
+  Left left = MakeLeft(Words4(p.data).at[3 * Lane()]);
+  Right right = MakeRight(Words4(p.data).at[3 * Lane() + 1], 0);
   Floats4(p.data).at[3 * Lane() + 2] = Elements(MultiplyAdd(left, right, Sums(0.0)));
 }

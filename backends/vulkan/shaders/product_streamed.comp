@@ -36,6 +36,7 @@ uvec4 Inputs(uint block, uint slab, uint duet) {
 
 void main() {
   PrepareDecoder();
+  FindTiles();
   const uint first_tile = FirstTile(Team() / Segments());
   const uvec2 own = OwnSlabs();
   Slab slabs[kTiles];
@@ -46,7 +47,7 @@ void main() {
 
   vec2 factors[kBlocks];
   if (kLone) {
-    factors[0] = vec2(StageSegment(0, OwnSegment()));
+    factors[0] = vec2(StageSegment(Group().y / p.sharers, OwnSegment()));
     subgroupBarrier();
   } else {
     [[unroll]] for (uint block = 0; block < kBlocks; ++block) {

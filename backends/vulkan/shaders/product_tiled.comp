@@ -43,18 +43,9 @@ uvec4 Inputs(uint block, uint slab, uint duet) {
   return buffers[slab % 2 * kSlabInputs + block * kBlockInputs + duet * kTeam + Lane()];
 }
 
-void FinishToken(uint tile, uint token, vec2 sums) {
-  const Epilogue epilogue = PrepareEpilogue(tile * kTilePairs + Lane() / 4, token);
-  float squares = Finish(epilogue, sums);
-  if (!IsSet(p.squares)) return;
-  [[unroll]] for (uint stride = 4; stride < kTeam; stride *= 2) {
-    squares += subgroupShuffleXor(squares, stride);
-  }
-  StoreSquares(epilogue, squares);
-}
-
 void main() {
   PrepareDecoder();
+  FindTiles();
   const uint first_tile = (Group().y * (kThreads / kTeam) + Team()) * kTiles;
   const uint count = SlabsIn(SourceColumns());
   vec4 totals[kTiles * kBlocks];
@@ -83,7 +74,7 @@ void main() {
 
   [[unroll]] for (uint i = 0; i < kTiles * kBlocks; ++i) {
     const uint token = Group().x * kTokens + i % kBlocks * kBlockTokens + Lane() % 4 * 2;
-    FinishToken(first_tile + i / kBlocks, token, totals[i].xz);
-    FinishToken(first_tile + i / kBlocks, token + 1, totals[i].yw);
+    FinishInLane(first_tile + i / kBlocks, token, totals[i].xz);
+    FinishInLane(first_tile + i / kBlocks, token + 1, totals[i].yw);
   }
 }

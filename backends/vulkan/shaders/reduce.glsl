@@ -34,3 +34,15 @@ uint MinOver(uint width, uint value) {
   }
   return value;
 }
+
+// 1 / rms of a row, from the partial sums that its writer left. Lane l of each team adds pieces l,
+// l + 32 and so on, and a butterfly adds the lanes.
+float InverseRms(Address squares, uint row, uint columns, float epsilon) {
+  const uint pieces = CEIL_DIV(columns, kPiece);
+  float sum = 0.0;
+  [[unroll]] for (uint first = 0; first < (kWidth != 0 ? CEIL_DIV(kWidth, kPiece) : pieces);
+                  first += kTeam) {
+    sum += first + Lane() < pieces ? RowOf(squares, row, pieces).at[first + Lane()] : 0.0;
+  }
+  return inversesqrt(SumOver(kTeam, sum) / float(columns) + epsilon);
+}

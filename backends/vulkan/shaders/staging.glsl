@@ -43,7 +43,7 @@ float StageSegment(uint token, uint segment) {
     }
     peaks = max(peaks, max(abs(held[i].low), abs(held[i].high)));
   }
-  const float norm = kVariant != 0 ? InverseRms(row) : 1.0;
+  const float norm = kVariant != 0 ? SourceInverseRms(row) : 1.0;
   const float peak = MaxOver(kTeam, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
   const uint exponent = clamp(floatBitsToUint(peak) >> 23, 16, 254);
   const float scale = uintBitsToFloat(127 + 127 + 14 - exponent << 23);

@@ -3,13 +3,31 @@ isofuse_test(vulkan_test
   LIBRARIES isofuse_op_suite isofuse_vulkan isofuse_engine)
 isofuse_unity(vulkan_test)
 
-# On a GPU, every suite runs whole as part of its own test. lavapipe gets what it has time for.
-function(lavapipe_test name subgroup settings program filter)
-  add_test(NAME lavapipe_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_lavapipe ${subgroup}
-           $<TARGET_FILE:${program}> --gtest_filter=${filter})
-  set_tests_properties(lavapipe_${name} PROPERTIES
-    SKIP_RETURN_CODE 77
-    ENVIRONMENT "ISOFUSE_VULKAN=${settings};MESA_SHADER_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}")
+# On a GPU, every suite runs whole as part of its own test. On lavapipe that would take ten minutes
+# for each size of subgroup, so each size gets the tests that depend on it most, and a third of the
+# others. The longest are left to `on_lavapipe SIZE PROGRAM`.
+function(lavapipe_test name subgroup program)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "SETTINGS" "TESTS;EXCEPT")
+  list(JOIN arg_TESTS ":" tests)
+  list(JOIN arg_EXCEPT ":" except)
+  add_test(NAME lavapipe_${subgroup}_${name}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_lavapipe ${subgroup} $<TARGET_FILE:${program}>
+            --gtest_filter=${tests}-*/cpu*:*/cuda*:${except})
+  set(environment ISOFUSE_VULKAN=${arg_SETTINGS} MESA_SHADER_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR})
+  set_tests_properties(lavapipe_${subgroup}_${name} PROPERTIES
+    SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
 
-lavapipe_test(device 8 "" vulkan_test *)
+set(everywhere RowOpsTest.* SamplingTest.* *.WholeModels/* *.LayerNorm/* *.Routes/*)
+set(longest *.DrawsFollow* *.EveryHeadSize* *.ManySpans/* *Thousands* *.DepthsOfSeveral*
+            *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery*)
+lavapipe_test(ops 4 backend_test TESTS ${everywhere} AttentionTest.* EXCEPT ${longest})
+lavapipe_test(ops 8 backend_test SETTINGS mapped=off
+  TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
+lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
+
+lavapipe_test(models 4 accuracy_test TESTS *Matches*_qwen3 *Matches*_gpt2 *SameBits*_qwen2)
+lavapipe_test(models 8 accuracy_test TESTS *Matches*_gemma2 *Matches*_qwen3_moe *SameBits*_mistral)
+lavapipe_test(models 16 accuracy_test TESTS *Matches*_llama_formats_all* *SameBits*_llama)
+
+lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)

@@ -38,8 +38,8 @@ TEST(Search, LeavesOverridesAlone) {
 }
 
 TEST(Search, FailsIfABitChanges) {
-  const auto faulty = [](const Settings& s) { return Timing{{1}, s.batch_tokens == 2}; };
-  EXPECT_THAT(SearchRadeon("", faulty), FailsWith("other bits with batch_tokens=2"));
+  const auto faulty = [](const Settings& s) { return Timing{{1}, s.walked_tokens == 8}; };
+  EXPECT_THAT(SearchRadeon("", faulty), FailsWith("other bits with walked_tokens=8"));
 }
 
 class TuneTest : public OnVulkan {
