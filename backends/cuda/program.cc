@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/kernels/probes.h"
 #include "backends/cuda/launcher.h"
-#include "backends/cuda/lowering.h"
+#include "backends/cuda/lowering/lowering.h"
 #include "backends/cuda/step_encoding.h"
 
 namespace isofuse::cuda {
@@ -231,7 +231,7 @@ class CudaProgram final : public Program {
     for (const TokenRun& run : step.runs) keys += run.first_position + run.tokens.size();
     std::vector<KernelProfile> kernels;
     kernels.reserve(chain.origins.size());
-    for (const auto& [op, stage, weight_bytes, bytes_per_key] : chain.origins) {
+    for (const auto& [stage, weight_bytes, bytes_per_key, op] : chain.origins) {
       kernels.push_back({.name = absl::StrCat(NameOf(*op), *stage == '\0' ? "" : ": ", stage),
                          .bytes = weight_bytes + keys * bytes_per_key});
     }

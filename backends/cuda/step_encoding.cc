@@ -76,10 +76,10 @@ class Tables {
     const int count = SpansUpTo(position);
     row_spans[row(in_run)] = {static_cast<int>(spans.size()), count};
     for (int index = 0; index < count; ++index) {
-      const int keys = std::min(position + 1 - index * kAttentionSpan, kAttentionSpan);
+      const int keys = position + 1 - index * kAttentionSpan;
       KeySpan& span = spans.emplace_back(KeySpan{row(in_run), keys, count == 1 ? 1 : 0});
       std::copy_n(&run.pages[static_cast<size_t>(index) * kSpanPieces],
-                  CeilDiv(keys, kAttentionPiece), span.pages);
+                  std::min(CeilDiv(keys, kAttentionPiece), kSpanPieces), span.pages);
     }
   }
 };

@@ -4,8 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/kernels/attention.h"
+#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/packed_matrix.h"
-#include "backends/cuda/lowering.h"
+#include "backends/cuda/lowering/lowering.h"
 
 namespace isofuse::cuda {
 namespace {
@@ -20,12 +21,8 @@ class SupportCheck {
   explicit SupportCheck(const Graph& graph) : graph_(graph) {}
 
   absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
-  absl::Status operator()(const ops::Add& op) const {
-    return op.last_norm ? Refuse("a norm within an add") : absl::OkStatus();
-  }
   absl::Status operator()(const ops::Product& op) const { return Matrix(op.projection.weight); }
   absl::Status operator()(const ops::GatedProduct& op) const {
-    if (op.activation != ops::Activation::kSilu) return Refuse("a product gated by GELU");
     RETURN_IF_ERROR(Matrix(op.gate.weight));
     return Matrix(op.up.weight);
   }
@@ -34,10 +31,18 @@ class SupportCheck {
     return Heads(op.key_cache);
   }
   absl::Status operator()(const ops::CacheWrite& op) const { return Heads(op.cache); }
-  absl::Status operator()(const ops::CausalMask& op) const { return Window(op.window); }
+  absl::Status operator()(const ops::Route& op) const {
+    const int experts = graph_.columns(op.logits);
+    return experts <= kMaxExperts ? absl::OkStatus()
+                                  : Refuse("more than ", kMaxExperts, " experts");
+  }
+  absl::Status operator()(const ops::ExpertProduct& op) const { return Matrix(op.weights[0]); }
+  absl::Status operator()(const ops::GatedExperts& op) const {
+    if (graph_[op.gates[0]].format != graph_[op.ups[0]].format)
+      return Refuse("gated experts of two formats as one op");
+    return Matrix(op.gates[0]);
+  }
   absl::Status operator()(const ops::Attention& op) const {
-    RETURN_IF_ERROR(Window(op.window));
-    if (op.soft_cap > 0) return Refuse("attention with a soft cap");
     const int group = graph_.columns(op.queries) / graph_.columns(op.key_cache);
     if (group > kMaxQueryGroup)
       return Refuse("fused attention with ", group, " query heads to a cache head");
@@ -52,15 +57,11 @@ class SupportCheck {
     return Refuse(std::string(Info(weight.format).name), " matrices, such as ", weight.name);
   }
 
-  static absl::Status Window(int window) {
-    return window == 0 ? absl::OkStatus()
-                       : Refuse("a context longer than the sliding window of ", window);
-  }
-
   absl::Status Heads(ValueId cache) const {
     if (graph_[cache].shape.cache_format != Format::kF16) return Refuse("a quantised KV cache");
     const int size = graph_[cache].shape.head_size;
-    return IsAttentionHeadSize(size) ? absl::OkStatus() : Refuse("attention heads of ", size);
+    return WithHeadSize(size, [](auto /*size*/) {}) ? absl::OkStatus()
+                                                    : Refuse("attention heads of ", size);
   }
 
   const Graph& graph_;

@@ -1,31 +1,11 @@
 #include "backends/cuda/weights.h"
 
-#include <vector>
-
-#include "backends/cuda/upload.h"
-
 namespace isofuse::cuda {
-namespace {
 
-std::vector<MatrixUpload> ListUploads(const Graph& graph,
-                                      const std::map<MatrixRecipe, PackedMatrix>& matrices,
-                                      const std::map<WeightId, float*>& floats) {
-  std::vector<MatrixUpload> uploads;
-  for (const auto& [recipe, matrix] : matrices) {
-    MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix});
-    for (const int side : {0, 1}) {
-      upload.sources[side] = &graph[recipe.weights[side]];
-      if (const auto& bias = recipe.biases[side]) upload.biases[side] = floats.at(*bias);
-    }
-  }
-  return uploads;
-}
-
-}  // namespace
-
-const PackedMatrix& Weights::Matrix(const MatrixRecipe& recipe) {
-  const auto [entry, is_new] = matrices_.try_emplace(recipe);
+const PackedMatrix& Weights::Stack(const std::vector<MatrixRecipe>& recipes) {
+  const auto [entry, is_new] = matrices_.try_emplace(recipes);
   if (is_new) {
+    const MatrixRecipe& recipe = recipes.front();
     const Weight& weight = graph_[recipe.weights[0]];
     entry->second = {.format = weight.format,
                      .slab = SlabOf(weight.format),
@@ -43,11 +23,28 @@ void Weights::Place(Region& region) {
   for (auto& [id, floats] : floats_) {
     floats = region.Take<float>(static_cast<size_t>(graph_[id].rows) * graph_[id].columns);
   }
-  for (auto& [recipe, matrix] : matrices_) {
-    matrix.affine = region.Take<PairAffine>(static_cast<size_t>(matrix.tiles()) * kTilePairs);
+  for (auto& [recipes, matrix] : matrices_) {
+    const size_t tiles = recipes.size() * matrix.tiles();
+    matrix.affine = region.Take<PairAffine>(tiles * kTilePairs);
     // All warps of a tiled product read a tile, whether or not they have one.
-    matrix.slabs = region.Take(RoundUp(matrix.tiles(), kWarps) * matrix.tile_bytes());
+    matrix.slabs = region.Take(RoundUp(tiles, kWarps) * matrix.tile_bytes());
   }
+}
+
+std::vector<MatrixUpload> Weights::ListUploads() const {
+  std::vector<MatrixUpload> uploads;
+  for (auto [recipes, matrix] : matrices_) {
+    for (const MatrixRecipe& recipe : recipes) {
+      MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix});
+      for (const int side : {0, 1}) {
+        upload.sources[side] = &graph_[recipe.weights[side]];
+        if (const auto& bias = recipe.biases[side]) upload.biases[side] = floats_.at(*bias);
+      }
+      matrix.slabs += matrix.bytes();
+      matrix.affine += static_cast<size_t>(matrix.tiles()) * kTilePairs;
+    }
+  }
+  return uploads;
 }
 
 absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks,
@@ -60,11 +57,9 @@ absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks
     RETURN_IF_ERROR(hooks.after_weights(graph_[id].data.size()));
   }
   CUDA_TRY(cudaStreamSynchronize(stream));
-  return UploadMatrices(ListUploads(graph_, matrices_, floats_), hardware, hooks);
+  return UploadMatrices(ListUploads(), hardware, hooks);
 }
 
-size_t Weights::upload_bytes() const {
-  return UploadBufferBytes(ListUploads(graph_, matrices_, floats_));
-}
+size_t Weights::upload_bytes() const { return UploadBufferBytes(ListUploads()); }
 
 }  // namespace isofuse::cuda

@@ -4,9 +4,11 @@
 #include <compare>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "backends/cuda/kernels/packed_matrix.h"
 #include "backends/cuda/resources.h"
+#include "backends/cuda/upload.h"
 #include "graph/graph.h"
 
 namespace isofuse::cuda {
@@ -34,7 +36,9 @@ class Weights {
  public:
   explicit Weights(const Graph& graph) : graph_(graph) {}
 
-  const PackedMatrix& Matrix(const MatrixRecipe& recipe);
+  const PackedMatrix& Matrix(const MatrixRecipe& recipe) { return Stack({recipe}); }
+  // The first of several matrices that are alike, whose tiles follow one another.
+  const PackedMatrix& Stack(const std::vector<MatrixRecipe>& recipes);
   const float* Floats(WeightId id) { return floats_[id]; }
 
   void Place(Region& region);
@@ -45,8 +49,10 @@ class Weights {
   size_t upload_bytes() const;
 
  private:
+  std::vector<MatrixUpload> ListUploads() const;
+
   const Graph& graph_;
-  std::map<MatrixRecipe, PackedMatrix> matrices_;
+  std::map<std::vector<MatrixRecipe>, PackedMatrix> matrices_;
   std::map<WeightId, float*> floats_;
 };
 

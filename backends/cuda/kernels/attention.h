@@ -5,6 +5,8 @@
 // attention_piece.cuh and merge states in the order of graph/plan/reductions.h.
 #pragma once
 
+#include <utility>
+
 #include "backends/cuda/kernels/kv_cache.h"
 #include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/step_tables.h"
@@ -14,7 +16,20 @@ namespace isofuse::cuda {
 // The query heads that share a cache head are the rows of one tensor-core instruction.
 inline constexpr int kMaxQueryGroup = 16;
 
-constexpr bool IsAttentionHeadSize(int size) { return size == 32 || size == 64 || size == 128; }
+// Calls visit(size), as a constant, if the kernels are built for heads of `size`.
+template <typename Visit>
+bool WithHeadSize(int size, Visit visit) {
+  const auto among = [&]<int... kSizes>(std::integer_sequence<int, kSizes...>) {
+    return ((size == kSizes && (visit(std::integral_constant<int, kSizes>{}), true)) || ...);
+  };
+  return among(std::integer_sequence<int, 32, 64, 96, 128, 256>{});
+}
+
+// A score is outer * (query . key), or with an `inner`, outer * tanh(inner * (query . key)).
+struct ScoreScale {
+  float outer;
+  float inner;
+};
 
 struct AttentionParams {
   constexpr int heads() const { return keys.heads * group; }
@@ -24,7 +39,8 @@ struct AttentionParams {
   Cache keys;
   Cache values;
   int group;
-  float scale;
+  ScoreScale scale;  // To base 2.
+ int window;
   float* out;
 };
 

@@ -57,13 +57,15 @@ __global__ void __launch_bounds__(kThreads, 2)
   extern __shared__ __align__(16) float4 terms[][kWarpSize];
   StartNextKernel();
   ForEachInWarps(p.rows * WarpsPerRow(p), [&](int item) {
-    const RowSpans spans = p.tables.row_spans[item / WarpsPerRow(p)];
+    const int row = item / WarpsPerRow(p);
+ const RowSpans spans = p.tables.row_spans[row];
+ const int first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
     const int column = item % WarpsPerRow(p) * kWarpSize + Lane();
     AwaitInputs(item == 0 ? stamp : nullptr);
     if (spans.count <= 1) return;
     State state;
-    Batch batch(p, spans, 0, column);
-    for (int first = 0; first < spans.count; first += kWarpSize) {
+    Batch batch(p, spans, first_seen, column);
+    for (int first = first_seen; first < spans.count; first += kWarpSize) {
       const Batch next(p, spans, first + kWarpSize, column);
       state.Merge(batch, terms[threadIdx.x / kWarpSize]);
       batch = next;

@@ -21,37 +21,58 @@ __device__ inline float Normalised(float value, float sum) {
   return fmaf(value, __frcp_rn(sum), 0);
 }
 
+// A bit for each key of a piece that a query sees, when its own is the last of `keys` from there on.
+__device__ inline uint32_t VisibleKeys(int keys, int window) {
+  const auto first = [](int count) { return __funnelshift_lc(~0u, 0, max(count, 0)); };
+  return first(keys) & ~first(keys - window);
+}
+
+// A warp has registers for 128 columns of values. A wider head takes several blocks, and each of them
+// computes the same weights.
+template <int kHeadSize>
+struct HeadShape {
+  static constexpr int kParts = CeilDiv(kHeadSize, 128);
+  static constexpr int kColumns = kHeadSize / kParts;
+  // In loads of 16 bytes by each lane.
+  static constexpr int kQueryLoads = kHeadSize / 32;
+  static constexpr int kKeyLoads = kHeadSize / 8;
+  static constexpr int kValueTiles = kColumns / 8;
+};
+
 template <int kHeadSize>
 class PieceWeights {
  public:
-  static constexpr int kDepthChunks = kHeadSize / 32;
-  static constexpr int kColumnTiles = kHeadSize / 8;
-  static constexpr int kLaneLoads = kHeadSize * kPageTokens / 8 / kWarpSize;  // Of keys or values.
-
-  // query(side, chunk) and key(i) give the lane's 16 bytes. Each side sees its first `seen` keys.
+  // query(side, chunk) and key(n, chunk) give the lane's 16 bytes of 32 columns; n counts keys by 8.
   template <typename Query, typename Key>
-  __device__ PieceWeights(Query query, Key key, float scale, int2 seen) {
+  __device__ PieceWeights(Query query, Key key, ScoreScale scale, uint2 visible) {
     float scores[4][4] = {};
 #pragma unroll
-    for (int chunk = 0; chunk < kDepthChunks; ++chunk) {
+    for (int chunk = 0; chunk < HeadShape<kHeadSize>::kQueryLoads; ++chunk) {
       const uint4 top = query(0, chunk);
       const uint4 bottom = query(1, chunk);
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
-        const uint4 b = key(n * kDepthChunks + chunk);
+        const uint4 b = key(n, chunk);
         Mma({top.x, bottom.x, top.y, bottom.y}, b.x, b.y, scores[n]);
         Mma({top.z, bottom.z, top.w, bottom.w}, b.z, b.w, scores[n]);
       }
     }
+if (scale.inner != 0) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        float& score = scores[i / 4][i % 4];
+        score = 1 - __fdividef(2, 1 + Exp2(score * (2 * kLog2e * scale.inner)));
+      }
+    }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const int unseen = (side == 0 ? seen.x : seen.y) - Lane() % 4 * 2;
+      const uint32_t seen = (side == 0 ? visible.x : visible.y) >> Lane() % 4 * 2;
       float own[8];
       float peak = -kInfinity;
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float score = scores[i / 2][2 * side + i % 2] * (scale * kLog2e);
-        own[i] = i / 2 * 8 + i % 2 < unseen ? score : -kInfinity;
+        const float score = scores[i / 2][2 * side + i % 2] * scale.outer;
+        own[i] = seen & 1 << (i / 2 * 8 + i % 2) ? score : -kInfinity;
         peak = fmaxf(peak, own[i]);
       }
       max[side] = LaneMax<1, 4>(peak);

@@ -3,7 +3,7 @@
 // A block takes one cache head and 128 queries, counting through the heads that share it before the
 // rows. Pieces of keys and values come through a pipeline, and each warp keeps the states of its 16
 // queries in registers: one for the current span and one for all spans before it.
-#include <algorithm>
+#include <optional>
 
 #include "backends/cuda/kernels/attention_piece.cuh"
 #include "backends/cuda/kernels/pipeline.cuh"
@@ -13,18 +13,18 @@ namespace {
 
 constexpr int kBlockQueries = kWarps * 16;
 static_assert(kBlockQueries == QueryTile::kMaxRows);
-constexpr int kStages = 5;
+constexpr int kStages = 4;
 
 template <int kHeadSize>
 struct Shared {
   struct Stage {
-    uint4 keys[kHeadSize / 8][kWarpSize];
-    uint4 values[kHeadSize / 8][kWarpSize];
+    uint4 keys[HeadShape<kHeadSize>::kKeyLoads][kWarpSize];
+    uint4 values[HeadShape<kHeadSize>::kValueTiles][kWarpSize];
   } stages[kStages];
   PipelineBarriers barriers;
 };
 
-template <int kHeadSize>
+template <int kTiles>
 struct State {
   // weighted(i) gives the other state's tile i.
   template <typename Weighted>
@@ -35,7 +35,7 @@ struct State {
     max[0] = top.max, sum[0] = top(sum[0], other_sum[0]);
     max[1] = bottom.max, sum[1] = bottom(sum[1], other_sum[1]);
 #pragma unroll
-    for (int i = 0; i < kHeadSize / 8; ++i) {
+    for (int i = 0; i < kTiles; ++i) {
       const float4 other = weighted(i);
       float4& own = values[i];
       own = {top(own.x, other.x), top(own.y, other.y), bottom(own.z, other.z),
@@ -45,7 +45,7 @@ struct State {
 
   float max[2] = {-kInfinity, -kInfinity};
   float sum[2] = {};
-  float4 values[kHeadSize / 8] = {};
+  float4 values[kTiles] = {};
 };
 
 // One of a lane's two queries. Those past the tile's end repeat its last, and write nothing.
@@ -65,23 +65,25 @@ struct Query {
 template <int kHeadSize>
 __global__ void __launch_bounds__(kThreads, 1)
     Tiled(const __grid_constant__ AttentionParams p, Stamp stamp) {
-  using Weights = PieceWeights<kHeadSize>;
+  using Head = HeadShape<kHeadSize>;
   extern __shared__ __align__(128) std::byte memory[];
   auto& shared = *reinterpret_cast<Shared<kHeadSize>*>(memory);
   StartNextKernel();
   const QueryTile tile = p.tables.tiles[blockIdx.z];
-  const int cache_head = blockIdx.x;
+  const int cache_head = blockIdx.x / Head::kParts;
+ const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
   const int first_query = (p.group - 1 - blockIdx.y) * kBlockQueries;  // The longest go first.
   if (first_query >= tile.rows * p.group) return AwaitInputs(stamp);
 
   const int block_keys = Query(p, tile, cache_head, first_query + kBlockQueries - 1).keys;
-  const int pieces = CeilDiv(block_keys, kAttentionPiece);
-  const PageId* pages = p.tables.pages + tile.first_page;
+  const int first_piece = max(Query(p, tile, cache_head, first_query).keys - p.window, 0) / kAttentionPiece;
+  const int pieces = CeilDiv(block_keys, kAttentionPiece) - first_piece;
+  const PageId* pages = p.tables.pages + tile.first_page + first_piece;
   PageId page = pages[min(Warp(), pieces - 1)];  // Always loaded one turn ahead.
   Pipeline pipeline(shared.barriers, kStages, pieces, 2, [&](int piece, int slot, Barrier& full) {
     auto& stage = shared.stages[slot];
     CopyAsync(stage.keys, p.keys.Piece(page, cache_head), sizeof(stage.keys), full);
-    CopyAsync(stage.values, p.values.Piece(page, cache_head), sizeof(stage.values), full);
+    CopyAsync(stage.values, p.values.Piece(page, cache_head) + first_column * kPageTokens, sizeof(stage.values), full);
     page = pages[min(piece + kWarps, pieces - 1)];
   });
   AwaitInputs(stamp);
@@ -90,26 +92,26 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int t = Lane() % 4;
   const int top = first_query + Warp() * 16 + Lane() / 4;
   const Query sides[2] = {{p, tile, cache_head, top}, {p, tile, cache_head, top + 8}};
-  uint4 queries[2][Weights::kDepthChunks];
+  uint4 queries[2][Head::kQueryLoads];
 #pragma unroll
-  for (int i = 0; i < 2 * Weights::kDepthChunks; ++i) {
+  for (int i = 0; i < 2 * Head::kQueryLoads; ++i) {
     queries[i % 2][i / 2] =
         QueryHalves(p.queries + sides[i % 2].head * kHeadSize + i / 2 * 32 + t * 8);
   }
   const int warp_keys = __reduce_max_sync(kAllLanes, sides[0].exists ? sides[1].keys : 0);
 
-  State<kHeadSize> total;
-  for (int span_key = 0; span_key < block_keys; span_key += kAttentionSpan) {
-    State<kHeadSize> span;
-    const int end_key = min(span_key + kAttentionSpan, block_keys);
+  State<Head::kValueTiles> total;
+  for (int key = first_piece * kAttentionPiece; key < block_keys;) {
+    State<Head::kValueTiles> span;
+    const int end_key = min(RoundUp(key + 1, kAttentionSpan), block_keys);
 #pragma unroll 1
-    for (int key = span_key; key < end_key; key += kAttentionPiece) {
+    for (; key < end_key; key += kAttentionPiece) {
       const int slot = pipeline.Acquire();
       const auto& stage = shared.stages[slot];
       if (key < warp_keys) {
-        const Weights weights([&](int side, int chunk) { return queries[side][chunk]; },
-                              [&](int i) { return stage.keys[i][Lane()]; }, p.scale,
-                              {sides[0].keys - key, sides[1].keys - key});
+        const PieceWeights<kHeadSize> weights([&](int side, int chunk) { return queries[side][chunk]; },
+                              [&](int n, int chunk) { return stage.keys[n * Head::kQueryLoads + chunk][Lane()]; }, p.scale,
+                              {VisibleKeys(sides[0].keys - key, p.window), VisibleKeys(sides[1].keys - key, p.window)});
         const auto merge = [&](auto filter) {
           span.Merge(weights.max, weights.sum,
                      [&](int i) { return weights.Times(filter(stage.values[i][Lane()])); });
@@ -128,9 +130,9 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     if (!sides[side].exists) continue;
-    auto* out = reinterpret_cast<float2*>(p.out + sides[side].head * kHeadSize) + t;
+    auto* out = reinterpret_cast<float2*>(p.out + sides[side].head * kHeadSize + first_column) + t;
 #pragma unroll
-    for (int i = 0; i < Weights::kColumnTiles; ++i) {
+    for (int i = 0; i < Head::kValueTiles; ++i) {
       const float4 values = total.values[i];
       out[i * 4] = {Normalised(side == 0 ? values.x : values.z, total.sum[side]),
                     Normalised(side == 0 ? values.y : values.w, total.sum[side])};
@@ -138,19 +140,16 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 }
 
-template <int kHeadSize>
-Launch LaunchTiled(const AttentionParams& params, int tiles) {
-  return {Tiled<kHeadSize>, params, dim3(params.keys.heads, params.group, tiles), kThreads,
-          sizeof(Shared<kHeadSize>)};
-}
-
 }  // namespace
 
 Launch TiledAttention(const AttentionParams& params, int tiles) {
-  const int size = params.keys.head_size;
-  return (size == 32   ? LaunchTiled<32>
-          : size == 64 ? LaunchTiled<64>
-                       : LaunchTiled<128>)(params, tiles);
+  std::optional<Launch> launch;
+  WithHeadSize(params.keys.head_size, [&](auto size) {
+    constexpr int kHeadSize = decltype(size)::value;
+    static_assert(sizeof(Shared<kHeadSize>) <= Hardware::kLeastSharedBytes);
+    launch.emplace(Tiled<kHeadSize>, params, dim3(params.keys.heads * HeadShape<kHeadSize>::kParts, params.group, tiles), kThreads, sizeof(Shared<kHeadSize>));
+  });
+  return *launch;
 }
 
 }  // namespace isofuse::cuda

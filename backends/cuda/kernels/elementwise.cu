@@ -23,9 +23,15 @@ struct Element {
 };
 
 __device__ float Compute(const Sum& f, const Element& at) {
+  float last = f.terms[f.count - 1][at.index];
+  if (f.gain) {
+    const int width = at.all.columns;
+    last = last * f.gain[at.column] *
+           InverseRms(LaneSquares(f.last_squares, at.row, width), width, f.epsilon);
+  }
   float sum = f.terms[0][at.index];
-  for (int term = 1; term < f.count; ++term) sum += f.terms[term][at.index];
-  return sum;
+  for (int term = 1; term < f.count - 1; ++term) sum += f.terms[term][at.index];
+  return sum + last;
 }
 
 __device__ float Compute(const Biased& f, const Element& at) {
@@ -33,23 +39,45 @@ __device__ float Compute(const Biased& f, const Element& at) {
 }
 
 __device__ float Compute(const Multiplied& f, const Element& at) {
-  return (f.silu_of_a ? Silu(f.a[at.index]) : f.a[at.index]) * f.b[at.index];
+  return f.a[at.index] * f.b[at.index];
 }
 
 __device__ float Compute(const Scaled& f, const Element& at) { return f.x[at.index] * f.factor; }
 
-__device__ float Compute(const Activated& f, const Element& at) { return Silu(f.x[at.index]); }
+__device__ float Compute(const Activated& f, const Element& at) {
+  return Activate(f.x[at.index], f.activation) * (f.times ? f.times[at.index] : 1);
+}
+
+__device__ float Compute(const Capped& f, const Element& at) {
+  return f.cap * tanhf(f.x[at.index] / f.cap);
+}
+
+__device__ float Compute(const Mixed& f, const Element& at) {
+  const float residual = f.residual ? f.residual[at.index] : 0;
+  float sum = 0;
+#pragma unroll 8
+  for (int slot = 0; slot < f.slots; ++slot) {
+    const size_t use = at.row * f.slots + slot;
+    sum = fmaf(f.x[use * at.all.columns + at.column], f.shares[use], sum);
+  }
+  return sum + residual;
+}
 
 __device__ float Compute(const Selected& f, const Element& at) {
   return f.x[size_t(at.all.tables.outputs[at.row].row) * at.all.columns + at.column];
 }
 
+__device__ float Compute(const AtPosition& f, const Element& at) {
+  return f.table[size_t(at.token().position) * at.all.columns + at.column];
+}
+
 __device__ float Compute(const Rotated& f, const Element& at) {
-  const bool second = at.column / f.pair_stride % 2;
-  const int pair = at.column / (2 * f.pair_stride) * f.pair_stride + at.column % f.pair_stride;
-  const float* first = f.x + at.index - second * f.pair_stride;
-  const float2 turn = f.rotation[at.token().position * f.head_pairs + pair % f.head_pairs];
-  const float2 rotated = Rotate({first[0], first[f.pair_stride]}, turn);
+  const int stride = f.rotation.pair_stride;
+  const bool second = at.column / stride % 2;
+  const int pair = at.column / (2 * stride) * stride + at.column % stride;
+  const float* first = f.x + at.index - second * stride;
+  const float2 rotated =
+      Rotate({first[0], first[stride]}, f.rotation.Turn(at.token().position, pair));
   return second ? rotated.y : rotated.x;
 }
 
@@ -59,7 +87,8 @@ __device__ float Compute(const Cached& f, const Element& at) {
 }
 
 __device__ float Compute(const Masked& f, const Element& at) {
-  return at.column % f.context <= at.token().position ? f.x[at.index] : -kInfinity;
+  const int age = at.token().position - at.column % f.context;
+  return age >= 0 && age < f.window ? f.x[at.index] : -kInfinity;
 }
 
 __device__ float Compute(const Scores& f, const Element& at) {
@@ -102,13 +131,15 @@ __global__ void __launch_bounds__(kThreads)
   const int row_warps = CeilDiv(all.columns, kWarpSize);
   ForEachInWarps(all.rows * row_warps, [&](int item) {
     const int row = item / row_warps;
-    const int column = item % row_warps * kWarpSize + Lane();
+    // Lanes past the row's end repeat its last column, so that a formula has the whole warp.
+    const int own = item % row_warps * kWarpSize + Lane();
+    const bool inside = own < all.columns;
+    const int column = min(own, all.columns - 1);
     const Element at = {all, row, column, size_t(row) * all.columns + column};
-    const bool inside = column < all.columns;
-    const float value = inside ? Compute(p.formula, at) : 0;
+    const float value = Compute(p.formula, at);
     if (inside && all.out) all.out[at.index] = value;
     if (!all.squares) return;
-    const float squares = LaneSum<1, kSquaresPiece>(value * value);
+    const float squares = LaneSum<1, kSquaresPiece>(inside ? value * value : 0);
     if (inside && column % kSquaresPiece == 0) {
       all.squares[size_t(row) * SquaresPieces(all.columns) + column / kSquaresPiece] = squares;
     }
@@ -128,7 +159,10 @@ template Launch Elementwise(const Elements&, const Biased&, const Hardware&);
 template Launch Elementwise(const Elements&, const Multiplied&, const Hardware&);
 template Launch Elementwise(const Elements&, const Scaled&, const Hardware&);
 template Launch Elementwise(const Elements&, const Activated&, const Hardware&);
+template Launch Elementwise(const Elements&, const Capped&, const Hardware&);
+template Launch Elementwise(const Elements&, const Mixed&, const Hardware&);
 template Launch Elementwise(const Elements&, const Selected&, const Hardware&);
+template Launch Elementwise(const Elements&, const AtPosition&, const Hardware&);
 template Launch Elementwise(const Elements&, const Rotated&, const Hardware&);
 template Launch Elementwise(const Elements&, const Cached&, const Hardware&);
 template Launch Elementwise(const Elements&, const Masked&, const Hardware&);

@@ -2,8 +2,10 @@
 // fused them away.
 #pragma once
 
+#include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/kv_cache.h"
 #include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
 #include "graph/ops.h"
 
@@ -24,6 +26,10 @@ namespace formulas {
 struct Sum {
   int count;
   const float* terms[ops::Add::kMaxTerms];
+  // An RMS norm of the last term, if `gain` is not null.
+  const float* gain;
+  const float* last_squares;
+  float epsilon;
 };
 
 struct Biased {
@@ -34,7 +40,6 @@ struct Biased {
 struct Multiplied {
   const float* a;
   const float* b;
-  bool silu_of_a;
 };
 
 struct Scaled {
@@ -44,17 +49,33 @@ struct Scaled {
 
 struct Activated {
   const float* x;
+  Activation activation;
+  const float* times;  // May be null.
+};
+
+struct Capped {
+  const float* x;
+  float cap;
+};
+
+struct Mixed {
+  const float* x;  // A row for each slot.
+  const float* shares;
+  int slots;
+  const float* residual;  // May be null.
 };
 
 struct Selected {
   const float* x;  // A row for each token.
 };
 
+struct AtPosition {
+  const float* table;  // A row for each position.
+};
+
 struct Rotated {
   const float* x;
-  const float2* rotation;
-  int head_pairs;
-  int pair_stride;
+  Rotation rotation;
 };
 
 // Has no `out`.
@@ -66,6 +87,7 @@ struct Cached {
 struct Masked {
   const float* x;
   int context;
+  int window;
 };
 
 struct Scores {

@@ -11,6 +11,7 @@ struct EmbedParams {
   int tokens;
   const TokenRow* rows;
   const TokenId* chosen;  // By the step before.
+
   float* out;
   float* squares;  // May be null.
 };

@@ -4,13 +4,14 @@
 
 #include <limits>
 
+#include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/ptx.cuh"
 #include "graph/plan/reductions.h"
 
 namespace isofuse::cuda {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-inline constexpr float kLog2e = 1.4426950408889634f;
+
 inline constexpr float kMaxHalf = 65504;
 
 // Combines the lanes that differ only in the bits from kLowest up to, but without, kEnd. All get
@@ -52,7 +53,11 @@ __device__ T BlockReduce(T value, T (&scratch)[kBlockWarps], Combine combine) {
   return Butterfly<1, kBlockWarps>(scratch[Lane() % kBlockWarps], combine);
 }
 
-__device__ inline float Silu(float x) { return __fdividef(x, 1 + Exp2(-kLog2e * x)); }
+__device__ inline float Activate(float x, Activation f) {
+  return __fdividef(x, 1 + Exp2(-x * fmaf(fminf(x * x, 1e30f), f.cubic, f.linear)));
+}
+
+__device__ inline float SoftmaxWeight(float x, float peak) { return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e); }
 
 __device__ inline float ClampToHalf(float x) { return fminf(fmaxf(x, -kMaxHalf), kMaxHalf); }
 

@@ -43,12 +43,43 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
+// A block takes one row. Counting from its first element keeps a large mean from swamping the rest.
+__global__ void __launch_bounds__(kThreads)
+    Centre(const __grid_constant__ LayerNormParams p, Stamp stamp) {
+  __shared__ float scratch[kWarps];
+  StartNextKernel();
+  AwaitInputs(stamp);
+  for (int row = blockIdx.x; row < p.groups; row += gridDim.x) {
+    const size_t first = size_t(row) * p.width;
+    const auto x = [&](int i) {
+      return p.term ? p.x[first + i] + p.term[first + i] : p.x[first + i];
+    };
+    const auto mean_of = [&](auto term) {
+      float sum = 0;
+#pragma unroll 4
+      for (int i = threadIdx.x; i < p.width; i += kThreads) sum += term(i);
+      return BlockReduce(sum, scratch, Plus{}) / p.width;
+    };
+    const float origin = x(0);
+    const float mean = mean_of([&](int i) { return x(i) - origin; });
+    const auto centred = [&](int i) { return x(i) - origin - mean; };
+    const float factor =
+        rsqrtf(mean_of([&](int i) { return centred(i) * centred(i); }) + p.epsilon);
+    for (int i = threadIdx.x; i < p.width; i += kThreads) {
+      const float y = fmaf(centred(i) * factor, p.gain[i], p.bias[i]);
+      if (p.term) p.sum[first + i] = x(i);
+      p.out[first + i] = y;
+    }
+  }
+}
+
 // A warp takes one head, and a lane kPairs of its pairs.
 template <int kPairs>
 __global__ void __launch_bounds__(kThreads)
     FinishHeads(const __grid_constant__ HeadNormParams p, Stamp stamp) {
   StartNextKernel();
   const int size = p.keys.head_size;
+  const int stride = p.rotation.pair_stride;
   const int heads = p.q.count + p.k.count;
   ForEachInWarps(p.tokens * heads, [&](int item) {
     const int token = item / heads;
@@ -57,17 +88,17 @@ __global__ void __launch_bounds__(kThreads)
     const int head = item % heads - is_key * p.q.count;
     const size_t offset = (size_t(token) * kind.count + head) * size;
     const TokenRow row = p.rows[token];
-    const bool active = Lane() < size / 2;
+    const auto active = [&](int i) { return i * kWarpSize + Lane() < size / 2; };
 
     int firsts[kPairs];
     float2 gains[kPairs];
     float2 turns[kPairs];
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
-      const int pair = active ? i * kWarpSize + Lane() : 0;
-      firsts[i] = FirstOfPair(pair, p.pair_stride);
-      gains[i] = {kind.gain[firsts[i]], kind.gain[firsts[i] + p.pair_stride]};
-      turns[i] = p.rotation[row.position * (size / 2) + pair];
+      const int pair = active(i) ? i * kWarpSize + Lane() : 0;
+      firsts[i] = FirstOfPair(pair, stride);
+      gains[i] = {kind.gain[firsts[i]], kind.gain[firsts[i] + stride]};
+      turns[i] = p.rotation.Turn(row.position, pair);
     }
     AwaitInputs(item == 0 ? stamp : nullptr);
 
@@ -75,21 +106,22 @@ __global__ void __launch_bounds__(kThreads)
     float squares = 0;
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
-      pairs[i] = {kind.x[offset + firsts[i]], kind.x[offset + firsts[i] + p.pair_stride]};
-      squares = fmaf(pairs[i].y, pairs[i].y, fmaf(pairs[i].x, pairs[i].x, squares));
+      pairs[i] = {kind.x[offset + firsts[i]], kind.x[offset + firsts[i] + stride]};
+      if (active(i)) squares = fmaf(pairs[i].y, pairs[i].y, fmaf(pairs[i].x, pairs[i].x, squares));
     }
-    const float factor = InverseRms(active ? squares : 0, size, kind.epsilon);
-    if (!active) return;
+    const float factor = InverseRms(squares, size, kind.epsilon);
+
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
+      if (!active(i)) break;
       const float2 y =
           Rotate({pairs[i].x * gains[i].x * factor, pairs[i].y * gains[i].y * factor}, turns[i]);
       if (is_key) {
         Store(p.keys, row.slot, head * size + firsts[i], y.x);
-        Store(p.keys, row.slot, head * size + firsts[i] + p.pair_stride, y.y);
+        Store(p.keys, row.slot, head * size + firsts[i] + stride, y.y);
       } else {
         p.queries[offset + firsts[i]] = y.x;
-        p.queries[offset + firsts[i] + p.pair_stride] = y.y;
+        p.queries[offset + firsts[i] + stride] = y.y;
       }
     }
   });
@@ -103,9 +135,6 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ float scratch[kWarps];
   StartNextKernel();
   AwaitInputs(stamp);
-  const auto weight = [](float x, float peak) {
-    return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e);
-  };
   for (int group = blockIdx.x; group < p.groups; group += gridDim.x) {
     const float* x = p.x + size_t(group) * p.width;
     float own_peak = -kInfinity;
@@ -113,14 +142,15 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll 4
     for (int i = threadIdx.x; i < p.width; i += kThreads) {
       const float raised = fmaxf(own_peak, x[i]);
-      sum = fmaf(sum, weight(own_peak, raised), weight(x[i], raised));
+      sum = fmaf(sum, SoftmaxWeight(own_peak, raised), SoftmaxWeight(x[i], raised));
       own_peak = raised;
     }
     const float peak = BlockReduce(own_peak, scratch, Max{});
-    sum = BlockReduce(sum * weight(own_peak, peak), scratch, Plus{});
+    sum = BlockReduce(sum * SoftmaxWeight(own_peak, peak), scratch, Plus{});
     const float factor = sum == 0 ? 0 : __frcp_rn(sum);
     float* out = p.out + size_t(group) * p.width;
-    for (int i = threadIdx.x; i < p.width; i += kThreads) out[i] = weight(x[i], peak) * factor;
+    for (int i = threadIdx.x; i < p.width; i += kThreads)
+      out[i] = SoftmaxWeight(x[i], peak) * factor;
   }
 }
 
@@ -131,8 +161,15 @@ Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
                         size_t(params.groups) * CeilDiv(params.width, SliceOf(params)), hardware);
 }
 
+Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware) {
+  return Launch::Spread(Centre, params, size_t(params.groups) * kWarps, hardware);
+}
+
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
-  return Launch::Spread(params.keys.head_size > 2 * kWarpSize ? FinishHeads<2> : FinishHeads<1>,
+  const int pairs = CeilDiv(params.keys.head_size / 2, kWarpSize);
+  return Launch::Spread(pairs == 1   ? FinishHeads<1>
+                        : pairs == 2 ? FinishHeads<2>
+                                     : FinishHeads<4>,
                         params, params.tokens * (params.q.count + params.k.count), hardware);
 }
 

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/kernels/kv_cache.h"
 #include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
 
 namespace isofuse::cuda {
@@ -21,6 +22,15 @@ struct RmsNormParams : Groups {
   float epsilon;
 };
 
+struct LayerNormParams : Groups {
+  const float* gain;
+  const float* bias;
+  float epsilon;
+  // If not null, the rows are x + term, which is kept in `sum`.
+  const float* term;
+  float* sum;
+};
+
 // What is left of a QKV product whose heads have norms: a head's rows lie in different blocks, so
 // the product cannot finish them.
 struct HeadNormParams {
@@ -35,13 +45,13 @@ struct HeadNormParams {
   const TokenRow* rows;
   Heads q;
   Heads k;
-  const float2* rotation;
-  int pair_stride;
+  Rotation rotation;
   float* queries;
   Cache keys;
 };
 
 Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware);
+Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware);
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware);
 Launch Softmax(const Groups& params, const Hardware& hardware);
 

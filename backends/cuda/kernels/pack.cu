@@ -87,8 +87,8 @@ __device__ void PackScales(NibbleScales, const LaneColumns<Block>& own, auto& pa
   PackRowScales(own, packed.row_scales);
 }
 
-template <typename Block>
-__device__ void PackScales(SixBitScales, const LaneColumns<Block>& own, auto& packed) {
+template <int kMiddle, typename Block>
+__device__ void PackScales(SixBitScales<kMiddle>, const LaneColumns<Block>& own, auto& packed) {
   uint32_t low = 0;
   uint32_t high = 0;
   for (int which = 0; which < 2; ++which) {
@@ -133,15 +133,17 @@ __device__ void PackCodes(Codes<kLow, kHigh>, const LaneColumns<Block>& own, aut
 
 template <typename Block>
 __device__ void PackCodes(IndexedCodes, const LaneColumns<Block>& own, auto& packed) {
+  constexpr Levels kLevels = Block::kLevels;
+  constexpr int kSwap = kLevels.back() < 0 ? 8 : 0;  // The negative half comes first.
 #pragma unroll 1
   for (int step = 0; step < kUnitSteps; ++step) {
     uint32_t word = 0;
-    for (int i = 0; i < 8; ++i) word |= own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) << 4 * i;
+    for (int i = 0; i < 8; ++i)
+      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;
     LaneWord(packed, step) = word;
   }
-  constexpr Levels kLevels = Block::kLevels;
   if (Lane() < kLevels.size())
-    reinterpret_cast<uint8_t*>(&packed.table)[Lane()] = kLevels[Lane()] + 128;
+    reinterpret_cast<uint8_t*>(&packed.table)[Lane() ^ kSwap] = abs(kLevels[Lane()]);
 }
 
 template <typename Block>

@@ -86,8 +86,9 @@ struct Codes {
   uint32_t words[kWords];
 };
 
-// Four-bit indices into 16 byte-sized codes, which each slab carries. Word `step` has the quad of
-// the top row in its low nibbles and that of the bottom row in its high ones.
+// Four-bit indices into 16 levels, half of them negative, whose magnitudes each slab carries. Word
+// `step` has the quad of the top row in its low nibbles and that of the bottom row in its high
+// ones.
 struct IndexedCodes {
   struct Packed : Codes<4>::Packed {
     uint4 table;
@@ -100,23 +101,25 @@ struct IndexedCodes {
     table = packed.table;
   }
 
-  // Three bits of an index pick a byte from each half of the table, and the fourth picks the half.
+  // Each half of the table gives zero for an index into the other. The code is 128 + level.
   __device__ uint2 Subnormals(int step, int side) const {
-    const uint32_t within = (indices.words[step] & 0x77777777) >> 16 * side;
-    const uint32_t between = ((indices.words[step] >> 1 & 0x44444444) | 0x32103210) >> 16 * side;
-    return SpreadQuad(PickBytes(PickBytes(table.x, table.y, within),
-                                PickBytes(table.z, table.w, within), between));
+    const uint32_t four = indices.words[step] >> 16 * side;
+    return SpreadQuad(0x80808080 - PickBytes(table.x, table.y, four) +
+                      PickBytes(table.z, table.w, four ^ 0x8888));
   }
 
   Codes<4> indices;
   uint4 table;
 };
 
-// weight = subnormal code * scale + offset
+// weight = subnormal (code - middle) * scale + offset
 struct ScaleAndOffset {
   half2 scale;
   half2 offset;
+  int middle = 0;
 };
+
+__device__ inline half2 Subnormal(int code) { return AsHalves(code * 0x00010001u); }
 
 __device__ inline half2 Broadcast(half2 pair, int which) {
   return which == 0 ? __low2half2(pair) : __high2half2(pair);
@@ -124,7 +127,7 @@ __device__ inline half2 Broadcast(half2 pair, int which) {
 
 // For weights that are (code - zero) * scale; `scales` holds two groups.
 __device__ inline ScaleAndOffset Centred(half2 scales, int group, int zero) {
-  const half2 minus_zero = AsHalves((0x8000 | zero) * 0x00010001u);
+  const half2 minus_zero = Subnormal(0x8000 | zero);
   return {Broadcast(scales, group), Broadcast(__hmul2_rn(scales, minus_zero), group)};
 }
 
@@ -193,10 +196,23 @@ struct ByteScales {
 
 // `fields` has a small integer in each half: a group's scale and its minimum. The scale becomes an
 // ordinary number, by way of 1024 + scale; the minimum stays subnormal.
-__device__ inline ScaleAndOffset TimesRow(uint32_t fields, uint2 row_scales, int side) {
-  const half2 both = __hmul2_rn(__hsub2_rn(AsHalves(fields | 0x6400), AsHalves(0x6400)),
-                                AsHalves(side == 0 ? row_scales.x : row_scales.y));
-  return {__low2half2(both), __high2half2(both)};
+//
+// A weight is the small difference of two large numbers, so rounding those costs more than rounding
+// it. With a kMiddle, codes count from there and the offset is that code's weight, rounded once.
+template <int kMiddle = 0>
+__device__ ScaleAndOffset TimesRow(uint32_t fields, uint2 row_scales, int side) {
+  const half2 factors = __hsub2_rn(AsHalves(fields | 0x6400), AsHalves(0x6400));
+  const half2 row = AsHalves(side == 0 ? row_scales.x : row_scales.y);
+  const half2 both = __hmul2_rn(factors, row);
+  if constexpr (kMiddle == 0) {
+    return {__low2half2(both), __high2half2(both)};
+  } else {
+    const auto at_middle = [](half2 pair) {
+      return __hfma2(__low2half2(pair), Subnormal(kMiddle), __high2half2(pair));
+    };
+    const half2 errors = __hfma2(factors, row, __hneg2(both));
+    return {__low2half2(both), __hadd2_rn(at_middle(both), at_middle(errors)), kMiddle};
+  }
 }
 
 // A four-bit scale and minimum for every 16 columns, each times an f16 for the row.
@@ -221,6 +237,7 @@ struct NibbleScales {
 };
 
 // A six-bit scale and minimum for every 32 columns, each times an f16 for the row.
+template <int kMiddle>
 struct SixBitScales {
   // A lane has four fields, 2 * side + group. Scales are in the low half of `low` and of `high`,
   // minimums in the high half. `low` has fields 0, 1 and four bits of 2; `high` has 3 and the rest.
@@ -240,7 +257,7 @@ struct SixBitScales {
     const uint32_t spread = __byte_perm(high, 0, 0x4140);
     const uint32_t fields[] = {low, low >> 6, (low >> 12 & 0x000f000f) | (spread >> 2 & 0x00300030),
                                spread};
-    return TimesRow(fields[2 * side + step / 8] & 0x003f003f, row_scales, side);
+    return TimesRow<kMiddle>(fields[2 * side + step / 8] & 0x003f003f, row_scales, side);
   }
 
   uint32_t low;
@@ -270,10 +287,14 @@ struct Quantised {
       Fragment fragment;
 #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        const auto [scale, offset] = scales.At(step, side, Codes::Gain(side));
+        const ScaleAndOffset group = scales.At(step, side, Codes::Gain(side));
+        const auto weights = [&](half2 pair) {
+          if (group.middle != 0) pair = __hsub2_rn(pair, Subnormal(group.middle));
+          return AsBits(__hfma2(pair, group.scale, group.offset));
+        };
         const uint2 subnormals = codes.Subnormals(step, side);
-        fragment.pairs[side] = AsBits(__hfma2(AsHalves(subnormals.x), scale, offset));
-        fragment.pairs[2 + side] = AsBits(__hfma2(AsHalves(subnormals.y), scale, offset));
+        fragment.pairs[side] = weights(AsHalves(subnormals.x));
+        fragment.pairs[2 + side] = weights(AsHalves(subnormals.y));
       }
       return fragment;
     }
@@ -290,8 +311,8 @@ using PackedQ4_1 = Quantised<Codes<4>, HalfPairs>;
 using PackedQ5_1 = Quantised<Codes<4, 1>, HalfPairs>;
 using PackedQ2_K = Quantised<Codes<2>, NibbleScales>;
 using PackedQ3_K = Quantised<Codes<2, 1>, ByteScales<4>>;
-using PackedQ4_K = Quantised<Codes<4>, SixBitScales>;
-using PackedQ5_K = Quantised<Codes<4, 1>, SixBitScales>;
+using PackedQ4_K = Quantised<Codes<4>, SixBitScales<0>>;  // A middle would cost a tenth in speed.
+using PackedQ5_K = Quantised<Codes<4, 1>, SixBitScales<16>>;
 using PackedQ6_K = Quantised<Codes<4, 2>, ByteScales<32>>;
 using PackedLevels = Quantised<IndexedCodes, HalfScales<128>>;
 

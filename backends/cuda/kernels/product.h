@@ -8,9 +8,11 @@
 // and both share one epilogue.
 #pragma once
 
+#include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/kv_cache.h"
 #include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/packed_matrix.h"
+#include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
 
 namespace isofuse::cuda {
@@ -41,13 +43,13 @@ struct StagedInput {
 };
 
 // One matrix, and what becomes of its results. Each stage is skipped when its pointer is null.
-// With a pair_stride of 0, the result is silu(top) * bottom.
+// With a pair_stride of 0, the result is activation(top) * bottom.
 struct ProductPart {
   PackedMatrix matrix;
-  const float2* rotation;  // [position][pair of a head]
-  int head_pairs;
+  Rotation rotation;
   const float* residual;
   float* out;
+  Activation activation;
   Cache cache;  // Takes the results in place of `out`.
   float* squares;
 };
@@ -72,7 +74,8 @@ StagedInput StagingFor(const ProductParams& params, const Hardware& hardware);
 // The width of tile that finishes a product of many tokens soonest.
 int ChooseTileTokens(const ProductParams& params, const Hardware& hardware);
 
-Launch StageInput(const ProductParams& params, const Hardware& hardware);
+Launch StageInput(const ProductInput& input, int tokens, const StagedInput& staged,
+                  const Hardware& hardware);
 Launch StreamedProduct(const ProductParams& params, const Hardware& hardware);
 Launch TiledProduct(const ProductParams& params, const Hardware& hardware);
 

@@ -9,7 +9,8 @@ namespace isofuse::cuda {
 // times.
 struct EpilogueKind {
   __device__ static EpilogueKind Of(const ProductPart& part) {
-    return {part.matrix.pair_stride == 0, part.rotation != nullptr, part.cache.data != nullptr};
+    return {part.matrix.pair_stride == 0, part.rotation.turns != nullptr,
+            part.cache.data != nullptr};
   }
 
   // Calls visit(*this), in such a way that the compiler sees constants.
@@ -38,16 +39,18 @@ class PairEpilogue {
     int slot;
   };
 
-  // Only reads constants. A tile past the matrix's end writes nothing.
-  __device__ PairEpilogue(const ProductPart& part, EpilogueKind kind, int tile, bool exists)
+  // Only reads constants. A tile past the matrix's end writes nothing. `tiles_before` are those of
+  // earlier experts.
+  __device__ PairEpilogue(const ProductPart& part, EpilogueKind kind, int tile, bool exists,
+                          int tiles_before = 0)
       : part_(&part), kind_(kind), tile_(tile) {
     const int pair = tile * kTilePairs + Lane() / 4;
     const int stride = part.matrix.pair_stride;
     const int top = kind.gated ? pair : FirstOfPair(pair, stride);
     has_top_ = exists && top < part.matrix.rows;
     has_bottom_ = exists && top + stride < part.matrix.rows;
-    affine_ = exists ? part.matrix.affine[pair] : PairAffine{};
-    pair_of_head_ = kind.rotated ? pair % part.head_pairs : 0;
+    affine_ = exists ? part.matrix.affine[tiles_before * kTilePairs + pair] : PairAffine{};
+    pair_ = pair;
     top_ = kind.cached ? part.cache.ColumnOffset(top) : top;
     bottom_ = kind.cached ? part.cache.ColumnOffset(top + stride) : top + stride;
   }
@@ -57,7 +60,7 @@ class PairEpilogue {
     if (!kind_.rotated && !kind_.cached) return {};
     const TokenRow row = rows[token];
     if (!kind_.rotated) return {{}, row.slot};
-    return {part_->rotation[unsigned(row.position * part_->head_pairs + pair_of_head_)], row.slot};
+    return {part_->rotation.Turn(row.position, pair_), row.slot};
   }
 
   __device__ void LoadResidual(int token, Operands& operands) const {
@@ -82,7 +85,8 @@ class PairEpilogue {
       return;
     }
     const unsigned row = token * part_->matrix.rows;
-    if (kind_.gated) return StoreIf(top, part_->out + (row + top_), Silu(y.x) * y.y);
+    if (kind_.gated)
+      return StoreIf(top, part_->out + (row + top_), Activate(y.x, part_->activation) * y.y);
     if (kind_.plain()) y = {y.x + operands.pair.x, y.y + operands.pair.y};
     StoreIf(top, part_->out + (row + top_), y.x);
     StoreIf(bottom, part_->out + (row + bottom_), y.y);
@@ -99,7 +103,7 @@ class PairEpilogue {
   bool has_top_;
   bool has_bottom_;
   PairAffine affine_;
-  int pair_of_head_;
+  int pair_;
   unsigned top_;  // Offsets in a row of `out`, or in the cache.
   unsigned bottom_;
 };

@@ -86,11 +86,12 @@ StagedInput StagingFor(const ProductParams& params, const Hardware& hardware) {
   return {std::max(8, int(std::bit_ceil(unsigned(params.tokens))))};
 }
 
-Launch StageInput(const ProductParams& params, const Hardware& hardware) {
-  const StageParams stage = {params.input, params.staged, SegmentsOf(params.input.depth),
-                             HasShortSegments(params.input), params.tokens};
-  if (params.tokens <= hardware.multiprocessors) return Launch::Resident(Stage, stage, hardware);
-  return {Stage, stage, dim3(params.tokens)};
+Launch StageInput(const ProductInput& input, int tokens, const StagedInput& staged,
+                  const Hardware& hardware) {
+  const StageParams params = {input, staged, SegmentsOf(input.depth), HasShortSegments(input),
+                              tokens};
+  if (tokens <= hardware.multiprocessors) return Launch::Resident(Stage, params, hardware);
+  return {Stage, params, dim3(tokens)};
 }
 
 }  // namespace isofuse::cuda

@@ -155,6 +155,10 @@ __device__ inline void PrefetchToL2(const void* from, int bytes) {
 #endif
 }
 
+__device__ inline void PrefetchToL1(const void* line) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(line));
+}
+
 // ---- Stores that stay predicated, where the compiler would branch around their operands ----
 
 __device__ inline void StoreIf(bool wanted, float* to, float value) {
@@ -176,7 +180,8 @@ __device__ inline float Exp2(float x) {
   return x;
 }
 
-// __byte_perm, without its masking of `picks`: no nibble may be above 7.
+// One of eight bytes for each of the four low nibbles of `picks`. A nibble above 7 gives the sign
+// of its byte, which __byte_perm cannot do.
 __device__ inline uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t picks) {
   asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
   return low;

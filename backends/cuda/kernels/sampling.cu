@@ -1,15 +1,13 @@
 // Nothing is sorted. Each token has a 64-bit key that orders it by rank, so each filter is a least
 // key, which a radix selection finds. Its histograms hold integers, whose sum has no order.
-#include <cfloat>
-
-#include "backends/cuda/kernels/math.cuh"
+#include "backends/cuda/kernels/rank_key.cuh"
 #include "backends/cuda/kernels/sampling.h"
 #include "backends/sampling.h"
 
 namespace isofuse::cuda {
 namespace {
 
-using Key = unsigned long long;
+
 
 constexpr int kChunk = SamplingParams::kChunk;
 constexpr int kLaneLogits = kChunk / kWarpSize;
@@ -22,22 +20,6 @@ constexpr int kThreadBins = (1 << kBinBits) / kChooserThreads;
 // it win: Gumbel noise lies between -2.9 and 16.7.
 constexpr float kNegligible = -23;
 
-// NaN counts as -infinity, +infinity as the largest float, and both zeros as one.
-__device__ float Sanitised(float logit) { return fminf(fmaxf(logit, -kInfinity), FLT_MAX) + 0.0f; }
-
-// Larger for a larger value, and then for a lower token.
-__device__ Key KeyOf(float value, TokenId token) {
-  const uint32_t bits = __float_as_uint(value);
-  return Key{bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~uint32_t(token);
-}
-
-__device__ TokenId TokenOf(Key key) { return ~uint32_t(key); }
-
-__device__ float ValueOf(Key key) {
-  const uint32_t bits = key >> 32;
-  return __uint_as_float(bits >> 31 ? bits ^ 1u << 31 : ~bits);
-}
-
 // Tokens past the vocabulary's end get -infinity.
 __device__ void LoadKeys(const SamplingParams& p, int output, int chunk, Key (&keys)[kLaneLogits]) {
   const float* logits = p.logits + size_t(output) * p.vocabulary;
@@ -46,10 +28,6 @@ __device__ void LoadKeys(const SamplingParams& p, int output, int chunk, Key (&k
     const TokenId token = chunk * kChunk + i * kWarpSize + Lane();
     keys[i] = KeyOf(token < p.vocabulary ? Sanitised(logits[token]) : -kInfinity, token);
   }
-}
-
-__device__ float Weight(float logit, float peak) {
-  return logit == -kInfinity ? 0 : Exp2((logit - peak) * kLog2e);
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -62,10 +40,10 @@ __global__ void __launch_bounds__(kThreads)
     Key best = 0;
 #pragma unroll
     for (const Key key : keys) best = max(best, key);
-    best = Butterfly(best, Max{});
+    best = LargestKey(best);
     float weight = 0;
 #pragma unroll
-    for (const Key key : keys) weight += Weight(ValueOf(key), ValueOf(best));
+    for (const Key key : keys) weight += SoftmaxWeight(ValueOf(key), ValueOf(best));
     weight = LaneSum(weight);
     if (Lane() == 0) p.summaries[item] = {best, weight};
   });
@@ -94,12 +72,12 @@ class Chooser {
   __device__ Choice Choose() {
     float weight = 0;
     for (int i = threadIdx.x; i < p_.chunks(); i += kChooserThreads) {
-      weight = fmaf(summaries_[i].weight, Weight(ValueOf(summaries_[i].best), peak_), weight);
+      weight = fmaf(summaries_[i].weight, SoftmaxWeight(ValueOf(summaries_[i].best), peak_), weight);
     }
     const float normalizer = peak_ + logf(BlockReduce(weight, shared_.floats, Plus{}));
     if (peak_ == -kInfinity) return {max(row_.forced, 0), -kInfinity, -kInfinity};
     if (row_.forced < 0 && row_.sampling.temperature <= 0) {
-      return {TokenOf(best_), peak_ - normalizer, normalizer};
+      return {IndexOf(best_), peak_ - normalizer, normalizer};
     }
     const TokenId token = row_.forced < 0 ? Draw(LeastKept()) : row_.forced;
     const float logit = p_.logits[size_t(blockIdx.x) * p_.vocabulary + token];
@@ -215,10 +193,10 @@ class Chooser {
     ForEachToken(least, [&](Key key) {
       const float exponent = Exponent(key);
       if (exponent < least_exponent) return;
-      const float uniform = SamplingNoise(row_.sampling.seed, row_.position, TokenOf(key));
-      winner = max(winner, KeyOf(exponent - logf(-logf(uniform)), TokenOf(key)));
+      const float uniform = SamplingNoise(row_.sampling.seed, row_.position, IndexOf(key));
+      winner = max(winner, KeyOf(exponent - logf(-logf(uniform)), IndexOf(key)));
     });
-    return TokenOf(BlockReduce(winner, shared_.keys, Max{}));
+    return IndexOf(BlockReduce(winner, shared_.keys, Max{}));
   }
 
   const SamplingParams& p_;

@@ -1,4 +1,4 @@
-// Turns a plan into the chain of kernels for one shape of step.
+// What lowering takes and what it gives.
 #pragma once
 
 #include <map>
@@ -6,8 +6,7 @@
 
 #include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/step_tables.h"
-#include "backends/cuda/weights.h"
-#include "graph/plan/plan.h"
+#include "graph/ops.h"
 
 namespace isofuse::cuda {
 
@@ -16,7 +15,6 @@ struct Storage {
   std::byte* arena = nullptr;
   std::map<ValueId, uint16_t*> caches;
   std::byte* scratch = nullptr;  // Each op has all of it.
-
   TokenId* chosen = nullptr;
 };
 
@@ -26,23 +24,19 @@ struct StepBinding {
   Choice* choices = nullptr;
 };
 
+// The kernels of one step, in order.
 struct Chain {
   // What a profile says of a kernel.
   struct Origin {
-    const Op* op;
-    const char* stage;  // Empty for the op's main kernel.
-    size_t weight_bytes;
-    size_t bytes_per_key;
+    const char* stage = "";  // Empty for the op's main kernel.
+    size_t weight_bytes = 0;
+    size_t bytes_per_key = 0;
+    const Op* op = nullptr;
   };
 
   std::vector<Launch> launches;
   std::vector<Origin> origins;
   size_t scratch_bytes = 0;
 };
-
-bool CanLower(const Op& op);
-
-Chain Lower(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
-            const StepBinding& step);
 
 }  // namespace isofuse::cuda

@@ -1,0 +1,15 @@
+// Turns a plan into the chain of kernels for one shape of step.
+#pragma once
+
+#include "backends/cuda/lowering/chain.h"
+#include "backends/cuda/weights.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse::cuda {
+
+bool CanLower(const Op& op);
+
+Chain Lower(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
+            const StepBinding& step);
+
+}  // namespace isofuse::cuda

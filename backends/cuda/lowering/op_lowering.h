@@ -1,0 +1,111 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <utility>
+
+#include "backends/cuda/kernels/elementwise.h"
+#include "backends/cuda/kernels/product.h"
+#include "backends/cuda/lowering/chain.h"
+#include "backends/cuda/weights.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse::cuda {
+
+// Adds the kernels of one op to a chain.
+class OpLowering {
+ public:
+  OpLowering(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
+             const StepBinding& step, const Op& op, Chain& chain)
+      : plan_(plan),
+        graph_(plan.graph),
+        hardware_(hardware),
+        weights_(weights),
+        storage_(storage),
+        step_(step),
+        op_(op),
+        chain_(chain),
+        scratch_(storage.scratch) {}
+
+  // row_ops.cc
+  void Lower(const ops::Embed& op);
+  void Lower(const ops::EmbedPositions& op);
+  void Lower(const ops::SelectOutputs& op);
+  void Lower(const ops::Add& op);
+  void Lower(const ops::AddBias& op);
+  void Lower(const ops::Multiply& op);
+  void Lower(const ops::Scale& op);
+  void Lower(const ops::Silu& op);
+  void Lower(const ops::Gelu& op);
+  void Lower(const ops::SoftCap& op);
+  void Lower(const ops::RmsNorm& op);
+  void Lower(const ops::LayerNorm& op);
+  void Lower(const ops::Softmax& op);
+  void Lower(const ops::Sample& op);
+
+  // products.cc
+  void Lower(const ops::Product& op);
+  void Lower(const ops::GatedProduct& op);
+  void Lower(const ops::Route& op);
+  void Lower(const ops::ExpertProduct& op);
+  void Lower(const ops::GatedExperts& op);
+  void Lower(const ops::MixExperts& op);
+
+  // attention.cc
+  void Lower(const ops::Rope& op);
+  void Lower(const ops::CacheWrite& op);
+  void Lower(const ops::QkvProduct& op);
+  void Lower(const ops::AttentionScores& op);
+  void Lower(const ops::CausalMask& op);
+  void Lower(const ops::AttentionValues& op);
+  void Lower(const ops::Attention& op);
+
+  int RowsOf(ValueId value) const {
+    return graph_[value].shape.rows == Rows::kOutputs ? step_.shape.outputs : step_.shape.rows;
+  }
+
+  size_t scratch_bytes() const { return scratch_.used(); }
+
+ private:
+  void Emit(Launch launch, Chain::Origin origin = {}) {
+    origin.op = &op_;
+    chain_.launches.push_back(std::move(launch));
+    chain_.origins.push_back(origin);
+  }
+
+  template <typename Formula>
+  void Map(ValueId out, const Formula& formula, std::optional<ValueId> squares = {},
+           const char* stage = "") {
+    Emit(Elementwise({RowsOf(out), graph_.columns(out), Data(out), Data(squares), step_.tables},
+                     formula, hardware_),
+         {stage});
+  }
+
+  // Null for a cache, or for no value.
+  float* Data(std::optional<ValueId> value) const {
+    if (!value || storage_.arena == nullptr || plan_.buffer(*value).bytes == 0) return nullptr;
+    return reinterpret_cast<float*>(storage_.arena + plan_.buffer(*value).offset);
+  }
+
+  ProductInput InputOf(const ops::ProductInput& input, int depth);
+  void Stage(const ProductInput& input, int rows, StagedInput& staged);
+  void Multiply(const ops::ProductInput& input, int tokens,
+                std::initializer_list<ProductPart> parts);
+  void MultiplyByExperts(const ops::ProductInput& input, ValueId experts, int count,
+                         const ProductPart& part);
+  ProductPart IntoScratch(const ops::Projection& projection, int tokens);
+  Cache CacheOf(ValueId cache) const;
+  Rotation RotationOf(const ops::Rotation& rotation);
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const Hardware& hardware_;
+  Weights& weights_;
+  const Storage& storage_;
+  const StepBinding& step_;
+  const Op& op_;
+  Chain& chain_;
+  Region scratch_;
+};
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,97 @@
+// Ops that treat each row on its own, without a product.
+#include <algorithm>
+
+#include "backends/cuda/kernels/embed.h"
+#include "backends/cuda/kernels/norms.h"
+#include "backends/cuda/kernels/sampling.h"
+#include "backends/cuda/lowering/op_lowering.h"
+
+namespace isofuse::cuda {
+
+void OpLowering::Lower(const ops::Embed& op) {
+  Emit(Embed({.table = weights_.Matrix(MatrixRecipe::Single({op.table})),
+              .tokens = step_.shape.rows,
+              .rows = step_.tables.rows,
+              .chosen = storage_.chosen,
+              .out = Data(op.out),
+              .squares = Data(op.squares)},
+             hardware_));
+}
+
+void OpLowering::Lower(const ops::EmbedPositions& op) {
+  Map(op.out, formulas::AtPosition{weights_.Floats(op.table)});
+}
+
+void OpLowering::Lower(const ops::SelectOutputs& op) {
+  Map(op.out, formulas::Selected{Data(op.x)});
+}
+
+void OpLowering::Lower(const ops::Add& op) {
+  formulas::Sum sum = {static_cast<int>(op.terms.size())};
+  std::ranges::transform(op.terms, sum.terms, [&](ValueId term) { return Data(term); });
+  if (op.last_norm) {
+    sum.gain = weights_.Floats(op.last_norm->gain);
+    sum.last_squares = Data(op.last_norm->squares);
+    sum.epsilon = op.last_norm->epsilon;
+  }
+  Map(op.out, sum, op.squares);
+}
+
+void OpLowering::Lower(const ops::AddBias& op) {
+  Map(op.out, formulas::Biased{Data(op.x), weights_.Floats(op.bias)});
+}
+
+void OpLowering::Lower(const ops::Multiply& op) {
+  Map(op.out, formulas::Multiplied{Data(op.a), Data(op.b)});
+}
+
+void OpLowering::Lower(const ops::Scale& op) {
+  Map(op.out, formulas::Scaled{Data(op.x), op.factor});
+}
+
+void OpLowering::Lower(const ops::Silu& op) { Map(op.out, formulas::Activated{Data(op.x), kSilu}); }
+
+void OpLowering::Lower(const ops::Gelu& op) { Map(op.out, formulas::Activated{Data(op.x), kGelu}); }
+
+void OpLowering::Lower(const ops::SoftCap& op) {
+  Map(op.out, formulas::Capped{Data(op.x), op.cap});
+}
+
+void OpLowering::Lower(const ops::RmsNorm& op) {
+  const int width = graph_[op.norm.gain].columns;
+  const Groups groups = {RowsOf(op.x) * (graph_.columns(op.x) / width), width, Data(op.x),
+                         Data(op.out)};
+  Emit(RmsNorm({groups, weights_.Floats(op.norm.gain), Data(op.norm.squares), op.norm.epsilon},
+               hardware_));
+}
+
+void OpLowering::Lower(const ops::LayerNorm& op) {
+  const Groups rows = {RowsOf(op.x), graph_.columns(op.x), Data(op.x), Data(op.out)};
+  LayerNormParams params = {rows, weights_.Floats(op.gain), weights_.Floats(op.bias), op.epsilon};
+  if (op.addition) {
+    params.term = Data(op.addition->term);
+    params.sum = Data(op.addition->sum);
+  }
+  Emit(LayerNorm(params, hardware_));
+}
+
+void OpLowering::Lower(const ops::Softmax& op) {
+  Emit(Softmax(
+      {RowsOf(op.x) * (graph_.columns(op.x) / op.width), op.width, Data(op.x), Data(op.out)},
+      hardware_));
+}
+
+void OpLowering::Lower(const ops::Sample& op) {
+  SamplingParams params = {.outputs = step_.shape.outputs,
+                           .vocabulary = graph_.columns(op.logits),
+                           .logits = Data(op.logits),
+                           .rows = step_.tables.outputs,
+                           .chosen = storage_.chosen,
+                           .choices = step_.choices};
+  params.summaries =
+      scratch_.Take<ChunkSummary>(static_cast<size_t>(params.outputs) * params.chunks());
+  Emit(SummariseLogits(params, hardware_), {"summary"});
+  Emit(ChooseTokens(params));
+}
+
+}  // namespace isofuse::cuda
