@@ -6,7 +6,9 @@
 #include <ctime>
 #include <thread>
 
+#include "backends/cpu/dot_products.h"
 #include "backends/cpu/half.h"
+#include "backends/cpu/memory.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/registry.h"
 #include "hwy/targets.h"
@@ -113,6 +115,20 @@ TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo256) {
 TEST_F(CpuTest, RefusesAbsurdThreadCounts) {
   EXPECT_THAT(OpenBackend({.name = "cpu", .threads = -1}), FailsWith("threads must be"));
   EXPECT_THAT(OpenBackend({.name = "cpu", .threads = 1 << 20}), FailsWith("threads must be"));
+}
+
+TEST(DotProducts, ReachesRowsPastFourGigabytes) {
+  constexpr int kDepth = 1024;
+  constexpr int kRow = (1 << 20) + 5;
+  constexpr size_t kBytes = sizeof(float) * kDepth * (kRow + 1);
+  ASSERT_OK_AND_ASSIGN(const auto memory, cpu::LazyMemory::Reserve(kBytes, "a test", {}));
+  std::fill_n(memory.at<float>() + size_t{kRow} * kDepth, kDepth, 0.5f);
+  const Weight weight = {.rows = kRow + 1, .columns = kDepth, .data = {memory.at(), kBytes}};
+  std::vector<float> row(kDepth);
+  weight.DecodeRow(kRow, row);
+  float sum = 0;
+  cpu::DotProducts({row.data(), 1, kDepth}, weight, kRow, {&sum, 1, 1}, nullptr);
+  EXPECT_EQ(sum, kDepth * 0.25f);
 }
 
 TEST(Half, RoundsToNearestWithTiesToEven) {

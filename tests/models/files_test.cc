@@ -4,9 +4,11 @@
 
 #include <bit>
 #include <chrono>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "graph/arithmetic.h"
 #include "models/files/gguf.h"
 #include "models/files/json.h"
 #include "models/files/safetensors.h"
@@ -115,6 +117,17 @@ TEST(Gguf, RefusesMalformedFiles) {
       {Header(2, 0) + Matrix("t", 1, 4, 0) + Matrix("t", 1, 4, 0) + data, "appears twice"},
   };
   for (const auto& [bytes, cause] : cases) EXPECT_THAT(ReadGgufBytes(bytes), FailsWith(cause));
+}
+
+TEST(Gguf, FindsATensorPastFourGigabytes) {
+  constexpr uint64_t kOffset = (uint64_t{1} << 32) + 64;
+  const Scratch scratch;
+  const std::string header = Header(1, 0) + Matrix("t", 1, 2, 0, kOffset);
+  const std::filesystem::path path = scratch.Write("a.gguf", header);
+  resize_file(path, RoundUp(header.size(), 32) + kOffset);
+  std::ofstream(path, std::ios::binary | std::ios::app) << Raw(1.5f) << Raw(-2.0f);
+  ASSERT_OK_AND_ASSIGN(const Gguf file, Gguf::Open(path));
+  EXPECT_THAT(file.ReadTensors().value().at("t").Decode(), ElementsAre(1.5f, -2.0f));
 }
 
 TEST(Safetensors, RefusesMalformedFiles) {
