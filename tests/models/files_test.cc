@@ -139,6 +139,10 @@ TEST(Safetensors, RefusesMalformedFiles) {
   EXPECT_THAT(ReadOneSafetensor(R"("dtype": "F32", "shape": [-1], "data_offsets": [0, 4])"),
               FailsWith("lacks a valid dtype, shape or offsets"));
   EXPECT_THAT(ReadSafetensorsBytes(Text(R"({"t": 5})")), FailsWith("lacks a valid dtype"));
+  const std::string whole = R"({"dtype": "F32", "shape": [100], "data_offsets": [0, 400]})";
+  EXPECT_THAT(ReadSafetensorsBytes(Text(R"({"a": )" + whole + R"(, "b": )" + whole + "}") +
+                                   std::string(400, '\0')),
+              FailsWith("tensors that overlap"));
   EXPECT_THAT(ReadSafetensorsBytes("PK\3\4 and the rest"), FailsWith("not a safetensors file"));
 }
 
