@@ -7,7 +7,7 @@ isofuse_library(isofuse_cuda
   kernels/elementwise.cu kernels/embed.cu kernels/norms.cu kernels/pack.cu kernels/probes.cu
   kernels/product_experts.cu kernels/product_input.cu kernels/product_streamed.cu
   kernels/product_tiled.cu kernels/routing.cu kernels/sampling.cu)
-target_link_libraries(isofuse_cuda PUBLIC isofuse_backend PRIVATE CUDA::cudart_static absl::flat_hash_set absl::str_format Threads::Threads)
+target_link_libraries(isofuse_cuda PUBLIC isofuse_backend PRIVATE CUDA::cudart_static absl::flat_hash_map absl::str_format Threads::Threads)
 set_target_properties(isofuse_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY None)
 
 set(options --fmad=false --expt-relaxed-constexpr)

@@ -1,5 +1,6 @@
 #include "backends/cuda/launcher.h"
 
+#include <algorithm>
 #include <array>
 
 namespace isofuse::cuda {
@@ -9,13 +10,14 @@ absl::Status Launcher::Run(std::span<const Launch> chain, Stamp stamps) {
   overlap.val.programmaticStreamSerializationAllowed = 1;
   for (size_t i = 0; i < chain.size(); ++i) {
     const Launch& launch = chain[i];
-    RETURN_IF_ERROR(Configure(launch.kernel));
-    const cudaLaunchConfig_t config = {.gridDim = launch.grid,
-                                       .blockDim = dim3(launch.threads),
-                                       .dynamicSmemBytes = static_cast<size_t>(launch.shared_bytes),
-                                       .stream = stream_,
-                                       .attrs = &overlap,
-                                       .numAttrs = hardware_.dependent_launch && i > 0 ? 1U : 0U};
+    ASSIGN_OR_RETURN(const int static_bytes, Configure(launch.kernel));
+    const cudaLaunchConfig_t config = {
+        .gridDim = launch.grid,
+        .blockDim = dim3(launch.threads),
+        .dynamicSmemBytes = static_cast<size_t>(std::max(launch.shared_bytes - static_bytes, 0)),
+        .stream = stream_,
+        .attrs = &overlap,
+        .numAttrs = hardware_.dependent_launch && i > 0 ? 1U : 0U};
     Stamp stamp = stamps == nullptr ? nullptr : stamps + i;
     std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()),
                                       static_cast<void*>(&stamp)};
@@ -25,7 +27,7 @@ absl::Status Launcher::Run(std::span<const Launch> chain, Stamp stamps) {
 }
 
 absl::StatusOr<Recording> Launcher::Record(std::span<const Launch> chain, Stamp stamps) {
-  for (const Launch& launch : chain) RETURN_IF_ERROR(Configure(launch.kernel));
+  for (const Launch& launch : chain) RETURN_IF_ERROR(Configure(launch.kernel).status());
   CUDA_TRY(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
   const absl::Status launched = Run(chain, stamps);
   cudaGraph_t captured = nullptr;
@@ -40,17 +42,17 @@ absl::StatusOr<Recording> Launcher::Record(std::span<const Launch> chain, Stamp 
 }
 
 // Kernels can only overlap on a multiprocessor if they divide its L1 and shared memory alike.
-absl::Status Launcher::Configure(const void* kernel) {
-  if (configured_.contains(kernel)) return absl::OkStatus();
+absl::StatusOr<int> Launcher::Configure(const void* kernel) {
+  if (const auto known = static_shared_bytes_.find(kernel); known != static_shared_bytes_.end())
+    return known->second;
   cudaFuncAttributes compiled{};
   CUDA_TRY(cudaFuncGetAttributes(&compiled, kernel));
-  CUDA_TRY(cudaFuncSetAttribute(
-      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-      hardware_.max_shared_bytes - static_cast<int>(compiled.sharedSizeBytes)));
+  const auto static_bytes = static_cast<int>(compiled.sharedSizeBytes);
+  CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                hardware_.max_shared_bytes - static_bytes));
   CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
                                 cudaSharedmemCarveoutMaxShared));
-  configured_.insert(kernel);
-  return absl::OkStatus();
+  return static_shared_bytes_[kernel] = static_bytes;
 }
 
 }  // namespace isofuse::cuda

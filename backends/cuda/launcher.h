@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/resources.h"
 
@@ -21,11 +21,12 @@ class Launcher {
   absl::StatusOr<Recording> Record(std::span<const Launch> chain, Stamp stamps = nullptr);
 
  private:
-  absl::Status Configure(const void* kernel);
+  // Gives the size of its static shared memory.
+  absl::StatusOr<int> Configure(const void* kernel);
 
   Hardware hardware_;
   cudaStream_t stream_;
-  absl::flat_hash_set<const void*> configured_;
+  absl::flat_hash_map<const void*, int> static_shared_bytes_;
 };
 
 }  // namespace isofuse::cuda

@@ -89,8 +89,7 @@ class SpanAttention {
     if (item.own_keys() <= 0) return;
 #pragma unroll
     for (int i = 0; i < Head::kValueTiles; ++i) {
-      CopyLaneAsync(&values_[i][Lane()].cached, Values(item) + i * kWarpSize + Lane(),
-                    Reuse::kNever);
+      CopyLaneAsync(&values_[i][Lane()].cached, Values(item) + i * kWarpSize + Lane());
     }
   }
 

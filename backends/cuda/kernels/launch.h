@@ -38,11 +38,11 @@ using Stamp = uint64_t*;
 struct Launch {
   template <typename Params>
   Launch(void (*function)(Params, Stamp), const Params& arguments, dim3 blocks,
-         int block_threads = kThreads, int dynamic_shared_bytes = 0)
+         int block_threads = kThreads, int block_shared_bytes = 0)
       : kernel(reinterpret_cast<const void*>(function)),
         grid(blocks),
         threads(block_threads),
-        shared_bytes(dynamic_shared_bytes) {
+        shared_bytes(block_shared_bytes) {
     const auto bytes = std::as_bytes(std::span(&arguments, 1));
     params.assign(bytes.begin(), bytes.end());
   }
@@ -68,7 +68,7 @@ struct Launch {
   const void* kernel;
   dim3 grid;
   int threads;
-  int shared_bytes;
+  int shared_bytes;  // At least; the kernel's static shared memory counts towards it.
   std::vector<std::byte> params;
 };
 

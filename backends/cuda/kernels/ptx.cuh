@@ -102,15 +102,11 @@ class Barrier {
   uint64_t state_;
 };
 
-// L2 eviction policies, as createpolicy encodes them for a fraction of 1.
-enum class Reuse : uint64_t { kLikely = 0x1000000000000000, kNever = 0x12f0000000000000 };
-
 // One lane copies 16 or 4 bytes, which count as its own writes after AwaitLaneCopies.
-__device__ inline void CopyLaneAsync(uint4* to, const uint4* from, Reuse reuse) {
-  asm volatile(
-      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)),
-      "l"(from), "l"(static_cast<uint64_t>(reuse))
-      : "memory");
+// They take no eviction policy: with one, ptxas 13.0 can emit an illegal instruction.
+__device__ inline void CopyLaneAsync(uint4* to, const uint4* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(to)), "l"(from)
+               : "memory");
 }
 
 __device__ inline void CopyWordAsync(float* to, const float* from) {
@@ -120,9 +116,12 @@ __device__ inline void CopyWordAsync(float* to, const float* from) {
 
 __device__ inline void AwaitLaneCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// L2 eviction policies, as createpolicy encodes them for a fraction of 1.
+enum class Reuse : uint64_t { kLikely = 0x1000000000000000, kNever = 0x12f0000000000000 };
+
 // A whole warp copies `bytes`, a multiple of 16, from global to shared memory.
 __device__ inline void CopyAsync(void* to, const void* from, int bytes, Barrier& landed,
-                                 Reuse reuse = Reuse::kLikely) {
+                                 [[maybe_unused]] Reuse reuse = Reuse::kLikely) {
 #ifdef ISOFUSE_BULK_COPY
   asm volatile(
       "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
@@ -133,8 +132,7 @@ __device__ inline void CopyAsync(void* to, const void* from, int bytes, Barrier&
       : "memory");
 #else
   for (int at = Lane() * 16; at < bytes; at += kWarpSize * 16) {
-    CopyLaneAsync(static_cast<uint4*>(to) + at / 16, static_cast<const uint4*>(from) + at / 16,
-                  reuse);
+    CopyLaneAsync(static_cast<uint4*>(to) + at / 16, static_cast<const uint4*>(from) + at / 16);
   }
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(landed.address())
                : "memory");
