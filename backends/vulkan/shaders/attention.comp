@@ -28,7 +28,9 @@ vec4 Scores(TokenRow row, uint cache_head, uint position) {
       sum = fma(queries[column + 2 * i + 1], key.yyyy, sum);
     }
   }
-  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) sum[i] = Score(sum[i], position, row.position);
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
+    sum[i] = Score(sum[i], position, row.position);
+  }
   return sum;
 }
 
@@ -51,7 +53,8 @@ void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortab
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) span[i] = kNoKeys;
   if (Thread() >= HeadSize()) return;
   const uint skipped = (max(FirstKey(row.position), first) - first) / kPageKeys * kPageKeys;
-  for (uint start = skipped; start < kSpanKeys && first + start <= row.position; start += kPageKeys) {
+  for (uint start = skipped; start < kSpanKeys && first + start <= row.position;
+       start += kPageKeys) {
     Words4 values = Words4(CacheAt(p.value_cache, PageOf(row, first + start), cache_head));
     vec4 sum = vec4(0);
     vec4 value = vec4(0);

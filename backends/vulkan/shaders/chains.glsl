@@ -8,9 +8,7 @@ Sums chains[kTiles * kBlocks];
 // This lane's two Right operands for duet `duet` of slab `slab`.
 uvec4 Inputs(uint block, uint slab, uint duet);
 
-void ClearChains() {
-  [[unroll]] for (uint i = 0; i < kTiles * kBlocks; ++i) chains[i] = Sums(0.0);
-}
+void ClearChains() { [[unroll]] for (uint i = 0; i < kTiles * kBlocks; ++i) chains[i] = Sums(0.0); }
 
 void LoadSlabs(uint first_tile, uint index, out Slab slabs[kTiles]) {
   [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
@@ -21,7 +19,9 @@ void LoadSlabs(uint first_tile, uint index, out Slab slabs[kTiles]) {
 void MultiplySlabs(Slab slabs[kTiles], uint index) {
   [[unroll]] for (uint duet = 0; duet < kSlabSteps / 2; ++duet) {
     uvec4 inputs[kBlocks];
-    [[unroll]] for (uint block = 0; block < kBlocks; ++block) inputs[block] = Inputs(block, index, duet);
+    [[unroll]] for (uint block = 0; block < kBlocks; ++block) {
+      inputs[block] = Inputs(block, index, duet);
+    }
     [[unroll]] for (uint second = 0; second < 2; ++second) {
       [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
         const Step w = Decode(slabs[tile], 2 * duet + second);

@@ -91,7 +91,7 @@ Duo Codes(Slab slab, uint side, uint duo) {
   return Centred(codes, kZero);
 }
 
-// The bytes that are a group's scales (`which` is 0) or offsets (1), for the top and the bottom row.
+// The bytes that are a group's scales (`which` is 0) or offsets (1), in the top and bottom rows.
 Duo ByteField(Slab slab, uint group, uint which) {
   const uint field = group * (1 + kOffsets) + which;
   return Centred(slab.words[kCodeWords + field / 2] >> field % 2 * 8 & 0x00ff00ffu, 128);

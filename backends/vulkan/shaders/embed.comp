@@ -20,9 +20,11 @@ void main() {
   Floats result = RowOf(p.result, Group().y, p.columns);
   float squares = 0.0;
   [[dont_unroll]] for (uint i = 0; i < min(kPiece, p.columns - first); ++i) {
-    const float value = Weights(slab, token % 2, first_step % kSlabSteps * 2 + i / 2)[i % 2] * scale;
+    const float value =
+        Weights(slab, token % 2, first_step % kSlabSteps * 2 + i / 2)[i % 2] * scale;
     result.at[first + i] = value;
     squares = fma(value, value, squares);
   }
-  if (IsSet(p.squares)) RowOf(p.squares, Group().y, CEIL_DIV(p.columns, kPiece)).at[piece] = squares;
+  if (!IsSet(p.squares)) return;
+  RowOf(p.squares, Group().y, CEIL_DIV(p.columns, kPiece)).at[piece] = squares;
 }

@@ -26,8 +26,8 @@ struct Epilogue {
 
 // Apart from Finish, so that its loads can be under way while the sums are made.
 Epilogue PrepareEpilogue(uint pair, uint token) {
-  Epilogue e = Epilogue(pair, token, token < p.tokens && (p.gate != 0 ? pair : 2 * pair) < p.columns,
-                        vec2(0), vec2(0), vec2(0));
+  const bool valid = token < p.tokens && (p.gate != 0 ? pair : 2 * pair) < p.columns;
+  Epilogue e = Epilogue(pair, token, valid, vec2(0), vec2(0), vec2(0));
   if (!e.valid) return e;
   e.scale = RowScales(TileAt(pair / kTilePairs), p.tile_bytes, pair % kTilePairs);
   if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[pair];
@@ -64,6 +64,8 @@ void FinishInLane(uint tile, uint token, vec2 sums) {
   const Epilogue epilogue = PrepareEpilogue(tile * kTilePairs + Lane() / 4, token);
   float squares = Finish(epilogue, sums);
   if (!IsSet(p.squares)) return;
-  [[unroll]] for (uint stride = 4; stride < kTeam; stride *= 2) squares += Exchange(squares, stride);
+  [[unroll]] for (uint stride = 4; stride < kTeam; stride *= 2) {
+    squares += Exchange(squares, stride);
+  }
   StoreSquares(epilogue, squares);
 }

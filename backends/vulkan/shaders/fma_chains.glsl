@@ -33,7 +33,9 @@ void SumSegment(uint first_tile, uint first_token, uvec2 range) {
         Offset(Offset(p.source.x, first_token / p.sharers, 16 * row_fours), first_four, 16);
     [[unroll]] for (uint step = 0; step < kSlabSteps; ++step) {
       Step weights[kTiles];
-      [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) weights[tile] = Decode(slabs[tile], step);
+      [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
+        weights[tile] = Decode(slabs[tile], step);
+      }
       [[unroll]] for (uint token = 0; token < kTokens; ++token) {
         const vec4 x = Floats4(inputs).at[token * row_fours + step * step_stride];
         [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {

@@ -1,5 +1,5 @@
-// Layer norm, of a sum if there is a term. A row has kVariant threads, a team if it is short and the
-// workgroup if it is long. A thread sums every kVariant-th column, and a butterfly the threads.
+// Layer norm, of a sum if there is a term. A row has kVariant threads, a team if it is short and
+// the workgroup if it is long. A thread sums every kVariant-th column, and a butterfly the threads.
 //
 // Columns are taken relative to the first, and then to their mean, so nothing large cancels.
 #version 460

@@ -22,9 +22,7 @@ const uint kTeamDuets = kHeldUnits * kUnit / 32;
 
 shared uvec4 staged[kLone ? kThreads / kTeam * kTeamDuets * 4 : 1];
 
-uint StagedAt(uint duet, uint t) {
-  return ((Team() - OwnSegment()) * kTeamDuets + duet) * 4 + t;
-}
+uint StagedAt(uint duet, uint t) { return ((Team() - OwnSegment()) * kTeamDuets + duet) * 4 + t; }
 
 void StoreInputs(uint duet, uint t, uvec4 halves) { staged[StagedAt(duet, t)] = halves; }
 

@@ -1,6 +1,6 @@
 // The portable product of many tokens. Group (x, y) multiplies block x of kTokens tokens, and each
-// of its teams has kTiles tiles. A team walks the segments in turn; lane 4 g + t keeps the totals of
-// every fourth token from t on.
+// of its teams has kTiles tiles. A team walks the segments in turn; lane 4 g + t keeps the totals
+// of every fourth token from t on.
 #version 460
 #define PARAMS ProductParams
 #include "common.glsl"
@@ -31,6 +31,7 @@ void main() {
     }
   }
   [[unroll]] for (uint i = 0; i < kTotals; ++i) {
-    FinishInLane(first_tile + 4 * i / kTokens, Group().x * kTokens + 4 * i % kTokens + t, totals[i]);
+    FinishInLane(first_tile + 4 * i / kTokens, Group().x * kTokens + 4 * i % kTokens + t,
+                 totals[i]);
   }
 }

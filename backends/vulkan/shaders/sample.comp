@@ -48,7 +48,8 @@ float Exponent(float logit, float peak, float inverse_temperature) {
 // Merges every thread's summary.
 Summary Merge(Summary own) {
   const float peak = MaxOver(kThreads, own.peak);
-  const float tempered = own.tempered_weight * exp(Exponent(own.peak, peak, request.inverse_temperature));
+  const float tempered =
+      own.tempered_weight * exp(Exponent(own.peak, peak, request.inverse_temperature));
   return Summary(peak, MinOver(kThreads, own.peak == peak ? own.token : kNoToken),
                  SumOver(kThreads, own.weight * exp(Exponent(own.peak, peak, 1.0))),
                  Draws() ? SumOver(kThreads, tempered) : 0.0);
@@ -119,7 +120,13 @@ uvec2 RankOf(uint token, float logit) {
 
 bool Reaches(uvec2 rank, uvec2 cut) { return rank.x != cut.x ? rank.x > cut.x : rank.y >= cut.y; }
 
-// A token's weight in fixed point, or 1 if `unit` is 0.
+// A filter keeps the shortest prefix, by rank, that has `share` of a total mass.
+struct Filter {
+  float unit;  // The mass of a token of weight 1, in fixed point. If 0, every token's mass is 1.
+  float share;
+  uint total;  // If 0, the mass of all that are still kept.
+};
+
 uint MassOf(float logit, float peak, float unit) {
   if (unit == 0.0) return 1;
   return uint(fma(exp(Exponent(logit, peak, request.inverse_temperature)), unit, 0.5));
@@ -129,9 +136,8 @@ shared uint counts[256];
 shared uint masses[256];
 shared uvec3 found;  // A bin, its count, and the mass of the bins above it.
 
-// Narrows `cut`, the lowest rank that is kept, to the shortest prefix with `wanted` of the mass: so
-// many tokens if `unit` is 0, and otherwise that share of `total`, or of what is kept if that is 0.
-uvec2 Narrow(uvec2 cut, float peak, float unit, float share, uint total) {
+// Raises `cut`, the lowest rank that is kept, finding the new one a byte at a time.
+uvec2 Narrow(uvec2 cut, float peak, Filter keep) {
   const uint candidates = Candidates().at[0];
   uvec2 prefix = uvec2(0);
   uvec2 known = uvec2(0);
@@ -149,7 +155,7 @@ uvec2 Narrow(uvec2 cut, float peak, float unit, float share, uint total) {
       if ((rank & known) != prefix || !Reaches(rank, cut)) continue;
       const uint bin = (digit < 4 ? rank.x : rank.y) >> 24 - digit % 4 * 8 & 255;
       atomicAdd(counts[bin], 1);
-      atomicAdd(masses[bin], MassOf(logit, peak, unit));
+      atomicAdd(masses[bin], MassOf(logit, peak, keep.unit));
     }
     barrier();
     uint above = 0;
@@ -158,9 +164,8 @@ uvec2 Narrow(uvec2 cut, float peak, float unit, float share, uint total) {
       all_mass += masses[bin];
       above += bin > Thread() ? masses[bin] : 0;
     }
-    if (digit == 0) {
-      wanted = unit == 0.0 ? total : max(1, uint(ceil(share * float(total != 0 ? total : all_mass))));
-    }
+    const uint total = keep.total != 0 ? keep.total : all_mass;
+    if (digit == 0) wanted = max(1, uint(ceil(keep.share * float(total))));
     if (above < wanted && above + masses[Thread()] >= wanted) {
       found = uvec3(Thread(), counts[Thread()], above);
     }
@@ -192,12 +197,15 @@ float GumbelNoise(uint token) {
 
 uint Draw(Summary row) {
   const float kMass = 2147483648.0;
-  const float bound = HasTopK() ? min(row.tempered_weight, float(request.top_k)) : row.tempered_weight;
+  const float bound =
+      HasTopK() ? min(row.tempered_weight, float(request.top_k)) : row.tempered_weight;
   uvec2 cut = uvec2(0);
-  // One call for both filters, so that the selection is compiled once.
-  [[dont_unroll]] for (uint turn = HasTopK() ? 0 : 1; turn < (request.top_p < 1.0 ? 2 : 1); ++turn) {
-    const uint total = turn == 0 ? request.top_k : HasTopK() ? 0 : uint(kMass);
-    cut = Narrow(cut, row.peak, turn == 0 ? 0.0 : kMass / bound, request.top_p, total);
+  const Filter top_k = Filter(0.0, 1.0, request.top_k);
+  const Filter top_p = Filter(kMass / bound, request.top_p, HasTopK() ? 0 : uint(kMass));
+  // One call for both, so that the selection is compiled once.
+  const uint turns = request.top_p < 1.0 ? 2 : 1;
+  [[dont_unroll]] for (uint turn = HasTopK() ? 0 : 1; turn < turns; ++turn) {
+    cut = Narrow(cut, row.peak, turn == 0 ? top_k : top_p);
   }
 
   float best = kLowest;
@@ -222,9 +230,9 @@ void Choose() {
   if (Thread() != 0) return;
   const float logit = Logit(token);
   const float normalizer = row.peak + log(row.weight);
-  const uint choice[] = {token,
-                         logit == kLowest ? kMinusInfinityBits : floatBitsToUint(logit - normalizer),
-                         row.peak == kLowest ? kMinusInfinityBits : floatBitsToUint(normalizer)};
+  const uint choice[] = {
+      token, logit == kLowest ? kMinusInfinityBits : floatBitsToUint(logit - normalizer),
+      row.peak == kLowest ? kMinusInfinityBits : floatBitsToUint(normalizer)};
   [[unroll]] for (uint i = 0; i < 3; ++i) {
     Words(p.choices).at[3 * Group().y + i] = choice[i];
     Words(p.host_choices).at[3 * Group().y + i] = choice[i];
