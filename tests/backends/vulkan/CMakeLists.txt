@@ -20,14 +20,16 @@ endfunction()
 
 set(everywhere RowOpsTest.* SamplingTest.* *.WholeModels/* *.LayerNorm/* *.Routes/*)
 set(longest *.DrawsFollow* *.EveryHeadSize* *.ManySpans/* *Thousands* *.DepthsOfSeveral*
-            *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery*)
+            *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery* *.DepthsThatEnd* *.WithNormOf*
+            *.AttentionInAWindow/* *.HeadsOf96/*)
 lavapipe_test(ops 4 backend_test TESTS ${everywhere} AttentionTest.* EXCEPT ${longest})
 lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
 lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
 
-lavapipe_test(models 4 accuracy_test TESTS *Matches*_qwen3 *Matches*_gpt2 *SameBits*_qwen2)
-lavapipe_test(models 8 accuracy_test TESTS *Matches*_gemma2 *Matches*_qwen3_moe *SameBits*_mistral)
-lavapipe_test(models 16 accuracy_test TESTS *Matches*_llama_formats_all* *SameBits*_llama)
+lavapipe_test(models 4 accuracy_test TESTS *Matches*_qwen? *Matches*_gpt2 *SameBits*_qwen2)
+lavapipe_test(models 8 accuracy_test
+  TESTS *Matches*_gemma? *Matches*_qwen3_moe *Matches*_llama_formats_all* *SameBits*_mistral)
+lavapipe_test(models 16 accuracy_test TESTS *Matches*_phi3 *Matches*_mistral* *SameBits*_llama)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
