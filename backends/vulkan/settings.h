@@ -33,7 +33,7 @@ struct Settings {
   int prefill_teams = 8;
   int prefill_groups = 64;
   int tiled_tokens = 64;
-  int walked_tokens = 16;
+  int walked_tokens = 8;
   int attention_teams = 4;
 };
 

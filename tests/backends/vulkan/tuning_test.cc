@@ -38,8 +38,8 @@ TEST(Search, LeavesOverridesAlone) {
 }
 
 TEST(Search, FailsIfABitChanges) {
-  const auto faulty = [](const Settings& s) { return Timing{{1}, s.walked_tokens == 8}; };
-  EXPECT_THAT(SearchRadeon("", faulty), FailsWith("other bits with walked_tokens=8"));
+  const auto faulty = [](const Settings& s) { return Timing{{1}, s.walked_tokens == 4}; };
+  EXPECT_THAT(SearchRadeon("", faulty), FailsWith("other bits with walked_tokens=4"));
 }
 
 class TuneTest : public OnVulkan {
