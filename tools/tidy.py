@@ -53,12 +53,21 @@ class Target:
         return not findings
 
 
+def cuda_flags(nvcc: list[str]) -> tuple[str, ...]:
+    """What clang needs to read a kernel file as it is compiled for Hopper."""
+    toolkit = Path(nvcc[0]).resolve().parents[1]
+    device = ("-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90a", f"--cuda-path={toolkit}")
+    return (*device, "-std=c++20", "-w", *(word for word in nvcc if word.startswith("-I")))
+
+
 def read_targets(clang_tidy: str, build: Path) -> dict[Path, Target]:
     targets = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["file"])
         words = shlex.split(entry["command"])
         flags = (*words[1 : words.index("-o")], "-w")  # Warnings are the compiler's job.
+        if file.suffix == ".cu":
+            targets[file.resolve()] = Target(clang_tidy, build.resolve(), cuda_flags(words))
         is_unity = file.parent.name == "Unity"
         for source in map(Path, INCLUDE.findall(file.read_text()) if is_unity else [file]):
             if source.suffix == ".cc" and build.resolve() not in source.resolve().parents:
@@ -71,9 +80,9 @@ def sources_for(files: list[Path], compiled: list[Path]) -> set[Path]:
     texts = {source: source.read_text() for source in compiled}
     chosen = {file for file in files if file in texts}
     for file in files:
-        if file.suffix == ".cc" and file not in texts:
+        if file.suffix in (".cc", ".cu") and file not in texts:
             print(f"{file}: not in this build, so not linted", file=sys.stderr)
-        if file.suffix == ".h":
+        if file.suffix in (".h", ".cuh"):
             users = [source for source in compiled if f'{file.relative_to(ROOT)}"' in texts[source]]
             if chosen.isdisjoint(users):
                 chosen.update(users[:1])

@@ -16,7 +16,7 @@ absl::Status ToStatus(cudaError_t error, std::string_view call) {
 absl::StatusOr<DeviceMemory> AllocateOnDevice(size_t bytes, const BackendHooks& hooks) {
   RETURN_IF_ERROR(hooks.before_allocation(bytes));
   void* memory = nullptr;
-  const absl::Status status = ToStatus(cudaMalloc(&memory, bytes), "cudaMalloc");
+  absl::Status status = ToStatus(cudaMalloc(&memory, bytes), "cudaMalloc");
   if (status.ok()) return DeviceMemory(static_cast<std::byte*>(memory));
   if (!absl::IsResourceExhausted(status)) return status;
   size_t available = 0;

@@ -40,19 +40,20 @@ struct AttentionParams {
   Cache values;
   int group;
   ScoreScale scale;  // To base 2.
- int window;
+  int window;
   float* out;
 };
 
 // Where the spans of a long row leave their states, in the order in which MergeSpans reads them.
 struct SpanStates {
   constexpr float2* Weights(int head, int span) const {
-    return weights + size_t(head) * capacity + span;
+    return weights + static_cast<size_t>(head) * capacity + span;
   }
 
   // `column` counts through all heads.
   constexpr float* Values(unsigned column, int span) const {
-    return values + (size_t(column / kWarpSize) * capacity + span) * kWarpSize + column % kWarpSize;
+    return values + (static_cast<size_t>(column / kWarpSize) * capacity + span) * kWarpSize +
+           column % kWarpSize;
   }
 
   int capacity;

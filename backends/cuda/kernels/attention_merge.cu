@@ -58,8 +58,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   StartNextKernel();
   ForEachInWarps(p.rows * WarpsPerRow(p), [&](int item) {
     const int row = item / WarpsPerRow(p);
- const RowSpans spans = p.tables.row_spans[row];
- const int first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
+    const RowSpans spans = p.tables.row_spans[row];
+    const int first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
     const int column = item % WarpsPerRow(p) * kWarpSize + Lane();
     AwaitInputs(item == 0 ? stamp : nullptr);
     if (spans.count <= 1) return;
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       state.Merge(batch, terms[threadIdx.x / kWarpSize]);
       batch = next;
     }
-    p.out[size_t(item) * kWarpSize + Lane()] = Normalised(state.value, state.sum);
+    p.out[static_cast<size_t>(item) * kWarpSize + Lane()] = Normalised(state.value, state.sum);
   });
   AwaitInputs(nullptr);
 }

@@ -21,14 +21,15 @@ __device__ inline float Normalised(float value, float sum) {
   return fmaf(value, __frcp_rn(sum), 0);
 }
 
-// A bit for each key of a piece that a query sees, when its own is the last of `keys` from there on.
+// A bit for each key of a piece that a query sees, when its own is the last of `keys` from there
+// on.
 __device__ inline uint32_t VisibleKeys(int keys, int window) {
   const auto first = [](int count) { return __funnelshift_lc(~0u, 0, max(count, 0)); };
   return first(keys) & ~first(keys - window);
 }
 
-// A warp has registers for 128 columns of values. A wider head takes several blocks, and each of them
-// computes the same weights.
+// A warp has registers for 128 columns of values. A wider head takes several blocks, and each of
+// them computes the same weights.
 template <int kHeadSize>
 struct HeadShape {
   static constexpr int kParts = CeilDiv(kHeadSize, 128);
@@ -42,7 +43,8 @@ struct HeadShape {
 template <int kHeadSize>
 class PieceWeights {
  public:
-  // query(side, chunk) and key(n, chunk) give the lane's 16 bytes of 32 columns; n counts keys by 8.
+  // query(side, chunk) and key(n, chunk) give the lane's 16 bytes of 32 columns; n counts keys
+  // by 8.
   template <typename Query, typename Key>
   __device__ PieceWeights(Query query, Key key, ScoreScale scale, uint2 visible) {
     float scores[4][4] = {};
@@ -57,7 +59,7 @@ class PieceWeights {
         Mma({top.z, bottom.z, top.w, bottom.w}, b.z, b.w, scores[n]);
       }
     }
-if (scale.inner != 0) {
+    if (scale.inner != 0) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         float& score = scores[i / 4][i % 4];

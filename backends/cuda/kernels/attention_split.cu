@@ -45,7 +45,9 @@ struct Item {
     keys = 0;
   }
 
-  __device__ int own_keys() const { return keys - int(threadIdx.x / kWarpSize) * kAttentionPiece; }
+  __device__ int own_keys() const {
+    return keys - static_cast<int>(threadIdx.x / kWarpSize) * kAttentionPiece;
+  }
   __device__ int part() const { return index % kParts; }
 
   unsigned index;

@@ -54,7 +54,8 @@ struct Query {
       : exists(index < tile.rows * p.group) {
     const int row = min(index / p.group, tile.rows - 1);
     keys = tile.first_position + row + 1;
-    head = size_t(tile.first_row + row) * p.heads() + cache_head * p.group + index % p.group;
+    head = static_cast<size_t>(tile.first_row + row) * p.heads() + cache_head * p.group +
+           index % p.group;
   }
 
   bool exists;
@@ -71,19 +72,21 @@ __global__ void __launch_bounds__(kThreads, 1)
   StartNextKernel();
   const QueryTile tile = p.tables.tiles[blockIdx.z];
   const int cache_head = blockIdx.x / Head::kParts;
- const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
+  const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
   const int first_query = (p.group - 1 - blockIdx.y) * kBlockQueries;  // The longest go first.
   if (first_query >= tile.rows * p.group) return AwaitInputs(stamp);
 
   const int block_keys = Query(p, tile, cache_head, first_query + kBlockQueries - 1).keys;
-  const int first_piece = max(Query(p, tile, cache_head, first_query).keys - p.window, 0) / kAttentionPiece;
+  const int first_piece =
+      max(Query(p, tile, cache_head, first_query).keys - p.window, 0) / kAttentionPiece;
   const int pieces = CeilDiv(block_keys, kAttentionPiece) - first_piece;
   const PageId* pages = p.tables.pages + tile.first_page + first_piece;
   PageId page = pages[min(Warp(), pieces - 1)];  // Always loaded one turn ahead.
   Pipeline pipeline(shared.barriers, kStages, pieces, 2, [&](int piece, int slot, Barrier& full) {
     auto& stage = shared.stages[slot];
     CopyAsync(stage.keys, p.keys.Piece(page, cache_head), sizeof(stage.keys), full);
-    CopyAsync(stage.values, p.values.Piece(page, cache_head) + first_column * kPageTokens, sizeof(stage.values), full);
+    CopyAsync(stage.values, p.values.Piece(page, cache_head) + first_column * kPageTokens,
+              sizeof(stage.values), full);
     page = pages[min(piece + kWarps, pieces - 1)];
   });
   AwaitInputs(stamp);
@@ -109,9 +112,12 @@ __global__ void __launch_bounds__(kThreads, 1)
       const int slot = pipeline.Acquire();
       const auto& stage = shared.stages[slot];
       if (key < warp_keys) {
-        const PieceWeights<kHeadSize> weights([&](int side, int chunk) { return queries[side][chunk]; },
-                              [&](int n, int chunk) { return stage.keys[n * Head::kQueryLoads + chunk][Lane()]; }, p.scale,
-                              {VisibleKeys(sides[0].keys - key, p.window), VisibleKeys(sides[1].keys - key, p.window)});
+        const PieceWeights<kHeadSize> weights(
+            [&](int side, int chunk) { return queries[side][chunk]; },
+            [&](int n, int chunk) { return stage.keys[n * Head::kQueryLoads + chunk][Lane()]; },
+            p.scale,
+            {VisibleKeys(sides[0].keys - key, p.window),
+             VisibleKeys(sides[1].keys - key, p.window)});
         const auto merge = [&](auto filter) {
           span.Merge(weights.max, weights.sum,
                      [&](int i) { return weights.Times(filter(stage.values[i][Lane()])); });
@@ -147,7 +153,9 @@ Launch TiledAttention(const AttentionParams& params, int tiles) {
   WithHeadSize(params.keys.head_size, [&](auto size) {
     constexpr int kHeadSize = decltype(size)::value;
     static_assert(sizeof(Shared<kHeadSize>) <= Hardware::kLeastSharedBytes);
-    launch.emplace(Tiled<kHeadSize>, params, dim3(params.keys.heads * HeadShape<kHeadSize>::kParts, params.group, tiles), kThreads, sizeof(Shared<kHeadSize>));
+    launch.emplace(Tiled<kHeadSize>, params,
+                   dim3(params.keys.heads * HeadShape<kHeadSize>::kParts, params.group, tiles),
+                   kThreads, sizeof(Shared<kHeadSize>));
   });
   return *launch;
 }

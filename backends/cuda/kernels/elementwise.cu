@@ -6,8 +6,6 @@
 namespace isofuse::cuda {
 namespace {
 
-using namespace formulas;
-
 struct Element {
   __device__ const TokenRow& token() const { return all.tables.rows[row]; }
 
@@ -22,7 +20,7 @@ struct Element {
   size_t index;
 };
 
-__device__ float Compute(const Sum& f, const Element& at) {
+__device__ float Compute(const formulas::Sum& f, const Element& at) {
   float last = f.terms[f.count - 1][at.index];
   if (f.gain) {
     const int width = at.all.columns;
@@ -34,25 +32,27 @@ __device__ float Compute(const Sum& f, const Element& at) {
   return sum + last;
 }
 
-__device__ float Compute(const Biased& f, const Element& at) {
+__device__ float Compute(const formulas::Biased& f, const Element& at) {
   return f.x[at.index] + f.bias[at.column];
 }
 
-__device__ float Compute(const Multiplied& f, const Element& at) {
+__device__ float Compute(const formulas::Multiplied& f, const Element& at) {
   return f.a[at.index] * f.b[at.index];
 }
 
-__device__ float Compute(const Scaled& f, const Element& at) { return f.x[at.index] * f.factor; }
+__device__ float Compute(const formulas::Scaled& f, const Element& at) {
+  return f.x[at.index] * f.factor;
+}
 
-__device__ float Compute(const Activated& f, const Element& at) {
+__device__ float Compute(const formulas::Activated& f, const Element& at) {
   return Activate(f.x[at.index], f.activation) * (f.times ? f.times[at.index] : 1);
 }
 
-__device__ float Compute(const Capped& f, const Element& at) {
+__device__ float Compute(const formulas::Capped& f, const Element& at) {
   return f.cap * tanhf(f.x[at.index] / f.cap);
 }
 
-__device__ float Compute(const Mixed& f, const Element& at) {
+__device__ float Compute(const formulas::Mixed& f, const Element& at) {
   const float residual = f.residual ? f.residual[at.index] : 0;
   float sum = 0;
 #pragma unroll 8
@@ -63,15 +63,15 @@ __device__ float Compute(const Mixed& f, const Element& at) {
   return sum + residual;
 }
 
-__device__ float Compute(const Selected& f, const Element& at) {
-  return f.x[size_t(at.all.tables.outputs[at.row].row) * at.all.columns + at.column];
+__device__ float Compute(const formulas::Selected& f, const Element& at) {
+  return f.x[static_cast<size_t>(at.all.tables.outputs[at.row].row) * at.all.columns + at.column];
 }
 
-__device__ float Compute(const AtPosition& f, const Element& at) {
-  return f.table[size_t(at.token().position) * at.all.columns + at.column];
+__device__ float Compute(const formulas::AtPosition& f, const Element& at) {
+  return f.table[static_cast<size_t>(at.token().position) * at.all.columns + at.column];
 }
 
-__device__ float Compute(const Rotated& f, const Element& at) {
+__device__ float Compute(const formulas::Rotated& f, const Element& at) {
   const int stride = f.rotation.pair_stride;
   const bool second = at.column / stride % 2;
   const int pair = at.column / (2 * stride) * stride + at.column % stride;
@@ -81,22 +81,23 @@ __device__ float Compute(const Rotated& f, const Element& at) {
   return second ? rotated.y : rotated.x;
 }
 
-__device__ float Compute(const Cached& f, const Element& at) {
+__device__ float Compute(const formulas::Cached& f, const Element& at) {
   Store(f.cache, at.token().slot, at.column, f.x[at.index]);
   return 0;
 }
 
-__device__ float Compute(const Masked& f, const Element& at) {
+__device__ float Compute(const formulas::Masked& f, const Element& at) {
   const int age = at.token().position - at.column % f.context;
   return age >= 0 && age < f.window ? f.x[at.index] : -kInfinity;
 }
 
-__device__ float Compute(const Scores& f, const Element& at) {
+__device__ float Compute(const formulas::Scores& f, const Element& at) {
   const int position = at.column % f.context;
   if (position > at.token().position) return 0;
   const int head = at.column / f.context;
   const int size = f.keys.head_size;
-  const float* query = f.queries + (size_t(at.row) * f.keys.heads * f.group + head) * size;
+  const float* query =
+      f.queries + (static_cast<size_t>(at.row) * f.keys.heads * f.group + head) * size;
   const int slot = at.SlotAt(position);
   float sum = 0;
   for (int i = 0; i < size; ++i)
@@ -104,10 +105,11 @@ __device__ float Compute(const Scores& f, const Element& at) {
   return sum;
 }
 
-__device__ float Compute(const WeightedValues& f, const Element& at) {
+__device__ float Compute(const formulas::WeightedValues& f, const Element& at) {
   const int size = f.values.head_size;
   const int head = at.column / size;
-  const float* weights = f.weights + (size_t(at.row) * f.values.heads * f.group + head) * f.context;
+  const float* weights =
+      f.weights + (static_cast<size_t>(at.row) * f.values.heads * f.group + head) * f.context;
   const int column = head / f.group * size + at.column % size;
   float sum = 0;
   for (int position = 0; position <= at.token().position; ++position) {
@@ -135,13 +137,14 @@ __global__ void __launch_bounds__(kThreads)
     const int own = item % row_warps * kWarpSize + Lane();
     const bool inside = own < all.columns;
     const int column = min(own, all.columns - 1);
-    const Element at = {all, row, column, size_t(row) * all.columns + column};
+    const Element at = {all, row, column, static_cast<size_t>(row) * all.columns + column};
     const float value = Compute(p.formula, at);
     if (inside && all.out) all.out[at.index] = value;
     if (!all.squares) return;
     const float squares = LaneSum<1, kSquaresPiece>(inside ? value * value : 0);
     if (inside && column % kSquaresPiece == 0) {
-      all.squares[size_t(row) * SquaresPieces(all.columns) + column / kSquaresPiece] = squares;
+      all.squares[static_cast<size_t>(row) * SquaresPieces(all.columns) + column / kSquaresPiece] =
+          squares;
     }
   });
 }
@@ -151,22 +154,23 @@ __global__ void __launch_bounds__(kThreads)
 template <typename Formula>
 Launch Elementwise(const Elements& elements, const Formula& formula, const Hardware& hardware) {
   return Launch::Spread(Map<Formula>, Params<Formula>{elements, formula},
-                        size_t(elements.rows) * CeilDiv(elements.columns, kWarpSize), hardware);
+                        static_cast<size_t>(elements.rows) * CeilDiv(elements.columns, kWarpSize),
+                        hardware);
 }
 
-template Launch Elementwise(const Elements&, const Sum&, const Hardware&);
-template Launch Elementwise(const Elements&, const Biased&, const Hardware&);
-template Launch Elementwise(const Elements&, const Multiplied&, const Hardware&);
-template Launch Elementwise(const Elements&, const Scaled&, const Hardware&);
-template Launch Elementwise(const Elements&, const Activated&, const Hardware&);
-template Launch Elementwise(const Elements&, const Capped&, const Hardware&);
-template Launch Elementwise(const Elements&, const Mixed&, const Hardware&);
-template Launch Elementwise(const Elements&, const Selected&, const Hardware&);
-template Launch Elementwise(const Elements&, const AtPosition&, const Hardware&);
-template Launch Elementwise(const Elements&, const Rotated&, const Hardware&);
-template Launch Elementwise(const Elements&, const Cached&, const Hardware&);
-template Launch Elementwise(const Elements&, const Masked&, const Hardware&);
-template Launch Elementwise(const Elements&, const Scores&, const Hardware&);
-template Launch Elementwise(const Elements&, const WeightedValues&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Sum&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Biased&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Multiplied&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Scaled&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Activated&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Capped&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Mixed&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Selected&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::AtPosition&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Rotated&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Cached&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Masked&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Scores&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::WeightedValues&, const Hardware&);
 
 }  // namespace isofuse::cuda

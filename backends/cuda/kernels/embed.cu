@@ -24,7 +24,7 @@ __device__ void DecodeColumns(const EmbedParams& p, int row, TokenId token, int 
     decoders[i].Load(slabs[i], 4 * g + first_column / kLaneColumns % 4);
   }
 
-  float* out = p.out + size_t(row) * table.columns;
+  float* out = p.out + static_cast<size_t>(row) * table.columns;
   float squares = 0;
 #pragma unroll
   for (int step = 0; step < kUnitSteps; ++step) {
@@ -44,7 +44,7 @@ __device__ void DecodeColumns(const EmbedParams& p, int row, TokenId token, int 
     if (step % (kSquaresPiece / 4) != kSquaresPiece / 4 - 1) continue;
     const int pieces = SquaresPieces(table.columns);
     const int piece = column / kSquaresPiece;
-    if (p.squares && piece < pieces) p.squares[size_t(row) * pieces + piece] = squares;
+    if (p.squares && piece < pieces) p.squares[static_cast<size_t>(row) * pieces + piece] = squares;
     squares = 0;
   }
 }

@@ -20,7 +20,7 @@ struct Cache {
   constexpr int piece_elements() const { return kPageTokens * head_size; }
 
   constexpr uint16_t* Piece(int page, int head) const {
-    return data + (size_t(page) * heads + head) * piece_elements();
+    return data + (static_cast<size_t>(page) * heads + head) * piece_elements();
   }
 
   // An element's offset is the sum of these two. `column` counts through all heads.
@@ -31,7 +31,7 @@ struct Cache {
   }
   constexpr size_t SlotOffset(unsigned slot) const {
     const unsigned at = slot % kPageTokens;
-    return size_t(slot / kPageTokens) * (heads * piece_elements()) +
+    return static_cast<size_t>(slot / kPageTokens) * (heads * piece_elements()) +
            (order == kKeys ? at / 8 * 8 * head_size + at % 8 * 32
                            : at % 8 / 2 * 8 + at / 8 * 2 + at % 2);
   }

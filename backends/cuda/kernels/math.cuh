@@ -57,7 +57,9 @@ __device__ inline float Activate(float x, Activation f) {
   return __fdividef(x, 1 + Exp2(-x * fmaf(fminf(x * x, 1e30f), f.cubic, f.linear)));
 }
 
-__device__ inline float SoftmaxWeight(float x, float peak) { return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e); }
+__device__ inline float SoftmaxWeight(float x, float peak) {
+  return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e);
+}
 
 __device__ inline float ClampToHalf(float x) { return fminf(fmaxf(x, -kMaxHalf), kMaxHalf); }
 
@@ -80,7 +82,7 @@ __device__ inline float InverseRms(float lane_squares, int width, float epsilon)
 __device__ inline float LaneSquares(const float* squares, int row, int width) {
   constexpr int kInFlight = 8;
   const int pieces = SquaresPieces(width);
-  squares += size_t(row) * pieces;
+  squares += static_cast<size_t>(row) * pieces;
   float sum = 0;
   for (int first = 0; first < pieces; first += kInFlight * kWarpSize) {
     float loaded[kInFlight];

@@ -16,8 +16,8 @@ __global__ void __launch_bounds__(kThreads)
   const int slices = CeilDiv(p.width, slice);
   ForEachInWarps(p.groups * slices, [&](int item) {
     const int group = item / slices;
-    const float* x = p.x + size_t(group) * p.width;
-    float* out = p.out + size_t(group) * p.width;
+    const float* x = p.x + static_cast<size_t>(group) * p.width;
+    float* out = p.out + static_cast<size_t>(group) * p.width;
     float squares = 0;
     if (p.squares) {
       squares = LaneSquares(p.squares, group, p.width);
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kThreads)
   StartNextKernel();
   AwaitInputs(stamp);
   for (int row = blockIdx.x; row < p.groups; row += gridDim.x) {
-    const size_t first = size_t(row) * p.width;
+    const size_t first = static_cast<size_t>(row) * p.width;
     const auto x = [&](int i) {
       return p.term ? p.x[first + i] + p.term[first + i] : p.x[first + i];
     };
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(kThreads)
     const bool is_key = item % heads >= p.q.count;
     const HeadNormParams::Heads& kind = is_key ? p.k : p.q;
     const int head = item % heads - is_key * p.q.count;
-    const size_t offset = (size_t(token) * kind.count + head) * size;
+    const size_t offset = (static_cast<size_t>(token) * kind.count + head) * size;
     const TokenRow row = p.rows[token];
     const auto active = [&](int i) { return i * kWarpSize + Lane() < size / 2; };
 
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(kThreads)
   StartNextKernel();
   AwaitInputs(stamp);
   for (int group = blockIdx.x; group < p.groups; group += gridDim.x) {
-    const float* x = p.x + size_t(group) * p.width;
+    const float* x = p.x + static_cast<size_t>(group) * p.width;
     float own_peak = -kInfinity;
     float sum = 0;
 #pragma unroll 4
@@ -148,7 +148,7 @@ __global__ void __launch_bounds__(kThreads)
     const float peak = BlockReduce(own_peak, scratch, Max{});
     sum = BlockReduce(sum * SoftmaxWeight(own_peak, peak), scratch, Plus{});
     const float factor = sum == 0 ? 0 : __frcp_rn(sum);
-    float* out = p.out + size_t(group) * p.width;
+    float* out = p.out + static_cast<size_t>(group) * p.width;
     for (int i = threadIdx.x; i < p.width; i += kThreads)
       out[i] = SoftmaxWeight(x[i], peak) * factor;
   }
@@ -158,11 +158,12 @@ __global__ void __launch_bounds__(kThreads)
 
 Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
   return Launch::Spread(Normalise, params,
-                        size_t(params.groups) * CeilDiv(params.width, SliceOf(params)), hardware);
+                        static_cast<size_t>(params.groups) * CeilDiv(params.width, SliceOf(params)),
+                        hardware);
 }
 
 Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware) {
-  return Launch::Spread(Centre, params, size_t(params.groups) * kWarps, hardware);
+  return Launch::Spread(Centre, params, static_cast<size_t>(params.groups) * kWarps, hardware);
 }
 
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
@@ -174,7 +175,8 @@ Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware
 }
 
 Launch Softmax(const Groups& params, const Hardware& hardware) {
-  return Launch::Spread(OnlineSoftmax, params, size_t(params.groups) * kWarps, hardware);
+  return Launch::Spread(OnlineSoftmax, params, static_cast<size_t>(params.groups) * kWarps,
+                        hardware);
 }
 
 }  // namespace isofuse::cuda

@@ -37,19 +37,19 @@ struct LaneColumns {
 };
 
 template <int kZero, typename Block>
-__device__ void PackScales(HalfScales<kZero>, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackScales(const HalfScales<kZero>&, const LaneColumns<Block>& own, auto& packed) {
   for (int side = 0; side < 2; ++side) {
     packed.scales[Lane()][side] = half2(own.Scale(side, 0), own.Scale(side, 32));
   }
 }
 
 template <int kZero, typename Block>
-__device__ void PackScales(ByteScales<kZero>, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackScales(const ByteScales<kZero>&, const LaneColumns<Block>& own, auto& packed) {
   for (int side = 0; side < 2; ++side) {
     const Block* block = own.At(side, 0);
     uint32_t biased = 0;
     for (int i = 0; block && i < 4; ++i) {
-      biased |= uint32_t(block->GroupScale(Lane() % 4 * 4 + i) + 128) << 8 * i;
+      biased |= static_cast<uint32_t>(block->GroupScale(Lane() % 4 * 4 + i) + 128) << 8 * i;
     }
     packed.biased[Lane()][side] = biased;
     if (Lane() % 4 == 0) packed.row_scales[Lane() / 4][side] = own.Scale(side, 0);
@@ -57,7 +57,7 @@ __device__ void PackScales(ByteScales<kZero>, const LaneColumns<Block>& own, aut
 }
 
 template <typename Block>
-__device__ void PackScales(HalfPairs, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackScales(const HalfPairs&, const LaneColumns<Block>& own, auto& packed) {
   for (int i = 0; i < 4; ++i) {
     const int side = i / 2;
     const Block* block = own.At(side, i % 2 * 32);
@@ -76,7 +76,7 @@ __device__ void PackRowScales(const LaneColumns<Block>& own, half2 (&row_scales)
 }
 
 template <typename Block>
-__device__ void PackScales(NibbleScales, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackScales(const NibbleScales&, const LaneColumns<Block>& own, auto& packed) {
   for (int side = 0; side < 2; ++side) {
     const Block* block = own.At(side, 0);
     uint32_t nibbles = 0;
@@ -88,7 +88,8 @@ __device__ void PackScales(NibbleScales, const LaneColumns<Block>& own, auto& pa
 }
 
 template <int kMiddle, typename Block>
-__device__ void PackScales(SixBitScales<kMiddle>, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackScales(const SixBitScales<kMiddle>&, const LaneColumns<Block>& own,
+                           auto& packed) {
   uint32_t low = 0;
   uint32_t high = 0;
   for (int which = 0; which < 2; ++which) {
@@ -122,7 +123,7 @@ __device__ uint32_t& LaneWord(auto& codes, int index) {
 }
 
 template <int kLow, int kHigh, typename Block>
-__device__ void PackCodes(Codes<kLow, kHigh>, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackCodes(const Codes<kLow, kHigh>&, const LaneColumns<Block>& own, auto& packed) {
 #pragma unroll 1
   for (int i = 0; i < 4 * (kLow + kHigh); ++i) {
     const bool low = i < 4 * kLow;
@@ -132,7 +133,7 @@ __device__ void PackCodes(Codes<kLow, kHigh>, const LaneColumns<Block>& own, aut
 }
 
 template <typename Block>
-__device__ void PackCodes(IndexedCodes, const LaneColumns<Block>& own, auto& packed) {
+__device__ void PackCodes(const IndexedCodes&, const LaneColumns<Block>& own, auto& packed) {
   constexpr Levels kLevels = Block::kLevels;
   constexpr int kSwap = kLevels.back() < 0 ? 8 : 0;  // The negative half comes first.
 #pragma unroll 1

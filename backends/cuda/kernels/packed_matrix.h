@@ -36,7 +36,9 @@ SlabShape SlabOf(Format format);
 struct PackedMatrix {
   constexpr int tiles() const { return CeilDiv(rows, pair_stride == 0 ? kTilePairs : kTileRows); }
   constexpr int units() const { return CeilDiv(columns, kProductUnit); }
-  constexpr size_t tile_bytes() const { return size_t(units()) * slab.per_unit * slab.bytes; }
+  constexpr size_t tile_bytes() const {
+    return static_cast<size_t>(units()) * slab.per_unit * slab.bytes;
+  }
   constexpr size_t bytes() const { return tiles() * tile_bytes(); }
 
   std::byte* slabs;

@@ -23,7 +23,8 @@ class TileProduct {
     if (count_ == 0) return;
     const PackedMatrix& matrix = p_.part.matrix;
     const int first_tile =
-        (kColumns == 1 ? int(p_.chosen[group_]) : p_.groups[group_].expert) * matrix.tiles();
+        (kColumns == 1 ? static_cast<int>(p_.chosen[group_]) : p_.groups[group_].expert) *
+        matrix.tiles();
     const std::byte* slabs = matrix.slabs + (first_tile + tile) * matrix.tile_bytes();
     PrefetchToL2(slabs, matrix.tile_bytes());
     for (int i = Lane(); kColumns == 1 && i < matrix.units() * kUnitSteps / 2; i += kWarpSize) {

@@ -37,7 +37,8 @@ __device__ float StageLongSegment(const ProductInput& input, int token, const Se
   const int row = SourceRow(input, token);
   const auto load = [&](int unit) {
     const int column = segment.LaneColumn(unit);
-    Eight eight = Eight::Load(input.x + size_t(row) * input.depth, column, input.depth);
+    Eight eight =
+        Eight::Load(input.x + static_cast<size_t>(row) * input.depth, column, input.depth);
     if (input.gain) eight *= Eight::Load(input.gain, column, input.depth);
     return eight;
   };
@@ -83,7 +84,7 @@ StagedInput StagingFor(const ProductParams& params, const Hardware& hardware) {
     return {RoundUp(params.tokens, kMaxTileTokens), ChooseTileTokens(params, hardware)};
   }
   if (params.tokens == 1 && HasShortSegments(params.input)) return {};
-  return {std::max(8, int(std::bit_ceil(unsigned(params.tokens))))};
+  return {std::max(8, static_cast<int>(std::bit_ceil(static_cast<unsigned>(params.tokens))))};
 }
 
 Launch StageInput(const ProductInput& input, int tokens, const StagedInput& staged,

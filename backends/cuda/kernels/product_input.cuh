@@ -92,8 +92,8 @@ __device__ float StageHeld(const ProductInput& input, int token, const Segment& 
   Eight held[kUnits];
 #pragma unroll
   for (int unit = 0; unit < kUnits; ++unit) {
-    held[unit] =
-        Eight::LoadAligned(input.x + size_t(row) * input.depth, segment.LaneColumn(unit), end);
+    held[unit] = Eight::LoadAligned(input.x + static_cast<size_t>(row) * input.depth,
+                                    segment.LaneColumn(unit), end);
   }
   const float norm = normed ? NormFactor(input, row) : 1;
   float peak = 0;

@@ -50,21 +50,25 @@ struct Chains {
       typename Packed::Decoder weights[kBatch];
       ring.Take<Packed>(weights, tiles);
 #pragma unroll
-      for (int step = 0; step < Packed::kSteps; step += 2, inputs += kStride) {
-        uint4 b[kColumns];
+      for (int step = 0; step < Packed::kSteps; step += 2, inputs += kStride)
+        TwoSteps(weights, step, inputs);
+    }
+  }
+
+  template <typename Decoder>
+  __device__ __forceinline__ void TwoSteps(const Decoder (&weights)[kBatch], int step,
+                                           const uint4* inputs) {
+    uint4 b[kColumns];
 #pragma unroll
-        for (int n = 0; n < kColumns; ++n) b[n] = inputs[n * kWarpSize];
+    for (int n = 0; n < kColumns; ++n) b[n] = inputs[n * kWarpSize];
 #pragma unroll
-        for (int second = 0; second < 2; ++second) {
+    for (int second = 0; second < 2; ++second) {
 #pragma unroll
-          for (int i = 0; i < kBatch; ++i) {
-            const Fragment a = weights[i](step + second);
+      for (int i = 0; i < kBatch; ++i) {
+        const Fragment a = weights[i](step + second);
 #pragma unroll
-            for (int n = 0; n < kColumns; ++n) {
-              Mma(a, second ? b[n].z : b[n].x, second ? b[n].w : b[n].y, sums[i][n]);
-            }
-          }
-        }
+        for (int n = 0; n < kColumns; ++n)
+          Mma(a, second ? b[n].z : b[n].x, second ? b[n].w : b[n].y, sums[i][n]);
       }
     }
   }

@@ -122,7 +122,8 @@ __global__ void __launch_bounds__(kThreads, 1)
                    .batch_stride = kWarps},
                   Reuse::kLikely);
   const unsigned lap = p.segments.units * kUnitStages;
-  const uint4* inputs = product.staged.halves + size_t(blockIdx.x * lap) * (kStageBytes / 16);
+  const uint4* inputs =
+      product.staged.halves + static_cast<size_t>(blockIdx.x * lap) * (kStageBytes / 16);
   Pipeline pipeline(header.pipeline, p.stages, lap * ((end_tile - first_tile) / kWarps), 1,
                     [&, lap_start = 0u](unsigned item, int stage, Barrier& full) mutable {
                       while (item - lap_start >= lap) lap_start += lap;

@@ -10,14 +10,16 @@ namespace isofuse::cuda {
 using Key = unsigned long long;
 
 // NaN counts as -infinity, +infinity as the largest float, and both zeros as one.
-__device__ inline float Sanitised(float value) { return fminf(fmaxf(value, -kInfinity), FLT_MAX) + 0.0f; }
+__device__ inline float Sanitised(float value) {
+  return fminf(fmaxf(value, -kInfinity), FLT_MAX) + 0.0f;
+}
 
 __device__ inline Key KeyOf(float value, int index) {
   const uint32_t bits = __float_as_uint(value);
-  return Key{bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~uint32_t(index);
+  return Key{bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~static_cast<uint32_t>(index);
 }
 
-__device__ inline int IndexOf(Key key) { return ~uint32_t(key); }
+__device__ inline int IndexOf(Key key) { return ~static_cast<uint32_t>(key); }
 
 __device__ inline float ValueOf(Key key) {
   const uint32_t bits = key >> 32;
@@ -26,8 +28,9 @@ __device__ inline float ValueOf(Key key) {
 
 // Of the whole warp.
 __device__ inline Key LargestKey(Key own) {
-  const uint32_t high = __reduce_max_sync(kAllLanes, uint32_t(own >> 32));
-  return Key{high} << 32 | __reduce_max_sync(kAllLanes, own >> 32 == high ? uint32_t(own) : 0);
+  const uint32_t high = __reduce_max_sync(kAllLanes, static_cast<uint32_t>(own >> 32));
+  return Key{high} << 32 |
+         __reduce_max_sync(kAllLanes, own >> 32 == high ? static_cast<uint32_t>(own) : 0);
 }
 
 }  // namespace isofuse::cuda

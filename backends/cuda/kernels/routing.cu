@@ -7,7 +7,8 @@ namespace {
 
 // A warp takes one token, and finds the next best expert for one slot after another. The chosen are
 // summed in that order; all experts by lanes and a butterfly.
-__global__ void __launch_bounds__(kThreads) Choose(const __grid_constant__ RouteParams p, Stamp stamp) {
+__global__ void __launch_bounds__(kThreads)
+    Choose(const __grid_constant__ RouteParams p, Stamp stamp) {
   StartNextKernel();
   AwaitInputs(stamp);
   ForEachInWarps(p.tokens, [&](int token) {
@@ -28,20 +29,24 @@ __global__ void __launch_bounds__(kThreads) Choose(const __grid_constant__ Route
       if (slot == 0) peak = ValueOf(last);
       const float weight = SoftmaxWeight(ValueOf(last), peak);
       sum += weight;
-      if (Lane() == slot % kWarpSize) p.chosen[token * p.slots + slot] = IndexOf(last), shares[slot] = weight;
+      if (Lane() == slot % kWarpSize)
+        p.chosen[token * p.slots + slot] = IndexOf(last), shares[slot] = weight;
     }
     if (!p.among_chosen) {
       sum = 0;
-      for (int expert = Lane(); expert < p.experts; expert += kWarpSize) sum += SoftmaxWeight(Sanitised(logits[expert]), peak);
+      for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
+        sum += SoftmaxWeight(Sanitised(logits[expert]), peak);
       sum = LaneSum(sum);
     }
-    for (int slot = Lane(); slot < p.slots; slot += kWarpSize) shares[slot] *= sum == 0 ? 0 : __frcp_rn(sum);
+    for (int slot = Lane(); slot < p.slots; slot += kWarpSize)
+      shares[slot] *= sum == 0 ? 0 : __frcp_rn(sum);
   });
 }
 
 // One block counts each expert's uses and deals them into groups. Their places differ from run to
 // run, but no result depends on its place or on its neighbours.
-__global__ void __launch_bounds__(kThreads) Group(const __grid_constant__ ExpertParams p, Stamp stamp) {
+__global__ void __launch_bounds__(kThreads)
+    Group(const __grid_constant__ ExpertParams p, Stamp stamp) {
   constexpr int kSize = UseGroup::kMaxUses;
   // For each expert the count of its uses, and then the next free place among those of all groups.
   extern __shared__ int tallies[];
@@ -51,7 +56,8 @@ __global__ void __launch_bounds__(kThreads) Group(const __grid_constant__ Expert
   if (blockIdx.x > 0) return;
   for (int i = threadIdx.x; i <= p.experts; i += kThreads) tallies[i] = 0;
   __syncthreads();
-  for (int use = threadIdx.x; use < p.uses(); use += kThreads) atomicAdd(&tallies[int(p.chosen[use])], 1);
+  for (int use = threadIdx.x; use < p.uses(); use += kThreads)
+    atomicAdd(&tallies[static_cast<int>(p.chosen[use])], 1);
   __syncthreads();
   for (int expert = threadIdx.x; expert < p.experts; expert += kThreads) {
     const int count = tallies[expert];
@@ -63,9 +69,10 @@ __global__ void __launch_bounds__(kThreads) Group(const __grid_constant__ Expert
     }
   }
   __syncthreads();
-  for (int spare = groups + threadIdx.x; spare < p.max_groups(); spare += kThreads) p.groups[spare].count = 0;
+  for (int spare = groups + threadIdx.x; spare < p.max_groups(); spare += kThreads)
+    p.groups[spare].count = 0;
   for (int use = threadIdx.x; use < p.uses(); use += kThreads) {
-    const int place = atomicAdd(&tallies[int(p.chosen[use])], 1);
+    const int place = atomicAdd(&tallies[static_cast<int>(p.chosen[use])], 1);
     p.groups[place / kSize].uses[place % kSize] = use;
   }
 }

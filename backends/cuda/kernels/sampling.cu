@@ -7,8 +7,6 @@
 namespace isofuse::cuda {
 namespace {
 
-
-
 constexpr int kChunk = SamplingParams::kChunk;
 constexpr int kLaneLogits = kChunk / kWarpSize;
 constexpr int kChooserWarps = 16;
@@ -22,7 +20,7 @@ constexpr float kNegligible = -23;
 
 // Tokens past the vocabulary's end get -infinity.
 __device__ void LoadKeys(const SamplingParams& p, int output, int chunk, Key (&keys)[kLaneLogits]) {
-  const float* logits = p.logits + size_t(output) * p.vocabulary;
+  const float* logits = p.logits + static_cast<size_t>(output) * p.vocabulary;
 #pragma unroll
   for (int i = 0; i < kLaneLogits; ++i) {
     const TokenId token = chunk * kChunk + i * kWarpSize + Lane();
@@ -72,7 +70,8 @@ class Chooser {
   __device__ Choice Choose() {
     float weight = 0;
     for (int i = threadIdx.x; i < p_.chunks(); i += kChooserThreads) {
-      weight = fmaf(summaries_[i].weight, SoftmaxWeight(ValueOf(summaries_[i].best), peak_), weight);
+      weight =
+          fmaf(summaries_[i].weight, SoftmaxWeight(ValueOf(summaries_[i].best), peak_), weight);
     }
     const float normalizer = peak_ + logf(BlockReduce(weight, shared_.floats, Plus{}));
     if (peak_ == -kInfinity) return {max(row_.forced, 0), -kInfinity, -kInfinity};
@@ -80,7 +79,7 @@ class Chooser {
       return {IndexOf(best_), peak_ - normalizer, normalizer};
     }
     const TokenId token = row_.forced < 0 ? Draw(LeastKept()) : row_.forced;
-    const float logit = p_.logits[size_t(blockIdx.x) * p_.vocabulary + token];
+    const float logit = p_.logits[static_cast<size_t>(blockIdx.x) * p_.vocabulary + token];
     return {token, Sanitised(logit) - normalizer, normalizer};
   }
 
@@ -114,7 +113,7 @@ class Chooser {
     const auto tokens = [&](Key from, auto visit) { ForEachToken(from, visit); };
     if (sampling.top_k > 0 && sampling.top_k < p_.vocabulary) {
       const auto one = [](Key) { return 1u; };
-      const auto k = [&](Key) { return Key(sampling.top_k); };
+      const auto k = [&](Key) { return static_cast<Key>(sampling.top_k); };
       // The best k chunks hold k tokens, so no other chunk need be read.
       least = Select(least, one, k, [&](Key from, auto visit) {
         for (int i = threadIdx.x; i < p_.chunks(); i += kChooserThreads) {
@@ -126,7 +125,9 @@ class Chooser {
     if (sampling.top_p < 1) {
       least = Select(
           least, [&](Key key) { return __float2uint_rn(expf(Exponent(key)) * 0x1p31f); },
-          [&](Key total) { return max(__double2ull_ru(double(total) * sampling.top_p), Key{1}); },
+          [&](Key total) {
+            return max(__double2ull_ru(static_cast<double>(total) * sampling.top_p), Key{1});
+          },
           tokens);
     }
     return least;

@@ -31,7 +31,7 @@ struct OutputRow {
 // One span of one row's keys, for the split attention kernel. A row's spans are consecutive.
 struct alignas(16) KeySpan {
   int row;
-  int keys;  // From the span's first up to the row's own, which may lie in a later span.
+  int keys;   // From the span's first up to the row's own, which may lie in a later span.
   int alone;  // Whether the row has no other.
   PageId pages[kSpanPieces];
 };

@@ -11,7 +11,8 @@ struct SlabWalk {
   __device__ bool done() const { return tile >= end_tile; }
 
   __device__ const std::byte* Next(int slab_bytes) {
-    const std::byte* next = first + size_t(tile + member) * tile_bytes + slab * slab_bytes;
+    const std::byte* next =
+        first + static_cast<size_t>(tile + member) * tile_bytes + slab * slab_bytes;
     if (++member == min(batch_tiles, end_tile - tile)) {
       member = 0;
       if (++slab == slabs) slab = 0, tile += batch_stride;
