@@ -110,6 +110,10 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
     RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
   }
   DeviceDescription description = DescribeDevice(facts, options.device, context.overrides);
+  if (facts.matrices != physical.facts.matrices) {
+    description.details +=
+        "; its cooperative matrices are laid out otherwise than the shaders need";
+  }
   return std::make_unique<VulkanBackend>(std::move(context), std::move(description));
 }
 
