@@ -101,13 +101,14 @@ TEST_F(OnVulkan, ATensorAboveTheStorageBufferRange) {
   ExpectLargeTable(*Opened("mapped=off"), size_t{136} << 20);
 }
 
-TEST_F(OnVulkan, OffsetsPast4GiB) {
-  constexpr size_t kBytes = size_t{4200} << 20;
+// Past 2^31, and past 2^32 if the device allocates that much at once.
+TEST_F(OnVulkan, TheLargestOffsets) {
   const PhysicalDevice device = FindDevices(*LoadApi())->front();
-  if (device.max_allocation < kBytes || device.facts.memory_bytes < 2 * kBytes) {
+  const size_t megabytes = std::min<size_t>(4200, (device.max_allocation >> 20) * 63 / 64);
+  if (megabytes <= 2048 || device.facts.memory_bytes < 2 * megabytes << 20) {
     GTEST_SKIP() << "the device allocates at most " << device.max_allocation << " bytes";
   }
-  ExpectLargeTable(*Opened(), kBytes);
+  ExpectLargeTable(*Opened(), megabytes << 20);
 }
 
 // Real entry points, of which one fails from its nth call on.
