@@ -45,7 +45,8 @@ void LogChoices(const Model::Impl& model, const LoadOptions& options) {
   for (const std::string& name : BackendNames()) {
     if (options.backend != "auto" || name == info.device.backend) break;
     const absl::Status cause = ListDevices(name).status();
-    if (!cause.ok()) model.Log(LogLevel::kInfo, "not using ", name, ": ", cause.message());
+    model.Log(LogLevel::kInfo, "not using ", name, ": ",
+              cause.ok() ? "its device is only software" : cause.message());
   }
   model.Log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
             info.device.name, " (", info.device.details, ")");
@@ -59,7 +60,7 @@ void LogChoices(const Model::Impl& model, const LoadOptions& options) {
 }
 
 absl::Status ReportProgress(double fraction, const LoadOptions& options) {
-  if (options.on_progress) options.on_progress(fraction);
+  if (options.on_progress && !options.stop_token.stop_requested()) options.on_progress(fraction);
   return options.stop_token.stop_requested() ? absl::CancelledError("loading was cancelled")
                                              : absl::OkStatus();
 }
