@@ -55,10 +55,10 @@ prepare() {
   if [[ -f $root/build/build.ninja ]]; then
     install_packages "${build_packages[@]}"
   elif ! command -v nvcc >/dev/null; then
-    say "no CUDA toolkit, so building for the CPU only"
+    say "no CUDA toolkit, so building without CUDA"
     configure
   elif [[ -z $(local_gpus) ]]; then
-    say "no supported GPU, so building for the CPU only; for CUDA too: cmake build -DISOFUSE_CUDA=ON"
+    say "no supported NVIDIA GPU, so building without CUDA; to add it: cmake build -DISOFUSE_CUDA=ON"
     configure -DISOFUSE_CUDA=OFF
   else
     configure -DCMAKE_CUDA_ARCHITECTURES="$(local_gpus)"

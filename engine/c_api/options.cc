@@ -10,7 +10,8 @@ namespace {
 constexpr size_t kMaxStructBytes = 4096;
 
 // The caller's struct may be of an earlier version, which is shorter, or of a later one, which is
-// fine as long as it leaves its new fields at zero.
+// fine as long as it leaves its new fields at zero. Padding may hold anything, so a released struct
+// grows only past its end.
 template <typename Options>
 Options ReadSized(const Options* given) {
   Options options = {};
@@ -51,6 +52,7 @@ LoadOptions Convert(const isofuse_load_options* given) {
                       .long_rope = c.long_rope,
                       .memory_budget = c.memory_budget,
                       .stop_token = TokenOf(c.stop)};
+  options.device_settings = TextOr(c.device_settings);
   if (c.on_progress != nullptr) {
     options.on_progress = [c](double fraction) { c.on_progress(c.user_data, fraction); };
   }

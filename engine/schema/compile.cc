@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "engine/schema/json_syntax.h"
 
@@ -49,15 +50,16 @@ struct Fault {
 
 // A part of the schema, and the path to it.
 struct Node {
+  std::string Place() const { return "JSON Schema at " + absl::Utf8SafeCEscape(path) + ": "; }
+
   template <typename... Parts>
   [[noreturn]] void Fail(const Parts&... parts) const {
-    throw Fault{absl::InvalidArgumentError(absl::StrCat("JSON Schema at ", path, ": ", parts...))};
+    throw Fault{absl::InvalidArgumentError(absl::StrCat(Place(), parts...))};
   }
 
   template <typename... Parts>
   [[noreturn]] void Unsupported(const Parts&... parts) const {
-    throw Fault{absl::UnimplementedError(
-        absl::StrCat("JSON Schema at ", path, ": ", parts..., " is not supported"))};
+    throw Fault{absl::UnimplementedError(absl::StrCat(Place(), parts..., " is not supported"))};
   }
 
   const Node& Expect(bool (Json::*is)() const, const char* what) const {

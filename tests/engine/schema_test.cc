@@ -122,6 +122,7 @@ TEST(SchemaTest, StringsAreWellFormed) {
 TEST(SchemaTest, NamesWhatItCannotFollow) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"items": {"pattern": "a"}})", R"(at #/items: the keyword "pattern" is not supported)"},
+      {R"({"properties": {"a\nb": 1}})", R"(at #/properties/a\nb: expected an object)"},
       {R"({"type": "text"})", R"(at #/type: unknown type "text")"},
       {R"({"enum": ["a"], "minLength": 2})", R"("minLength" beside "enum")"},
       {R"({"type": "number", "minimum": 0.5})", "fractional bound"},

@@ -23,19 +23,6 @@ void OnInterrupt(int /*signal*/) {
   std::signal(SIGINT, SIG_DFL);
 }
 
-// Nothing at the end of the input.
-std::optional<std::string> ReadTurn(LineEditor& editor) {
-  std::string turn;
-  Note("");
-  while (const std::optional<std::string> line = editor.Read(turn.empty() ? "> " : "  ")) {
-    turn += *line;
-    if (!line->ends_with('\\')) return turn;
-    turn.back() = '\n';
-  }
-  Note("");
-  return std::nullopt;
-}
-
 void AnswerTurn(const std::string& turn, Chat& chat, const Model& model,
                 const Arguments& arguments) {
   interruption = {};
@@ -53,14 +40,15 @@ void RunChat(const Arguments& arguments) {
   const ChatOptions options{.system = arguments.system, .format = ReadChatFormat(arguments.chat)};
   const Model model = LoadModel(arguments);
   Chat chat = OpenChat(arguments, model, options);
-  Note("End a line with \\ to add another. Ctrl-C stops a reply, and Ctrl-D ends the chat.");
+  Note("End a line with \\ to add another. Ctrl-C stops a reply, and Ctrl-D ends the chat.\n");
   LineEditor editor;
-  while (const std::optional<std::string> turn = ReadTurn(editor)) {
+  while (const std::optional<std::string> turn = editor.ReadText()) {
     try {
       if (!turn->empty()) AnswerTurn(*turn, chat, model, arguments);
     } catch (const Failure& failure) {
       Complain(failure.what());  // The conversation is as it was, and may go on.
     }
+    Note("");
   }
 }
 

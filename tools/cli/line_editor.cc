@@ -2,9 +2,13 @@
 
 #include <histedit.h>
 
+#include <cerrno>
 #include <clocale>
+#include <csignal>
 #include <cstdio>
 #include <new>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace isofuse::cli {
 namespace {
@@ -39,16 +43,28 @@ LineEditor::~LineEditor() {
   history_end(history_);
 }
 
-std::optional<std::string> LineEditor::Read(const char* prompt) {
-  prompt_ = prompt;
+std::optional<std::string> LineEditor::ReadText() {
+  // Without SA_RESTART, Ctrl-C breaks off the read and does no more.
+  struct sigaction interrupt = {};
+  struct sigaction before = {};
+  interrupt.sa_handler = [](int /*signal*/) {};
+  sigaction(SIGINT, &interrupt, &before);
+  const absl::Cleanup restore = [&] { sigaction(SIGINT, &before, nullptr); };
+
+  std::string text;
   int length = 0;
-  const char* typed = el_gets(editor_, &length);
-  if (typed == nullptr) return std::nullopt;
-  std::string line = typed;
-  if (line.ends_with('\n')) line.pop_back();
-  HistEvent event;
-  if (!line.empty()) history(history_, &event, H_ENTER, line.c_str());
-  return line;
+  for (prompt_ = "> "; const char* typed = el_gets(editor_, &length); prompt_ = "  ") {
+    std::string line = typed;
+    if (line.ends_with('\n')) line.pop_back();
+    HistEvent event;
+    if (!line.empty()) history(history_, &event, H_ENTER, line.c_str());
+    text += line;
+    if (!line.ends_with('\\')) return text;
+    text.back() = '\n';
+  }
+  const bool interrupted = length < 0 && errno == EINTR;
+  std::fputc('\n', stderr);
+  return interrupted ? std::optional<std::string>("") : std::nullopt;
 }
 
 }  // namespace isofuse::cli

@@ -8,7 +8,7 @@ struct history;
 
 namespace isofuse::cli {
 
-// Reads lines from the terminal, with Emacs keys and a history that lasts as long as this does.
+// Reads from the terminal, with Emacs keys and a history that lasts as long as this does.
 class LineEditor {
  public:
   LineEditor();
@@ -16,8 +16,9 @@ class LineEditor {
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
 
-  // Shows `prompt` on stderr. Nothing at the end of the input.
-  std::optional<std::string> Read(const char* prompt);
+  // Reads lines up to one that does not end in a backslash. Prompts go to stderr. Ctrl-C gives an
+  // empty text, and the end of the input gives nothing.
+  std::optional<std::string> ReadText();
 
  private:
   editline* editor_;

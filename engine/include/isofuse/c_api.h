@@ -74,6 +74,7 @@ typedef struct isofuse_load_options {
   void (*on_log)(void* user_data, bool warning, const char* message);
   void* user_data;      /* Must last as long as the model, if there is a log. */
   const char* kv_cache; /* "f16" or "q8_0". */
+  const char* device_settings;
 } isofuse_load_options;
 
 /* As isofuse::ChatOptions and isofuse::ChatFormat. */

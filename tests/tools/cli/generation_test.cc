@@ -187,6 +187,11 @@ TEST_F(GenerationTest, TheChatEditsLinesAndRecallsThem) {
       "afx\x7f\xC3\xA9\x01"
       "C\n");  // Backspace, an accent, and Ctrl-A.
   terminal.AwaitEditor("8 tokens");
+  terminal.Type("never mind");
+  terminal.AwaitEditor("never mind");
+  usleep(100'000);  // For it to be waiting for a key again.
+  kill(process, SIGINT);
+  terminal.AwaitEditor("> ");
   terminal.Type("\x1b[A?\n");  // The up arrow.
   terminal.AwaitEditor("8 tokens");
   terminal.Type("\x04");
