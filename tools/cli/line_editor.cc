@@ -35,7 +35,7 @@ LineEditor::LineEditor() {
   el_set(editor_, EL_CLIENTDATA, &prompt_);
   el_set(editor_, EL_PROMPT, PromptOf);
   el_set(editor_, EL_EDITOR, "emacs");
-  el_set(editor_, EL_SIGNAL, 1);  // Restores the terminal if a signal ends the program.
+  // EL_SIGNAL stays off: its handler passes each signal on to the whole process group.
 }
 
 LineEditor::~LineEditor() {

@@ -33,3 +33,4 @@ lavapipe_test(models 8 accuracy_test
 lavapipe_test(models 16 accuracy_test TESTS *Matches*_phi3 *Matches*_mistral* *SameBits*_llama)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
+lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*)
