@@ -33,7 +33,7 @@ class Pipeline {
       : barriers_(barriers), stages_(stages), items_(items), warp_(Warp()), fill_(fill) {
     if (threadIdx.x < stages) {
       barriers.full[threadIdx.x].Init(copies * Barrier::kArrivalsPerCopy);
-      barriers.empty[threadIdx.x].Init(kWarps);
+      barriers.empty[threadIdx.x].Init(kThreads);
       FenceBeforeCopies();
     }
     __syncthreads();
@@ -53,15 +53,14 @@ class Pipeline {
     return stage;
   }
 
-  __device__ void Release(int stage) {
-    __syncwarp();
-    if (Lane() == 0) barriers_.empty[stage].Arrive();
-  }
+  // Every thread arrives for itself, which costs no more and lets racecheck see the order.
+  __device__ void Release(int stage) { barriers_.empty[stage].Arrive(); }
 
  private:
   __device__ void FillNext() {
     if (filled_ % kWarps == warp_ && filled_ < items_) {
       barriers_.empty[filling_.slot].Wait(filling_.parity ^ 1);
+      FenceBeforeCopies();
       fill_(filled_, filling_.slot, barriers_.full[filling_.slot]);
     }
     ++filled_;
