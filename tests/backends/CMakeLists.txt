@@ -14,3 +14,7 @@ isofuse_test(cpu_test SOURCES cpu_test.cc LIBRARIES isofuse_op_suite isofuse_bac
 if(ISOFUSE_VULKAN)
   add_subdirectory(vulkan)
 endif()
+
+if(ISOFUSE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,3 @@
+find_package(CUDAToolkit REQUIRED)
+isofuse_test(cuda_host_test SOURCES lowering_test.cc step_encoding_test.cc
+  LIBRARIES isofuse_op_suite isofuse_cuda CUDA::cudart_static)

@@ -1,0 +1,71 @@
+// Lowering needs no GPU, so it can be checked for GPUs that are only described.
+#include "backends/cuda/lowering/lowering.h"
+
+#include <algorithm>
+
+#include "backends/cuda/step_encoding.h"
+#include "backends/cuda/support.h"
+#include "graph/fusion/fusion.h"
+#include "tests/backends/test_graph.h"
+#include "tests/support/status_matchers.h"
+
+namespace isofuse::cuda {
+namespace {
+
+constexpr Hardware kHopper = {0, 132, 227 << 10, 113 << 10, true};
+constexpr Hardware kSmallAda = {0, 24, 99 << 10, 99 << 10, false};
+
+// Two layers, of which the second has head norms.
+absl::StatusOr<Plan> PlanModel(Limits limits) {
+  testing::TestGraph g(1000);
+  g.LanguageModel(Format::kQ8_0, 203);
+  ASSIGN_OR_RETURN(const Graph plain, std::move(g).Finish());
+  ASSIGN_OR_RETURN(FusedGraph fused, Fuse(plain, CheckSupport));
+  return MakePlan(std::move(fused.graph), limits);
+}
+
+Chain ChainFor(const Plan& plan, const Hardware& hardware, StepShape shape) {
+  Weights weights(plan.graph);
+  return Lower(plan, hardware, weights, {}, {shape});
+}
+
+TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndAtMostSeven) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
+  constexpr int kAround = 4;  // The embedding, the logits and two for sampling.
+  StepShape shape = {.rows = 1, .outputs = 1, .has_spans = true};
+  EXPECT_EQ(ChainFor(plan, kHopper, shape).launches.size(), kAround + 5 + 6);
+  shape.has_long_rows = true;
+  EXPECT_EQ(ChainFor(plan, kHopper, shape).launches.size(), kAround + 6 + 7);
+}
+
+TEST(Lowering, TheKernelsOfADecodingStepHaveOneShape) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
+  Chain chain = ChainFor(plan, kHopper, {1, 1, 0, true, true});
+  chain.launches.pop_back();  // Nothing follows the choice.
+  for (const Launch& launch : chain.launches) {
+    EXPECT_EQ(launch.grid.x, kHopper.multiprocessors);
+    EXPECT_EQ(launch.threads, kThreads);
+    EXPECT_EQ(launch.shared_bytes, kHopper.resident_shared_bytes);
+  }
+}
+
+void ExpectEveryStepFits(const Hardware& hardware, int limit) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({limit, limit, 40}));
+  const size_t scratch_bytes = ChainFor(plan, hardware, LargestShape(plan)).scratch_bytes;
+  for (int rows = 1; rows <= limit; ++rows) {
+    const Chain chain = ChainFor(plan, hardware, {rows, rows, 1, true, true});
+    EXPECT_LE(chain.scratch_bytes, scratch_bytes) << rows << " rows";
+    const auto& largest = *std::ranges::max_element(chain.launches, {}, &Launch::shared_bytes);
+    EXPECT_LE(largest.shared_bytes, hardware.max_shared_bytes) << rows << " rows";
+  }
+}
+
+TEST(Lowering, EveryStepFitsTheScratchAndTheSharedMemory) {
+  for (const int limit : {1, 9, 20, 140}) {
+    ExpectEveryStepFits(kHopper, limit);
+    ExpectEveryStepFits(kSmallAda, limit);
+  }
+}
+
+}  // namespace
+}  // namespace isofuse::cuda
