@@ -12,8 +12,8 @@ namespace isofuse::vulkan {
 
 // What the programs of one back end share.
 struct Context {
-  std::unique_ptr<Device> device;
-  std::unique_ptr<Pipelines> pipelines;
+  std::shared_ptr<Device> device;
+  std::shared_ptr<Pipelines> pipelines;
   Settings settings;      // From the device table, with the overrides.
   std::string overrides;  // The user's, which tuning leaves alone.
   BackendHooks hooks;

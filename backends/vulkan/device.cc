@@ -43,6 +43,11 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(const Api& api, PhysicalDev
   return device;
 }
 
+absl::Status Device::Watch(VkResult result, std::string_view doing) const {
+  if (result == VK_ERROR_DEVICE_LOST) lost_ = true;
+  return Check(result, doing);
+}
+
 absl::StatusOr<Ticket> Device::Submit(VkCommandBuffer commands) {
   const std::lock_guard lock(queue_mutex_);
   const Ticket ticket = last_ticket_ + 1;
@@ -57,7 +62,7 @@ absl::StatusOr<Ticket> Device::Submit(VkCommandBuffer commands) {
                              .pCommandBuffers = &commands,
                              .signalSemaphoreCount = 1,
                              .pSignalSemaphores = &finished};
-  RETURN_IF_ERROR(Check(api_.QueueSubmit(queue_, 1, &info, VK_NULL_HANDLE), "submit work"));
+  RETURN_IF_ERROR(Watch(api_.QueueSubmit(queue_, 1, &info, VK_NULL_HANDLE), "submit work"));
   return last_ticket_ = ticket;
 }
 
@@ -67,7 +72,7 @@ absl::Status Device::Wait(Ticket ticket) const {
                                     .semaphoreCount = 1,
                                     .pSemaphores = &finished,
                                     .pValues = &ticket};
-  return Check(api_.WaitSemaphores(handle(), &info, UINT64_MAX), "finish its work");
+  return Watch(api_.WaitSemaphores(handle(), &info, UINT64_MAX), "finish its work");
 }
 
 absl::StatusOr<CommandStream> CommandStream::Create(Device& device) {

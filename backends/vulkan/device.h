@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -34,7 +35,7 @@ class Device {
                                                        const VkAllocationCallbacks*),
                                        const Info& info, std::string_view doing) const {
     Handle made = VK_NULL_HANDLE;
-    RETURN_IF_ERROR(Check(create(handle(), &info, nullptr, &made), doing));
+    RETURN_IF_ERROR(Watch(create(handle(), &info, nullptr, &made), doing));
     return Own(made, destroy);
   }
 
@@ -47,13 +48,19 @@ class Device {
   absl::StatusOr<Ticket> Submit(VkCommandBuffer commands);
   absl::Status Wait(Ticket ticket) const;
 
+  bool lost() const { return lost_; }
+
  private:
   Device(const Api& api, PhysicalDevice physical) : api_(api), physical_(std::move(physical)) {}
+
+  absl::Status Watch(VkResult result, std::string_view doing) const;
 
   const Api& api_;
   const PhysicalDevice physical_;
   Owned<VkDevice> device_;
   Owned<VkSemaphore> finished_;  // A timeline of tickets.
+
+  mutable std::atomic<bool> lost_ = false;
 
   std::mutex queue_mutex_;
   VkQueue queue_ = VK_NULL_HANDLE;

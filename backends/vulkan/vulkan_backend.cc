@@ -1,6 +1,9 @@
 #include "backends/vulkan/vulkan_backend.h"
 
 #include <cstdlib>
+#include <map>
+#include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -47,6 +50,30 @@ DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
           .details = absl::StrCat(valid.ok() ? details : valid.message(), "; ", facts.driver),
           .software = facts.kind == DeviceKind::kSoftware,
           .arithmetic = absl::StrCat(facts.driver, settings.matrices ? ", matrices" : "")};
+}
+
+// Back ends share an open device and its pipelines while any of them lives. A GPU runs separately
+// opened devices in turns of milliseconds, which is far longer than a small model's step.
+absl::Status ShareDevice(const Api& api, const PhysicalDevice& physical, Context& context) {
+  struct Shared {
+    std::weak_ptr<Device> device;
+    std::weak_ptr<Pipelines> pipelines;
+  };
+  using Key = std::tuple<const Api*, VkPhysicalDevice, std::string>;
+  static std::mutex mutex;
+  static auto* const open = new std::map<Key, Shared>;
+
+  StartupCache cache = context.settings.cache ? StartupCache::For(physical) : StartupCache{};
+  const std::lock_guard lock(mutex);
+  Shared& shared = (*open)[{&api, physical.handle, cache.path}];
+  context.device = shared.device.lock();
+  context.pipelines = context.device ? shared.pipelines.lock() : nullptr;
+  if (context.pipelines && !context.device->lost()) return absl::OkStatus();
+  context.pipelines = nullptr;
+  ASSIGN_OR_RETURN(context.device, Device::Open(api, physical));
+  ASSIGN_OR_RETURN(context.pipelines, Pipelines::Create(*context.device, std::move(cache)));
+  shared = {context.device, context.pipelines};
+  return absl::OkStatus();
 }
 
 class VulkanBackend final : public Backend {
@@ -99,11 +126,7 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
                      .overrides = OverridesWith(options.settings),
                      .hooks = options.hooks};
   RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
-  ASSIGN_OR_RETURN(context.device, Device::Open(api, physical));
-  ASSIGN_OR_RETURN(
-      context.pipelines,
-      Pipelines::Create(*context.device,
-                        context.settings.cache ? StartupCache::For(physical) : StartupCache{}));
+  RETURN_IF_ERROR(ShareDevice(api, physical, context));
   if (context.settings.matrices) {
     ASSIGN_OR_RETURN(facts.matrices, HasExpectedMatrixLayout(context));
     context.settings = ConsultTable(facts).settings;

@@ -156,7 +156,25 @@ TEST_F(FailingDevice, OutOfMemoryIsAnErrorWithBothNumbers) {
       absl::StatusCode::kResourceExhausted, " MB: out of device memory");
 }
 
-TEST_F(FailingDevice, ALostDeviceIsAnErrorAndCanBeOpenedAgain) {
+TEST_F(FailingDevice, BackEndsShareADeviceUntilItIsLost) {
+  static int opened = 0;
+  FailAfter<&Api::QueueSubmit, VK_ERROR_DEVICE_LOST>(1000);
+  api_.CreateDevice = [](auto... arguments) {
+    ++opened;
+    return LoadApi()->CreateDevice(arguments...);
+  };
+  opened = 0;
+  ASSERT_OK_AND_ASSIGN(const auto kept, OpenWith(api_, {}));
+  EXPECT_OK(LoadAndRun());
+  EXPECT_EQ(opened, 1);
+  calls_left = 0;
+  EXPECT_THAT(LoadAndRun(), FailsWith("the device was lost"));
+  calls_left = 1000;
+  EXPECT_OK(LoadAndRun());
+  EXPECT_EQ(opened, 2);
+}
+
+TEST_F(FailingDevice, ALostDeviceIsAnErrorWhereverItHappens) {
   ExpectEachFailureReported<&Api::QueueSubmit, VK_ERROR_DEVICE_LOST>(absl::StatusCode::kUnavailable,
                                                                      "the device was lost");
 }
