@@ -45,7 +45,7 @@ class Program {
 
   virtual ~Program() = default;
 
-  // Queues a step. Ops whose rows are outputs are skipped when the step has none.
+  // Queues a step. Ops whose rows it lacks are skipped.
   virtual absl::Status Submit(const Step& step) = 0;
 
   // Waits for the oldest step in flight. Gives one choice an output if the graph samples.

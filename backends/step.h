@@ -47,6 +47,7 @@ struct Step {
 
   std::vector<TokenRun> runs;
   std::vector<Output> outputs;
+  bool fixed_rows = false;  // Whether the ops on fixed rows run. Only then may `runs` be empty.
 };
 
 // A token's log-probability is its logit - log_normalizer: before temperature and filters.

@@ -14,6 +14,7 @@ isofuse_library(isofuse_graph
   fusion/mix_experts.cc
   fusion/norm_add.cc
   fusion/norm_product.cc
+  fusion/product_activation.cc
   fusion/product_bias.cc
   fusion/product_residual.cc
   fusion/qkv.cc

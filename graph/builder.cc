@@ -14,6 +14,17 @@ int ZeroIfTooWide(int64_t columns) {
   return std::in_range<int>(columns) ? static_cast<int>(columns) : 0;
 }
 
+Weight ChannelsLast(const Weight& filters, size_t channels) {
+  const std::vector<float> stored = filters.Decode();
+  std::vector<float> reordered(stored.size());
+  const size_t taps = filters.columns / channels;
+  for (size_t i = 0; i < stored.size(); ++i) {
+    const size_t column = i % filters.columns;
+    reordered[i - column + column % taps * channels + column / taps] = stored[i];
+  }
+  return Weight::FromFloats(filters.name, filters.rows, std::move(reordered));
+}
+
 }  // namespace
 
 template <typename T>
@@ -39,8 +50,8 @@ ValueId GraphBuilder::Embed(WeightId table) {
   return Emit(ops::Embed{.table = table}, {Rows::kTokens, graph_[table].columns});
 }
 
-ValueId GraphBuilder::EmbedPositions(WeightId table) {
-  return Emit(ops::EmbedPositions{.table = table}, {Rows::kTokens, graph_[table].columns});
+ValueId GraphBuilder::EmbedPositions(WeightId table, Rows rows) {
+  return Emit(ops::EmbedPositions{.table = table}, {rows, graph_[table].columns});
 }
 
 ValueId GraphBuilder::SelectOutputs(ValueId x) {
@@ -63,12 +74,8 @@ ValueId GraphBuilder::Scale(ValueId x, float factor) {
   return Emit(ops::Scale{.x = x, .factor = factor}, graph_[x].shape);
 }
 
-ValueId GraphBuilder::Silu(ValueId x) { return Emit(ops::Silu{.x = x}, graph_[x].shape); }
-
-ValueId GraphBuilder::Gelu(ValueId x) { return Emit(ops::Gelu{.x = x}, graph_[x].shape); }
-
 ValueId GraphBuilder::Activate(ValueId x, ops::Activation activation) {
-  return activation == ops::Activation::kGelu ? Gelu(x) : Silu(x);
+  return Emit(ops::Activate{.x = x, .activation = activation}, graph_[x].shape);
 }
 
 ValueId GraphBuilder::SoftCap(ValueId x, float cap) {
@@ -87,6 +94,11 @@ ValueId GraphBuilder::RmsNorm(ValueId x, WeightId gain, float epsilon) {
 ValueId GraphBuilder::Product(ValueId x, WeightId weight) {
   return Emit(ops::Product{.input = {x}, .projection = {weight}},
               {graph_[x].shape.rows, graph_[weight].rows});
+}
+
+ValueId GraphBuilder::Im2col(ValueId x, ops::Sweep down, ops::Sweep across) {
+  const ops::Im2col op = {.x = x, .down = down, .across = across};
+  return Emit(op, PatchesOf(graph_, op).value_or(graph_[x].shape));
 }
 
 ops::Route GraphBuilder::Route(ValueId logits, int slots, bool among_chosen) {
@@ -115,14 +127,23 @@ ValueId GraphBuilder::Rope(ValueId x, ops::Rotation rotation) {
 }
 
 ValueId GraphBuilder::CacheWrite(ValueId x, int head_size, Format format) {
-  return Emit(ops::CacheWrite{.x = x}, {Rows::kCache, graph_.columns(x), head_size, format},
+  return Emit(ops::CacheWrite{.x = x},
+              {Rows::CacheOf(graph_.rows(x)), graph_.columns(x), head_size, format},
               &ops::CacheWrite::cache);
 }
 
 ValueId GraphBuilder::AttentionScores(ValueId queries, ValueId key_cache) {
   const int64_t heads = graph_.columns(queries) / std::max(graph_[key_cache].shape.head_size, 1);
   return Emit(ops::AttentionScores{.queries = queries, .key_cache = key_cache},
-              {Rows::kTokens, ZeroIfTooWide(heads * graph_.context)});
+              {graph_.rows(queries), ZeroIfTooWide(heads * graph_.positions(key_cache))});
+}
+
+ValueId GraphBuilder::Alibi(ValueId x, WeightId slopes) {
+  return Emit(ops::Alibi{.x = x, .slopes = slopes}, graph_[x].shape);
+}
+
+ValueId GraphBuilder::AddMask(ValueId x, ValueId mask) {
+  return Emit(ops::AddMask{.x = x, .mask = mask}, graph_[x].shape);
 }
 
 ValueId GraphBuilder::CausalMask(ValueId x, int window) {
@@ -134,12 +155,29 @@ ValueId GraphBuilder::Softmax(ValueId x, int width) {
 }
 
 ValueId GraphBuilder::AttentionValues(ValueId weights, ValueId value_cache) {
-  const int heads = graph_.columns(weights) / std::max(graph_.context, 1);
+  const int heads = graph_.columns(weights) / std::max(graph_.positions(value_cache), 1);
   return Emit(ops::AttentionValues{.weights = weights, .value_cache = value_cache},
-              {Rows::kTokens, heads * graph_[value_cache].shape.head_size});
+              {graph_.rows(weights), heads * graph_[value_cache].shape.head_size});
 }
 
 void GraphBuilder::Sample(ValueId logits) { graph_.ops.emplace_back(ops::Sample{logits}); }
+
+ValueId GraphBuilder::Attention(ValueId queries, ValueId key_cache, ValueId value_cache,
+                                const Scoring& scoring) {
+  ValueId scores = Scale(AttentionScores(queries, key_cache), scoring.scale);
+  if (scoring.soft_cap != 0) scores = SoftCap(scores, scoring.soft_cap);
+  if (scoring.slopes) scores = Alibi(scores, *scoring.slopes);
+  if (scoring.mask) scores = AddMask(scores, *scoring.mask);
+  if (scoring.causal) scores = CausalMask(scores, scoring.window);
+  return AttentionValues(Softmax(scores, graph_.positions(key_cache)), value_cache);
+}
+
+ValueId GraphBuilder::Convolution(ValueId x, const Weight& filters, ops::Sweep down,
+                                  ops::Sweep across) {
+  const ValueId patches = Im2col(x, down, across);
+  const bool fits = filters.columns == graph_.columns(patches) && !filters.data.empty();
+  return Product(patches, Constant(fits ? ChannelsLast(filters, graph_.columns(x)) : filters));
+}
 
 absl::StatusOr<Graph> GraphBuilder::Finish() && {
   RETURN_IF_ERROR(Verify(graph_));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,16 @@
 #include "graph/status.h"
 
 namespace isofuse {
+
+// What happens between attention's scores and its softmax, in this order.
+struct Scoring {
+  float scale = 1;
+  float soft_cap = 0;
+  std::optional<WeightId> slopes;
+  std::optional<ValueId> mask;
+  bool causal = true;
+  int window = 0;
+};
 
 // Emits plain ops (see ops.h) and infers their shapes. Finish reports any mismatch, so calls nest.
 class GraphBuilder {
@@ -23,19 +34,20 @@ class GraphBuilder {
   void Output(ValueId value) { graph_.outputs.push_back(value); }
 
   ValueId Embed(WeightId table);
-  ValueId EmbedPositions(WeightId table);
+  ValueId EmbedPositions(WeightId table, Rows rows = Rows::kTokens);
   ValueId SelectOutputs(ValueId x);
   ValueId Add(ValueId a, ValueId b);
   ValueId AddBias(ValueId x, WeightId bias);
   ValueId Multiply(ValueId a, ValueId b);
   ValueId Scale(ValueId x, float factor);
-  ValueId Silu(ValueId x);
-  ValueId Gelu(ValueId x);
+  ValueId Silu(ValueId x) { return Activate(x, ops::Activation::kSilu); }
+  ValueId Gelu(ValueId x) { return Activate(x, ops::Activation::kGelu); }
   ValueId Activate(ValueId x, ops::Activation activation);
   ValueId SoftCap(ValueId x, float cap);
   ValueId RmsNorm(ValueId x, WeightId gain, float epsilon);
   ValueId LayerNorm(ValueId x, WeightId gain, WeightId bias, float epsilon);
   ValueId Product(ValueId x, WeightId weight);
+  ValueId Im2col(ValueId x, ops::Sweep down, ops::Sweep across);
   ops::Route Route(ValueId logits, int slots, bool among_chosen);
   ValueId ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts);
   ValueId MixExperts(ValueId x, ValueId shares);
@@ -43,10 +55,20 @@ class GraphBuilder {
   ValueId CacheWrite(ValueId x, int head_size,
                      Format format = Format::kF16);  // Returns a new cache.
   ValueId AttentionScores(ValueId queries, ValueId key_cache);
+  ValueId Alibi(ValueId x, WeightId slopes);
+  ValueId AddMask(ValueId x, ValueId mask);
   ValueId CausalMask(ValueId x, int window = 0);
   ValueId Softmax(ValueId x, int width);
   ValueId AttentionValues(ValueId weights, ValueId value_cache);
   void Sample(ValueId logits);
+
+  // All the plain ops from the scores to the values.
+  ValueId Attention(ValueId queries, ValueId key_cache, ValueId value_cache,
+                    const Scoring& scoring);
+
+  // `filters` has a row for each channel of the result, ordered as files order it: by the input's
+  // channel, then down, then across.
+  ValueId Convolution(ValueId x, const Weight& filters, ops::Sweep down, ops::Sweep across);
 
   absl::StatusOr<Graph> Finish() &&;
 

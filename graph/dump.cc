@@ -38,13 +38,16 @@ std::string Quoted(const std::string& text) {
 }  // namespace
 
 std::string ToText(const Shape& shape) {
-  if (shape.rows == Rows::kCache) {
-    std::string text = absl::StrCat("[cache x ", shape.columns, ", heads of ", shape.head_size);
-    if (shape.cache_format != Format::kF16) text.append(", ").append(Info(shape.cache_format).name);
-    return text + "]";
-  }
-  return absl::StrCat(shape.rows == Rows::kTokens ? "[tokens x " : "[outputs x ", shape.columns,
-                      "]");
+  const std::string rows =
+      shape.rows == Rows::kTokens    ? "tokens"
+      : shape.rows == Rows::kOutputs ? "outputs"
+      : shape.rows == Rows::kCache
+          ? "cache"
+          : absl::StrCat(shape.rows.is_cache() ? "cache of " : "", shape.rows.fixed);
+  std::string text = absl::StrCat("[", rows, " x ", shape.columns);
+  if (shape.rows.is_cache()) absl::StrAppend(&text, ", heads of ", shape.head_size);
+  if (shape.cache_format != Format::kF16) text.append(", ").append(Info(shape.cache_format).name);
+  return text + "]";
 }
 
 std::string ToText(const Weight& weight) {

@@ -1,5 +1,7 @@
 #include "graph/ops.h"
 
+#include <array>
+
 #include "absl/strings/str_cat.h"
 
 namespace isofuse {
@@ -73,8 +75,10 @@ struct ListOperands {
     return Reads(op.weights, op.value_cache).Writes({op.out});
   }
   Operands operator()(const ops::Attention& op) {
-    return Reads(op.queries, op.key_cache, op.value_cache).Writes({op.out});
+    return Reads(op.queries, op.key_cache, op.value_cache, op.slopes, op.mask).Writes({op.out});
   }
+  Operands operator()(const ops::Alibi& op) { return Reads(op.x, op.slopes).Writes({op.out}); }
+  Operands operator()(const ops::AddMask& op) { return Reads(op.x, op.mask).Writes({op.out}); }
   Operands operator()(const ops::Sample& op) { return Reads(op.logits).Writes({}); }
   Operands operator()(const ops::Route& op) {
     return Reads(op.logits).Writes({op.experts, op.shares});
@@ -107,8 +111,18 @@ std::string Suffix(const std::optional<ValueId>& squares) {
   return If(squares.has_value(), "+squares");
 }
 
-std::string Suffix(ops::Activation activation) {
-  return If(activation == ops::Activation::kGelu, "+gelu");
+std::string NameOf(ops::Activation activation) {
+  constexpr std::array kNames = {"silu", "gelu", "exact_gelu", "relu"};
+  return kNames[static_cast<size_t>(activation)];
+}
+
+std::string Suffix(std::optional<ops::Activation> activation) {
+  return activation ? "+" + NameOf(*activation) : "";
+}
+
+// Most gates are SiLU, which goes without saying.
+std::string GateSuffix(ops::Activation activation) {
+  return activation == ops::Activation::kSilu ? "" : Suffix(activation);
 }
 
 struct Name {
@@ -120,16 +134,17 @@ struct Name {
   std::string operator()(const ops::AddBias&) { return "add_bias"; }
   std::string operator()(const ops::Multiply&) { return "multiply"; }
   std::string operator()(const ops::Scale&) { return "scale"; }
-  std::string operator()(const ops::Silu&) { return "silu"; }
+  std::string operator()(const ops::Activate& op) { return NameOf(op.activation); }
   std::string operator()(const ops::RmsNorm& op) {
     return op.norm.squares ? "rms_norm_from_squares" : "rms_norm";
   }
   std::string operator()(const ops::Product& op) {
     return absl::StrCat(Prefix(op.input), "product", If(op.projection.bias.has_value(), "+bias"),
-                        If(op.residual.has_value(), "+residual"), Suffix(op.squares));
+                        Suffix(op.activation), If(op.residual.has_value(), "+residual"),
+                        Suffix(op.squares));
   }
   std::string operator()(const ops::GatedProduct& op) {
-    return Prefix(op.input) + "gated_product" + Suffix(op.activation);
+    return Prefix(op.input) + "gated_product" + GateSuffix(op.activation);
   }
   std::string operator()(const ops::Rope&) { return "rope"; }
   std::string operator()(const ops::CacheWrite&) { return "cache_write"; }
@@ -144,11 +159,14 @@ struct Name {
   std::string operator()(const ops::Softmax&) { return "softmax"; }
   std::string operator()(const ops::AttentionValues&) { return "attention_values"; }
   std::string operator()(const ops::Attention& op) {
-    return absl::StrCat("attention", If(op.soft_cap > 0, "+soft_cap"),
+    return absl::StrCat(If(!op.causal, "full_"), "attention", If(op.soft_cap > 0, "+soft_cap"),
+                        If(op.slopes.has_value(), "+alibi"), If(op.mask.has_value(), "+mask"),
                         If(op.window > 0, "+window"));
   }
   std::string operator()(const ops::Sample&) { return "sample"; }
-  std::string operator()(const ops::Gelu&) { return "gelu"; }
+  std::string operator()(const ops::Im2col&) { return "im2col"; }
+  std::string operator()(const ops::Alibi&) { return "alibi"; }
+  std::string operator()(const ops::AddMask&) { return "add_mask"; }
   std::string operator()(const ops::SoftCap&) { return "soft_cap"; }
   std::string operator()(const ops::Route& op) {
     return op.among_chosen ? "route_among_chosen" : "route";
@@ -158,7 +176,7 @@ struct Name {
                         If(op.residual.has_value(), "+residual"), Suffix(op.squares));
   }
   std::string operator()(const ops::GatedExperts& op) {
-    return Prefix(op.input) + "gated_experts" + Suffix(op.activation);
+    return Prefix(op.input) + "gated_experts" + GateSuffix(op.activation);
   }
   std::string operator()(const ops::MixExperts&) { return "mix_experts"; }
   std::string operator()(const ops::LayerNorm& op) {

@@ -1,7 +1,7 @@
 // The ops, as plain structs with named operands.
 //
 // Families emit only plain ops; the fields and ops marked "fused" are filled in by graph/fusion.
-// Every activation is an f32 matrix with one row per token of the step (see Rows in graph.h).
+// Every activation is an f32 matrix, usually with a row for each token (see Rows in graph.h).
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,7 @@ struct Embed {
   std::optional<ValueId> squares;  // Fused: as in Add.
 };
 
-// out = the row of `table` for each token's position.
+// out = the row of `table` for each row's position.
 struct EmbedPositions {
   WeightId table;
   ValueId out;
@@ -84,19 +84,18 @@ struct Scale {
   ValueId out;
 };
 
-// out = x * sigmoid(x).
-struct Silu {
-  ValueId x;
-  ValueId out;
+enum class Activation : uint8_t {
+  kSilu,       // x * sigmoid(x)
+  kGelu,       // x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
+  kExactGelu,  // x * (1 + erf(x / sqrt(2))) / 2
+  kRelu,       // max(x, 0)
 };
 
-// out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2.
-struct Gelu {
+struct Activate {
   ValueId x;
+  Activation activation;
   ValueId out;
 };
-
-enum class Activation : uint8_t { kSilu, kGelu };
 
 // out = cap * tanh(x / cap).
 struct SoftCap {
@@ -127,6 +126,29 @@ struct LayerNorm {
   std::optional<Addition> addition;
 };
 
+// How a window moves along one axis of an image. Outside the image are zeros.
+struct Sweep {
+  // Where tap `tap` of the window lies after `step` steps.
+  constexpr int Place(int step, int tap) const { return step * stride + tap * dilation - padding; }
+  constexpr int steps() const { return (size - 1 + padding - Place(0, window - 1)) / stride + 1; }
+
+  int size = 1;
+  int window = 1;
+  int stride = 1;
+  int padding = 0;
+  int dilation = 1;
+};
+
+// The fixed rows of `x` are the pixels of some images, line after line, and its columns their
+// channels. `out` has a row for each place of the window, in the same order, which holds the pixels
+// under it side by side. A signal is an image of one line.
+struct Im2col {
+  ValueId x;
+  Sweep down;
+  Sweep across;
+  ValueId out;
+};
+
 // What a product multiplies: x, or with the fused fields SelectOutputs(RmsNorm(x)).
 struct ProductInput {
   ValueId x;
@@ -140,13 +162,14 @@ struct Projection {
   std::optional<WeightId> bias;  // Fused.
 };
 
-// out = projection(input) + residual.
+// out = activation(projection(input)) + residual.
 struct Product {
   ProductInput input;
   Projection projection;
   std::optional<ValueId> residual;  // Fused.
   ValueId out;
-  std::optional<ValueId> squares;  // Fused: as in Add.
+  std::optional<ValueId> squares;        // Fused: as in Add.
+  std::optional<Activation> activation;  // Fused.
 };
 
 // Fused: out = activation(gate(input)) * up(input).
@@ -219,7 +242,7 @@ struct Rope {
   ValueId out;
 };
 
-// Stores each row of `x`, rounded to f16 and clamped to its range, at its token's position.
+// Stores each row of `x`, rounded to f16 and clamped to its range, at its position.
 //
 // In a Q8_0 cache it is the scale of each 32 columns, max |x| / 127, that is rounded so. A code is
 // x over that scale, rounded to the nearest integer (ties to even) and clamped to +-127.
@@ -242,22 +265,36 @@ struct QkvProduct {
   ValueId value_cache;
 };
 
-// The four ops below, Scale and SoftCap spell attention. Their rows hold, for each query head, one
-// column per position of the context. Query head h reads cache head h / (query heads / cache
-// heads).
+// The six ops below, Scale and SoftCap spell attention. Their rows hold, for each query head, one
+// column per position of the cache. Query head h reads cache head h / (query heads / cache heads).
+// A token reaches its sequence's cache up to its own position, and any row all of a fixed cache.
 
-// out = query . key up to the token's own position, and 0 past it.
+// out = query . key for the keys within reach, and 0 for the others.
 struct AttentionScores {
   ValueId queries;
   ValueId key_cache;
   ValueId out;
 };
 
-// out = x up to the token's own position, and -infinity past it.
+// out = x - the head's slope * the distance between the row's position and the key's.
+struct Alibi {
+  ValueId x;
+  WeightId slopes;
+  ValueId out;
+};
+
+// out = x + mask, in each head. -infinity hides a key.
+struct AddMask {
+  ValueId x;
+  ValueId mask;
+  ValueId out;
+};
+
+// out = x up to the row's own position, and -infinity past it.
 struct CausalMask {
   ValueId x;
   ValueId out;
-  int window = 0;  // If not 0, only so many positions are kept, the token's own being the last.
+  int window = 0;  // If not 0, only so many positions are kept, the row's own being the last.
 };
 
 // Over each group of `width` columns. A group that is all -infinity gives zeros.
@@ -267,22 +304,25 @@ struct Softmax {
   ValueId out;
 };
 
-// out = the cached values up to the token's own position, weighted by `weights`.
+// out = the cached values within reach, weighted by `weights`.
 struct AttentionValues {
   ValueId weights;
   ValueId value_cache;
   ValueId out;
 };
 
-// Fused: AttentionValues(Softmax(CausalMask(SoftCap(Scale(AttentionScores(queries)))))).
+// Fused: AttentionScores, Scale, SoftCap, Alibi, AddMask, CausalMask, Softmax and AttentionValues.
 struct Attention {
   ValueId queries;
   ValueId key_cache;
   ValueId value_cache;
   float scale;
   ValueId out;
-  int window = 0;      // The mask's.
+  int window = 0;      // The causal mask's.
   float soft_cap = 0;  // 0 for none.
+  bool causal = true;  // If so, the cache has the queries' rows. If not, it is fixed.
+  std::optional<WeightId> slopes;
+  std::optional<ValueId> mask;
 };
 
 // Chooses a token from each row of `logits`, as the step asks (backends/step.h).
@@ -292,12 +332,13 @@ struct Sample {
 
 }  // namespace ops
 
-using Op = std::variant<ops::Embed, ops::SelectOutputs, ops::Add, ops::AddBias, ops::Multiply,
-                        ops::Scale, ops::Silu, ops::RmsNorm, ops::Product, ops::GatedProduct,
-                        ops::Rope, ops::CacheWrite, ops::QkvProduct, ops::AttentionScores,
-                        ops::CausalMask, ops::Softmax, ops::AttentionValues, ops::Attention,
-                        ops::Sample, ops::Gelu, ops::SoftCap, ops::Route, ops::ExpertProduct,
-                        ops::GatedExperts, ops::MixExperts, ops::LayerNorm, ops::EmbedPositions>;
+using Op =
+    std::variant<ops::Embed, ops::SelectOutputs, ops::Add, ops::AddBias, ops::Multiply, ops::Scale,
+                 ops::Activate, ops::RmsNorm, ops::Product, ops::GatedProduct, ops::Rope,
+                 ops::CacheWrite, ops::QkvProduct, ops::AttentionScores, ops::CausalMask,
+                 ops::Softmax, ops::AttentionValues, ops::Attention, ops::Sample, ops::SoftCap,
+                 ops::Route, ops::ExpertProduct, ops::GatedExperts, ops::MixExperts, ops::LayerNorm,
+                 ops::EmbedPositions, ops::Im2col, ops::Alibi, ops::AddMask>;
 
 Operands OperandsOf(const Op& op);
 

@@ -31,8 +31,9 @@ size_t CacheBytesRead(const Graph& graph, const Op& op, int first_position, int 
                          : first_position;
   size_t bytes = 0;
   for (const ValueId id : OperandsOf(op).inputs) {
-    if (graph[id].shape.rows == Rows::kCache)
-      bytes += (before + tokens) * graph[id].shape.cached_bytes();
+    const Shape& shape = graph[id].shape;
+    if (!shape.rows.is_cache()) continue;
+    bytes += (shape.rows.fixed > 0 ? shape.rows.fixed : before + tokens) * shape.cached_bytes();
   }
   return bytes;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -45,7 +46,7 @@ class ShapeCheck {
     Has(op.out, Activation(op.a));
   }
   void operator()(const ops::Scale& op) { Has(op.out, Activation(op.x)); }
-  void operator()(const ops::Silu& op) { Has(op.out, Activation(op.x)); }
+  void operator()(const ops::Activate& op) { Has(op.out, Activation(op.x)); }
   void operator()(const ops::RmsNorm& op) {
     Has(op.out, Activation(op.x));
     Normalises(op.norm, op.x);
@@ -60,16 +61,16 @@ class ShapeCheck {
     Has(op.out, Projected(op.input, op.up));
   }
   void operator()(const ops::Rope& op) {
-    Has(op.out, PerToken(op.x));
-    Rotates(op.rotation, graph_.columns(op.x));
+    Has(op.out, graph_[op.x].shape);
+    Rotates(op.rotation, op.x);
   }
   void operator()(const ops::CacheWrite& op) { Has(op.x, Cached(op.cache)); }
   void operator()(const ops::QkvProduct& op) {
     const int head_size = graph_[op.rotation.table].columns;
     Has(op.queries, Projected(op.input, op.q));
-    Rotates(op.rotation, PerToken(op.queries).columns);
-    Has(op.key_cache, {Rows::kCache, Projected(op.input, op.k).columns, head_size,
-                       graph_[op.key_cache].shape.cache_format});
+    Rotates(op.rotation, op.queries);
+    Has(op.key_cache, {Rows::CacheOf(graph_.rows(op.queries)), Projected(op.input, op.k).columns,
+                       head_size, graph_[op.key_cache].shape.cache_format});
     Require(Cached(op.key_cache) == Projected(op.input, op.k), "the keys do not fit their cache");
     Require(Cached(op.value_cache) == Projected(op.input, op.v),
             "the values do not fit their cache");
@@ -79,8 +80,9 @@ class ShapeCheck {
   }
   void operator()(const ops::AttentionScores& op) { ScoresOf(op.queries, op.key_cache, op.out); }
   void operator()(const ops::CausalMask& op) {
-    Has(op.out, PerToken(op.x));
-    Require(Divides(graph_.context, graph_.columns(op.x)), "its rows are not whole contexts");
+    Has(op.out, Positioned(op.x));
+    Require(Divides(graph_.positions(op.x), graph_.columns(op.x)),
+            "its rows do not have a column for each position");
     Require(op.window >= 0, "its window is negative");
   }
   void operator()(const ops::Softmax& op) {
@@ -89,14 +91,35 @@ class ShapeCheck {
   }
   void operator()(const ops::AttentionValues& op) { ScoresOf(op.out, op.value_cache, op.weights); }
   void operator()(const ops::Attention& op) {
-    HeadsOver(op.queries, op.key_cache);
+    const int heads = HeadsOver(op.queries, op.key_cache);
+    Require(op.causal ? graph_.rows(op.key_cache) == Rows::CacheOf(graph_.rows(op.queries))
+                      : graph_.rows(op.key_cache).fixed > 0 && op.window == 0,
+            "its causal mask does not suit its cache");
+    if (op.slopes) IsVector(*op.slopes, heads);
+    if (op.mask) Has(*op.mask, {graph_.rows(op.queries), graph_.positions(op.key_cache)});
     Has(op.value_cache, graph_[op.key_cache].shape);
     Has(op.out, Activation(op.queries));
   }
   void operator()(const ops::Sample& op) {
     Has(op.logits, {Rows::kOutputs, graph_.columns(op.logits)});
   }
-  void operator()(const ops::Gelu& op) { Has(op.out, Activation(op.x)); }
+  void operator()(const ops::Im2col& op) {
+    const absl::StatusOr<Shape> patches = PatchesOf(graph_, op);
+    Require(patches.ok(), patches.status().message());
+    if (patches.ok()) Has(op.out, *patches);
+  }
+  void operator()(const ops::Alibi& op) {
+    Has(op.out, Positioned(op.x));
+    IsVector(op.slopes, graph_[op.slopes].columns);
+    Require(Divides(graph_[op.slopes].columns, graph_.columns(op.x)),
+            "its slopes do not divide the row");
+  }
+  void operator()(const ops::AddMask& op) {
+    Has(op.out, Activation(op.x));
+    Has(op.mask, {graph_.rows(op.x), graph_.columns(op.mask)});
+    Require(Divides(graph_.columns(op.mask), graph_.columns(op.x)),
+            "its mask does not divide the row");
+  }
   void operator()(const ops::SoftCap& op) {
     Has(op.out, Activation(op.x));
     Require(std::isnormal(op.cap) && op.cap > 0, "its cap is not a positive number");
@@ -105,6 +128,7 @@ class ShapeCheck {
     const int slots = graph_.columns(op.experts);
     Has(op.experts, {Activation(op.logits).rows, slots});
     Has(op.shares, graph_[op.experts].shape);
+    Require(graph_.rows(op.logits).fixed == 0, "only tokens can be routed");
     Require(slots <= graph_.columns(op.logits), "it has more slots than experts");
   }
   void operator()(const ops::ExpertProduct& op) {
@@ -133,8 +157,9 @@ class ShapeCheck {
   }
   void operator()(const ops::EmbedPositions& op) {
     const Weight& table = graph_[op.table];
-    Has(op.out, {Rows::kTokens, table.columns});
-    Require(table.rows >= graph_.context, table.name, " does not have a row for each position");
+    Has(op.out, {Positioned(op.out).rows, table.columns});
+    Require(table.rows >= graph_.positions(op.out), table.name,
+            " does not have a row for each position");
   }
 
  private:
@@ -150,7 +175,7 @@ class ShapeCheck {
   }
 
   Shape Activation(ValueId value) {
-    Require(graph_[value].shape.rows != Rows::kCache, graph_[value].name, " is a cache");
+    Require(!graph_.rows(value).is_cache(), graph_[value].name, " is a cache");
     return graph_[value].shape;
   }
 
@@ -159,15 +184,19 @@ class ShapeCheck {
     return graph_[value].shape;
   }
 
+  Shape Positioned(ValueId value) {
+    return graph_.rows(value).fixed > 0 ? Activation(value) : PerToken(value);
+  }
+
   // The shape of what is written to `cache`.
   Shape Cached(ValueId cache) {
     const Shape& shape = graph_[cache].shape;
-    Require(shape.rows == Rows::kCache && Divides(shape.head_size, shape.columns),
-            graph_[cache].name, " is not a cache of whole heads");
+    Require(shape.rows.is_cache() && Divides(shape.head_size, shape.columns), graph_[cache].name,
+            " is not a cache of whole heads");
     Require(shape.cache_format == Format::kF16 ||
                 (shape.cache_format == Format::kQ8_0 && Divides(32, shape.head_size)),
             "a cache is F16, or Q8_0 with heads of a multiple of 32, not ", ToText(shape));
-    return {Rows::kTokens, shape.columns};
+    return {shape.rows.fixed > 0 ? Rows::Fixed(shape.rows.fixed) : Rows::kTokens, shape.columns};
   }
 
   void IsVector(WeightId id, int columns) {
@@ -236,22 +265,25 @@ class ShapeCheck {
     return {input.outputs_only ? Rows::kOutputs : x.rows, weight.rows};
   }
 
-  void Rotates(const ops::Rotation& rotation, int columns) {
+  void Rotates(const ops::Rotation& rotation, ValueId x) {
+    const int columns = Positioned(x).columns;
     const Weight& table = graph_[rotation.table];
-    Require(table.format == Format::kF32 && table.rows >= graph_.context, table.name,
+    Require(table.format == Format::kF32 && table.rows >= graph_.positions(x), table.name,
             " is not F32 with a row for each position");
     Require(Divides(2, table.columns) && Divides(table.columns, columns), "heads of ",
             table.columns, " cannot be rotated in rows of ", columns);
   }
 
-  int64_t HeadsOver(ValueId queries, ValueId cache) {
-    Require(Divides(Cached(cache).columns, PerToken(queries).columns),
+  int HeadsOver(ValueId queries, ValueId cache) {
+    if (graph_.rows(cache).fixed == 0) PerToken(queries);
+    Require(Divides(Cached(cache).columns, Positioned(queries).columns),
             "the query heads are not a multiple of the cache's heads");
     return problem_.empty() ? graph_.columns(queries) / graph_[cache].shape.head_size : 0;
   }
 
   void ScoresOf(ValueId queries, ValueId cache, ValueId scores) {
-    Require(HeadsOver(queries, cache) * graph_.context == PerToken(scores).columns,
+    Has(scores, {graph_.rows(queries), graph_.columns(scores)});
+    Require(int64_t{HeadsOver(queries, cache)} * graph_.positions(cache) == graph_.columns(scores),
             graph_[scores].name, " does not have a column for each head and position");
   }
 
@@ -269,6 +301,19 @@ absl::Status VerifyWeight(const Weight& weight) {
                                                  " bytes are not a ", ToText(weight), " matrix"));
 }
 
+bool HasUsableSize(const Shape& shape) {
+  const int64_t rows = shape.rows.kind == Rows::Kind::kFixed ? shape.rows.fixed : 1;
+  return rows > 0 && shape.columns > 0 && std::in_range<int>(rows * shape.columns);
+}
+
+// The bounds keep Sweep's arithmetic within an int.
+bool Fits(const ops::Sweep& sweep) {
+  const auto within = [](int value, int least) { return value >= least && value <= 1 << 14; };
+  return sweep.size > 0 && sweep.size <= 1 << 30 && within(sweep.window, 1) &&
+         within(sweep.stride, 1) && within(sweep.padding, 0) && within(sweep.dilation, 1) &&
+         sweep.Place(0, sweep.window - 1) < sweep.size + sweep.padding;
+}
+
 std::string ProblemWith(const Graph& graph, const Op& op, std::vector<bool>& written) {
   const Operands operands = OperandsOf(op);
   for (ValueId input : operands.inputs) {
@@ -276,7 +321,7 @@ std::string ProblemWith(const Graph& graph, const Op& op, std::vector<bool>& wri
   }
   for (ValueId output : operands.outputs) {
     if (written[static_cast<size_t>(output)]) return graph[output].name + " is written twice";
-    if (graph.columns(output) <= 0) return graph[output].name + " is empty or too wide";
+    if (!HasUsableSize(graph[output].shape)) return graph[output].name + " is empty or too large";
     written[static_cast<size_t>(output)] = true;
   }
   ShapeCheck check(graph);
@@ -286,11 +331,34 @@ std::string ProblemWith(const Graph& graph, const Op& op, std::vector<bool>& wri
 
 }  // namespace
 
+absl::StatusOr<Shape> PatchesOf(const Graph& graph, const ops::Im2col& op) {
+  if (!Fits(op.down) || !Fits(op.across)) {
+    return absl::InvalidArgumentError(
+        "its window does not fit the padded image, or a setting is out of range");
+  }
+  const Shape& x = graph[op.x].shape;
+  const int64_t pixels = int64_t{op.down.size} * op.across.size;
+  if (x.rows.kind != Rows::Kind::kFixed || x.rows.fixed % pixels != 0) {
+    return absl::InvalidArgumentError(absl::StrCat(ToText(x), " is not images of ", op.down.size,
+                                                   " x ", op.across.size, " pixels"));
+  }
+  const int64_t images = x.rows.fixed / pixels;
+  const int64_t rows = images * op.down.steps() * op.across.steps();
+  const int64_t columns = int64_t{x.columns} * op.down.window * op.across.window;
+  if (!std::in_range<int>(rows) || !std::in_range<int>(columns))
+    return absl::InvalidArgumentError("its result is too large");
+  return Shape{Rows::Fixed(static_cast<int>(rows)), static_cast<int>(columns)};
+}
+
 absl::Status Verify(const Graph& graph) {
   if (graph.context <= 0) return absl::InvalidArgumentError("the context must be positive");
   for (const Weight& weight : graph.weights) RETURN_IF_ERROR(VerifyWeight(weight));
   std::vector<bool> written(graph.values.size());
-  for (ValueId input : graph.inputs) written[static_cast<size_t>(input)] = true;
+  for (ValueId input : graph.inputs) {
+    if (!HasUsableSize(graph[input].shape))
+      return absl::InvalidArgumentError(graph[input].name + " is empty or too large");
+    written[static_cast<size_t>(input)] = true;
+  }
   for (const Op& op : graph.ops) {
     if (const std::string problem = ProblemWith(graph, op, written); !problem.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(NameOf(op), ": ", problem));

@@ -30,19 +30,24 @@ std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
   std::vector<QueryTile> tiles;
   for (int head = 0; head < cache.columns / cache.head_size; ++head) {
     const Matrix group = queries.ColumnRange(head * group_columns, group_columns);
+    const size_t first_tile = tiles.size();
     const TokenRun* run = nullptr;
     for (int row = 0; row < group.rows; ++row) {
-      const StepToken& token = space.token(row);
+      const StepToken token = space.token(op.queries, row);
       for (int column = 0; column < group.columns; column += cache.head_size) {
-        if (token.run != run || tiles.back().count == kTileQueries) {
+        if (tiles.size() == first_tile || token.run != run || tiles.back().count == kTileQueries) {
           run = token.run;
-          tiles.push_back({space.cache().Head(op.key_cache, head, *run),
-                           space.cache().Head(op.value_cache, head, *run), op.scale, op.soft_cap,
+          tiles.push_back({space.cache().Head(op.key_cache, head, run),
+                           space.cache().Head(op.value_cache, head, run), op.scale, op.soft_cap,
                            op.window});
         }
         QueryTile& tile = tiles.back();
         tile.queries[tile.count] = &group[row][column];
-        tile.positions[tile.count++] = token.position;
+        const int query_head = (head * group_columns + column) / cache.head_size;
+        tile.biases[tile.count] = {space.RowOf(op.mask, row).data(),
+                                   op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
+                                   token.position};
+        tile.positions[tile.count++] = op.causal ? token.position : cache.rows.fixed - 1;
       }
     }
   }
@@ -60,7 +65,8 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
   }
   for (int query = 0; query < tile.count; ++query) {
     float* out = space[op.out].data + (tile.queries[query] - space[op.queries].data);
-    Scale(ConstRow(total[query].values, size), 1 / total[query].weight, Row(out, size));
+    const float weight = total[query].weight;  // 0 if a mask hides every key.
+    Scale(ConstRow(total[query].values, size), weight == 0 ? 0 : 1 / weight, Row(out, size));
   }
 }
 

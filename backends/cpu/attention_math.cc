@@ -90,7 +90,16 @@ HWY_INLINE void Weigh(const QueryTile& tile, int query, int first, float* scores
       Write(Capped(hn::Mul(Read(scores + i), Splat(tile.scale)), tile.soft_cap), scores + i);
     }
   }
-  const float scale = tile.soft_cap > 0 ? 1 : tile.scale;
+  float scale = tile.soft_cap > 0 ? 1 : tile.scale;
+  if (const ScoreBias& bias = tile.biases[query]; bias.mask != nullptr || bias.slope != 0) {
+    for (int key = first; key < std::min(first + kAttentionPiece, tile.positions[query] + 1);
+         ++key) {
+      float& score = scores[key - first];
+      score = score * scale - bias.slope * static_cast<float>(std::abs(bias.position - key));
+      if (bias.mask != nullptr) score += bias.mask[key];
+    }
+    scale = 1;
+  }
   constexpr int kVectors = kAttentionPiece / kLanes;
   Vec scaled[kVectors];
   Vec peak = Splat(-kInfinity);

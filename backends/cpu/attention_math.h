@@ -18,6 +18,13 @@ struct alignas(64) SoftmaxState {
   float peak = -std::numeric_limits<float>::infinity();
 };
 
+// What is added to a query's scores: the mask, less the slope times each key's distance.
+struct ScoreBias {
+  const float* mask;  // Null for none.
+  float slope;
+  int position;
+};
+
 // Queries that read the same keys and values, in order of position.
 struct QueryTile {
   int FirstVisible(int query) const {
@@ -31,7 +38,8 @@ struct QueryTile {
   int window;
   int count;
   const float* queries[kTileQueries];
-  int positions[kTileQueries];
+  int positions[kTileQueries];  // Of the last key that each sees.
+  ScoreBias biases[kTileQueries];
 };
 
 // Merges into each query's state the pieces of one span of kAttentionSpan keys.

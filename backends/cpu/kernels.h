@@ -14,16 +14,14 @@ void Run(const ops::Add& op, Workspace& space);
 void Run(const ops::AddBias& op, Workspace& space);
 void Run(const ops::Multiply& op, Workspace& space);
 void Run(const ops::Scale& op, Workspace& space);
-void Run(const ops::Silu& op, Workspace& space);
-void Run(const ops::Gelu& op, Workspace& space);
+void Run(const ops::Activate& op, Workspace& space);
+void Run(const ops::Im2col& op, Workspace& space);
 void Run(const ops::SoftCap& op, Workspace& space);
 void Run(const ops::LayerNorm& op, Workspace& space);
 void Run(const ops::RmsNorm& op, Workspace& space);
 void Run(const ops::Rope& op, Workspace& space);
 void Run(const ops::CacheWrite& op, Workspace& space);
 void Run(const ops::Sample& op, Workspace& space);
-
-void Activate(ops::Activation activation, ConstRow x, Row out);
 
 // Turns every head of `x` in place.
 void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row x);
@@ -46,6 +44,8 @@ void Run(const ops::MixExperts& op, Workspace& space);
 
 // plain_attention.cc
 void Run(const ops::AttentionScores& op, Workspace& space);
+void Run(const ops::Alibi& op, Workspace& space);
+void Run(const ops::AddMask& op, Workspace& space);
 void Run(const ops::CausalMask& op, Workspace& space);
 void Run(const ops::Softmax& op, Workspace& space);
 void Run(const ops::AttentionValues& op, Workspace& space);

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <variant>
 
 #include "backends/cpu/half.h"
 
 namespace isofuse::cpu {
 namespace {
-
-// Attention reads whole vectors, even at the end of the last head.
-constexpr size_t kOverreadBytes = 64;
 
 struct CacheRoles {
   std::vector<ValueId> keys;
@@ -60,36 +58,46 @@ void CachedHead::Write(int position, std::span<const float> head) const {
   }
 }
 
-absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, const BackendHooks& hooks) {
+absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, std::byte* arena,
+                                        const BackendHooks& hooks) {
   KvCache cache;
   cache.page_bytes_ = plan.page_bytes;
   cache.used_.resize(plan.limits.pages);
-  cache.layouts_.resize(plan.graph.values.size());
-  const CacheRoles roles = RolesIn(plan.graph);
-  size_t offset = 0;
-  for (const ValueId id : plan.caches) {
-    const Value& value = plan.graph[id];
-    const bool keys = std::ranges::count(roles.keys, id) > 0;
-    if (keys && std::ranges::count(roles.values, id) > 0) {
-      return absl::UnimplementedError("cache " + value.name + " is read as both keys and values");
-    }
-    cache.layouts_[static_cast<size_t>(id)] = {offset, value.shape.head_size, keys,
-                                               value.shape.cache_format};
-    offset += kPageTokens * value.shape.cached_bytes();
-  }
   ASSIGN_OR_RETURN(cache.memory_,
                    LazyMemory::Reserve(plan.limits.pages * plan.page_bytes + kOverreadBytes,
                                        "the KV cache", hooks));
+  const CacheRoles roles = RolesIn(plan.graph);
+  size_t offset = 0;
+  for (const auto& [name, shape] : plan.graph.values) {
+    const auto id = static_cast<ValueId>(cache.layouts_.size());
+    Layout& layout = cache.layouts_.emplace_back();
+    if (!shape.rows.is_cache()) continue;
+    layout = {.head_size = shape.head_size,
+              .keys = std::ranges::count(roles.keys, id) > 0,
+              .format = shape.cache_format};
+    if (layout.keys && std::ranges::count(roles.values, id) > 0) {
+      return absl::UnimplementedError("cache " + name + " is read as both keys and values");
+    }
+    if (shape.rows.fixed > 0) {
+      layout.first_page = arena + plan.buffer(id).offset;
+      layout.page_stride = kPageTokens * shape.cached_bytes();
+      layout.fixed_pages.resize(CeilDiv(shape.rows.fixed, kPageTokens));
+      std::iota(layout.fixed_pages.begin(), layout.fixed_pages.end(), 0);
+    } else if (std::ranges::count(plan.caches, id) > 0) {
+      layout.first_page = cache.memory_.at(offset);
+      layout.page_stride = plan.page_bytes;
+      offset += kPageTokens * shape.cached_bytes();
+    }
+  }
   return cache;
 }
 
-CachedHead KvCache::Head(ValueId cache, int head, const TokenRun& run) const {
+CachedHead KvCache::Head(ValueId cache, int head, const TokenRun* run) const {
   const Layout& layout = layouts_[static_cast<size_t>(cache)];
-  const size_t first =
-      layout.offset + head * BytesOf(layout.format, layout.head_size) * kPageTokens;
-  return {memory_.at<uint16_t>(first),
-          page_bytes_ / sizeof(uint16_t),
-          run.pages,
+  const size_t offset = head * BytesOf(layout.format, layout.head_size) * kPageTokens;
+  return {reinterpret_cast<uint16_t*>(layout.first_page + offset),
+          layout.page_stride / sizeof(uint16_t),
+          layout.fixed_pages.empty() ? run->pages : layout.fixed_pages,
           layout.head_size,
           layout.keys,
           layout.format == Format::kQ8_0};

@@ -19,6 +19,9 @@ namespace isofuse::cpu {
 
 inline constexpr int kCacheBlock = 32;
 
+// Attention reads whole vectors, even at the end of the last head.
+inline constexpr size_t kOverreadBytes = 64;
+
 // One head of one cache, for one sequence.
 struct CachedHead {
   uint16_t* piece(int index) const { return in_first_page + pages[index] * page_stride; }
@@ -48,9 +51,11 @@ struct CachedHead {
 
 class KvCache {
  public:
-  static absl::StatusOr<KvCache> Create(const Plan& plan, const BackendHooks& hooks);
+  static absl::StatusOr<KvCache> Create(const Plan& plan, std::byte* arena,
+                                        const BackendHooks& hooks);
 
-  CachedHead Head(ValueId cache, int head, const TokenRun& run) const;
+  // A fixed cache needs no `run`.
+  CachedHead Head(ValueId cache, int head, const TokenRun* run) const;
   std::span<std::byte> Page(PageId page) const;
 
   // Counts `pages` towards used_bytes.
@@ -59,7 +64,9 @@ class KvCache {
 
  private:
   struct Layout {
-    size_t offset = 0;  // In a page.
+    std::byte* first_page = nullptr;
+    size_t page_stride = 0;
+    std::vector<PageId> fixed_pages;
     int head_size = 0;
     bool keys = false;
     Format format = Format::kF16;

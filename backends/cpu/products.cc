@@ -32,7 +32,6 @@ class Multiplier {
   // Calls work(block) for blocks that cover `columns`, cut at multiples of `unit`.
   template <typename Work>
   void ForEachBlock(int columns, int unit, Work work) const {
-    if (input_.rows == 0) return;
     const int share = CeilDiv(columns, space_.pool().threads() * kStreamTasksPerThread);
     const int wanted = input_.rows <= kStreamedTokens ? std::min(share, kTaskColumns) : kPanelRows;
     const int width = std::max(wanted / unit, 1) * unit;
@@ -85,7 +84,7 @@ void ProjectHead(const ops::QkvProduct& op, const Multiplier& multiplier, Block 
 
   const Matrix out = multiplier.Project(is_query ? op.q : is_value ? op.v : op.k, head);
   for (int row = 0; row < head.tokens; ++row) {
-    const StepToken& token = space.token(head.first_token + row);
+    const StepToken token = space.token(op.queries, head.first_token + row);
     if (!is_value) {
       if (const std::optional<ops::Norm>& norm = is_query ? op.q_norm : op.k_norm) {
         Normalize(out[row], {}, space.Vector(norm->gain), norm->epsilon, out[row]);
@@ -97,7 +96,7 @@ void ProjectHead(const ops::QkvProduct& op, const Multiplier& multiplier, Block 
     } else {
       const ValueId cache = is_value ? op.value_cache : op.key_cache;
       const int index = head.first_column / head.columns;
-      space.cache().Head(cache, index, *token.run).Write(token.position, out[row]);
+      space.cache().Head(cache, index, token.run).Write(token.position, out[row]);
     }
   }
 }
@@ -121,6 +120,7 @@ void Run(const ops::Product& op, Workspace& space) {
   multiplier.ForEachBlock(space[op.out].columns, kSquaresPiece, [&](const Block& block) {
     const Matrix sums = multiplier.Project(op.projection, block);
     for (int row = 0; row < block.tokens; ++row) {
+      if (op.activation) Activate(*op.activation, sums[row], sums[row]);
       if (op.residual) Add(sums[row], block.Of(space[*op.residual])[row], sums[row]);
       std::ranges::copy(sums[row], block.Of(space[op.out])[row].begin());
       if (!op.squares) continue;

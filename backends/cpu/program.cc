@@ -69,7 +69,7 @@ class CpuProgram final : public Program {
     std::vector<KernelProfile> profile;
     space_.Begin(step);
     for (const Op& op : plan_.graph.ops) {
-      if (Skips(step, op)) continue;
+      if (Skips(op)) continue;
       const auto start = std::chrono::steady_clock::now();
       RunOp(op);
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
@@ -87,7 +87,9 @@ class CpuProgram final : public Program {
 
   void RunOldest() {
     space_.Begin(queued_.front());
-    for (const Op& op : plan_.graph.ops) RunOp(op);
+    for (const Op& op : plan_.graph.ops) {
+      if (!Skips(op)) RunOp(op);
+    }
     finished_.push_back(space_.choices());
     queued_.pop_front();
   }
@@ -111,11 +113,7 @@ class CpuProgram final : public Program {
     return space_.cache().Page(page);
   }
 
-  bool Skips(const Step& step, const Op& op) const {
-    const std::vector<ValueId> outputs = OperandsOf(op).outputs;
-    return step.outputs.empty() &&
-           (outputs.empty() || plan_.graph[outputs.front()].shape.rows == Rows::kOutputs);
-  }
+  bool Skips(const Op& op) const { return space_[Graph::Domain(op)].rows == 0; }
 
   size_t BytesRead(const Step& step, const Op& op) const {
     size_t bytes = WeightBytesRead(plan_.graph, op, step.rows());

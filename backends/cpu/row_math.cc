@@ -69,19 +69,36 @@ HWY_INLINE Vec Gated(Vec x, Vec gate) {
   return hn::Div(numerator, hn::Add(Splat(1), decay));
 }
 
-void Silu(ConstRow row, Row out) {
-  const auto silu = [](Vec x) HWY_ATTR { return Gated(x, x); };
-  Map(out, silu, row);
+// (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel for negative y.
+HWY_INLINE Vec Gelu(Vec x) {
+  constexpr float kSlope = 1.5957691216f;  // 2 sqrt(2 / pi)
+  return Gated(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715f), Splat(kSlope))));
 }
 
-// (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel for negative y.
-void Gelu(ConstRow row, Row out) {
-  const auto gelu = [](Vec x) HWY_ATTR {
-    constexpr float kSlope = 1.5957691216f;  // 2 sqrt(2 / pi)
-    return Gated(x,
-                 hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715f), Splat(kSlope))));
-  };
-  Map(out, gelu, row);
+// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, good to 7.5e-8.
+HWY_INLINE Vec ExactGelu(Vec x) {
+  const Vec t = hn::Div(Splat(1), hn::MulAdd(hn::Abs(x), Splat(0.2316419f), Splat(1)));
+  Vec series = Splat(0);
+  for (const float term :
+       {1.330274429f, -1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f}) {
+    series = hn::Mul(hn::Add(series, Splat(term * 0.3989422804f)), t);
+  }
+  const Vec tail = hn::Mul(series, ExpBelowOne(hn::Mul(hn::Mul(x, x), Splat(-0.5f))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+}
+
+void Activate(ops::Activation activation, ConstRow row, Row out) {
+  const auto map = [&](auto function) HWY_ATTR { Map(out, function, row); };
+  switch (activation) {
+    case ops::Activation::kSilu:
+      return map([](Vec x) HWY_ATTR { return Gated(x, x); });
+    case ops::Activation::kGelu:
+      return map([](Vec x) HWY_ATTR { return Gelu(x); });
+    case ops::Activation::kExactGelu:
+      return map([](Vec x) HWY_ATTR { return ExactGelu(x); });
+    case ops::Activation::kRelu:
+      return map([](Vec x) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x); });
+  }
 }
 
 void SoftCap(ConstRow row, float cap, Row out) {
@@ -129,9 +146,8 @@ namespace isofuse::cpu {
 HWY_EXPORT(Add);
 HWY_EXPORT(Multiply);
 HWY_EXPORT(Scale);
-HWY_EXPORT(Silu);
+HWY_EXPORT(Activate);
 HWY_EXPORT(AddScaled);
-HWY_EXPORT(Gelu);
 HWY_EXPORT(SoftCap);
 HWY_EXPORT(Centre);
 HWY_EXPORT(Softmax);
@@ -141,11 +157,12 @@ HWY_EXPORT(Normalize);
 void Add(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Add)(a, b, out); }
 void Multiply(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Multiply)(a, b, out); }
 void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
-void Silu(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Silu)(x, out); }
+void Activate(ops::Activation activation, ConstRow x, Row out) {
+  HWY_DYNAMIC_DISPATCH(Activate)(activation, x, out);
+}
 void AddScaled(ConstRow x, float factor, Row sum) {
   HWY_DYNAMIC_DISPATCH(AddScaled)(x, factor, sum);
 }
-void Gelu(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Gelu)(x, out); }
 void SoftCap(ConstRow x, float cap, Row out) { HWY_DYNAMIC_DISPATCH(SoftCap)(x, cap, out); }
 void Centre(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Centre)(x, out); }
 void Softmax(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Softmax)(x, out); }

@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include "graph/ops.h"
+
 namespace isofuse::cpu {
 
 using ConstRow = std::span<const float>;
@@ -12,8 +14,7 @@ void Add(ConstRow a, ConstRow b, Row out);
 void Multiply(ConstRow a, ConstRow b, Row out);
 void Scale(ConstRow x, float factor, Row out);
 void AddScaled(ConstRow x, float factor, Row sum);
-void Silu(ConstRow x, Row out);
-void Gelu(ConstRow x, Row out);
+void Activate(ops::Activation activation, ConstRow x, Row out);
 void SoftCap(ConstRow x, float cap, Row out);
 void Softmax(ConstRow x, Row out);
 

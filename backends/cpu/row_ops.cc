@@ -17,7 +17,7 @@ void Run(const ops::Embed& op, Workspace& space) {
 
 void Run(const ops::EmbedPositions& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
-    space.graph()[op.table].DecodeRow(space.token(row).position, space[op.out][row]);
+    space.graph()[op.table].DecodeRow(space.token(op.out, row).position, space[op.out][row]);
   });
 }
 
@@ -61,16 +61,26 @@ void Run(const ops::Scale& op, Workspace& space) {
                    [&](int row) { Scale(space[op.x][row], op.factor, space[op.out][row]); });
 }
 
-void Run(const ops::Silu& op, Workspace& space) {
-  space.ForEachRow(op.out, [&](int row) { Silu(space[op.x][row], space[op.out][row]); });
+void Run(const ops::Activate& op, Workspace& space) {
+  space.ForEachRow(op.out,
+                   [&](int row) { Activate(op.activation, space[op.x][row], space[op.out][row]); });
 }
 
-void Run(const ops::Gelu& op, Workspace& space) {
-  space.ForEachRow(op.out, [&](int row) { Gelu(space[op.x][row], space[op.out][row]); });
-}
-
-void Activate(ops::Activation activation, ConstRow x, Row out) {
-  (activation == ops::Activation::kGelu ? Gelu : Silu)(x, out);
+void Run(const ops::Im2col& op, Workspace& space) {
+  const Matrix x = space[op.x];
+  space.ForEachRow(op.out, [&](int row) {
+    const int line = row / op.across.steps();
+    const int first_line = line / op.down.steps() * op.down.size;
+    float* out = space[op.out][row].data();
+    for (int tap = 0; tap < op.down.window * op.across.window; ++tap) {
+      const int down = op.down.Place(line % op.down.steps(), tap / op.across.window);
+      const int across = op.across.Place(row % op.across.steps(), tap % op.across.window);
+      const bool inside =
+          down >= 0 && down < op.down.size && across >= 0 && across < op.across.size;
+      out = inside ? std::ranges::copy(x[(first_line + down) * op.across.size + across], out).out
+                   : std::fill_n(out, x.columns, 0.0f);
+    }
+  });
 }
 
 void Run(const ops::SoftCap& op, Workspace& space) {
@@ -126,16 +136,16 @@ void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row
 void Run(const ops::Rope& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     std::ranges::copy(space[op.x][row], space[op.out][row].begin());
-    Rotate(space.graph(), op.rotation, space.token(row).position, space[op.out][row]);
+    Rotate(space.graph(), op.rotation, space.token(op.out, row).position, space[op.out][row]);
   });
 }
 
 void Run(const ops::CacheWrite& op, Workspace& space) {
   const int size = space.graph()[op.cache].shape.head_size;
   space.ForEachRow(op.x, [&](int row) {
-    const StepToken& token = space.token(row);
+    const StepToken token = space.token(op.x, row);
     for (int first = 0; first < space[op.x].columns; first += size) {
-      const CachedHead head = space.cache().Head(op.cache, first / size, *token.run);
+      const CachedHead head = space.cache().Head(op.cache, first / size, token.run);
       head.Write(token.position, space[op.x][row].subspan(first, size));
     }
   });

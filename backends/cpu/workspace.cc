@@ -14,26 +14,29 @@ constexpr size_t kTaskFloats = size_t{kTaskTokens} * kTaskColumns;
 // The most that any product needs.
 struct ProductScratch {
   int depth = 1;
-  size_t input_floats = InputStride(1);  // For each row of a step, as is the next.
+  size_t input_floats = InputStride(1);
   size_t slot_floats = 0;
 };
 
-ProductScratch ScratchFor(const Graph& graph) {
+ProductScratch ScratchFor(const Plan& plan) {
+  const Graph& graph = plan.graph;
+  const size_t step_rows = std::max(plan.limits.tokens, plan.limits.outputs);
   ProductScratch scratch;
-  const auto note_input = [&](int depth, int slots) {
+  const auto note_input = [&](int depth, size_t rows) {
     scratch.depth = std::max(scratch.depth, depth);
-    scratch.input_floats = std::max(scratch.input_floats, slots * InputStride(depth));
+    scratch.input_floats = std::max(scratch.input_floats, rows * InputStride(depth));
   };
   const auto note = [&]<typename T>(const T& op) {
     if constexpr (std::is_same_v<T, ops::ExpertProduct>) {
-      const size_t slots = graph.columns(op.experts);
+      const size_t slots = step_rows * graph.columns(op.experts);
       note_input(graph[op.weights[0]].columns, slots);
       if (op.shares)
         scratch.slot_floats = std::max(scratch.slot_floats, slots * graph.columns(op.out));
     } else if constexpr (std::is_same_v<T, ops::GatedExperts>) {
-      note_input(graph[op.gates[0]].columns, graph.columns(op.experts));
+      note_input(graph[op.gates[0]].columns, step_rows * graph.columns(op.experts));
     } else if constexpr (requires { op.input; }) {
-      note_input(graph.columns(op.input.x), 1);
+      note_input(graph.columns(op.input.x),
+                 std::max<size_t>(step_rows, graph.rows(op.input.x).fixed));
     }
   };
   for (const Op& op : graph.ops) std::visit(note, op);
@@ -47,19 +50,19 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
   Workspace space;
   space.plan_ = &plan;
   ASSIGN_OR_RETURN(space.pool_, ThreadPool::Create(threads));
-  ASSIGN_OR_RETURN(space.arena_, LazyMemory::Reserve(plan.arena_bytes, "activations", hooks));
-  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan, hooks));
+  ASSIGN_OR_RETURN(space.arena_,
+                   LazyMemory::Reserve(plan.arena_bytes + kOverreadBytes, "activations", hooks));
+  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan, space.arena_.at(), hooks));
   for (const Weight& weight : plan.graph.weights) {
     space.vectors_.push_back(weight.rows == 1 ? weight.Decode() : std::vector<float>());
     PageIn(weight.data);
     RETURN_IF_ERROR(hooks.after_weights(weight.data.size()));
   }
-  const ProductScratch scratch = ScratchFor(plan.graph);
-  const size_t column_bytes = sizeof(float) * std::max(plan.limits.tokens, plan.limits.outputs);
+  const ProductScratch scratch = ScratchFor(plan);
   ASSIGN_OR_RETURN(space.product_input_,
-                   LazyMemory::Reserve(column_bytes * scratch.input_floats, "activations", hooks));
+                   LazyMemory::Reserve(sizeof(float) * scratch.input_floats, "activations", hooks));
   ASSIGN_OR_RETURN(space.slot_results_,
-                   LazyMemory::Reserve(column_bytes * scratch.slot_floats, "experts", hooks));
+                   LazyMemory::Reserve(sizeof(float) * scratch.slot_floats, "experts", hooks));
   space.floats_per_thread_ = kTaskFloats + PanelFloats(scratch.depth);
   ASSIGN_OR_RETURN(
       space.thread_scratch_,
@@ -82,7 +85,8 @@ void Workspace::Begin(const Step& step) {
 
 Matrix Workspace::operator[](ValueId id) const {
   const Shape& shape = graph()[id].shape;
-  const size_t rows = shape.rows == Rows::kTokens ? tokens_.size() : step_->outputs.size();
+  size_t rows = shape.rows == Rows::kOutputs ? step_->outputs.size() : tokens_.size();
+  if (shape.rows.fixed > 0) rows = step_->fixed_rows ? shape.rows.fixed : 0;
   return {arena_.at<float>(plan_->buffer(id).offset), static_cast<int>(rows), shape.columns,
           static_cast<size_t>(shape.columns)};
 }

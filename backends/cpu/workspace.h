@@ -19,7 +19,7 @@ namespace isofuse::cpu {
 inline constexpr int kTaskTokens = 192;
 inline constexpr int kTaskColumns = 256;
 
-// The token in one row of a step.
+// The token in one row of a step. A fixed row has only its position.
 struct StepToken {
   TokenId id;
   int position;
@@ -37,12 +37,15 @@ class Workspace {
   const Graph& graph() const { return plan_->graph; }
   const Step& step() const { return *step_; }
   const StepToken& token(int row) const { return tokens_[row]; }
+  StepToken token(ValueId id, int row) const {
+    return graph().rows(id).fixed > 0 ? StepToken{.position = row} : tokens_[row];
+  }
   std::vector<Choice>& choices() { return choices_; }
   ThreadPool& pool() const { return *pool_; }
   KvCache& cache() { return cache_; }
   std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
 
-  // The rows that a value has in this step.
+  // The rows that a value has in this step; of a cache, those that are written to it.
   Matrix operator[](ValueId id) const;
 
   // One row of a value; empty if the operand is absent.

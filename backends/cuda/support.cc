@@ -21,7 +21,9 @@ class SupportCheck {
   explicit SupportCheck(const Graph& graph) : graph_(graph) {}
 
   absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
-  absl::Status operator()(const ops::Product& op) const { return Matrix(op.projection.weight); }
+  absl::Status operator()(const ops::Product& op) const {
+    return op.activation ? Refuse(NameOf(op)) : Matrix(op.projection.weight);
+  }
   absl::Status operator()(const ops::GatedProduct& op) const {
     RETURN_IF_ERROR(Matrix(op.gate.weight));
     return Matrix(op.up.weight);
@@ -70,7 +72,7 @@ class SupportCheck {
 }  // namespace
 
 absl::Status CheckSupport(const Graph& graph, const Op& op) {
-  if (!CanLower(op)) return Refuse(NameOf(op));
+  if (!CanLower(op) || graph.rows(Graph::Domain(op)).fixed > 0) return Refuse(NameOf(op));
   return std::visit(SupportCheck(graph), op);
 }
 

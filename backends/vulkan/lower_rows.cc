@@ -76,8 +76,9 @@ void Lower(Lowering& to, const ops::Scale& op) {
   EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kScale, .factor = op.factor}, op.out);
 }
 
-void Lower(Lowering& to, const ops::Silu& op) {
-  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kSilu}, op.out);
+void Lower(Lowering& to, const ops::Activate& op) {
+  const uint operation = op.activation == ops::Activation::kSilu ? kSilu : kGelu;
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = operation}, op.out);
 }
 
 void Lower(Lowering& to, const ops::CausalMask& op) {
@@ -88,10 +89,6 @@ void Lower(Lowering& to, const ops::CausalMask& op) {
                    .count = static_cast<uint>(to.graph.context),
                    .window = to.Window(op.window)},
                   op.out);
-}
-
-void Lower(Lowering& to, const ops::Gelu& op) {
-  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kGelu}, op.out);
 }
 
 void Lower(Lowering& to, const ops::SoftCap& op) {

@@ -78,7 +78,19 @@ absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& sett
                      weight.columns);
     }
   }
+  for (const ValueId id :
+       {Graph::Domain(op),
+        OperandsOf(op).inputs.empty() ? Graph::Domain(op) : OperandsOf(op).inputs.back()}) {
+    if (graph.rows(id).fixed > 0) return Refusal("has no fixed rows");
+  }
   const auto check = [&]<typename T>(const T& typed) {
+    if constexpr (std::is_same_v<T, ops::Product>) {
+      if (typed.activation) return Refusal("fuses no activation into a product");
+    } else if constexpr (requires { typed.activation; }) {
+      if (typed.activation > ops::Activation::kGelu) return Refusal("has no such activation");
+    } else if constexpr (std::is_same_v<T, ops::Attention>) {
+      if (typed.mask || typed.slopes) return Refusal("fuses no mask or slopes into attention");
+    }
     if constexpr (requires { typed.squares; }) {
       if (typed.squares && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
     }

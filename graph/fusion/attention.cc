@@ -1,34 +1,64 @@
-// scores -> [scale] -> [soft cap] -> mask -> softmax -> values, in one pass that stores no score.
+// scores -> [scale] -> [soft cap] -> [alibi] -> [mask] -> [causal mask] -> softmax -> values, in
+// one pass that stores no score.
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
+namespace {
+
+// Walks from a value up a chain of ops with one operand each.
+struct Climb {
+  template <typename T>
+  const T* Over() {
+    const T* op = rewriter.Writer<T>(passed.back());
+    if (op) passed.push_back(op->x);
+    return op;
+  }
+
+  const Rewriter& rewriter;
+  std::vector<ValueId> passed;
+};
+
+const char* AttentionObstacle(const Graph& graph, const ops::Attention& op, int softmax_width) {
+  const Shape& cache = graph[op.key_cache].shape;
+  const int keys = graph.positions(op.key_cache);
+  if (!op.causal && cache.rows.fixed == 0) return "the softmax does not follow a causal mask";
+  if (op.causal && cache.rows != Rows::CacheOf(graph.rows(op.queries)))
+    return "the causal mask is not over the keys";
+  if (softmax_width != keys) return "the softmax is not over the context";
+  if (op.mask && graph.columns(*op.mask) != keys) return "the mask is not over the keys";
+  if (op.slopes && graph[*op.slopes].columns != graph.columns(op.queries) / cache.head_size)
+    return "the slopes are not one for each head";
+  return cache == graph[op.value_cache].shape ? nullptr : "keys and values differ in shape";
+}
+
+}  // namespace
 
 Match FuseAttention(Rewriter& rewriter, const Op& anchor) {
   const auto* values = std::get_if<ops::AttentionValues>(&anchor);
-  const auto* softmax = values ? rewriter.Writer<ops::Softmax>(values->weights) : nullptr;
+  if (!values) return {};
+  Climb climb = {rewriter, {values->weights}};
+  const auto* softmax = climb.Over<ops::Softmax>();
   if (!softmax) return {};
-  const auto* mask = rewriter.Writer<ops::CausalMask>(softmax->x);
-  if (!mask) return Match::Declined("the softmax does not follow a causal mask");
-  const auto* cap = rewriter.Writer<ops::SoftCap>(mask->x);
-  const ValueId scaled = cap ? cap->x : mask->x;
-  const auto* scale = rewriter.Writer<ops::Scale>(scaled);
-  const auto* scores = rewriter.Writer<ops::AttentionScores>(scale ? scale->x : scaled);
-  if (!scores) return Match::Declined("the mask is not applied to attention scores");
+  const auto* causal = climb.Over<ops::CausalMask>();
+  const auto* mask = climb.Over<ops::AddMask>();
+  const auto* alibi = climb.Over<ops::Alibi>();
+  const auto* cap = climb.Over<ops::SoftCap>();
+  const auto* scale = climb.Over<ops::Scale>();
+  const auto* scores = rewriter.Writer<ops::AttentionScores>(climb.passed.back());
+  if (!scores) return Match::Declined("the softmax is not applied to attention scores");
 
-  const Graph& graph = rewriter.graph();
-  if (softmax->width != graph.context)
-    return Match::Declined("the softmax is not over the context");
-  if (graph[scores->key_cache].shape != graph[values->value_cache].shape) {
-    return Match::Declined("keys and values differ in shape");
-  }
-  return Match::Absorbing(rewriter, {scores->out, scaled, mask->x, mask->out, softmax->out},
-                          ops::Attention{.queries = scores->queries,
-                                         .key_cache = scores->key_cache,
-                                         .value_cache = values->value_cache,
-                                         .scale = scale ? scale->factor : 1.0f,
-                                         .out = values->out,
-                                         .window = mask->window,
-                                         .soft_cap = cap ? cap->cap : 0});
+  ops::Attention fused = {.queries = scores->queries,
+                          .key_cache = scores->key_cache,
+                          .value_cache = values->value_cache,
+                          .scale = scale ? scale->factor : 1.0f,
+                          .out = values->out,
+                          .window = causal ? causal->window : 0,
+                          .soft_cap = cap ? cap->cap : 0,
+                          .causal = causal != nullptr};
+  if (alibi) fused.slopes = alibi->slopes;
+  if (mask) fused.mask = mask->mask;
+  const char* obstacle = AttentionObstacle(rewriter.graph(), fused, softmax->width);
+  return obstacle ? Match::Declined(obstacle) : Match::Absorbing(rewriter, climb.passed, fused);
 }
 
 }  // namespace isofuse::fusion

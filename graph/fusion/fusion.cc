@@ -23,6 +23,7 @@ constexpr std::array kRules = {
     Rule{"product_bias", fusion::FuseProductBias},
     Rule{"qkv_rope_cache", fusion::FuseQkv},
     Rule{"gated_product", fusion::FuseGatedProduct},
+    Rule{"product_activation", fusion::FuseProductActivation},
     Rule{"mix_experts", fusion::FuseMixExperts},
     Rule{"product_residual", fusion::FuseProductResidual},
     Rule{"add_rms_norm", fusion::FuseAddRmsNorm},

@@ -4,8 +4,8 @@
 namespace isofuse::fusion {
 namespace {
 
-Match FuseGate(const Rewriter& rewriter, const auto& activated, ops::Activation activation,
-               ValueId linear, ValueId out) {
+Match FuseGate(const Rewriter& rewriter, const ops::Activate& activated, ValueId linear,
+               ValueId out) {
   const auto fuse = [&](const auto& gate, const auto& up, Op fused) {
     if (gate.input.x != up.input.x) return Match::Declined("the products have different inputs");
     return Match::Absorbing(rewriter, {gate.out, activated.out, up.out}, std::move(fused));
@@ -14,7 +14,8 @@ Match FuseGate(const Rewriter& rewriter, const auto& activated, ops::Activation 
       *up = rewriter.Writer<ops::Product>(linear);
       gate && up) {
     return fuse(*gate, *up,
-                ops::GatedProduct{gate->input, gate->projection, up->projection, out, activation});
+                ops::GatedProduct{gate->input, gate->projection, up->projection, out,
+                                  activated.activation});
   }
   const auto* gate = rewriter.Writer<ops::ExpertProduct>(activated.x);
   const auto* up = rewriter.Writer<ops::ExpertProduct>(linear);
@@ -24,9 +25,9 @@ Match FuseGate(const Rewriter& rewriter, const auto& activated, ops::Activation 
       graph[gate->weights[0]].columns != graph[up->weights[0]].columns) {
     return Match::Declined("the products are routed differently");
   }
-  return fuse(
-      *gate, *up,
-      ops::GatedExperts{gate->input, gate->weights, up->weights, gate->experts, out, activation});
+  return fuse(*gate, *up,
+              ops::GatedExperts{gate->input, gate->weights, up->weights, gate->experts, out,
+                                activated.activation});
 }
 
 }  // namespace
@@ -35,11 +36,8 @@ Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor) {
   const auto* multiply = std::get_if<ops::Multiply>(&anchor);
   if (!multiply) return {};
   for (auto [gated, linear] : {std::pair(multiply->a, multiply->b), {multiply->b, multiply->a}}) {
-    if (const auto* silu = rewriter.Writer<ops::Silu>(gated)) {
-      return FuseGate(rewriter, *silu, ops::Activation::kSilu, linear, multiply->out);
-    }
-    if (const auto* gelu = rewriter.Writer<ops::Gelu>(gated)) {
-      return FuseGate(rewriter, *gelu, ops::Activation::kGelu, linear, multiply->out);
+    if (const auto* activated = rewriter.Writer<ops::Activate>(gated)) {
+      return FuseGate(rewriter, *activated, linear, multiply->out);
     }
   }
   return {};

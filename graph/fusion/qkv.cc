@@ -1,6 +1,7 @@
 // Three products of one input, with their head norms, rotations and cache writes, as one op.
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
@@ -50,15 +51,17 @@ std::optional<ops::Norm> NormOf(const Branch& branch) {
 }
 
 // A model without RoPE shares the kernel by turning its heads through no angle, which is exact.
-ops::Rotation NoRotation(Rewriter& rewriter, int head_size) {
+ops::Rotation NoRotation(Rewriter& rewriter, ValueId cache) {
   const Graph& graph = rewriter.graph();
-  const std::string name = "no_rotation." + std::to_string(head_size);
+  const int positions = graph.positions(cache);
+  const int head_size = graph[cache].shape.head_size;
+  const std::string name = absl::StrCat("no_rotation.", positions, "x", head_size);
   const auto made = std::ranges::find(graph.weights, name, &Weight::name);
   auto table = static_cast<WeightId>(made - graph.weights.begin());
   if (made == graph.weights.end()) {
-    std::vector<float> turns(static_cast<size_t>(graph.context) * head_size);
+    std::vector<float> turns(static_cast<size_t>(positions) * head_size);
     for (size_t i = 0; i < turns.size(); i += 2) turns[i] = 1;
-    table = rewriter.AddWeight(Weight::FromFloats(name, graph.context, std::move(turns)));
+    table = rewriter.AddWeight(Weight::FromFloats(name, positions, std::move(turns)));
   }
   return {table, ops::Pairing::kAdjacent};
 }
@@ -80,7 +83,7 @@ Match FuseUnrotated(Rewriter& rewriter, const ops::Attention& attention) {
                                           .q = q->projection,
                                           .k = k->projection,
                                           .v = v->projection,
-                                          .rotation = NoRotation(rewriter, head_size),
+                                          .rotation = NoRotation(rewriter, attention.key_cache),
                                           .queries = q->out,
                                           .key_cache = attention.key_cache,
                                           .value_cache = attention.value_cache});

@@ -30,6 +30,7 @@ Match FuseAttention(Rewriter& rewriter, const Op& anchor);
 Match FuseProductBias(Rewriter& rewriter, const Op& anchor);
 Match FuseQkv(Rewriter& rewriter, const Op& anchor);
 Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor);
+Match FuseProductActivation(Rewriter& rewriter, const Op& anchor);
 Match FuseMixExperts(Rewriter& rewriter, const Op& anchor);
 Match FuseProductResidual(Rewriter& rewriter, const Op& anchor);
 Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor);

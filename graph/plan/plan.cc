@@ -29,13 +29,20 @@ std::vector<Lifetime> Lifetimes(const Graph& graph) {
     int& last = lifetimes[index[static_cast<size_t>(value)]].last;
     last = std::max(last, until);
   };
+  // Steps that skip the fixed rows must leave this value alone.
+  const auto keep = [&](ValueId value) {
+    lifetimes[index[static_cast<size_t>(value)]] = {value, 0, end};
+  };
+  const auto is_fixed = [&](ValueId value) { return graph.rows(value).fixed > 0; };
   for (ValueId input : graph.inputs) begin(input, 0, end);
   for (int i = 0; i < end; ++i) {
     const Operands operands = OperandsOf(graph.ops[i]);
     for (ValueId output : operands.outputs) begin(output, i, i);
-    for (ValueId input : operands.inputs) extend(input, i);
+    for (ValueId input : operands.inputs) {
+      is_fixed(input) && !is_fixed(Graph::Domain(graph.ops[i])) ? keep(input) : extend(input, i);
+    }
   }
-  for (ValueId output : graph.outputs) extend(output, end);
+  for (ValueId output : graph.outputs) is_fixed(output) ? keep(output) : extend(output, end);
   return lifetimes;
 }
 
@@ -79,9 +86,10 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
       plan.caches.push_back(lifetime.value);
       plan.page_bytes += kPageTokens * shape.cached_bytes();
     } else {
-      const size_t rows = shape.rows == Rows::kTokens ? limits.tokens : limits.outputs;
+      const size_t rows = plan.capacity(lifetime.value);
       plan.buffers[static_cast<size_t>(lifetime.value)].bytes =
-          sizeof(float) * rows * shape.columns;
+          shape.rows.is_cache() ? RoundUp(rows, kPageTokens) * shape.cached_bytes()
+                                : sizeof(float) * rows * shape.columns;
       activations.push_back(lifetime);
     }
   }

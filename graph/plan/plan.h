@@ -15,10 +15,11 @@ struct Limits {
   int pages = 0;  // In the KV cache, shared by all sequences.
 };
 
-// Where a value lies in the arena: dense f32 rows, with room for as many as the limits allow.
+// Where a value lies in the arena: dense f32 rows, with room for as many as the limits allow, or
+// the pages of a fixed cache, one after another in the back end's own layout.
 struct Buffer {
   size_t offset = 0;  // A multiple of kBufferAlignment.
-  size_t bytes = 0;   // 0 for caches, which back ends lay out, and for values fused away.
+  size_t bytes = 0;   // 0 for the caches of sequences, and for values fused away.
 };
 
 inline constexpr size_t kBufferAlignment = 256;
@@ -27,12 +28,18 @@ inline constexpr size_t kBufferAlignment = 256;
 struct Plan {
   const Buffer& buffer(ValueId id) const { return buffers[static_cast<size_t>(id)]; }
 
+  // The most rows that a step computes of a value.
+  int capacity(ValueId id) const {
+    const Rows rows = graph.rows(id);
+    return rows.fixed > 0 ? rows.fixed : rows == Rows::kOutputs ? limits.outputs : limits.tokens;
+  }
+
   Graph graph;
   Limits limits;
   std::vector<Buffer> buffers;
   size_t arena_bytes = 0;
-  std::vector<ValueId> caches;
-  size_t page_bytes = 0;  // One page of every cache.
+  std::vector<ValueId> caches;  // Those of sequences.
+  size_t page_bytes = 0;        // One page of each.
 };
 
 struct PlanOptions {

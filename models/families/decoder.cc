@@ -101,12 +101,11 @@ ValueId Decoder::Attend(Qkv qkv, Name output) {
   const ValueId keys = builder_.CacheWrite(qkv.k, config_.head_size, options_.cache_format);
   const ValueId values = builder_.CacheWrite(qkv.v, config_.head_size, options_.cache_format);
   const int divisor = config_.attention_divisor > 0 ? config_.attention_divisor : config_.head_size;
-  ValueId scores = builder_.AttentionScores(qkv.q, keys);
-  scores = builder_.Scale(scores, static_cast<float>(1 / std::sqrt(divisor)));
-  if (config_.attention_cap > 0) scores = builder_.SoftCap(scores, config_.attention_cap);
   // A window that holds the whole context hides nothing, and need not ask anything of a back end.
-  scores = builder_.CausalMask(scores, window < context ? window : 0);
-  const ValueId mixed = builder_.AttentionValues(builder_.Softmax(scores, context), values);
+  const Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(divisor)),
+                           .soft_cap = config_.attention_cap,
+                           .window = window < context ? window : 0};
+  const ValueId mixed = builder_.Attention(qkv.q, keys, values, scoring);
   return Project(mixed, output, config_.width, config_.attention_output_bias);
 }
 

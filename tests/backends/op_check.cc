@@ -38,6 +38,7 @@ const std::vector<Schedule>& Schedules() {
   return schedules;
 }
 
+// Fixed rows are those of the first sequence, which may have no tokens.
 struct Place {
   auto operator<=>(const Place&) const = default;
 
@@ -63,19 +64,28 @@ int Vocabulary(const Graph& graph) {
 Sequences MakeSequences(const Graph& graph, const OpCheck& check) {
   std::mt19937 random(2);
   std::normal_distribution<float> normal;
-  Sequences sequences;
-  for (const int length : check.lengths) {
-    reference::Sequence& sequence = sequences.emplace_back();
-    for (int position = 0; position < length; ++position) {
-      sequence.tokens.push_back(static_cast<TokenId>(random() % Vocabulary(graph)));
-      if (position % 3 == 2 || position == length - 1) sequence.wanted.push_back(position);
-      for (int input = 0; input < std::ssize(graph.inputs); ++input) {
-        reference::Row& row = sequence.inputs[graph.inputs[input]].emplace_back();
-        for (int column = 0; column < graph.columns(graph.inputs[input]); ++column) {
-          row.push_back(check.fill({input, position, column, normal(random)}));
-        }
+  const auto add_rows = [&](reference::Sequence& sequence, int input, int first, int end) {
+    for (int position = first; position < end; ++position) {
+      reference::Row& row = sequence.inputs[graph.inputs[input]].emplace_back();
+      for (int column = 0; column < graph.columns(graph.inputs[input]); ++column) {
+        row.push_back(check.fill({input, position, column, normal(random)}));
       }
     }
+  };
+  const auto fixed_rows = [&](int input) { return graph.rows(graph.inputs[input]).fixed; };
+  reference::Sequence shared;
+  for (int input = 0; input < std::ssize(graph.inputs); ++input)
+    add_rows(shared, input, 0, fixed_rows(input));
+  Sequences sequences(std::max<size_t>(check.lengths.size(), 1), shared);
+  for (auto sequence = sequences.begin(); const int length : check.lengths) {
+    for (int position = 0; position < length; ++position) {
+      sequence->tokens.push_back(static_cast<TokenId>(random() % Vocabulary(graph)));
+      if (position % 3 == 2 || position == length - 1) sequence->wanted.push_back(position);
+      for (int input = 0; input < std::ssize(graph.inputs); ++input) {
+        if (fixed_rows(input) == 0) add_rows(*sequence, input, position, position + 1);
+      }
+    }
+    ++sequence;
   }
   return sequences;
 }
@@ -156,14 +166,21 @@ class Dealer {
   size_t steps_ = 0;
 };
 
+std::vector<Place> PlacesOf(Rows rows, const Dealer::Deal& deal) {
+  if (rows.fixed == 0) return rows == Rows::kTokens ? deal.rows : deal.outputs;
+  std::vector<Place> places;
+  for (int row = 0; deal.step.fixed_rows && row < rows.fixed; ++row) places.push_back({0, row});
+  return places;
+}
+
 absl::Status WriteInputs(const Rig& rig, const Sequences& sequences, const Dealer::Deal& deal) {
   for (const ValueId input : rig.plan().graph.inputs) {
     std::vector<float> rows;
-    for (const Place& place : deal.rows) {
+    for (const Place& place : PlacesOf(rig.plan().graph.rows(input), deal)) {
       const reference::Row& row = sequences[place.sequence].inputs.at(input)[place.position];
       rows.insert(rows.end(), row.begin(), row.end());
     }
-    RETURN_IF_ERROR(rig.Write(input, rows));
+    if (!rows.empty()) RETURN_IF_ERROR(rig.Write(input, rows));
   }
   return absl::OkStatus();
 }
@@ -172,7 +189,7 @@ absl::Status ReadOutputs(const Rig& rig, const Schedule& schedule, const Dealer:
                          Results& results) {
   const Graph& graph = rig.plan().graph;
   for (const ValueId output : graph.outputs) {
-    const auto& places = graph[output].shape.rows == Rows::kTokens ? deal.rows : deal.outputs;
+    const std::vector<Place> places = PlacesOf(graph.rows(output), deal);
     ASSIGN_OR_RETURN(const std::vector<float> values, rig.Read(output, places.size()));
     for (size_t row = 0; row < places.size(); ++row) {
       const float* first = &values[row * graph.columns(output)];
@@ -192,9 +209,13 @@ absl::StatusOr<Results> RunSchedule(Backend& backend, const Graph& graph,
                    Rig::Create(backend, graph, dealer.limits(), {schedule.guard_bytes}));
   Results results;
   std::set<size_t> guarded_sizes;
-  for (Dealer::Deal deal = dealer.Next(); !deal.rows.empty(); deal = dealer.Next()) {
+  const bool fixed = std::ranges::any_of(
+      graph.values, [](const Value& value) { return value.shape.rows.fixed > 0; });
+  Dealer::Deal deal = fixed ? Dealer::Deal{.step = {.fixed_rows = true}} : dealer.Next();
+  for (; !deal.rows.empty() || deal.step.fixed_rows; deal = dealer.Next()) {
     const bool guard = schedule.guard_bytes > 0 && guarded_sizes.insert(deal.rows.size()).second;
     if (guard) RETURN_IF_ERROR(rig.PoisonArena());
+    if (guard) deal.step.fixed_rows = fixed;
     RETURN_IF_ERROR(WriteInputs(rig, sequences, deal));
     RETURN_IF_ERROR(rig.Run(deal.step).status());
     if (guard) RETURN_IF_ERROR(rig.CheckGuards(deal.step));
@@ -270,9 +291,9 @@ Expected Interpret(const Graph& graph, const Sequences& sequences) {
   for (int index = 0; index < std::ssize(sequences); ++index) {
     std::map<ValueId, reference::Table> values = reference::Interpret(graph, sequences[index]);
     for (const ValueId output : graph.outputs) {
-      const bool per_token = graph[output].shape.rows == Rows::kTokens;
+      const bool all = graph.rows(output) != Rows::kOutputs;
       for (int row = 0; row < std::ssize(values[output]); ++row) {
-        const int position = per_token ? row : sequences[index].wanted[row];
+        const int position = all ? row : sequences[index].wanted[row];
         expected[{output, {index, position}}] = std::move(values[output][row]);
       }
     }
@@ -314,12 +335,16 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
     return In(variant,
               CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));
   };
-  if (check.rules.empty()) return run(plain, Schedules());
+  // Without tokens, schedules differ only in whether buffers are reused.
+  const std::span schedules =
+      std::span(Schedules())
+          .subspan(check.lengths.empty() ? 1 : 0, check.lengths.empty() ? 2 : std::dynamic_extent);
+  if (check.rules.empty()) return run(plain, schedules);
 
   // The plain ops have tests of their own, and attention spelt out is slow.
-  RETURN_IF_ERROR(run(plain, std::span(Schedules()).first(1)));
+  RETURN_IF_ERROR(run(plain, schedules.first(1)));
   ASSIGN_OR_RETURN(const Graph fused, FuseFor(backend, plain, check.rules));
-  return run(fused, Schedules());
+  return run(fused, schedules);
 }
 
 absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, const OpCheck& check,

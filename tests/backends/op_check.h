@@ -25,7 +25,7 @@ struct InputCell {
 struct OpCheck {
   std::vector<std::string> rules;  // Those that must fire.
   double tolerance = kF16Tolerance;
-  std::vector<int> lengths = {262, 1, 37};  // Of the sequences.
+  std::vector<int> lengths = {262, 1, 37};  // Of the sequences. None, for fixed rows alone.
   std::function<float(const InputCell&)> fill = [](const InputCell& cell) { return cell.normal; };
 };
 
@@ -34,7 +34,8 @@ struct OpCheck {
 //   - they have the same bits however the tokens are dealt into steps (of 1 to 300 rows, in turn or
 //     ragged), whatever the pages and the limits, and with buffers reused or not;
 //   - nothing is written outside the rows of a step, and nothing stale (NaN) has any effect.
-// Logits are wanted for some tokens only, so that some steps have no outputs.
+// Logits are wanted for some tokens only, so that some steps have no outputs. Fixed rows are
+// computed first, in a step of their own, and again in some steps with tokens.
 absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check);
 
 // Requires the outputs of the fused graph to have the same bits on `first` as on `second`, calling

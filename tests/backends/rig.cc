@@ -92,7 +92,8 @@ absl::Status Rig::CheckGuards(const Step& step) const {
     const Buffer& buffer = plan_->buffers[id];
     const Shape& shape = plan_->graph.values[id].shape;
     const size_t rows = shape.rows == Rows::kTokens ? step.rows() : step.outputs.size();
-    const size_t bytes = std::min(buffer.bytes, rows * shape.columns * sizeof(float));
+    size_t bytes = std::min(buffer.bytes, rows * shape.columns * sizeof(float));
+    if (shape.rows.fixed > 0) bytes = step.fixed_rows ? buffer.bytes : 0;
     std::fill_n(arena.data() + buffer.offset, bytes, kPoison);
   }
   const auto stray = std::find_if(arena.begin(), arena.end(), [](auto b) { return b != kPoison; });

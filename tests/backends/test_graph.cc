@@ -144,10 +144,13 @@ ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int hea
                           const AttentionOptions& options) {
   const ValueId key_cache = CacheWrite(keys, head_size, options.cache);
   const ValueId value_cache = CacheWrite(values, head_size, options.cache);
-  ValueId scores =
-      Scale(AttentionScores(queries, key_cache), 1 / std::sqrt(static_cast<float>(head_size)));
-  if (options.soft_cap > 0) scores = SoftCap(scores, options.soft_cap);
-  return AttentionValues(Softmax(CausalMask(scores, options.window), graph().context), value_cache);
+  Scoring scoring = {.scale = 1 / std::sqrt(static_cast<float>(head_size)),
+                     .soft_cap = options.soft_cap,
+                     .mask = options.mask,
+                     .causal = options.causal,
+                     .window = options.window};
+  if (options.alibi) scoring.slopes = Vector(graph().columns(queries) / head_size, 0.03f, 0.02f);
+  return Attention(queries, key_cache, value_cache, scoring);
 }
 
 ValueId TestGraph::SelfAttention(ValueId x, const QkvOptions& options) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -23,6 +24,9 @@ struct AttentionOptions {
   int window = 0;
   float soft_cap = 0;
   Format cache = Format::kF16;
+  bool causal = true;
+  bool alibi = false;
+  std::optional<ValueId> mask;
 };
 
 struct QkvOptions {

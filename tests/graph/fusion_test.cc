@@ -52,6 +52,20 @@ TEST(Fusion, OtherFamiliesBlocksFuseToo) {
                           "expert_product+mix+residual+squares", "norm+product"));
 }
 
+TEST(Fusion, AConvolutionAndAttentionOverItsPixels) {
+  GraphBuilder b(1);
+  const Weight filters = b.graph()[Zeros(b, kWidth, 9)];
+  const ValueId sums = b.Convolution(b.Input(3, Rows::Fixed(20)), filters, {}, {20, 3, 2, 1});
+  const ValueId x = b.Activate(b.AddBias(sums, Zeros(b, 1, kWidth)), ops::Activation::kRelu);
+  const ValueId keys = b.CacheWrite(x, kHeadSize);
+  const Scoring scoring = {.slopes = Zeros(b, 1, kWidth / kHeadSize),
+                           .mask = b.Input(10, Rows::Fixed(10)),
+                           .causal = false};
+  const ValueId attended = b.Attention(x, keys, b.CacheWrite(x, kHeadSize), scoring);
+  EXPECT_THAT(Names(Fused(b, attended)), ElementsAre("im2col", "product+bias+relu", "cache_write",
+                                                     "cache_write", "full_attention+alibi+mask"));
+}
+
 TEST(Fusion, EverySubsetOfRulesGivesAValidGraph) {
   const std::vector<std::string> rules = FusionRuleNames();
   for (unsigned subset = 0; subset < 1u << rules.size(); ++subset) {

@@ -57,6 +57,26 @@ TEST(Verifier, RefusesAQuantisedCacheOfPartialBlocks) {
   EXPECT_THAT(std::move(b).Finish(), FailsWith("heads of a multiple of 32"));
 }
 
+TEST(Verifier, RefusesAWindowThatDoesNotFit) {
+  const auto patches = [](Rows rows, ops::Sweep across) {
+    GraphBuilder b(1);
+    b.Im2col(b.Input(3, rows), {}, across);
+    return std::move(b).Finish();
+  };
+  EXPECT_OK(patches(Rows::Fixed(8), {4, 3, 1, 1, 2}));
+  EXPECT_THAT(patches(Rows::Fixed(8), {4, 3, 1, 0, 2}), FailsWith("does not fit"));
+  EXPECT_THAT(patches(Rows::Fixed(8), {4, 3, 0}), FailsWith("out of range"));
+  EXPECT_THAT(patches(Rows::Fixed(9), {4, 3}), FailsWith("[9 x 3] is not images of 1 x 4 pixels"));
+  EXPECT_THAT(patches(Rows::kTokens, {4, 3}), FailsWith("is not images"));
+  EXPECT_THAT(patches(Rows::Fixed(1 << 29), {1 << 29, 9}), FailsWith("too large"));
+}
+
+TEST(Verifier, RefusesFixedQueriesOfASequence) {
+  GraphBuilder b(kContext);
+  b.AttentionScores(b.Input(16, Rows::Fixed(4)), b.CacheWrite(b.Input(16), kHeadSize));
+  EXPECT_THAT(std::move(b).Finish(), FailsWith("[4 x 16] where [tokens x 16] is needed"));
+}
+
 TEST(Traffic, CountsTheChosenExpertsAndTheWindow) {
   GraphBuilder b(kContext);
   const ops::Route route = b.Route(b.Input(8), 2, false);
@@ -99,6 +119,21 @@ TEST(Plan, TheArenaDoesNotGrowWithDepth) {
   ASSERT_OK_AND_ASSIGN(const Plan deep, MakePlan(Decoder(12), kLimits));
   EXPECT_EQ(deep.arena_bytes, shallow.arena_bytes);
   EXPECT_EQ(deep.page_bytes, 12 * 2 * kPageTokens * 16 * 2);
+}
+
+TEST(Plan, TheFixedCachesThatTokensReadShareTheirPlaceWithNothing) {
+  GraphBuilder b(kContext);
+  const ValueId queries = b.Silu(b.Silu(b.Input(kWidth)));
+  const ValueId cache = b.CacheWrite(b.Input(kWidth, Rows::Fixed(33)), kHeadSize);
+  b.Silu(b.Silu(b.AttentionScores(queries, cache)));
+  ASSERT_OK_AND_ASSIGN(const Plan plan, MakePlan(std::move(b).Finish().value(), kLimits));
+  const Buffer& kept = plan.buffer(cache);
+  EXPECT_EQ(kept.bytes, 2 * kPageTokens * kWidth * 2);
+  EXPECT_EQ(plan.page_bytes, 0);
+  const auto overlaps = [&](const Buffer& other) {
+    return other.offset < kept.offset + kept.bytes && kept.offset < other.offset + other.bytes;
+  };
+  EXPECT_EQ(std::ranges::count_if(plan.buffers, overlaps), 1);
 }
 
 TEST(Reductions, SegmentsCoverTheDepthAndNoneIsEmpty) {

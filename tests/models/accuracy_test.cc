@@ -176,7 +176,8 @@ struct Fusion {
 };
 
 Fusion FusionOf(const std::string& model) {
-  if (model.starts_with("gpt2")) return {{"product_residual", "add_layer_norm"}, 8, 6};
+  if (model.starts_with("gpt2"))
+    return {{"product_activation", "product_residual", "add_layer_norm"}, 7, 6};
   if (model.starts_with("gemma"))
     return {{"gated_product", "add_rms_norm", "norm_add", "norm_product"}, 7, 6};
   Fusion fusion = {{"gated_product", "product_residual", "add_rms_norm", "norm_product"}, 5, 3};

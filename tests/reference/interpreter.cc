@@ -23,6 +23,20 @@ double RoundedToHalf(double value) {
   return std::nearbyint(clamped / unit) * unit;
 }
 
+double Activated(ops::Activation activation, double x) {
+  switch (activation) {
+    case ops::Activation::kSilu:
+      return x / (1 + std::exp(-x));
+    case ops::Activation::kGelu:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case ops::Activation::kExactGelu:
+      return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case ops::Activation::kRelu:
+      break;
+  }
+  return std::max(x, 0.0);
+}
+
 void Softmax(std::span<double> group) {
   const double peak = std::ranges::max(group);
   for (double& x : group) x = x == -kInfinity ? 0 : std::exp(x - peak);
@@ -45,7 +59,9 @@ class Interpreter {
   }
 
   void operator()(const ops::EmbedPositions& op) {
-    for (int position = 0; position < std::ssize(sequence_.tokens); ++position)
+    const int fixed = graph_.rows(op.out).fixed;
+    for (int position = 0; position < (fixed > 0 ? fixed : std::ssize(sequence_.tokens));
+         ++position)
       values_[op.out].push_back(RowOf(op.table, position));
   }
 
@@ -73,14 +89,35 @@ class Interpreter {
     Map(op.x, op.out, [&](double x, auto...) { return x * op.factor; });
   }
 
-  void operator()(const ops::Silu& op) {
-    Map(op.x, op.out, [](double x, auto...) { return x / (1 + std::exp(-x)); });
+  void operator()(const ops::Activate& op) {
+    Map(op.x, op.out, [&](double x, auto...) { return Activated(op.activation, x); });
   }
 
-  void operator()(const ops::Gelu& op) {
-    Map(op.x, op.out, [](double x, auto...) {
-      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-    });
+  // Pads each image, and slides the window for as long as it stays within.
+  void operator()(const ops::Im2col& op) {
+    const Table& x = values_[op.x];
+    const Row outside(graph_.columns(op.x));
+    const auto starts = [](const ops::Sweep& sweep) {
+      std::vector<int> all;
+      const int last = sweep.size + sweep.padding - (sweep.window - 1) * sweep.dilation - 1;
+      for (int start = -sweep.padding; start <= last; start += sweep.stride) all.push_back(start);
+      return all;
+    };
+    for (int image = 0; image < std::ssize(x); image += op.down.size * op.across.size) {
+      for (const int top : starts(op.down)) {
+        for (const int left : starts(op.across)) {
+          Row& patch = values_[op.out].emplace_back();
+          for (int tap = 0; tap < op.down.window * op.across.window; ++tap) {
+            const int line = top + tap / op.across.window * op.down.dilation;
+            const int place = left + tap % op.across.window * op.across.dilation;
+            const bool inside =
+                std::min(line, place) >= 0 && line < op.down.size && place < op.across.size;
+            const Row& pixel = inside ? x[image + line * op.across.size + place] : outside;
+            patch.insert(patch.end(), pixel.begin(), pixel.end());
+          }
+        }
+      }
+    }
   }
 
   void operator()(const ops::SoftCap& op) {
@@ -209,8 +246,22 @@ class Interpreter {
     });
   }
 
+  void operator()(const ops::Alibi& op) {
+    const Row slopes = RowOf(op.slopes, 0);
+    const int keys = graph_.columns(op.x) / static_cast<int>(slopes.size());
+    Map(op.x, op.out, [&](double x, int position, int column) {
+      return x - slopes[column / keys] * std::abs(position - column % keys);
+    });
+  }
+
+  void operator()(const ops::AddMask& op) {
+    const Table& mask = values_[op.mask];
+    Map(op.x, op.out,
+        [&](double x, int row, int column) { return x + mask[row][column % mask[row].size()]; });
+  }
+
   void operator()(const ops::CausalMask& op) {
-    MapGroups(op.x, op.out, graph_.context, [&](std::span<double> scores, int position) {
+    MapGroups(op.x, op.out, graph_.positions(op.x), [&](std::span<double> scores, int position) {
       for (int old = 0; op.window > 0 && old <= position - op.window; ++old)
         scores[old] = -kInfinity;
       std::ranges::fill(scores.subspan(position + 1), -kInfinity);
@@ -273,11 +324,13 @@ class Interpreter {
     const Table& cached = values_[cache];
     const int size = graph_[cache].shape.head_size;
     const int group = graph_.columns(queries) / graph_.columns(cache);
-    for (int row = 0; row < std::ssize(cached); ++row) {
+    const int fixed = graph_.rows(cache).fixed;
+    for (int row = 0; row < std::ssize(values_[queries]); ++row) {
       for (int head = 0; head < graph_.columns(queries) / size; ++head) {
         const int column = head / group * size;
-        for (int position = 0; position <= row; ++position) {
-          visit(row, head * size, head * graph_.context + position, &cached[position][column]);
+        for (int position = 0; position < (fixed > 0 ? fixed : row + 1); ++position) {
+          visit(row, head * size, head * graph_.positions(cache) + position,
+                &cached[position][column]);
         }
       }
     }

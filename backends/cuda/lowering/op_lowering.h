@@ -35,8 +35,7 @@ class OpLowering {
   void Lower(const ops::AddBias& op);
   void Lower(const ops::Multiply& op);
   void Lower(const ops::Scale& op);
-  void Lower(const ops::Silu& op);
-  void Lower(const ops::Gelu& op);
+  void Lower(const ops::Activate& op);
   void Lower(const ops::SoftCap& op);
   void Lower(const ops::RmsNorm& op);
   void Lower(const ops::LayerNorm& op);

@@ -49,9 +49,10 @@ void OpLowering::Lower(const ops::Scale& op) {
   Map(op.out, formulas::Scaled{Data(op.x), op.factor});
 }
 
-void OpLowering::Lower(const ops::Silu& op) { Map(op.out, formulas::Activated{Data(op.x), kSilu}); }
-
-void OpLowering::Lower(const ops::Gelu& op) { Map(op.out, formulas::Activated{Data(op.x), kGelu}); }
+void OpLowering::Lower(const ops::Activate& op) {
+  Map(op.out,
+      formulas::Activated{Data(op.x), op.activation == ops::Activation::kGelu ? kGelu : kSilu});
+}
 
 void OpLowering::Lower(const ops::SoftCap& op) {
   Map(op.out, formulas::Capped{Data(op.x), op.cap});
