@@ -64,6 +64,11 @@ class CudaProgram final : public Program {
       ASSIGN_OR_RETURN(flight.sent, CreateEvent());
       ASSIGN_OR_RETURN(flight.done, CreateEvent());
     }
+    const std::vector<TokenRow> fixed_rows = FixedRowTable(plan_.graph);
+    if (!fixed_rows.empty()) {
+      RETURN_IF_ERROR(
+          Copy({{storage_.fixed_rows, fixed_rows.data(), fixed_rows.size() * sizeof(TokenRow)}}));
+    }
     return weights_.Upload(hardware_, hooks_, stream_.get());
   }
 
@@ -156,25 +161,25 @@ class CudaProgram final : public Program {
     weights_.Place(region);
     storage_.arena = region.Take(plan_.arena_bytes);
     storage_.scratch = region.Take(largest.scratch_bytes);
-
+    storage_.fixed_rows = region.Take<TokenRow>(FixedRowTable(plan_.graph).size());
     storage_.chosen = region.Take<TokenId>(plan_.limits.outputs);
     for (Flight& flight : flights_) flight.tables = region.Take(MaxEncodedBytes(plan_));
     for (const ValueId cache : plan_.caches) {
-      storage_.caches[cache] = region.Take<uint16_t>(plan_.limits.pages * PageElements(cache));
+      storage_.caches[cache] = region.Take(plan_.limits.pages * PageBytes(cache));
     }
     return region.used();
   }
 
-  size_t PageElements(ValueId cache) const {
-    return size_t{kPageTokens} * plan_.graph.columns(cache);
+  size_t PageBytes(ValueId cache) const {
+    return kPageTokens * plan_.graph[cache].shape.cached_bytes();
   }
 
   // Calls visit(the page of a cache, its offset among the pages of all caches, its size).
   void ForEachCache(PageId page, auto visit) const {
     size_t offset = 0;
     for (const auto& [cache, data] : storage_.caches) {
-      const size_t bytes = PageElements(cache) * sizeof(uint16_t);
-      visit(data + page * PageElements(cache), offset, bytes);
+      const size_t bytes = PageBytes(cache);
+      visit(data + page * bytes, offset, bytes);
       offset += bytes;
     }
   }

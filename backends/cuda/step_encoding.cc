@@ -94,7 +94,7 @@ void CopyTo(std::byte* to, const std::vector<T>& table) {
 StepShape LargestShape(const Plan& plan) {
   // A lone token may need no staging, so it is not the measure even when it is the limit.
   const int rows = std::max(plan.limits.tokens, 2);
-  return {rows, std::max(plan.limits.outputs, 2), rows, true, true};
+  return {rows, std::max(plan.limits.outputs, 2), rows, true, true, true};
 }
 
 int MaxKeySpans(const Plan& plan) {
@@ -112,9 +112,12 @@ size_t MaxEncodedBytes(const Plan& plan) {
 EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block) {
   Tables tables(step, MaxKeySpans(plan));
   const StepShape shape = {
-      static_cast<int>(tables.rows.size()), static_cast<int>(tables.outputs.size()),
-      static_cast<int>(tables.tiles.size()), !tables.spans.empty(),
-      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; })};
+      static_cast<int>(tables.rows.size()),
+      static_cast<int>(tables.outputs.size()),
+      static_cast<int>(tables.tiles.size()),
+      !tables.spans.empty(),
+      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; }),
+      step.fixed_rows};
   const Offsets offsets(shape);
   const size_t pages = offsets.spans + tables.spans.size() * sizeof(KeySpan);
   for (TokenRow& row : tables.rows) row.first_page += static_cast<int>(pages / sizeof(PageId));
@@ -129,6 +132,14 @@ EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block) {
   CopyTo(block + offsets.spans, tables.spans);
   CopyTo(block + pages, tables.pages);
   return {shape, pages + tables.pages.size() * sizeof(PageId)};
+}
+
+std::vector<TokenRow> FixedRowTable(const Graph& graph) {
+  int most = 0;
+  for (const Value& value : graph.values) most = std::max(most, value.shape.rows.fixed);
+  std::vector<TokenRow> rows(most);
+  for (int i = 0; i < most; ++i) rows[i] = {.position = i, .slot = i};
+  return rows;
 }
 
 StepTables TablesIn(const std::byte* block, const StepShape& shape) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "backends/cuda/kernels/step_tables.h"
 #include "graph/plan/plan.h"
@@ -20,6 +21,9 @@ int MaxKeySpans(const Plan& plan);
 size_t MaxEncodedBytes(const Plan& plan);
 
 EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block);
+
+// Stands in for StepTables::rows in ops on fixed rows, of any number.
+std::vector<TokenRow> FixedRowTable(const Graph& graph);
 
 // The tables' places depend on the shape alone.
 StepTables TablesIn(const std::byte* block, const StepShape& shape);

@@ -6,7 +6,6 @@
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/packed_matrix.h"
-#include "backends/cuda/lowering/lowering.h"
 
 namespace isofuse::cuda {
 namespace {
@@ -21,9 +20,7 @@ class SupportCheck {
   explicit SupportCheck(const Graph& graph) : graph_(graph) {}
 
   absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
-  absl::Status operator()(const ops::Product& op) const {
-    return op.activation ? Refuse(NameOf(op)) : Matrix(op.projection.weight);
-  }
+  absl::Status operator()(const ops::Product& op) const { return Matrix(op.projection.weight); }
   absl::Status operator()(const ops::GatedProduct& op) const {
     RETURN_IF_ERROR(Matrix(op.gate.weight));
     return Matrix(op.up.weight);
@@ -48,6 +45,9 @@ class SupportCheck {
     const int group = graph_.columns(op.queries) / graph_.columns(op.key_cache);
     if (group > kMaxQueryGroup)
       return Refuse("fused attention with ", group, " query heads to a cache head");
+    const Shape& cache = graph_[op.key_cache].shape;
+    if (cache.cache_format != Format::kF16 && (cache.rows.fixed > 0 || op.mask || op.slopes))
+      return Refuse("fused attention over a quantised cache with fixed rows, a mask or ALiBi");
     return Heads(op.key_cache);
   }
   absl::Status operator()(const auto& /*op*/) const { return absl::OkStatus(); }
@@ -60,7 +60,6 @@ class SupportCheck {
   }
 
   absl::Status Heads(ValueId cache) const {
-    if (graph_[cache].shape.cache_format != Format::kF16) return Refuse("a quantised KV cache");
     const int size = graph_[cache].shape.head_size;
     return WithHeadSize(size, [](auto /*size*/) {}) ? absl::OkStatus()
                                                     : Refuse("attention heads of ", size);
@@ -72,7 +71,6 @@ class SupportCheck {
 }  // namespace
 
 absl::Status CheckSupport(const Graph& graph, const Op& op) {
-  if (!CanLower(op) || graph.rows(Graph::Domain(op)).fixed > 0) return Refuse(NameOf(op));
   return std::visit(SupportCheck(graph), op);
 }
 

@@ -1,4 +1,4 @@
-// Causal attention over the paged cache, in one pass.
+// Attention over a cache, in one pass.
 //
 // Two kernels compute the same bits: one splits the keys of a few rows over all multiprocessors,
 // the other walks the keys for tiles of many rows. Both get each piece's state from
@@ -25,6 +25,13 @@ bool WithHeadSize(int size, Visit visit) {
   return among(std::integer_sequence<int, 32, 64, 96, 128, 256>{});
 }
 
+// Each has kernels of its own, so that decoding a language model pays for nothing else.
+enum class AttentionKind : uint8_t {
+  kPlain,      // Causal, over the f16 caches of sequences.
+  kQuantised,  // Likewise in Q8_0.
+  kGeneral,    // In f16, with any of the fields that are marked as general.
+};
+
 // A score is outer * (query . key), or with an `inner`, outer * tanh(inner * (query . key)).
 struct ScoreScale {
   float outer;
@@ -34,6 +41,11 @@ struct ScoreScale {
 struct AttentionParams {
   constexpr int heads() const { return keys.heads * group; }
 
+  constexpr AttentionKind kind() const {
+    if (fixed_keys > 0 || slopes != nullptr || mask != nullptr) return AttentionKind::kGeneral;
+    return keys.quantised ? AttentionKind::kQuantised : AttentionKind::kPlain;
+  }
+
   StepTables tables;
   const float* queries;
   Cache keys;
@@ -42,7 +54,31 @@ struct AttentionParams {
   ScoreScale scale;  // To base 2.
   int window;
   float* out;
+  int rows;
+
+  // General. All rows share a fixed cache, so its work follows from its size and needs no tables.
+  int fixed_keys;  // 0 for the caches of sequences.
+  bool causal;
+  const float* slopes;
+  const float* mask;
+  int mask_columns;
 };
+
+// Calls visit(size, kind), both as constants.
+template <typename Visit>
+void WithKernelShape(const AttentionParams& params, Visit visit) {
+  WithHeadSize(params.keys.head_size, [&](auto size) {
+    using enum AttentionKind;
+    switch (params.kind()) {
+      case kPlain:
+        return visit(size, std::integral_constant<AttentionKind, kPlain>{});
+      case kQuantised:
+        return visit(size, std::integral_constant<AttentionKind, kQuantised>{});
+      case kGeneral:
+        return visit(size, std::integral_constant<AttentionKind, kGeneral>{});
+    }
+  });
+}
 
 // Where the spans of a long row leave their states, in the order in which MergeSpans reads them.
 struct SpanStates {
@@ -61,8 +97,10 @@ struct SpanStates {
   float* values;
 };
 
+// Over a fixed cache, which must not be causal, each row has the same number of spans.
 struct SplitParams : AttentionParams {
-  int rows;
+  constexpr int fixed_spans() const { return CeilDiv(fixed_keys, kAttentionSpan); }
+
   SpanStates states;
 };
 

@@ -58,8 +58,12 @@ __global__ void __launch_bounds__(kThreads, 2)
   StartNextKernel();
   ForEachInWarps(p.rows * WarpsPerRow(p), [&](int item) {
     const int row = item / WarpsPerRow(p);
-    const RowSpans spans = p.tables.row_spans[row];
-    const int first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
+    RowSpans spans = {row * p.fixed_spans(), p.fixed_spans()};
+    int first_seen = 0;
+    if (p.fixed_keys == 0) {
+      spans = p.tables.row_spans[row];
+      first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
+    }
     const int column = item % WarpsPerRow(p) * kWarpSize + Lane();
     AwaitInputs(item == 0 ? stamp : nullptr);
     if (spans.count <= 1) return;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/attention.h"
-#include "backends/cuda/kernels/math.cuh"
+#include "backends/cuda/kernels/kv_cache.cuh"
 #include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace isofuse::cuda {
@@ -16,9 +16,10 @@ __device__ inline uint4 QueryHalves(const float* columns) {
   return {pair(low.x, low.y), pair(low.z, low.w), pair(high.x, high.y), pair(high.z, high.w)};
 }
 
-// Adding zero gives every zero one sign, however many empty pieces were merged.
+// Adding zero gives every zero one sign, however many empty pieces were merged. The largest weight
+// is 1, so only a row that sees no key has a sum below that.
 __device__ inline float Normalised(float value, float sum) {
-  return fmaf(value, __frcp_rn(sum), 0);
+  return fmaf(value, __frcp_rn(fmaxf(sum, 0.5f)), 0);
 }
 
 // A bit for each key of a piece that a query sees, when its own is the last of `keys` from there
@@ -38,27 +39,124 @@ struct HeadShape {
   static constexpr int kQueryLoads = kHeadSize / 32;
   static constexpr int kKeyLoads = kHeadSize / 8;
   static constexpr int kValueTiles = kColumns / 8;
+  // Of codes.
+  static constexpr int kKeyBlocks = kHeadSize / CodeBlock::kColumns;
+  static constexpr int kValueBlocks = kColumns / CodeBlock::kColumns;
 };
 
-template <int kHeadSize>
-class PieceWeights {
+// Clears the values past a piece's first `written` positions: zero times a stale NaN is not zero.
+class ValueMask {
  public:
-  // query(side, chunk) and key(n, chunk) give the lane's 16 bytes of 32 columns; n counts keys
-  // by 8.
-  template <typename Query, typename Key>
-  __device__ PieceWeights(Query query, Key key, ScoreScale scale, uint2 visible) {
-    float scores[4][4] = {};
+  __device__ explicit ValueMask(int written) {
+    const auto word = [&](int n) {
+      const int left = written - n * 8 - Lane() % 4 * 2;
+      return left >= 2 ? ~0u : left == 1 ? 0xffffu : 0;
+    };
+    mask_ = {word(0), word(1), word(2), word(3)};
+  }
+
+  __device__ uint4 operator()(uint4 v) const {
+    return {v.x & mask_.x, v.y & mask_.y, v.z & mask_.z, v.w & mask_.w};
+  }
+
+ private:
+  uint4 mask_;
+};
+
+// The lane's part of tile n of a block, as f16 integers. Below the exponent of 1024, a byte counts
+// in ones.
+__device__ inline uint4 LaneCodes(const CodeBlock& block, int n) {
+  const uint2 codes = reinterpret_cast<const uint2*>(block.codes)[n * kWarpSize + Lane()];
+  const auto pair = [](uint32_t bytes, uint32_t picks) {
+    return AsBits(__hsub2(AsHalves(PickBytes(bytes, 0x64, picks)),
+                          AsHalves(0x64006400 + 0x00010001 * CodeBlock::kCodeBias)));
+  };
+  return {pair(codes.x, 0x4140), pair(codes.x, 0x4342), pair(codes.y, 0x4140),
+          pair(codes.y, 0x4342)};
+}
+
+// Word n has the scales of keys 8 n + 2 t and 8 n + 2 t + 1.
+__device__ inline uint4 LaneScales(const CodeBlock& block) {
+  return reinterpret_cast<const uint4*>(block.scales)[Lane() % 4];
+}
+
+__device__ inline uint32_t Word(uint4 words, int n) {
+  return n == 0 ? words.x : n == 1 ? words.y : n == 2 ? words.z : words.w;
+}
+
+// Of the keys 8 n + 2 t and 8 n + 2 t + 1, for the top and then for the bottom. query(side, chunk)
+// and key(n, chunk) give the lane's 16 bytes of 32 columns.
+struct DotProducts {
+  template <int kChunks, typename Query, typename Key>
+  __device__ static DotProducts OfHalves(Query query, Key key) {
+    DotProducts dots = {};
 #pragma unroll
-    for (int chunk = 0; chunk < HeadShape<kHeadSize>::kQueryLoads; ++chunk) {
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
       const uint4 top = query(0, chunk);
       const uint4 bottom = query(1, chunk);
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
         const uint4 b = key(n, chunk);
-        Mma({top.x, bottom.x, top.y, bottom.y}, b.x, b.y, scores[n]);
-        Mma({top.z, bottom.z, top.w, bottom.w}, b.z, b.w, scores[n]);
+        Mma({top.x, bottom.x, top.y, bottom.y}, b.x, b.y, dots.at[n]);
+        Mma({top.z, bottom.z, top.w, bottom.w}, b.z, b.w, dots.at[n]);
       }
     }
+    return dots;
+  }
+
+  template <int kChunks, typename Query>
+  __device__ static DotProducts OfCodes(Query query, const CodeBlock* keys) {
+    DotProducts dots = {};
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      const DotProducts unscaled =
+          OfHalves<1>([&](int side, int /*chunk*/) { return query(side, chunk); },
+                      [&](int n, int /*chunk*/) { return LaneCodes(keys[chunk], n); });
+      const uint4 scales = LaneScales(keys[chunk]);
+#pragma unroll
+      for (int n = 0; n < 4; ++n) {
+        const float2 scale = __half22float2(AsHalves(Word(scales, n)));
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          dots.at[n][i] = fmaf(unscaled.at[n][i], i % 2 ? scale.y : scale.x, dots.at[n][i]);
+      }
+    }
+    return dots;
+  }
+
+  float at[4][4];
+};
+
+// What ALiBi and a mask add to the scores of one query.
+template <AttentionKind kKind>
+struct ScoreBias {
+  __device__ ScoreBias(const AttentionParams& /*p*/, int /*row*/, int /*head*/) {}
+  __device__ float AddTo(float score, int /*key*/, bool /*seen*/) const { return score; }
+};
+
+template <>
+struct ScoreBias<AttentionKind::kGeneral> {
+  __device__ ScoreBias(const AttentionParams& p, int row, int head)
+      : mask(p.mask ? p.mask + row * p.mask_columns : nullptr),
+        slope(p.slopes ? p.slopes[head] * kLog2e : 0),
+        position(p.slopes ? p.tables.rows[row].position : 0) {}
+
+  __device__ float AddTo(float score, int key, bool seen) const {
+    if (slope != 0) score = fmaf(-slope, abs(position - key), score);
+    return mask && seen ? fmaf(mask[key], kLog2e, score) : score;
+  }
+
+  const float* mask;
+  float slope;
+  int position;
+};
+
+class PieceWeights {
+ public:
+  template <typename Bias>
+  __device__ PieceWeights(DotProducts dots, ScoreScale scale, uint2 visible,
+                          const Bias (&biases)[2], int first_key) {
+    auto& scores = dots.at;
     if (scale.inner != 0) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
@@ -73,8 +171,11 @@ class PieceWeights {
       float peak = -kInfinity;
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float score = scores[i / 2][2 * side + i % 2] * scale.outer;
-        own[i] = seen & 1 << (i / 2 * 8 + i % 2) ? score : -kInfinity;
+        const int offset = i / 2 * 8 + i % 2;
+        const bool sees = seen & 1 << offset;
+        const float score = biases[side].AddTo(scores[i / 2][2 * side + i % 2] * scale.outer,
+                                               first_key + Lane() % 4 * 2 + offset, sees);
+        own[i] = sees ? score : -kInfinity;
         peak = fmaxf(peak, own[i]);
       }
       max[side] = LaneMax<1, 4>(peak);
@@ -99,30 +200,22 @@ class PieceWeights {
     return {sums[0], sums[1], sums[2], sums[3]};
   }
 
+  // The weights for a block's codes. They are at most 1, so they stay within f16.
+  __device__ PieceWeights Scaled(uint4 scales) const {
+    PieceWeights scaled = *this;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      uint32_t& pair = scaled.weights_[i / 4].pairs[i % 4];
+      pair = AsBits(__hmul2(AsHalves(pair), AsHalves(Word(scales, i / 2))));
+    }
+    return scaled;
+  }
+
   float max[2];
   float sum[2];
 
  private:
   Fragment weights_[2];
-};
-
-// Clears the values past a piece's first `written` positions: zero times a stale NaN is not zero.
-class ValueMask {
- public:
-  __device__ explicit ValueMask(int written) {
-    const auto word = [&](int n) {
-      const int left = written - n * 8 - Lane() % 4 * 2;
-      return left >= 2 ? ~0u : left == 1 ? 0xffffu : 0;
-    };
-    mask_ = {word(0), word(1), word(2), word(3)};
-  }
-
-  __device__ uint4 operator()(uint4 v) const {
-    return {v.x & mask_.x, v.y & mask_.y, v.z & mask_.z, v.w & mask_.w};
-  }
-
- private:
-  uint4 mask_;
 };
 
 }  // namespace isofuse::cuda

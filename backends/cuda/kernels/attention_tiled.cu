@@ -15,12 +15,62 @@ constexpr int kBlockQueries = kWarps * 16;
 static_assert(kBlockQueries == QueryTile::kMaxRows);
 constexpr int kStages = 4;
 
+// One piece in shared memory.
+template <int kHeadSize, bool kQuantised>
+struct Stage {
+  using Head = HeadShape<kHeadSize>;
+
+  __device__ void Fill(const AttentionParams& p, PageId page, int head, int first_column,
+                       Barrier& full) {
+    CopyAsync(keys, p.keys.Piece(page, head), sizeof(keys), full);
+    CopyAsync(values, p.values.Piece(page, head) + first_column * kPageTokens, sizeof(values),
+              full);
+  }
+
+  template <typename Query>
+  __device__ DotProducts Dots(Query query) const {
+    return DotProducts::OfHalves<Head::kQueryLoads>(
+        query, [&](int n, int chunk) { return keys[n * Head::kQueryLoads + chunk][Lane()]; });
+  }
+
+  template <typename Filter>
+  __device__ float4 Weighted(const PieceWeights& weights, int tile, Filter filter) const {
+    return weights.Times(filter(values[tile][Lane()]));
+  }
+
+  uint4 keys[Head::kKeyLoads][kWarpSize];
+  uint4 values[Head::kValueTiles][kWarpSize];
+};
+
 template <int kHeadSize>
+struct Stage<kHeadSize, true> {
+  using Head = HeadShape<kHeadSize>;
+
+  __device__ void Fill(const AttentionParams& p, PageId page, int head, int first_column,
+                       Barrier& full) {
+    CopyAsync(keys, &BlockOf(p.keys, page, head * kHeadSize), sizeof(keys), full);
+    CopyAsync(values, &BlockOf(p.values, page, head * kHeadSize + first_column), sizeof(values),
+              full);
+  }
+
+  template <typename Query>
+  __device__ DotProducts Dots(Query query) const {
+    return DotProducts::OfCodes<Head::kKeyBlocks>(query, keys);
+  }
+
+  template <typename Filter>
+  __device__ float4 Weighted(const PieceWeights& weights, int tile, Filter filter) const {
+    const CodeBlock& block = values[tile / 4];
+    return weights.Scaled(filter(LaneScales(block))).Times(LaneCodes(block, tile % 4));
+  }
+
+  CodeBlock keys[Head::kKeyBlocks];
+  CodeBlock values[Head::kValueBlocks];
+};
+
+template <int kHeadSize, AttentionKind kKind>
 struct Shared {
-  struct Stage {
-    uint4 keys[HeadShape<kHeadSize>::kKeyLoads][kWarpSize];
-    uint4 values[HeadShape<kHeadSize>::kValueTiles][kWarpSize];
-  } stages[kStages];
+  Stage<kHeadSize, kKind == AttentionKind::kQuantised> stages[kStages];
   PipelineBarriers barriers;
 };
 
@@ -49,28 +99,40 @@ struct State {
 };
 
 // One of a lane's two queries. Those past the tile's end repeat its last, and write nothing.
-struct Query {
-  __device__ Query(const AttentionParams& p, const QueryTile& tile, int cache_head, int index)
+template <AttentionKind kKind>
+struct LaneQuery {
+  __device__ LaneQuery(const AttentionParams& p, const QueryTile& tile, int cache_head, int index)
       : exists(index < tile.rows * p.group) {
-    const int row = min(index / p.group, tile.rows - 1);
-    keys = tile.first_position + row + 1;
-    head = static_cast<size_t>(tile.first_row + row) * p.heads() + cache_head * p.group +
-           index % p.group;
+    const int in_tile = min(index / p.group, tile.rows - 1);
+    const bool causal = kKind != AttentionKind::kGeneral || p.causal;
+    keys = causal ? tile.first_position + in_tile + 1 : p.fixed_keys;
+    row = tile.first_row + in_tile;
+    head = cache_head * p.group + index % p.group;
+    among_all = static_cast<size_t>(row) * p.heads() + cache_head * p.group + index % p.group;
   }
 
   bool exists;
   int keys;
-  size_t head;  // Among the heads of all rows.
+  int row;
+  int head;
+  size_t among_all;  // Its place among the heads of all rows.
 };
 
-template <int kHeadSize>
+__device__ QueryTile TileOverFixedKeys(int rows) {
+  const int first = blockIdx.z * QueryTile::kMaxRows;
+  return {first, min(rows - first, QueryTile::kMaxRows), first};
+}
+
+template <int kHeadSize, AttentionKind kKind>
 __global__ void __launch_bounds__(kThreads, 1)
     Tiled(const __grid_constant__ AttentionParams p, Stamp stamp) {
   using Head = HeadShape<kHeadSize>;
+  using Query = LaneQuery<kKind>;
   extern __shared__ __align__(128) std::byte memory[];
-  auto& shared = *reinterpret_cast<Shared<kHeadSize>*>(memory);
+  auto& shared = *reinterpret_cast<Shared<kHeadSize, kKind>*>(memory);
   StartNextKernel();
-  const QueryTile tile = p.tables.tiles[blockIdx.z];
+  const bool fixed = kKind == AttentionKind::kGeneral && p.fixed_keys > 0;
+  const QueryTile tile = fixed ? TileOverFixedKeys(p.rows) : p.tables.tiles[blockIdx.z];
   const int cache_head = blockIdx.x / Head::kParts;
   const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
   const int first_query = (p.group - 1 - blockIdx.y) * kBlockQueries;  // The longest go first.
@@ -81,13 +143,13 @@ __global__ void __launch_bounds__(kThreads, 1)
       max(Query(p, tile, cache_head, first_query).keys - p.window, 0) / kAttentionPiece;
   const int pieces = CeilDiv(block_keys, kAttentionPiece) - first_piece;
   const PageId* pages = p.tables.pages + tile.first_page + first_piece;
-  PageId page = pages[min(Warp(), pieces - 1)];  // Always loaded one turn ahead.
+  const auto page_of = [&](int piece) {
+    return fixed ? first_piece + piece : pages[min(piece, pieces - 1)];
+  };
+  PageId page = page_of(Warp());  // Always loaded one turn ahead.
   Pipeline pipeline(shared.barriers, kStages, pieces, 2, [&](int piece, int slot, Barrier& full) {
-    auto& stage = shared.stages[slot];
-    CopyAsync(stage.keys, p.keys.Piece(page, cache_head), sizeof(stage.keys), full);
-    CopyAsync(stage.values, p.values.Piece(page, cache_head) + first_column * kPageTokens,
-              sizeof(stage.values), full);
-    page = pages[min(piece + kWarps, pieces - 1)];
+    shared.stages[slot].Fill(p, page, cache_head, first_column, full);
+    page = page_of(piece + kWarps);
   });
   AwaitInputs(stamp);
   pipeline.Start();
@@ -95,11 +157,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int t = Lane() % 4;
   const int top = first_query + Warp() * 16 + Lane() / 4;
   const Query sides[2] = {{p, tile, cache_head, top}, {p, tile, cache_head, top + 8}};
+  const ScoreBias<kKind> biases[2] = {{p, sides[0].row, sides[0].head},
+                                      {p, sides[1].row, sides[1].head}};
   uint4 queries[2][Head::kQueryLoads];
 #pragma unroll
   for (int i = 0; i < 2 * Head::kQueryLoads; ++i) {
     queries[i % 2][i / 2] =
-        QueryHalves(p.queries + sides[i % 2].head * kHeadSize + i / 2 * 32 + t * 8);
+        QueryHalves(p.queries + sides[i % 2].among_all * kHeadSize + i / 2 * 32 + t * 8);
   }
   const int warp_keys = __reduce_max_sync(kAllLanes, sides[0].exists ? sides[1].keys : 0);
 
@@ -112,15 +176,14 @@ __global__ void __launch_bounds__(kThreads, 1)
       const int slot = pipeline.Acquire();
       const auto& stage = shared.stages[slot];
       if (key < warp_keys) {
-        const PieceWeights<kHeadSize> weights(
-            [&](int side, int chunk) { return queries[side][chunk]; },
-            [&](int n, int chunk) { return stage.keys[n * Head::kQueryLoads + chunk][Lane()]; },
-            p.scale,
+        const PieceWeights weights(
+            stage.Dots([&](int side, int chunk) { return queries[side][chunk]; }), p.scale,
             {VisibleKeys(sides[0].keys - key, p.window),
-             VisibleKeys(sides[1].keys - key, p.window)});
+             VisibleKeys(sides[1].keys - key, p.window)},
+            biases, key);
         const auto merge = [&](auto filter) {
           span.Merge(weights.max, weights.sum,
-                     [&](int i) { return weights.Times(filter(stage.values[i][Lane()])); });
+                     [&](int i) { return stage.Weighted(weights, i, filter); });
         };
         if (key + kAttentionPiece <= block_keys) {
           merge([](uint4 values) { return values; });
@@ -136,7 +199,8 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     if (!sides[side].exists) continue;
-    auto* out = reinterpret_cast<float2*>(p.out + sides[side].head * kHeadSize + first_column) + t;
+    auto* out =
+        reinterpret_cast<float2*>(p.out + sides[side].among_all * kHeadSize + first_column) + t;
 #pragma unroll
     for (int i = 0; i < Head::kValueTiles; ++i) {
       const float4 values = total.values[i];
@@ -150,12 +214,13 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 Launch TiledAttention(const AttentionParams& params, int tiles) {
   std::optional<Launch> launch;
-  WithHeadSize(params.keys.head_size, [&](auto size) {
+  WithKernelShape(params, [&](auto size, auto kind) {
     constexpr int kHeadSize = decltype(size)::value;
-    static_assert(sizeof(Shared<kHeadSize>) <= Hardware::kLeastSharedBytes);
-    launch.emplace(Tiled<kHeadSize>, params,
+    constexpr AttentionKind kKind = decltype(kind)::value;
+    static_assert(sizeof(Shared<kHeadSize, kKind>) <= Hardware::kLeastSharedBytes);
+    launch.emplace(Tiled<kHeadSize, kKind>, params,
                    dim3(params.keys.heads * HeadShape<kHeadSize>::kParts, params.group, tiles),
-                   kThreads, sizeof(Shared<kHeadSize>));
+                   kThreads, sizeof(Shared<kHeadSize, kKind>));
   });
   return *launch;
 }

@@ -9,9 +9,14 @@ namespace {
 struct Element {
   __device__ const TokenRow& token() const { return all.tables.rows[row]; }
 
-  __device__ int SlotAt(int position) const {
-    return all.tables.pages[token().first_page + position / kPageTokens] * kPageTokens +
-           position % kPageTokens;
+  __device__ int Reach(const formulas::Attended& f) const {
+    return f.fixed ? f.positions : token().position + 1;
+  }
+
+  __device__ float Cached(const formulas::Attended& f, int position, int cached_column) const {
+    const int index = position / kPageTokens;
+    const PageId page = f.fixed ? index : all.tables.pages[token().first_page + index];
+    return Load(f.cache, page * kPageTokens + position % kPageTokens, cached_column);
   }
 
   const Elements& all;
@@ -82,38 +87,50 @@ __device__ float Compute(const formulas::Rotated& f, const Element& at) {
 }
 
 __device__ float Compute(const formulas::Cached& f, const Element& at) {
-  Store(f.cache, at.token().slot, at.column, f.x[at.index]);
+  if (f.cache.quantised) {
+    StoreCode(f.cache, at.token().slot, at.column, f.x[at.index]);
+  } else {
+    StoreHalf(f.cache, at.token().slot, at.column, f.x[at.index]);
+  }
   return 0;
 }
 
 __device__ float Compute(const formulas::Masked& f, const Element& at) {
-  const int age = at.token().position - at.column % f.context;
+  const int age = at.token().position - at.column % f.positions;
   return age >= 0 && age < f.window ? f.x[at.index] : -kInfinity;
 }
 
+__device__ float Compute(const formulas::Sloped& f, const Element& at) {
+  const int distance = abs(at.token().position - at.column % f.positions);
+  return fmaf(-f.slopes[at.column / f.positions], distance, f.x[at.index]);
+}
+
+__device__ float Compute(const formulas::MaskAdded& f, const Element& at) {
+  return f.x[at.index] + f.mask[at.row * f.positions + at.column % f.positions];
+}
+
 __device__ float Compute(const formulas::Scores& f, const Element& at) {
-  const int position = at.column % f.context;
-  if (position > at.token().position) return 0;
-  const int head = at.column / f.context;
-  const int size = f.keys.head_size;
+  const int position = at.column % f.positions;
+  if (position >= at.Reach(f)) return 0;
+  const int head = at.column / f.positions;
+  const int size = f.cache.head_size;
   const float* query =
-      f.queries + (static_cast<size_t>(at.row) * f.keys.heads * f.group + head) * size;
-  const int slot = at.SlotAt(position);
+      f.queries + (static_cast<size_t>(at.row) * f.cache.heads * f.group + head) * size;
   float sum = 0;
   for (int i = 0; i < size; ++i)
-    sum = fmaf(query[i], Load(f.keys, slot, head / f.group * size + i), sum);
+    sum = fmaf(query[i], at.Cached(f, position, head / f.group * size + i), sum);
   return sum;
 }
 
 __device__ float Compute(const formulas::WeightedValues& f, const Element& at) {
-  const int size = f.values.head_size;
+  const int size = f.cache.head_size;
   const int head = at.column / size;
   const float* weights =
-      f.weights + (static_cast<size_t>(at.row) * f.values.heads * f.group + head) * f.context;
+      f.weights + (static_cast<size_t>(at.row) * f.cache.heads * f.group + head) * f.positions;
   const int column = head / f.group * size + at.column % size;
   float sum = 0;
-  for (int position = 0; position <= at.token().position; ++position) {
-    sum = fmaf(weights[position], Load(f.values, at.SlotAt(position), column), sum);
+  for (int position = 0; position < at.Reach(f); ++position) {
+    sum = fmaf(weights[position], at.Cached(f, position, column), sum);
   }
   return sum;
 }
@@ -170,6 +187,8 @@ template Launch Elementwise(const Elements&, const formulas::AtPosition&, const 
 template Launch Elementwise(const Elements&, const formulas::Rotated&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Cached&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Masked&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Sloped&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::MaskAdded&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Scores&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::WeightedValues&, const Hardware&);
 

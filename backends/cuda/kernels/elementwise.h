@@ -86,22 +86,36 @@ struct Cached {
 
 struct Masked {
   const float* x;
-  int context;
+  int positions;
   int window;
 };
 
-struct Scores {
-  const float* queries;
-  Cache keys;
-  int group;
-  int context;
+struct Sloped {
+  const float* x;
+  const float* slopes;
+  int positions;
 };
 
-struct WeightedValues {
-  const float* weights;
-  Cache values;
+struct MaskAdded {
+  const float* x;
+  const float* mask;  // Has the columns of one head.
+  int positions;
+};
+
+// A cache, as the plain ops of attention read it.
+struct Attended {
+  Cache cache;
   int group;
-  int context;
+  int positions;
+  bool fixed;
+};
+
+struct Scores : Attended {
+  const float* queries;
+};
+
+struct WeightedValues : Attended {
+  const float* weights;
 };
 
 }  // namespace formulas

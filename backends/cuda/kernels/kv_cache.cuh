@@ -9,13 +9,35 @@ __device__ inline uint16_t ToCached(float value) {
   return __half_as_ushort(__float2half_rn(ClampToHalf(value)));
 }
 
-__device__ inline void Store(const Cache& cache, int slot, int column, float value) {
+__device__ inline float FromCached(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+
+__device__ inline CodeBlock& BlockOf(const Cache& cache, size_t page, int column) {
+  const int page_blocks = cache.heads * cache.head_size / CodeBlock::kColumns;
+  return reinterpret_cast<CodeBlock*>(
+      cache.data)[page * page_blocks + column / CodeBlock::kColumns];
+}
+
+__device__ inline void StoreHalf(const Cache& cache, int slot, int column, float value) {
   cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(column)] = ToCached(value);
 }
 
+// The lanes of a warp have the columns of one block.
+__device__ inline void StoreCode(const Cache& cache, int slot, int column, float value) {
+  constexpr float kMaxCode = 127;
+  const uint16_t rounded = ToCached(LaneMax(fabsf(value)) / kMaxCode);
+  const float scale = FromCached(rounded);
+  const float code = scale > 0 ? fminf(fmaxf(rintf(value / scale), -kMaxCode), kMaxCode) : 0;
+  CodeBlock& block = BlockOf(cache, slot / kPageTokens, column);
+  block.codes[cache.CodeOffset(slot % kPageTokens, column)] = code + CodeBlock::kCodeBias;
+  if (Lane() == 0) block.scales[Cache::PlaceInColumn(slot % kPageTokens)] = rounded;
+}
+
 __device__ inline float Load(const Cache& cache, int slot, int column) {
-  return __half2float(
-      __ushort_as_half(cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(column)]));
+  if (!cache.quantised)
+    return FromCached(cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(column)]);
+  const CodeBlock& block = BlockOf(cache, slot / kPageTokens, column);
+  return (block.codes[cache.CodeOffset(slot % kPageTokens, column)] - CodeBlock::kCodeBias) *
+         FromCached(block.scales[Cache::PlaceInColumn(slot % kPageTokens)]);
 }
 
 }  // namespace isofuse::cuda

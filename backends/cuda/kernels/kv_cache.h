@@ -7,15 +7,23 @@
 
 namespace isofuse::cuda {
 
+// 32 columns of a page in Q8_0.
+struct alignas(16) CodeBlock {
+  static constexpr int kColumns = 32;
+  static constexpr int kCodeBias = 128;
+
+  uint8_t codes[kColumns * kPageTokens];  // Ordered as a piece of an f16 cache with heads of 32.
+  uint16_t scales[kPageTokens];           // Ordered as one column of f16 values.
+};
+
 // A cache is stored as [page][head] pieces of kPageTokens x head_size f16 numbers. A piece is in
 // the order of the B fragments that attention multiplies, 16 bytes to a lane, so a warp reads it
 // with plain coalesced loads:
 //   keys    [position / 8][column / 32][position % 8][column % 32]
 //   values  [column][position % 8 / 2][position / 8][position % 2]
+// A quantised one is [page][column / 32] blocks of codes.
 struct Cache {
   enum Order : uint8_t { kKeys, kValues };
-
-  static constexpr int kHeadMultiple = 32;
 
   constexpr int piece_elements() const { return kPageTokens * head_size; }
 
@@ -32,14 +40,22 @@ struct Cache {
   constexpr size_t SlotOffset(unsigned slot) const {
     const unsigned at = slot % kPageTokens;
     return static_cast<size_t>(slot / kPageTokens) * (heads * piece_elements()) +
-           (order == kKeys ? at / 8 * 8 * head_size + at % 8 * 32
-                           : at % 8 / 2 * 8 + at / 8 * 2 + at % 2);
+           (order == kKeys ? at / 8 * 8 * head_size + at % 8 * 32 : PlaceInColumn(at));
+  }
+
+  static constexpr unsigned PlaceInColumn(unsigned at) {
+    return at % 8 / 2 * 8 + at / 8 * 2 + at % 2;
+  }
+
+  constexpr unsigned CodeOffset(unsigned at, unsigned column) const {
+    return order == kKeys ? at * 32 + column % 32 : column % 32 * kPageTokens + PlaceInColumn(at);
   }
 
   uint16_t* data;
   int heads;
   int head_size;
   Order order;
+  bool quantised;
 };
 
 }  // namespace isofuse::cuda

@@ -14,6 +14,17 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 inline constexpr float kMaxHalf = 65504;
 
+// Neighbouring floats that one instruction loads or stores.
+template <int kCount>
+struct alignas(sizeof(float) * kCount) Floats {
+  __device__ static const Floats* In(const float* row) {
+    return reinterpret_cast<const Floats*>(row);
+  }
+  __device__ static Floats* In(float* row) { return reinterpret_cast<Floats*>(row); }
+
+  float at[kCount];
+};
+
 // Combines the lanes that differ only in the bits from kLowest up to, but without, kEnd. All get
 // the same result.
 template <int kLowest = 1, int kEnd = kWarpSize, typename T, typename Combine>
@@ -54,7 +65,11 @@ __device__ T BlockReduce(T value, T (&scratch)[kBlockWarps], Combine combine) {
 }
 
 __device__ inline float Activate(float x, Activation f) {
-  return __fdividef(x, 1 + Exp2(-x * fmaf(fminf(x * x, 1e30f), f.cubic, f.linear)));
+  const float square = fminf(x * x, 1e30f);
+  float slope = f.terms[Activation::kTerms - 1];
+#pragma unroll
+  for (int i = Activation::kTerms - 2; i >= 0; --i) slope = fmaf(slope, square, f.terms[i]);
+  return __fdividef(x, 1 + Exp2(-x * slope));
 }
 
 __device__ inline float SoftmaxWeight(float x, float peak) {

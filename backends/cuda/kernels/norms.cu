@@ -1,4 +1,4 @@
-// Each lane or thread sums every 32nd or 256th element, left to right, and a butterfly adds those.
+// RMS norms. Each lane sums every 32nd element, left to right, and a butterfly adds those.
 #include "backends/cuda/kernels/kv_cache.cuh"
 #include "backends/cuda/kernels/norms.h"
 
@@ -41,36 +41,6 @@ __global__ void __launch_bounds__(kThreads)
       }
     }
   });
-}
-
-// A block takes one row. Counting from its first element keeps a large mean from swamping the rest.
-__global__ void __launch_bounds__(kThreads)
-    Centre(const __grid_constant__ LayerNormParams p, Stamp stamp) {
-  __shared__ float scratch[kWarps];
-  StartNextKernel();
-  AwaitInputs(stamp);
-  for (int row = blockIdx.x; row < p.groups; row += gridDim.x) {
-    const size_t first = static_cast<size_t>(row) * p.width;
-    const auto x = [&](int i) {
-      return p.term ? p.x[first + i] + p.term[first + i] : p.x[first + i];
-    };
-    const auto mean_of = [&](auto term) {
-      float sum = 0;
-#pragma unroll 4
-      for (int i = threadIdx.x; i < p.width; i += kThreads) sum += term(i);
-      return BlockReduce(sum, scratch, Plus{}) / p.width;
-    };
-    const float origin = x(0);
-    const float mean = mean_of([&](int i) { return x(i) - origin; });
-    const auto centred = [&](int i) { return x(i) - origin - mean; };
-    const float factor =
-        rsqrtf(mean_of([&](int i) { return centred(i) * centred(i); }) + p.epsilon);
-    for (int i = threadIdx.x; i < p.width; i += kThreads) {
-      const float y = fmaf(centred(i) * factor, p.gain[i], p.bias[i]);
-      if (p.term) p.sum[first + i] = x(i);
-      p.out[first + i] = y;
-    }
-  }
 }
 
 // A warp takes one head, and a lane kPairs of its pairs.
@@ -116,42 +86,16 @@ __global__ void __launch_bounds__(kThreads)
       if (!active(i)) break;
       const float2 y =
           Rotate({pairs[i].x * gains[i].x * factor, pairs[i].y * gains[i].y * factor}, turns[i]);
-      if (is_key) {
-        Store(p.keys, row.slot, head * size + firsts[i], y.x);
-        Store(p.keys, row.slot, head * size + firsts[i] + stride, y.y);
+      if (kind.out == nullptr) {
+        StoreHalf(p.keys, row.slot, head * size + firsts[i], y.x);
+        StoreHalf(p.keys, row.slot, head * size + firsts[i] + stride, y.y);
       } else {
-        p.queries[offset + firsts[i]] = y.x;
-        p.queries[offset + firsts[i] + stride] = y.y;
+        kind.out[offset + firsts[i]] = y.x;
+        kind.out[offset + firsts[i] + stride] = y.y;
       }
     }
   });
   AwaitInputs(nullptr);
-}
-
-// A block takes one group, and each thread keeps a running maximum and sum in one pass. Masked
-// elements change neither, so a row of scores gives the same bits in any size of context.
-__global__ void __launch_bounds__(kThreads)
-    OnlineSoftmax(const __grid_constant__ Groups p, Stamp stamp) {
-  __shared__ float scratch[kWarps];
-  StartNextKernel();
-  AwaitInputs(stamp);
-  for (int group = blockIdx.x; group < p.groups; group += gridDim.x) {
-    const float* x = p.x + static_cast<size_t>(group) * p.width;
-    float own_peak = -kInfinity;
-    float sum = 0;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < p.width; i += kThreads) {
-      const float raised = fmaxf(own_peak, x[i]);
-      sum = fmaf(sum, SoftmaxWeight(own_peak, raised), SoftmaxWeight(x[i], raised));
-      own_peak = raised;
-    }
-    const float peak = BlockReduce(own_peak, scratch, Max{});
-    sum = BlockReduce(sum * SoftmaxWeight(own_peak, peak), scratch, Plus{});
-    const float factor = sum == 0 ? 0 : __frcp_rn(sum);
-    float* out = p.out + static_cast<size_t>(group) * p.width;
-    for (int i = threadIdx.x; i < p.width; i += kThreads)
-      out[i] = SoftmaxWeight(x[i], peak) * factor;
-  }
 }
 
 }  // namespace
@@ -162,21 +106,12 @@ Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
                         hardware);
 }
 
-Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware) {
-  return Launch::Spread(Centre, params, static_cast<size_t>(params.groups) * kWarps, hardware);
-}
-
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
   const int pairs = CeilDiv(params.keys.head_size / 2, kWarpSize);
   return Launch::Spread(pairs == 1   ? FinishHeads<1>
                         : pairs == 2 ? FinishHeads<2>
                                      : FinishHeads<4>,
                         params, params.tokens * (params.q.count + params.k.count), hardware);
-}
-
-Launch Softmax(const Groups& params, const Hardware& hardware) {
-  return Launch::Spread(OnlineSoftmax, params, static_cast<size_t>(params.groups) * kWarps,
-                        hardware);
 }
 
 }  // namespace isofuse::cuda

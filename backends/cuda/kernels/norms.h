@@ -1,4 +1,4 @@
-// Norms and softmax that stand alone.
+// Norms that stand alone.
 #pragma once
 
 #include "backends/cuda/kernels/kv_cache.h"
@@ -39,6 +39,7 @@ struct HeadNormParams {
     const float* x;
     const float* gain;
     float epsilon;
+    float* out;  // Null for keys that go straight to an f16 cache. May be `x`.
   };
 
   int tokens;
@@ -46,13 +47,11 @@ struct HeadNormParams {
   Heads q;
   Heads k;
   Rotation rotation;
-  float* queries;
   Cache keys;
 };
 
 Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware);
 Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware);
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware);
-Launch Softmax(const Groups& params, const Hardware& hardware);
 
 }  // namespace isofuse::cuda

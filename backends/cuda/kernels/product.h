@@ -43,7 +43,8 @@ struct StagedInput {
 };
 
 // One matrix, and what becomes of its results. Each stage is skipped when its pointer is null.
-// With a pair_stride of 0, the result is activation(top) * bottom.
+// With a pair_stride of 0, the result is activation(top) * bottom. Otherwise any activation comes
+// before the residual.
 struct ProductPart {
   PackedMatrix matrix;
   Rotation rotation;

@@ -10,7 +10,7 @@ namespace isofuse::cuda {
 struct EpilogueKind {
   __device__ static EpilogueKind Of(const ProductPart& part) {
     return {part.matrix.pair_stride == 0, part.rotation.turns != nullptr,
-            part.cache.data != nullptr};
+            part.cache.data != nullptr, part.activation.exists()};
   }
 
   // Calls visit(*this), in such a way that the compiler sees constants.
@@ -19,6 +19,7 @@ struct EpilogueKind {
     if (gated) return visit(EpilogueKind{true, false, false});
     if (cached) return visit(EpilogueKind{false, rotated, true});
     if (rotated) return visit(EpilogueKind{false, true, false});
+    if (activated) return visit(EpilogueKind{false, false, false, true});
     visit(EpilogueKind{false, false, false});
   }
 
@@ -27,6 +28,7 @@ struct EpilogueKind {
   bool gated;
   bool rotated;
   bool cached;
+  bool activated;
 };
 
 // Takes the sums of one pair of rows to where ProductPart says. The lanes 4 g + t with one t hold
@@ -87,6 +89,7 @@ class PairEpilogue {
     const unsigned row = token * part_->matrix.rows;
     if (kind_.gated)
       return StoreIf(top, part_->out + (row + top_), Activate(y.x, part_->activation) * y.y);
+    if (kind_.activated) y = {Activate(y.x, part_->activation), Activate(y.y, part_->activation)};
     if (kind_.plain()) y = {y.x + operands.pair.x, y.y + operands.pair.y};
     StoreIf(top, part_->out + (row + top_), y.x);
     StoreIf(bottom, part_->out + (row + bottom_), y.y);

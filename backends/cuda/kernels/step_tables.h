@@ -60,6 +60,7 @@ struct StepShape {
   int tiles = 0;
   bool has_spans = false;
   bool has_long_rows = false;  // Of several spans.
+  bool fixed_rows = false;
 };
 
 struct StepTables {

@@ -2,6 +2,7 @@
 #include "backends/cuda/kernels/attention.h"
 
 #include <algorithm>
+#include <utility>
 #include <variant>
 
 #include "backends/cuda/kernels/norms.h"
@@ -11,7 +12,12 @@
 namespace isofuse::cuda {
 namespace {
 
-int WindowOrContext(const Graph& graph, int window) { return window > 0 ? window : graph.context; }
+// More rows than this fill tiles well enough.
+constexpr int kMaxSplitRows = 32;
+
+int WindowOver(const Graph& graph, ValueId value, int window) {
+  return window > 0 ? window : graph.positions(value);
+}
 
 int QueryGroup(const Graph& graph, ValueId queries, ValueId cache) {
   return graph.columns(queries) / graph.columns(cache);
@@ -28,67 +34,126 @@ void OpLowering::Lower(const ops::CacheWrite& op) {
 }
 
 void OpLowering::Lower(const ops::QkvProduct& op) {
-  const int tokens = step_.shape.rows;
+  const int tokens = RowsOf(op.queries);
   const Rotation rotation = RotationOf(op.rotation);
-  const ProductPart v = {.matrix = weights_.Matrix(MatrixRecipe::Single(op.v)),
-                         .cache = CacheOf(op.value_cache)};
-  if (!op.q_norm || !op.k_norm) {
-    const auto paired = [&](const ops::Projection& projection) {
-      return weights_.Matrix(MatrixRecipe::Single(projection, rotation.pair_stride));
-    };
-    Multiply(op.input, tokens,
-             {{.matrix = paired(op.q), .rotation = rotation, .out = Data(op.queries)},
-              {.matrix = paired(op.k), .rotation = rotation, .cache = CacheOf(op.key_cache)},
-              v});
-    return;
-  }
-  const ProductPart q = IntoScratch(op.q, tokens);
-  const ProductPart k = IntoScratch(op.k, tokens);
-  Multiply(op.input, tokens, {q, k, v});
-  const auto heads = [&](const ProductPart& part, const ops::Norm& norm) {
-    return HeadNormParams::Heads{part.matrix.rows / graph_[norm.gain].columns, part.out,
-                                 weights_.Floats(norm.gain), norm.epsilon};
+  const Cache keys = CacheOf(op.key_cache);
+  // A block of codes has rows from two tiles, so an epilogue cannot write it.
+  const auto into_cache = [&](const PackedMatrix& matrix, const Cache& cache) {
+    return cache.quantised ? IntoScratch(matrix, tokens)
+                           : ProductPart{.matrix = matrix, .cache = cache};
   };
-  Emit(NormAndRotateHeads({tokens, step_.tables.rows, heads(q, *op.q_norm), heads(k, *op.k_norm),
-                           rotation, Data(op.queries), CacheOf(op.key_cache)},
-                          hardware_),
-       {"heads"});
+  const auto packed = [&](const ops::Projection& projection, auto... pair_stride) {
+    return weights_.Matrix(MatrixRecipe::Single(projection, pair_stride...));
+  };
+  const ProductPart v = into_cache(packed(op.v), CacheOf(op.value_cache));
+  ProductPart k;
+  if (op.q_norm && op.k_norm) {
+    const ProductPart q = IntoScratch(packed(op.q), tokens);
+    k = IntoScratch(packed(op.k), tokens);
+    Multiply(op.input, tokens, {q, k, v});
+    const auto heads = [&](const ProductPart& part, const ops::Norm& norm, float* out) {
+      return HeadNormParams::Heads{part.matrix.rows / graph_[norm.gain].columns, part.out,
+                                   weights_.Floats(norm.gain), norm.epsilon, out};
+    };
+    Emit(NormAndRotateHeads(
+             {tokens, TablesOf(op.queries).rows, heads(q, *op.q_norm, Data(op.queries)),
+              heads(k, *op.k_norm, keys.quantised ? k.out : nullptr), rotation, keys},
+             hardware_),
+         {"heads"});
+  } else {
+    k = into_cache(packed(op.k, rotation.pair_stride), keys);
+    k.rotation = rotation;
+    Multiply(op.input, tokens,
+             {{.matrix = packed(op.q, rotation.pair_stride),
+               .rotation = rotation,
+               .out = Data(op.queries)},
+              k,
+              v});
+  }
+  for (const auto& [id, rows] : {std::pair(op.key_cache, k.out), {op.value_cache, v.out}}) {
+    if (const Cache cache = CacheOf(id); cache.quantised)
+      Map(id, formulas::Cached{rows, cache}, {}, "codes");
+  }
 }
 
 void OpLowering::Lower(const ops::AttentionScores& op) {
-  Map(op.out, formulas::Scores{Data(op.queries), CacheOf(op.key_cache),
-                               QueryGroup(graph_, op.queries, op.key_cache), graph_.context});
+  Map(op.out, formulas::Scores{Attended(op.queries, op.key_cache), Data(op.queries)});
+}
+
+void OpLowering::Lower(const ops::Alibi& op) {
+  Map(op.out, formulas::Sloped{Data(op.x), weights_.Floats(op.slopes),
+                               graph_.columns(op.x) / graph_[op.slopes].columns});
+}
+
+void OpLowering::Lower(const ops::AddMask& op) {
+  Map(op.out, formulas::MaskAdded{Data(op.x), Data(op.mask), graph_.columns(op.mask)});
 }
 
 void OpLowering::Lower(const ops::CausalMask& op) {
-  Map(op.out, formulas::Masked{Data(op.x), graph_.context, WindowOrContext(graph_, op.window)});
+  Map(op.out,
+      formulas::Masked{Data(op.x), graph_.positions(op.x), WindowOver(graph_, op.x, op.window)});
 }
 
 void OpLowering::Lower(const ops::AttentionValues& op) {
-  Map(op.out, formulas::WeightedValues{Data(op.weights), CacheOf(op.value_cache),
-                                       QueryGroup(graph_, op.out, op.value_cache), graph_.context});
+  Map(op.out, formulas::WeightedValues{Attended(op.out, op.value_cache), Data(op.weights)});
 }
 
 void OpLowering::Lower(const ops::Attention& op) {
+  const Shape& cache = graph_[op.key_cache].shape;
   const AttentionParams params = {
-      .tables = step_.tables,
+      .tables = TablesOf(op.queries),
       .queries = Data(op.queries),
       .keys = CacheOf(op.key_cache),
       .values = CacheOf(op.value_cache),
       .group = QueryGroup(graph_, op.queries, op.key_cache),
       .scale = op.soft_cap > 0 ? ScoreScale{op.soft_cap * kLog2e, op.scale / op.soft_cap}
                                : ScoreScale{op.scale * kLog2e},
-      .window = WindowOrContext(graph_, op.window),
-      .out = Data(op.out)};
-  const int spans = MaxKeySpans(plan_);
-  const size_t heads = static_cast<size_t>(spans) * params.heads();
-  const SpanStates states = {spans, scratch_.Take<float2>(heads),
-                             scratch_.Take<float>(heads * params.keys.head_size)};
-  const SplitParams split = {params, step_.shape.rows, states};
+      .window = WindowOver(graph_, op.key_cache, op.window),
+      .out = Data(op.out),
+      .rows = RowsOf(op.queries),
+      .fixed_keys = cache.rows.fixed,
+      .causal = op.causal,
+      .slopes = op.slopes ? weights_.Floats(*op.slopes) : nullptr,
+      .mask = Data(op.mask),
+      .mask_columns = graph_.positions(op.key_cache)};
+  const size_t first = chain_.origins.size();
+  if (params.fixed_keys > 0) {
+    AttendToFixedKeys(params);
+    chain_.origins[first].weight_bytes = 2 * cache.cached_bytes() * params.fixed_keys;
+  } else {
+    AttendToSequences(params);
+    chain_.origins[first].bytes_per_key = 2 * cache.cached_bytes();
+  }
+}
+
+void OpLowering::AttendToSequences(const AttentionParams& params) {
+  const SplitParams split = WithStates(params, MaxKeySpans(plan_));
   if (step_.shape.tiles > 0) Emit(TiledAttention(params, step_.shape.tiles));
   if (step_.shape.has_spans) Emit(SplitAttention(split, hardware_));
-  chain_.origins.back().bytes_per_key = 2 * graph_[op.key_cache].shape.cached_bytes();
   if (step_.shape.has_long_rows) Emit(MergeSpans(split, hardware_), {"merge"});
+}
+
+void OpLowering::AttendToFixedKeys(const AttentionParams& params) {
+  const int spans = CeilDiv(params.fixed_keys, kAttentionSpan);
+  const int most_rows = params.causal ? 0 : std::min(kMaxSplitRows, kMaxKeySpans / spans);
+  const SplitParams split = WithStates(params, most_rows * spans);
+  if (params.rows > most_rows) {
+    return Emit(TiledAttention(params, CeilDiv(params.rows, QueryTile::kMaxRows)));
+  }
+  Emit(SplitAttention(split, hardware_));
+  if (spans > 1) Emit(MergeSpans(split, hardware_), {"merge"});
+}
+
+SplitParams OpLowering::WithStates(const AttentionParams& params, int spans) {
+  const size_t heads = static_cast<size_t>(spans) * params.heads();
+  return {
+      params,
+      {spans, scratch_.Take<float2>(heads), scratch_.Take<float>(heads * params.keys.head_size)}};
+}
+
+formulas::Attended OpLowering::Attended(ValueId queries, ValueId cache) const {
+  return {CacheOf(cache), QueryGroup(graph_, queries, cache), graph_.positions(cache),
+          graph_.rows(cache).fixed > 0};
 }
 
 Cache OpLowering::CacheOf(ValueId cache) const {
@@ -99,9 +164,13 @@ Cache OpLowering::CacheOf(ValueId cache) const {
     return attention != nullptr && attention->value_cache == cache;
   });
   const Shape& shape = graph_[cache].shape;
-  return {storage_.caches.empty() ? nullptr : storage_.caches.at(cache),
-          shape.columns / shape.head_size, shape.head_size,
-          holds_values ? Cache::kValues : Cache::kKeys};
+  std::byte* pages = nullptr;
+  if (storage_.arena != nullptr) {
+    pages = shape.rows.fixed > 0 ? storage_.arena + plan_.buffer(cache).offset
+                                 : storage_.caches.at(cache);
+  }
+  return {reinterpret_cast<uint16_t*>(pages), shape.columns / shape.head_size, shape.head_size,
+          holds_values ? Cache::kValues : Cache::kKeys, shape.cache_format == Format::kQ8_0};
 }
 
 Rotation OpLowering::RotationOf(const ops::Rotation& rotation) {

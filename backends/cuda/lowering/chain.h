@@ -13,9 +13,10 @@ namespace isofuse::cuda {
 // A program's memory, apart from its weights. All null, when lowering only to learn the sizes.
 struct Storage {
   std::byte* arena = nullptr;
-  std::map<ValueId, uint16_t*> caches;
-  std::byte* scratch = nullptr;  // Each op has all of it.
+  std::map<ValueId, std::byte*> caches;  // Those of sequences.
+  std::byte* scratch = nullptr;          // Each op has all of it.
   TokenId* chosen = nullptr;
+  TokenRow* fixed_rows = nullptr;
 };
 
 struct StepBinding {

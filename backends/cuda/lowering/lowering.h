@@ -7,8 +7,6 @@
 
 namespace isofuse::cuda {
 
-bool CanLower(const Op& op);
-
 Chain Lower(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
             const StepBinding& step);
 

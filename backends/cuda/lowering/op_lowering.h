@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/elementwise.h"
 #include "backends/cuda/kernels/product.h"
 #include "backends/cuda/lowering/chain.h"
@@ -40,6 +41,7 @@ class OpLowering {
   void Lower(const ops::RmsNorm& op);
   void Lower(const ops::LayerNorm& op);
   void Lower(const ops::Softmax& op);
+  void Lower(const ops::Im2col& op);
   void Lower(const ops::Sample& op);
 
   // products.cc
@@ -55,12 +57,16 @@ class OpLowering {
   void Lower(const ops::CacheWrite& op);
   void Lower(const ops::QkvProduct& op);
   void Lower(const ops::AttentionScores& op);
+  void Lower(const ops::Alibi& op);
+  void Lower(const ops::AddMask& op);
   void Lower(const ops::CausalMask& op);
   void Lower(const ops::AttentionValues& op);
   void Lower(const ops::Attention& op);
 
   int RowsOf(ValueId value) const {
-    return graph_[value].shape.rows == Rows::kOutputs ? step_.shape.outputs : step_.shape.rows;
+    const Rows rows = graph_.rows(value);
+    if (rows.fixed > 0) return step_.shape.fixed_rows ? rows.fixed : 0;
+    return rows == Rows::kOutputs ? step_.shape.outputs : step_.shape.rows;
   }
 
   size_t scratch_bytes() const { return scratch_.used(); }
@@ -75,14 +81,20 @@ class OpLowering {
   template <typename Formula>
   void Map(ValueId out, const Formula& formula, std::optional<ValueId> squares = {},
            const char* stage = "") {
-    Emit(Elementwise({RowsOf(out), graph_.columns(out), Data(out), Data(squares), step_.tables},
+    Emit(Elementwise({RowsOf(out), graph_.columns(out), Data(out), Data(squares), TablesOf(out)},
                      formula, hardware_),
          {stage});
   }
 
+  StepTables TablesOf(ValueId value) const {
+    StepTables tables = step_.tables;
+    if (graph_.rows(value).fixed > 0) tables.rows = storage_.fixed_rows;
+    return tables;
+  }
+
   // Null for a cache, or for no value.
   float* Data(std::optional<ValueId> value) const {
-    if (!value || storage_.arena == nullptr || plan_.buffer(*value).bytes == 0) return nullptr;
+    if (!value || storage_.arena == nullptr || graph_.rows(*value).is_cache()) return nullptr;
     return reinterpret_cast<float*>(storage_.arena + plan_.buffer(*value).offset);
   }
 
@@ -92,8 +104,12 @@ class OpLowering {
                 std::initializer_list<ProductPart> parts);
   void MultiplyByExperts(const ops::ProductInput& input, ValueId experts, int count,
                          const ProductPart& part);
-  ProductPart IntoScratch(const ops::Projection& projection, int tokens);
+  ProductPart IntoScratch(const PackedMatrix& matrix, int tokens);
+  void AttendToSequences(const AttentionParams& params);
+  void AttendToFixedKeys(const AttentionParams& params);
+  SplitParams WithStates(const AttentionParams& params, int spans);
   Cache CacheOf(ValueId cache) const;
+  formulas::Attended Attended(ValueId queries, ValueId cache) const;
   Rotation RotationOf(const ops::Rotation& rotation);
 
   const Plan& plan_;

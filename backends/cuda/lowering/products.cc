@@ -6,33 +6,27 @@
 #include "backends/cuda/lowering/op_lowering.h"
 
 namespace isofuse::cuda {
-namespace {
-
-Activation ActivationOf(ops::Activation activation) {
-  return activation == ops::Activation::kGelu ? kGelu : kSilu;
-}
-
-}  // namespace
 
 void OpLowering::Lower(const ops::Product& op) {
   Multiply(op.input, RowsOf(op.out),
            {{.matrix = weights_.Matrix(MatrixRecipe::Single(op.projection)),
              .residual = Data(op.residual),
              .out = Data(op.out),
+             .activation = op.activation ? Activation::Of(*op.activation) : Activation{},
              .squares = Data(op.squares)}});
 }
 
 void OpLowering::Lower(const ops::GatedProduct& op) {
   const int tokens = RowsOf(op.out);
-  const Activation activation = ActivationOf(op.activation);
+  const Activation activation = Activation::Of(op.activation);
   if (graph_[op.gate.weight].format == graph_[op.up.weight].format) {
     const PackedMatrix& both = weights_.Matrix(MatrixRecipe::Interleaved(op.gate, op.up));
     Multiply(op.input, tokens, {{.matrix = both, .out = Data(op.out), .activation = activation}});
     return;
   }
   // A tile has one format, so these two cannot meet in an epilogue.
-  const ProductPart gate = IntoScratch(op.gate, tokens);
-  const ProductPart up = IntoScratch(op.up, tokens);
+  const ProductPart gate = IntoScratch(weights_.Matrix(MatrixRecipe::Single(op.gate)), tokens);
+  const ProductPart up = IntoScratch(weights_.Matrix(MatrixRecipe::Single(op.up)), tokens);
   Multiply(op.input, tokens, {gate, up});
   Map(op.out, formulas::Activated{gate.out, activation, up.out}, {}, "gate");
 }
@@ -71,7 +65,7 @@ void OpLowering::Lower(const ops::GatedExperts& op) {
   MultiplyByExperts(op.input, op.experts, static_cast<int>(recipes.size()),
                     {.matrix = weights_.Stack(recipes),
                      .out = Data(op.out),
-                     .activation = ActivationOf(op.activation)});
+                     .activation = Activation::Of(op.activation)});
 }
 
 void OpLowering::Lower(const ops::MixExperts& op) {
@@ -97,7 +91,7 @@ void OpLowering::Stage(const ProductInput& input, int rows, StagedInput& staged)
 
 void OpLowering::Multiply(const ops::ProductInput& input, int tokens,
                           std::initializer_list<ProductPart> parts) {
-  ProductParams params = {tokens, step_.tables.rows, InputOf(input, graph_.columns(input.x))};
+  ProductParams params = {tokens, TablesOf(input.x).rows, InputOf(input, graph_.columns(input.x))};
   size_t bytes = 0;
   for (const ProductPart& part : parts) {
     params.parts[params.part_count++] = part;
@@ -127,8 +121,7 @@ void OpLowering::MultiplyByExperts(const ops::ProductInput& input, ValueId exper
        {.weight_bytes = std::min(params.uses(), count) * part.matrix.bytes()});
 }
 
-ProductPart OpLowering::IntoScratch(const ops::Projection& projection, int tokens) {
-  const PackedMatrix& matrix = weights_.Matrix(MatrixRecipe::Single(projection));
+ProductPart OpLowering::IntoScratch(const PackedMatrix& matrix, int tokens) {
   return {.matrix = matrix, .out = scratch_.Take<float>(static_cast<size_t>(tokens) * matrix.rows)};
 }
 

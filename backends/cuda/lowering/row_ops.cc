@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "backends/cuda/kernels/embed.h"
+#include "backends/cuda/kernels/im2col.h"
 #include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/kernels/sampling.h"
+#include "backends/cuda/kernels/softmax.h"
 #include "backends/cuda/lowering/op_lowering.h"
 
 namespace isofuse::cuda {
@@ -50,8 +52,7 @@ void OpLowering::Lower(const ops::Scale& op) {
 }
 
 void OpLowering::Lower(const ops::Activate& op) {
-  Map(op.out,
-      formulas::Activated{Data(op.x), op.activation == ops::Activation::kGelu ? kGelu : kSilu});
+  Map(op.out, formulas::Activated{Data(op.x), Activation::Of(op.activation)});
 }
 
 void OpLowering::Lower(const ops::SoftCap& op) {
@@ -77,9 +78,18 @@ void OpLowering::Lower(const ops::LayerNorm& op) {
 }
 
 void OpLowering::Lower(const ops::Softmax& op) {
-  Emit(Softmax(
-      {RowsOf(op.x) * (graph_.columns(op.x) / op.width), op.width, Data(op.x), Data(op.out)},
-      hardware_));
+  const int groups = graph_.columns(op.x) / op.width;
+  SoftmaxParams params = {{RowsOf(op.x) * groups, op.width, Data(op.x), Data(op.out)}};
+  // Taken in any case, as a step with fewer rows may be the one to need it.
+  params.states = scratch_.Take<float2>(static_cast<size_t>(params.groups) * params.pieces());
+  if (!SplitsRows(params, hardware_)) return Emit(SoftmaxOfWholeRows(params));
+  Emit(SummarisePieces(params, hardware_), {"pieces"});
+  Emit(SoftmaxOfPieces(params, hardware_));
+}
+
+void OpLowering::Lower(const ops::Im2col& op) {
+  Emit(
+      Im2col({Data(op.x), graph_.columns(op.x), op.down, op.across, RowsOf(op.out), Data(op.out)}));
 }
 
 void OpLowering::Lower(const ops::Sample& op) {
