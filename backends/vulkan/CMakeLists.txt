@@ -6,7 +6,7 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # In the order of Shader in kernel.h. Drivers optimise; glslc must not, or it would reorder sums.
 set(shaders
   attention attention_merge attention_plain attention_split attention_tiled begin_step elementwise
-  embed heads layer_norm norm norm_spread probe product product_streamed product_tiled
+  embed heads im2col layer_norm norm norm_spread probe product product_streamed product_tiled
   product_walked route sample softmax stage stream)
 foreach(shader ${shaders})
   set(words ${generated}/${shader}.inc)
@@ -31,6 +31,7 @@ isofuse_library(isofuse_vulkan
   kernel.cc
   lower_attention.cc
   lower_products.cc
+  lower_reductions.cc
   lower_rows.cc
   lowering.cc
   measurements.cc

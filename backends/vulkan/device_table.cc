@@ -15,7 +15,7 @@ struct TableRow {
 
 void SetSubgroups(Settings& settings, int size) {
   settings.product_subgroup = settings.attention_subgroup = size;
-  settings.softmax_subgroup = settings.row_subgroup = size;
+  settings.softmax_subgroup = settings.im2col_subgroup = settings.row_subgroup = size;
 }
 
 constexpr auto kTable = std::to_array<TableRow>({
@@ -32,7 +32,7 @@ constexpr auto kTable = std::to_array<TableRow>({
      },
      [](Settings& s) {
        SetSubgroups(s, 32);
-       s.softmax_subgroup = 64;
+       s.softmax_subgroup = s.im2col_subgroup = 64;
      }},
     {"Intel", false, [](const DeviceFacts& d) { return d.vendor == kIntel; },
      [](Settings& s) { s.add_rms_norm = 0; }},

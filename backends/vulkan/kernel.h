@@ -19,6 +19,7 @@ enum class Shader : uint8_t {
   kElementwise,
   kEmbed,
   kHeads,
+  kIm2col,
   kLayerNorm,
   kNorm,
   kNormSpread,

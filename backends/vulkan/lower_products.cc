@@ -14,10 +14,6 @@ constexpr uint kBatchTiles = 2;
 // With fewer tiles than this, a team takes one, so that there are enough workgroups.
 constexpr uint kManyTiles = 1024;
 
-uint GateOf(ops::Activation activation) {
-  return activation == ops::Activation::kSilu ? kSilu : kGelu;
-}
-
 // A product's input in the form that its shader reads, which all matrices of an op share. With
 // experts, each slot of each row is multiplied as a lone token.
 class Multiplier {
@@ -38,14 +34,14 @@ class Multiplier {
     if (to.settings.matrices) {
       if (!IsLone() || depth_ > kMaxLoneDepth) Stage(padded);
     } else if (!IsLone() || input.norm || input.outputs_only || padded != depth_) {
-      prepared_ = to.RowScratch("inputs", sizeof(float) * parts * padded);
+      prepared_ = to.RowScratch("inputs", input.x, sizeof(float) * parts * padded);
       EmitSpreadNorm(to, {Source(), to.Write(*prepared_), depth_, padded, !IsLone()}, rows * parts,
                      "input");
     }
   }
 
-  // `params` has the results, the residual and the gate.
-  Launch& Emit(const Stack& stack, ProductParams params) {
+  // `params` has the results, the residual and the gate. `activation` is 0 for none.
+  Launch& Emit(const Stack& stack, ProductParams params, uint activation = 0) {
     const PackedMatrix matrix = to_.Take(to_.resources.Matrix(stack));
     params.source = prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_} : Source();
     params.factors = factors_ ? to_.Read(*factors_) : 0;
@@ -62,6 +58,7 @@ class Multiplier {
     const uint tiles = CeilDiv(matrix.rows, kTileRows);
     auto [kernel, grid] = to_.settings.matrices ? WithMatrices(tiles) : Portable(tiles);
     kernel.layout = *LayoutOf(weight.format);
+    kernel.variant += kActivated * activation;
     Launch& launch = to_.Emit(kernel, grid, params);
     launch.bytes = weight.row_bytes() * matrix.rows * std::min(stack.experts, tokens_);
     // A lone token takes about as long as a block of them.
@@ -71,20 +68,21 @@ class Multiplier {
 
   // Gate and up rows are interleaved, so that one launch makes both, unless their formats differ.
   void EmitGated(const Stack& gate, const Stack& up, ops::Activation activation, ValueId out) {
+    const uint number = NumberOf(activation);
     if (to_.graph[gate.parts[0].weight].format == to_.graph[up.parts[0].weight].format) {
       Stack both = {.interleaved = true, .experts = gate.experts};
       for (uint i = 0; i < gate.experts; ++i)
         both.parts.insert(both.parts.end(), {gate.parts[i], up.parts[i]});
-      Emit(both, {.result = to_.Write(out), .gate = GateOf(activation)});
+      Emit(both, {.result = to_.Write(out), .gate = number},
+           number == kSilu || number == kGelu ? 0 : number);
       return;
     }
-    const Region gates = to_.RowScratch("gates", to_.ColumnsOf(out) * sizeof(float));
-    const Region ups = to_.RowScratch("ups", to_.ColumnsOf(out) * sizeof(float));
+    const Region gates = to_.RowScratch("gates", out, to_.ColumnsOf(out) * sizeof(float));
+    const Region ups = to_.RowScratch("ups", out, to_.ColumnsOf(out) * sizeof(float));
     Emit(gate, {.result = to_.Write(gates)});
     Emit(up, {.result = to_.Write(ups)});
-    EmitElementwise(to_,
-                    {.terms = {to_.Read(gates), to_.Read(ups)}, .operation = GateOf(activation)},
-                    out, "gate");
+    EmitElementwise(to_, {.terms = {to_.Read(gates), to_.Read(ups)}, .operation = number}, out,
+                    "gate");
   }
 
  private:
@@ -99,13 +97,13 @@ class Multiplier {
   }
 
   void Stage(uint padded) {
-    prepared_ = to_.RowScratch("inputs", padded * sizeof(uint16_t));
-    factors_ = to_.RowScratch("factors", kMaxSegments * sizeof(float));
+    prepared_ = to_.RowScratch("inputs", input_.x, padded * sizeof(uint16_t));
+    factors_ = to_.RowScratch("factors", input_.x, kMaxSegments * sizeof(float));
     to_.Emit({.shader = Shader::kStage,
               .subgroup = kTeam,
               .threads = segments_ * kTeam,
               .width = depth_,
-              .variant = input_.norm.has_value()},
+              .variant = input_.norm ? kNormed : 0},
              {1, tokens_}, StageParams{Source(), to_.Write(*prepared_), to_.Write(*factors_)},
              "input");
   }
@@ -160,7 +158,7 @@ class Multiplier {
     } else {
       kernel.width = depth_;
       kernel.tiles = DecodeTiles(tiles);
-      kernel.variant = input_.norm.has_value();
+      kernel.variant = input_.norm ? kNormed : 0;
     }
     return SplitDepth(kernel, tiles);
   }
@@ -186,16 +184,18 @@ Stack ExpertStack(const std::vector<WeightId>& weights) {
 
 void Lower(Lowering& to, const ops::Product& op) {
   Multiplier multiplier(to, op.input, op.projection.weight);
-  multiplier.Emit({{op.projection}}, {.residual = to.Read(op.residual),
-                                      .result = to.Write(op.out),
-                                      .squares = to.Write(op.squares)});
+  multiplier.Emit({{op.projection}},
+                  {.residual = to.Read(op.residual),
+                   .result = to.Write(op.out),
+                   .squares = to.Write(op.squares)},
+                  op.activation ? NumberOf(*op.activation) : 0);
 }
 
 Region EmitProjections(Lowering& to, const ops::ProductInput& input,
                        std::span<const ops::Projection> projections) {
   uint stride = 0;
   for (const ops::Projection& each : projections) stride += to.graph[each.weight].rows;
-  const Region result = to.RowScratch("projections", stride * sizeof(float));
+  const Region result = to.RowScratch("projections", input.x, stride * sizeof(float));
   Multiplier multiplier(to, input, projections[0].weight);
   // Neighbours in one format share a launch.
   uint column = 0;
@@ -229,7 +229,8 @@ void Lower(Lowering& to, const ops::ExpertProduct& op) {
     return;
   }
   const uint slots = to.ColumnsOf(op.experts);
-  const Region unmixed = to.RowScratch("slots", sizeof(float) * slots * to.ColumnsOf(op.out));
+  const Region unmixed =
+      to.RowScratch("slots", op.out, sizeof(float) * slots * to.ColumnsOf(op.out));
   multiplier.Emit(ExpertStack(op.weights), {.result = to.Write(unmixed)});
   EmitElementwise(to,
                   {.terms = {to.Read(unmixed), to.Read(op.residual)},

@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint kSpreadRuns = 4;
 constexpr uint kLongestHead = 256;
-constexpr uint kLongestShortRow = 512;
+constexpr uint kIm2colRows = 8;
 constexpr uint kMinStripTokens = 1024;
 
 Kernel RowKernel(const Lowering& to, Shader shader) {
@@ -23,21 +23,34 @@ void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
   kernel.threads = std::max(kernel.subgroup, kTeam);
   kernel.layout = *LayoutOf(table.format);
   const uint columns = to.ColumnsOf(op.out);
-  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.shape.rows},
-          EmbedParams{matrix.tiles.address, to.TokenRows(), to.Write(op.out), to.Write(op.squares),
-                      static_cast<uint>(matrix.tile_bytes), columns, by_position})
-      .bytes = to.shape.rows * table.row_bytes();
+  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.RowsOf(op.out)},
+          EmbedParams{matrix.tiles.address, to.TokenRows(op.out), to.Write(op.out),
+                      to.Write(op.squares), static_cast<uint>(matrix.tile_bytes), columns,
+                      by_position})
+      .bytes = to.RowsOf(op.out) * table.row_bytes();
 }
 
-// Gives a team to each group of `width` columns, or a workgroup if they are more than `team_width`.
-Kernel NormKernel(const Lowering& to, Shader shader, uint width, uint team_width) {
-  Kernel kernel = RowKernel(to, shader);
-  kernel.width = to.Unrolled(width);
-  kernel.variant = width <= team_width ? kTeam : kernel.threads;
-  return kernel;
+Axis AxisOf(const ops::Sweep& sweep) {
+  return {static_cast<uint>(sweep.size),     static_cast<uint>(sweep.window),
+          static_cast<uint>(sweep.stride),   static_cast<uint>(sweep.padding),
+          static_cast<uint>(sweep.dilation), static_cast<uint>(sweep.steps())};
 }
 
 }  // namespace
+
+uint NumberOf(ops::Activation activation) {
+  switch (activation) {
+    case ops::Activation::kSilu:
+      return kSilu;
+    case ops::Activation::kGelu:
+      return kGelu;
+    case ops::Activation::kExactGelu:
+      return kExactGelu;
+    case ops::Activation::kRelu:
+      break;
+  }
+  return kRelu;
+}
 
 void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out, const char* part) {
   params.result = to.Write(out);
@@ -77,22 +90,53 @@ void Lower(Lowering& to, const ops::Scale& op) {
 }
 
 void Lower(Lowering& to, const ops::Activate& op) {
-  const uint operation = op.activation == ops::Activation::kSilu ? kSilu : kGelu;
-  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = operation}, op.out);
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = NumberOf(op.activation)}, op.out);
 }
 
 void Lower(Lowering& to, const ops::CausalMask& op) {
   EmitElementwise(to,
                   {.terms = {to.Read(op.x)},
-                   .table = to.TokenRows(),
+                   .table = to.TokenRows(op.x),
                    .operation = kCausalMask,
-                   .count = static_cast<uint>(to.graph.context),
-                   .window = to.Window(op.window)},
+                   .count = static_cast<uint>(to.graph.positions(op.x)),
+                   .window = to.Window(op.window, op.x)},
                   op.out);
 }
 
 void Lower(Lowering& to, const ops::SoftCap& op) {
   EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kSoftCap, .factor = op.cap}, op.out);
+}
+
+void Lower(Lowering& to, const ops::AddMask& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.Read(op.mask),
+                   .operation = kAddMask,
+                   .count = to.ColumnsOf(op.mask)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Alibi& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x), to.Floats(op.slopes)},
+                   .table = to.TokenRows(op.x),
+                   .operation = kAlibi,
+                   .count = to.ColumnsOf(op.x) / to.graph[op.slopes].columns},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Im2col& op) {
+  const uint channels = to.ColumnsOf(op.x);
+  const uint unit = channels % 4 == 0 ? 4 : 1;
+  const uint rows = to.RowsOf(op.out);
+  const Kernel kernel = {.shader = Shader::kIm2col,
+                         .subgroup = static_cast<uint>(to.settings.im2col_subgroup),
+                         .tiles = kIm2colRows,
+                         .variant = unit == 4 ? kWholeQuads : 0};
+  const uint threads = CeilDiv(rows, kernel.tiles) * (to.ColumnsOf(op.out) / unit);
+  to.Emit(kernel, {CeilDiv(threads, kernel.threads)},
+          Im2colParams{to.Read(op.x), to.Write(op.out), AxisOf(op.down), AxisOf(op.across),
+                       channels / unit, rows});
 }
 
 void Lower(Lowering& to, const ops::MixExperts& op) {
@@ -140,27 +184,11 @@ void Lower(Lowering& to, const ops::RmsNorm& op) {
   const uint group = to.graph[op.norm.gain].columns;
   const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns};
   if (op.norm.squares) return EmitSpreadNorm(to, params, to.RowsOf(op.x));
-  const Kernel kernel = NormKernel(to, Shader::kNorm, group, kLongestHead);
+  Kernel kernel = RowKernel(to, Shader::kNorm);
+  kernel.width = to.Unrolled(group);
+  kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
   to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
           params);
-}
-
-void Lower(Lowering& to, const ops::LayerNorm& op) {
-  const uint columns = to.ColumnsOf(op.x);
-  const uint rows = to.RowsOf(op.x);
-  const Kernel kernel = NormKernel(to, Shader::kLayerNorm, columns, kLongestShortRow);
-  to.Emit(kernel, {CeilDiv(rows * kernel.variant, kernel.threads)},
-          LayerNormParams{to.Read(op.x), op.addition ? to.Read(op.addition->term) : 0,
-                          op.addition ? to.Write(op.addition->sum) : 0, to.Floats(op.gain),
-                          to.Floats(op.bias), to.Write(op.out), rows, columns, op.epsilon});
-}
-
-void Lower(Lowering& to, const ops::Softmax& op) {
-  const uint columns = to.ColumnsOf(op.x);
-  const auto width = static_cast<uint>(op.width);
-  to.Emit({Shader::kSoftmax, static_cast<uint>(to.settings.softmax_subgroup)},
-          {columns / width, to.RowsOf(op.x)},
-          SoftmaxParams{to.Read(op.x), to.Write(op.out), width, columns});
 }
 
 void Lower(Lowering& to, const ops::Sample& op) {

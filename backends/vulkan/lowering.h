@@ -41,8 +41,8 @@ class Lowering {
     return std::move(result).value_or(T{});
   }
 
-  // Scratch memory with room for the most rows that a step can have.
-  Region RowScratch(const std::string& purpose, size_t row_bytes);
+  // Scratch memory with room for the most rows that `like` can have.
+  Region RowScratch(const std::string& purpose, ValueId like, size_t row_bytes);
 
   Region RegionOf(ValueId value) { return Take(resources.Value(value)); }
   Address Read(const Region& region) { return next_.reads.emplace_back(region).address; }
@@ -51,19 +51,19 @@ class Lowering {
   Address Write(std::optional<ValueId> value) { return value ? Write(RegionOf(*value)) : 0; }
   Address Floats(WeightId weight) { return Take(resources.Floats(weight)).address; }
 
-  Address TokenRows() { return Read(Tables()); }
-  Address QueryTiles() { return Read(Tables()) + shape.tiles_offset(); }
+  // Those that describe the rows of `value`: the step's, unless they are fixed.
+  StepTables TablesOf(ValueId value);
+  Address TokenRows(ValueId value) { return Read(TablesOf(value).region); }
   Address OutputRows() { return Read(Tables()) + shape.outputs_offset(); }
-  Address Pages() { return Read(Tables()) + shape.pages_offset(); }
   Region Choices();
 
-  uint RowsOf(ValueId value) const {
-    return graph[value].shape.rows == Rows::kOutputs ? shape.outputs : shape.rows;
-  }
+  uint RowsOf(ValueId value) const;
   uint ColumnsOf(ValueId value) const { return graph.columns(value); }
 
-  // No window is one as long as the context.
-  uint Window(int window) const { return window > 0 ? window : graph.context; }
+  // No window is one over all positions of `value`.
+  uint Window(int window, ValueId value) const {
+    return window > 0 ? window : graph.positions(value);
+  }
 
   // The `width` of a kernel that may be unrolled for it.
   uint Unrolled(uint width) const { return settings.unroll ? width : 0; }
@@ -106,13 +106,17 @@ void Lower(Lowering& to, const ops::Scale& op);
 void Lower(Lowering& to, const ops::Activate& op);
 void Lower(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::CausalMask& op);
-void Lower(Lowering& to, const ops::Softmax& op);
 void Lower(Lowering& to, const ops::Sample& op);
 void Lower(Lowering& to, const ops::EmbedPositions& op);
 void Lower(Lowering& to, const ops::SoftCap& op);
-void Lower(Lowering& to, const ops::LayerNorm& op);
 void Lower(Lowering& to, const ops::Route& op);
 void Lower(Lowering& to, const ops::MixExperts& op);
+void Lower(Lowering& to, const ops::AddMask& op);
+void Lower(Lowering& to, const ops::Alibi& op);
+void Lower(Lowering& to, const ops::Im2col& op);
+
+// As shaders/interface.h numbers it.
+uint NumberOf(ops::Activation activation);
 
 // Fills in `params.result` and `params.columns`.
 void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
@@ -122,6 +126,10 @@ void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
 void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part = nullptr);
 
 RowSource SourceOf(Lowering& to, const ops::ProductInput& input);
+
+// lower_reductions.cc
+void Lower(Lowering& to, const ops::LayerNorm& op);
+void Lower(Lowering& to, const ops::Softmax& op);
 
 // lower_products.cc
 void Lower(Lowering& to, const ops::Product& op);
@@ -143,10 +151,5 @@ void Lower(Lowering& to, const ops::QkvProduct& op);
 void Lower(Lowering& to, const ops::AttentionScores& op);
 void Lower(Lowering& to, const ops::AttentionValues& op);
 void Lower(Lowering& to, const ops::Attention& op);
-
-template <typename T>
-concept Lowerable = requires(Lowering& to, const T& op) {
-  Lower(to, op);
-};
 
 }  // namespace isofuse::vulkan

@@ -45,7 +45,7 @@ struct Launch {
   std::vector<Region> writes;
   // Has the inputs of the launch before, and writes other elements of the same regions.
   bool joins_previous = false;
-  size_t bytes = 0;           // Of weights.
+  size_t bytes = 0;           // Of weights and fixed caches.
   size_t position_bytes = 0;  // Of cache, for each position of the step's sequences.
   double flops = 0;
 };

@@ -71,8 +71,8 @@ absl::StatusOr<Region> Resources::Value(ValueId value) {
   }
   Region& cache = caches_[value];
   if (cache.address == 0) {
-    ASSIGN_OR_RETURN(cache, memory_.Allocate(sizeof(uint16_t) * kPageTokens * shape.columns *
-                                             plan_.limits.pages));
+    ASSIGN_OR_RETURN(cache,
+                     memory_.Allocate(kPageTokens * shape.cached_bytes() * plan_.limits.pages));
   }
   return cache;
 }
@@ -150,6 +150,16 @@ absl::StatusOr<Region> Resources::Floats(WeightId id) {
                    Upload(decoded.empty() ? weight.data : std::as_bytes(std::span(decoded))));
   RETURN_IF_ERROR(Report(weight.data.size()));
   return floats_[id] = region;
+}
+
+absl::StatusOr<StepTables> Resources::FixedTables(int rows) {
+  if (fixed_tables_.contains(rows)) return fixed_tables_[rows];
+  const Step step = FixedRowsAsStep(rows);
+  const StepShape shape = StepShape::Of(step);
+  std::vector<std::byte> tables(shape.bytes());
+  WriteTables(step, shape, tables.data());
+  ASSIGN_OR_RETURN(const Region region, Upload(tables));
+  return fixed_tables_[rows] = {shape, region};
 }
 
 absl::Status Resources::Report(size_t file_bytes) {

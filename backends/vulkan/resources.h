@@ -8,6 +8,7 @@
 
 #include "backends/vulkan/memory.h"
 #include "backends/vulkan/packing.h"
+#include "backends/vulkan/step_tables.h"
 #include "graph/plan/plan.h"
 
 namespace isofuse::vulkan {
@@ -24,6 +25,11 @@ struct PackedMatrix {
   Region tiles;
   size_t tile_bytes = 0;
   uint rows = 0;  // Of one expert.
+};
+
+struct StepTables {
+  StepShape shape;
+  Region region;
 };
 
 // What a plan has on the device. Each thing is made when it is first asked for.
@@ -51,6 +57,9 @@ class Resources {
   // As f32.
   absl::StatusOr<Region> Floats(WeightId id);
 
+  // The tables of so many fixed rows, which never change.
+  absl::StatusOr<StepTables> FixedTables(int rows);
+
  private:
   using StackKey = std::pair<std::vector<WeightId>, bool>;
 
@@ -68,6 +77,7 @@ class Resources {
   std::map<StackKey, PackedMatrix> matrices_;
   std::map<StackKey, Region> biases_;
   std::map<WeightId, Region> floats_;
+  std::map<int, StepTables> fixed_tables_;
 };
 
 }  // namespace isofuse::vulkan

@@ -24,8 +24,10 @@ struct Settings {
   int product_subgroup = 0;
   int attention_subgroup = 0;
   int softmax_subgroup = 0;
+  int im2col_subgroup = 0;
   int row_subgroup = 0;
 
+  int many_rows = 256;
   int decode_tiles = 1;
   int decode_teams = 8;
   int batch_tokens = 8;

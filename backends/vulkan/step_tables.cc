@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "graph/plan/reductions.h"
 
@@ -43,7 +44,8 @@ OutputRow Describe(const Output& output, uint position) {
 
 StepShape StepShape::Of(const Step& step) {
   StepShape shape = {.rows = static_cast<uint>(step.rows()),
-                     .outputs = static_cast<uint>(step.outputs.size())};
+                     .outputs = static_cast<uint>(step.outputs.size()),
+                     .fixed_rows = step.fixed_rows};
   for (const TokenRun& run : step.runs) {
     shape.tiles += CeilDiv(run.tokens.size(), kTileQueries);
     shape.pages += CeilDiv(EndOf(run), kPageKeys);
@@ -66,7 +68,14 @@ StepShape StepShape::Largest(const Plan& plan) {
           .tiles = static_cast<uint>(tokens),
           .pages = RoundUp(runs * CeilDiv(context, kPageKeys), kPagesGrain),
           .spans = CeilDiv(context, kSpanKeys),
-          .draws = true};
+          .draws = true,
+          .fixed_rows = true};
+}
+
+Step FixedRowsAsStep(int rows) {
+  std::vector<PageId> pages(CeilDiv(rows, kPageTokens));
+  std::iota(pages.begin(), pages.end(), 0);
+  return {{{0, std::vector<TokenId>(rows), std::move(pages)}}};
 }
 
 void WriteTables(const Step& step, const StepShape& shape, std::byte* tables) {

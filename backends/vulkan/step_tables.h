@@ -29,7 +29,11 @@ struct StepShape {
   uint pages = 0;  // Rounded up, so that it seldom changes.
   uint spans = 0;  // Of the longest sequence.
   bool draws = false;
+  bool fixed_rows = false;
 };
+
+// Fixed rows have the tables of one sequence with the pages 0, 1, 2 and so on.
+Step FixedRowsAsStep(int rows);
 
 void WriteTables(const Step& step, const StepShape& shape, std::byte* tables);
 

@@ -11,6 +11,7 @@ namespace isofuse::vulkan {
 namespace {
 
 constexpr int kMaxFusedHead = 256;
+constexpr int kMaxQuantisedHead = 512;  // Four of them pass through shared memory.
 constexpr int kFusedHeadGrain = 32;
 // A tile of f16 this deep is as much as can be staged at once.
 constexpr int kMaxDepth = Memory::kMaxClaim / kTileRows / sizeof(uint16_t) - kUnit;
@@ -22,8 +23,10 @@ absl::Status Refusal(const auto&... words) {
 absl::Status CheckFields(const Graph& /*graph*/, const auto& /*op*/) { return absl::OkStatus(); }
 
 absl::Status CheckCache(const Shape& cache) {
-  return cache.cache_format == Format::kF16 ? absl::OkStatus()
-                                            : Refusal("has no quantised KV cache");
+  if (cache.cache_format == Format::kF16 || cache.head_size <= kMaxQuantisedHead) {
+    return absl::OkStatus();
+  }
+  return Refusal("quantises cached heads of up to ", kMaxQuantisedHead, ", not ", cache.head_size);
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::Route& op) {
@@ -78,23 +81,11 @@ absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& sett
                      weight.columns);
     }
   }
-  for (const ValueId id :
-       {Graph::Domain(op),
-        OperandsOf(op).inputs.empty() ? Graph::Domain(op) : OperandsOf(op).inputs.back()}) {
-    if (graph.rows(id).fixed > 0) return Refusal("has no fixed rows");
-  }
-  const auto check = [&]<typename T>(const T& typed) {
-    if constexpr (std::is_same_v<T, ops::Product>) {
-      if (typed.activation) return Refusal("fuses no activation into a product");
-    } else if constexpr (requires { typed.activation; }) {
-      if (typed.activation > ops::Activation::kGelu) return Refusal("has no such activation");
-    } else if constexpr (std::is_same_v<T, ops::Attention>) {
-      if (typed.mask || typed.slopes) return Refusal("fuses no mask or slopes into attention");
-    }
+  const auto check = [&](const auto& typed) {
     if constexpr (requires { typed.squares; }) {
       if (typed.squares && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
     }
-    return Lowerable<T> ? CheckFields(graph, typed) : Refusal("has no shader for ", NameOf(op));
+    return CheckFields(graph, typed);
   };
   return std::visit(check, op);
 }

@@ -56,8 +56,11 @@ absl::StatusOr<Timing> TimeSteps(Program& program, const Plan& plan, std::span<c
   for (const Step& step : steps) {
     ASSIGN_OR_RETURN(timing.seconds.emplace_back(), MedianSeconds(program, step));
     for (const ValueId output : plan.graph.outputs) {
-      const bool per_token = plan.graph[output].shape.rows == Rows::kTokens;
-      const size_t rows = per_token ? step.rows() : step.outputs.size();
+      const Rows kind = plan.graph.rows(output);
+      const size_t rows = kind == Rows::kTokens    ? step.rows()
+                          : kind == Rows::kOutputs ? step.outputs.size()
+                          : step.fixed_rows        ? kind.fixed
+                                                   : 0;
       std::vector<std::byte> bytes(rows * plan.graph.columns(output) * sizeof(float));
       RETURN_IF_ERROR(program.Download(plan.buffer(output).offset, bytes));
       timing.bits = XXH3_64bits_withSeed(bytes.data(), bytes.size(), timing.bits);

@@ -27,6 +27,7 @@ std::string Subgroups(const Settings& settings) {
   std::string text = absl::StrCat("subgroups of ", settings.product_subgroup);
   for (const auto& [name, size] : {std::pair("attention", settings.attention_subgroup),
                                    {"softmax", settings.softmax_subgroup},
+                                   {"im2col", settings.im2col_subgroup},
                                    {"rows", settings.row_subgroup}}) {
     if (size != settings.product_subgroup) absl::StrAppend(&text, " (", size, " for ", name, ")");
   }

@@ -15,13 +15,6 @@ void BackendTest::Expect(TestGraph& graph, ValueId value, const OpCheck& check) 
   EXPECT_TRUE(status.ok()) << status.message();
 }
 
-void BackendTest::ExpectUnlessRefused(TestGraph& graph, ValueId value, const OpCheck& check) const {
-  graph.Output(value);
-  const absl::Status status = Check(*backend_, std::move(graph), check);
-  if (absl::IsUnimplemented(status) && GetParam() != "cpu") GTEST_SKIP() << status.message();
-  EXPECT_TRUE(status.ok()) << status.message();
-}
-
 namespace {
 
 using DeviceTest = BackendTest;

@@ -23,9 +23,6 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
   // Makes `value` an output of the graph, and puts that through Check.
   void Expect(TestGraph& graph, ValueId value, const OpCheck& check = {}) const;
 
-  // Likewise for what only the CPU must be able to run: a GPU's refusal skips the test.
-  void ExpectUnlessRefused(TestGraph& graph, ValueId value, const OpCheck& check = {}) const;
-
  private:
   std::unique_ptr<Backend> backend_;
 };

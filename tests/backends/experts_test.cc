@@ -27,7 +27,7 @@ class ExpertsTest : public BackendTest {
       const ops::Route of_all = g.Route(logits, slots, /*among_chosen=*/false);
       g.Output(of_all.experts);
       g.Output(of_all.shares);
-      ExpectUnlessRefused(g, g.Route(logits, slots, /*among_chosen=*/true).shares, check);
+      Expect(g, g.Route(logits, slots, /*among_chosen=*/true).shares, check);
     }
   }
 
@@ -42,7 +42,7 @@ class ExpertsTest : public BackendTest {
     const ValueId down = g.Experts(hidden, route, mixture.format, mixture.hidden, mixture.width);
     check.rules = {"gated_product", "mix_experts", "product_residual", "add_rms_norm",
                    "norm_product"};
-    ExpectUnlessRefused(g, g.Norm(g.Add(x, g.MixExperts(down, route.shares))), check);
+    Expect(g, g.Norm(g.Add(x, g.MixExperts(down, route.shares))), check);
   }
 };
 
@@ -68,7 +68,7 @@ TEST_P(ExpertsTest, PlainProductsAndMixing) {
   const ops::Route route = g.Route(g.Input(5), 3, false);
   g.Output(g.Experts(g.Input(96), route, kQ8_0, 96, 77));
   g.Output(g.Experts(g.Input(3 * 33), route, kF16, 33, 19));
-  ExpectUnlessRefused(g, g.MixExperts(g.Input(3 * 45), route.shares));
+  Expect(g, g.MixExperts(g.Input(3 * 45), route.shares));
 }
 
 TEST_P(ExpertsTest, FusedBlock) {

@@ -22,8 +22,7 @@ class FormatTest : public BackendTest {
   void ExpectProduct(Format format, int depth, int columns, float magnitude) const {
     TestGraph g;
     const ValueId x = g.Input(depth);
-    ExpectUnlessRefused(g, g.Product(x, g.Matrix(format, columns, depth, magnitude)),
-                        {.lengths = {140, 1, 37}});
+    Expect(g, g.Product(x, g.Matrix(format, columns, depth, magnitude)), {.lengths = {140, 1, 37}});
   }
 
   // The blocks do not feed each other, so that their errors do not add up.
@@ -36,10 +35,10 @@ class FormatTest : public BackendTest {
     g.Output(g.SelfAttention(normed, {{64, 2, 1}, format, kQ8_0, format}));
     g.Output(g.Gated(normed, format, format, 139));
     const ValueId residual = g.Input(203);
-    ExpectUnlessRefused(g, g.Norm(g.Add(residual, g.Linear(x, format, 203, true))),
-                        {.rules = {"qkv_rope_cache", "gated_product", "product_bias",
-                                   "product_residual", "norm_product"},
-                         .lengths = {66, 1, 9}});
+    Expect(g, g.Norm(g.Add(residual, g.Linear(x, format, 203, true))),
+           {.rules = {"qkv_rope_cache", "gated_product", "product_bias", "product_residual",
+                      "norm_product"},
+            .lengths = {66, 1, 9}});
   }
 };
 

@@ -9,7 +9,7 @@
 
 namespace isofuse::testing {
 
-// The formats that every back end must take. format_test.cc has the others.
+// The formats that go through the whole suite. format_test.cc has the others.
 inline std::span<const FormatInfo> BasicFormats() {
   return AllFormats().first(static_cast<size_t>(Format::kQ6_K) + 1);
 }

@@ -18,12 +18,12 @@ class VariantsTest : public BackendTest {
     const ValueId keys = g.Input(heads.size * heads.cached);
     const ValueId values = g.Input(heads.size * heads.cached);
     check.rules = {"attention"};
-    ExpectUnlessRefused(g, g.Attend(queries, keys, values, heads.size, options), check);
+    Expect(g, g.Attend(queries, keys, values, heads.size, options), check);
   }
 
   void ExpectSelfAttention(const QkvOptions& options, double tolerance = kF16Tolerance) const {
     TestGraph g(70);
-    ExpectUnlessRefused(
+    Expect(
         g, g.SelfAttention(g.Input(96), options),
         {.rules = {"qkv_rope_cache", "attention"}, .tolerance = tolerance, .lengths = {70, 1, 9}});
   }
@@ -42,21 +42,21 @@ float SmallAndLarge(const InputCell& cell) {
 
 TEST_P(VariantsTest, Gelu) {
   TestGraph g;
-  ExpectUnlessRefused(g, g.Gelu(g.Input(77)), {.tolerance = kF32Tolerance, .fill = SmallAndLarge});
+  Expect(g, g.Gelu(g.Input(77)), {.tolerance = kF32Tolerance, .fill = SmallAndLarge});
 }
 
 TEST_P(VariantsTest, GatedProductWithGelu) {
   TestGraph g;
   const ValueId x = g.Input(256);
   const ValueId gate = g.Gelu(g.Linear(x, kQ4_K, 139));
-  ExpectUnlessRefused(g, g.Multiply(gate, g.Linear(x, kQ4_K, 139)), {.rules = {"gated_product"}});
+  Expect(g, g.Multiply(gate, g.Linear(x, kQ4_K, 139)), {.rules = {"gated_product"}});
 }
 
 TEST_P(VariantsTest, SoftCap) {
   TestGraph g;
   const ValueId x = g.Input(1027);
   g.Output(g.SoftCap(g.SelectOutputs(x), 30));
-  ExpectUnlessRefused(g, g.SoftCap(x, 2), {.tolerance = kF32Tolerance, .fill = SmallAndLarge});
+  Expect(g, g.SoftCap(x, 2), {.tolerance = kF32Tolerance, .fill = SmallAndLarge});
 }
 
 TEST_P(VariantsTest, NormIntoAnAdd) {
@@ -65,7 +65,7 @@ TEST_P(VariantsTest, NormIntoAnAdd) {
     const ValueId residual = g.Input(columns);
     const ValueId sum = g.Add(g.Norm(g.Linear(g.Input(96), kQ8_0, columns)), residual);
     g.Output(sum);
-    ExpectUnlessRefused(g, g.Norm(sum), {.rules = {"norm_add"}, .lengths = {70, 1}});
+    Expect(g, g.Norm(sum), {.rules = {"norm_add"}, .lengths = {70, 1}});
   }
 }
 
@@ -77,13 +77,13 @@ TEST_P(VariantsTest, QkvWithoutRope) {
   const ValueId x = g.Input(96);
   const ValueId queries = g.Linear(x, kF32, 128, true);
   const ValueId keys = g.Linear(x, kF32, 128, true);
-  ExpectUnlessRefused(g, g.Attend(queries, keys, g.Linear(x, kF32, 128, true), 64),
-                      {.rules = {"qkv_rope_cache"}, .lengths = {70, 1}});
+  Expect(g, g.Attend(queries, keys, g.Linear(x, kF32, 128, true), 64),
+         {.rules = {"qkv_rope_cache"}, .lengths = {70, 1}});
 }
 
 TEST_P(VariantsTest, WindowMask) {
   TestGraph g(263);
-  ExpectUnlessRefused(g, g.CausalMask(g.Input(2 * 263), 40), {.tolerance = 0});
+  Expect(g, g.CausalMask(g.Input(2 * 263), 40), {.tolerance = 0});
 }
 
 TEST_P(VariantsTest, AttentionInAWindow) {
@@ -128,7 +128,7 @@ TEST_P(VariantsTest, QuantisedCacheOfZerosAndHugeValues) {
 TEST_P(VariantsTest, EmbeddingOfPositions) {
   TestGraph g;
   g.Output(g.EmbedPositions(g.Matrix(kQ8_0, TestGraph::kDefaultContext, 96, 1)));
-  ExpectUnlessRefused(g, g.EmbedPositions(g.Matrix(kF32, 400, 33, 1)));
+  Expect(g, g.EmbedPositions(g.Matrix(kF32, 400, 33, 1)));
 }
 
 TEST_P(VariantsTest, LayerNorm) {
@@ -136,8 +136,8 @@ TEST_P(VariantsTest, LayerNorm) {
     for (const float mean : {0.0f, 1e4f}) {
       TestGraph g;
       const auto fill = [mean](const InputCell& cell) { return mean + cell.normal; };
-      ExpectUnlessRefused(g, g.CentredNorm(g.Input(columns)),
-                          {.tolerance = kF32Tolerance, .lengths = {70}, .fill = fill});
+      Expect(g, g.CentredNorm(g.Input(columns)),
+             {.tolerance = kF32Tolerance, .lengths = {70}, .fill = fill});
     }
   }
 }
@@ -147,8 +147,7 @@ TEST_P(VariantsTest, AddIntoALayerNorm) {
   const ValueId a = g.Input(203);
   const ValueId sum = g.Add(a, g.Input(203));
   g.Output(sum);
-  ExpectUnlessRefused(g, g.CentredNorm(sum),
-                      {.rules = {"add_layer_norm"}, .tolerance = kF32Tolerance});
+  Expect(g, g.CentredNorm(sum), {.rules = {"add_layer_norm"}, .tolerance = kF32Tolerance});
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "backends/registry.h"
-#include "graph/fusion/fusion.h"
+#include "engine/blueprint.h"
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "tests/models/fixtures.h"
@@ -38,16 +38,6 @@ std::vector<float> Logits(const Model& model, std::span<const TokenId> tokens) {
   };
   ValueOf(ValueOf(model.StartSession()).Score(tokens, {.on_logits = append}));
   return all;
-}
-
-double RelativeError(std::span<const float> actual, std::span<const float> expected) {
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(double{actual[i]} - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / size);
 }
 
 bool SameBits(const std::vector<float>& a, const std::vector<float>& b) {
@@ -98,17 +88,6 @@ class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::s
   }
 
   static bool long_rope() { return name().starts_with("phi3") && name() != "phi3+short"; }
-
-  // Why a GPU cannot run the plain graph, if it cannot. The CPU has no excuse.
-  static std::optional<std::string> Refusal(const Graph& graph) {
-    if (backend() == "cpu") return std::nullopt;
-    const std::unique_ptr<Backend> device = OpenBackend({.name = backend()}).value();
-    for (const Op& op : graph.ops) {
-      const absl::Status status = device->Supports(graph, op);
-      if (absl::IsUnimplemented(status)) return std::string(status.message());
-    }
-    return std::nullopt;
-  }
 };
 
 std::string TestName(const ::testing::TestParamInfo<OnBackend::ParamType>& info) {
@@ -125,10 +104,8 @@ class TinyModel : public OnBackend {
     if (IsSkipped()) return;
     if (name().find('+') != std::string::npos) variant_.emplace(name());
     ASSERT_OK_AND_ASSIGN(graph_, GraphOf(path(), 96, {.long_rope = long_rope()}));
-    if (const auto refusal = Refusal(graph_); refusal && !IsBasic()) GTEST_SKIP() << *refusal;
   }
 
-  static bool IsBasic() { return std::ranges::count(FixtureModelNames(), name()) > 0; }
   std::filesystem::path path() const { return variant_ ? variant_->path() : FixtureModel(name()); }
 
   std::optional<Scratch> variant_;
@@ -196,15 +173,7 @@ int CountOf(const Graph& graph) {
 
 TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
   ASSERT_OK_AND_ASSIGN(const auto device, OpenBackend({.name = backend()}));
-  absl::Status refusal;
-  const auto supports = [&](const Graph& whole, const Op& op) {
-    absl::Status status = device->Supports(whole, op);
-    refusal.Update(status);
-    return status;
-  };
-  ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(graph_, supports));
-  if (absl::IsUnimplemented(refusal) && backend() != "cpu" && !IsBasic())
-    GTEST_SKIP() << refusal.message();
+  ASSERT_OK_AND_ASSIGN(const FusedGraph fused, FuseOn(*device, graph_, true, {}));
 
   Fusion expected = FusionOf(name());
   expected.rules.insert(expected.rules.end(), {"attention", "qkv_rope_cache"});
@@ -221,16 +190,11 @@ TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
 INSTANTIATE_TEST_SUITE_P(, TinyModel,
                          Combine(ValuesIn(BackendNames()), ValuesIn(FixtureModelNames())),
                          TestName);
-INSTANTIATE_TEST_SUITE_P(Further, TinyModel,
-                         Combine(ValuesIn(BackendNames()), ValuesIn(FurtherFixtureModelNames())),
-                         TestName);
 
 class QuantisedCache : public OnBackend {};
 
 TEST_P(QuantisedCache, IsSmallerCloseToTransformersAndRepeatable) {
   const std::filesystem::path path = FixtureModel(name());
-  ASSERT_OK_AND_ASSIGN(const Graph graph, GraphOf(path, 96, {.cache_format = Format::kQ8_0}));
-  if (const auto refusal = Refusal(graph)) GTEST_SKIP() << *refusal;
   const std::vector<TokenId> tokens = ExpectedTokens(name());
   for (const bool fusion : {true, false}) {
     const Model model = Load(path, fusion, 512, "q8_0");

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <fstream>
 #include <sstream>
 
@@ -24,11 +25,8 @@ std::vector<std::string> FixtureModelNames() {
           "qwen2-q8_0.gguf",
           "qwen3",
           "qwen3-f16.gguf",
-          "qwen3-wide-q4_k_m.gguf"};
-}
-
-std::vector<std::string> FurtherFixtureModelNames() {
-  return {"llama-formats-all.gguf",
+          "qwen3-wide-q4_k_m.gguf",
+          "llama-formats-all.gguf",
           "mistral+window",
           "qwen2+window",
           "phi3",
@@ -51,6 +49,16 @@ std::vector<float> Expected(std::string_view name, const std::string& tensor) {
   const auto path = (FixtureModel("expected") / name).replace_extension(".safetensors");
   EXPECT_EQ(ReadSafetensors(path, tensors), absl::OkStatus());
   return tensors.at(tensor).Decode();
+}
+
+double RelativeError(std::span<const float> actual, std::span<const float> expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(double{actual[i]} - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
 }
 
 absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context,

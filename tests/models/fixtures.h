@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,13 +16,15 @@ namespace isofuse::testing {
 
 std::filesystem::path FixtureModel(std::string_view name);
 
-// The models for which expected/ has logits: those that every back end must run, and those that
-// only the CPU must. "a+b" is the folder "a" with the configuration variants/a+b.json.
+// The models for which expected/ has logits. "a+b" is the folder "a" with the configuration
+// variants/a+b.json.
 std::vector<std::string> FixtureModelNames();
-std::vector<std::string> FurtherFixtureModelNames();
 
 // A tensor from the file expected/`name`.safetensors, where `name` loses any extension.
 std::vector<float> Expected(std::string_view name, const std::string& tensor);
+
+// In the L2 norm.
+double RelativeError(std::span<const float> actual, std::span<const float> expected);
 
 absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96,
                               GraphOptions options = {});

@@ -14,37 +14,40 @@ shared vec4 scores[kSpanKeys];
 shared vec4 weights[kSpanKeys];
 shared vec4 peaks[kSpanKeys / kPageKeys];
 
-bool Sees(TokenRow row, uint position) { return row.position - position < p.window; }
-
-vec4 Scores(TokenRow row, uint cache_head, uint position) {
-  if (!Sees(row, position)) return vec4(kLowest);
-  Words4 keys = Words4(CacheAt(p.key_cache, PageOf(row, position), cache_head));
+vec4 Scores(TokenRow row, uvec4 heads, uint cache_head, uint position) {
+  if (!Sees(row.position, position)) return vec4(kLowest);
+  Words4 keys = KeysAt(PageOf(row, position), cache_head);
   vec4 sum = vec4(0);
   for (uint column = 0; column < HeadSize(); column += 8) {
     const uvec4 halves = keys.at[KeyIndex(position, column, HeadSize()) / 8];
+    const float scale = kKeysInCodes ? ScaleAt(keys, position, column) : 1.0;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-      const vec2 key = unpackHalf2x16(halves[i]);
+      const vec2 key = kKeysInCodes
+                           ? (unpackHalf2x16(BiasedCodes(halves, column)[i]) - kCodeBias) * scale
+                           : unpackHalf2x16(halves[i]);
       sum = fma(queries[column + 2 * i], key.xxxx, sum);
       sum = fma(queries[column + 2 * i + 1], key.yyyy, sum);
     }
   }
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
-    sum[i] = Score(sum[i], position, row.position);
+    sum[i] = Score(sum[i], position, Query(Group().y, heads[i], row.position));
   }
   return sum;
 }
 
-void WeighKeys(TokenRow row, uint cache_head, uint first) {
+void WeighKeys(TokenRow row, uvec4 heads, uint cache_head, uint first) {
   barrier();
-  const vec4 score = Scores(row, cache_head, first + Thread());
+  const vec4 score = Scores(row, heads, cache_head, first + Thread());
   scores[Thread()] = score;
   barrier();
   vec4 peak = score;
   const uint start = Team() * kPageKeys;
-  for (uint key = start; key < start + kPageKeys && first + key <= row.position; ++key) {
+  for (uint key = start; key < start + kPageKeys && first + key <= LastKey(row.position); ++key) {
     peak = max(peak, scores[key]);
   }
-  weights[Thread()] = Sees(row, first + Thread()) ? exp2(score - peak) : vec4(0);
+  const bvec4 seen =
+      kHasMask ? notEqual(score, vec4(kLowest)) : bvec4(Sees(row.position, first + Thread()));
+  weights[Thread()] = mix(vec4(0), exp2(score - peak), seen);
   if (Lane() == 0) peaks[Team()] = peak;
   barrier();
 }
@@ -53,17 +56,20 @@ void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortab
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) span[i] = kNoKeys;
   if (Thread() >= HeadSize()) return;
   const uint skipped = (max(FirstKey(row.position), first) - first) / kPageKeys * kPageKeys;
-  for (uint start = skipped; start < kSpanKeys && first + start <= row.position;
+  for (uint start = skipped; start < kSpanKeys && first + start <= LastKey(row.position);
        start += kPageKeys) {
-    Words4 values = Words4(CacheAt(p.value_cache, PageOf(row, first + start), cache_head));
+    Words4 values = ValuesAt(PageOf(row, first + start), cache_head);
     vec4 sum = vec4(0);
     vec4 value = vec4(0);
     for (uint key = start; key < start + kPageKeys; key += 8) {
-      const uvec4 halves =
-          MaskValues(values.at[ValueIndex(key, Thread()) / 8], first + key, row.position);
+      const uvec4 stored = values.at[ValueIndex(key, Thread()) / 8];
+      const uvec4 halves = MaskValues(kValuesInCodes ? ScalesFrom(values, key, Thread()) : stored,
+                                      first + key, LastKey(row.position));
       [[unroll]] for (uint i = 0; i < 8; ++i) {
+        vec2 pair = unpackHalf2x16(halves[i / 2]);
+        if (kValuesInCodes) pair *= unpackHalf2x16(BiasedCodes(stored, Thread())[i / 2]) - kCodeBias;
         sum += weights[key + i];
-        value = fma(weights[key + i], vec4(unpackHalf2x16(halves[i / 2])[i % 2]), value);
+        value = fma(weights[key + i], vec4(pair[i % 2]), value);
       }
     }
     const vec4 peak = peaks[start / kPageKeys];
@@ -76,24 +82,25 @@ void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortab
 void main() {
   const TokenRow row = TokenRows(p.rows).at[Group().y];
   const uint first_span = max(gl_WorkGroupID.z, FirstKey(row.position) / kSpanKeys);
-  const uint last_span = min(row.position / kSpanKeys, IsSet(p.states) ? gl_WorkGroupID.z : ~0u);
+  const uint last_span = min(LastKey(row.position) / kSpanKeys, IsSet(p.states) ? gl_WorkGroupID.z : ~0u);
   if (first_span > last_span) return;
   const uint shares = CEIL_DIV(GroupHeads(), kPortableHeads);
   const uint cache_head = Group().x / shares;
   const uint first_head = cache_head * GroupHeads() + Group().x % shares * kPortableHeads;
   const uint last_head = (cache_head + 1) * GroupHeads() - 1;
+  const uvec4 heads = min(first_head + uvec4(0, 1, 2, 3), last_head);
 
   State total[kPortableHeads];
   vec4 query = vec4(0);
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
     total[i] = kNoKeys;
-    const uint head = Group().y * p.heads + min(first_head + i, last_head);
+    const uint head = Group().y * p.heads + heads[i];
     if (Thread() < HeadSize()) query[i] = RowOf(p.x, head, HeadSize()).at[Thread()];
   }
   queries[Thread()] = query;
 
   for (uint index = first_span; index <= last_span; ++index) {
-    WeighKeys(row, cache_head, index * kSpanKeys);
+    WeighKeys(row, heads, cache_head, index * kSpanKeys);
     State span[kPortableHeads];
     SumValues(row, cache_head, index * kSpanKeys, span);
     [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) total[i] = Merge(total[i], span[i]);

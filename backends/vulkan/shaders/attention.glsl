@@ -1,24 +1,64 @@
 // What all attention shaders share: where the cache is, and how softmax states merge.
 #include "kv_cache.glsl"
 
+const bool kSeesAll = (kVariant & kAllKeys) != 0;
+const bool kHasMask = (kVariant & kMasked) != 0;
+
 uint HeadSize() { return kWidth != 0 ? kWidth : p.head_size; }
 uint GroupHeads() { return p.heads / p.cache_heads; }
 
 uint PageOf(TokenRow row, uint position) {
-  return Words(p.pages).at[row.page_table + position / kPageKeys];
+  return kSeesAll ? position / kPageKeys : Words(p.pages).at[row.page_table + position / kPageKeys];
 }
 
-Address CacheAt(Address cache, uint page, uint cache_head) {
-  return HeadPage(cache, page, p.cache_heads, cache_head, HeadSize());
+Words4 KeysAt(uint page, uint cache_head) {
+  return Words4(HeadPage(p.key_cache, kKeysInCodes, page, p.cache_heads, cache_head, HeadSize()));
 }
 
-uint FirstKey(uint position) { return max(position + 1, p.window) - p.window; }
-
-// In units of log2; kLowest for a key that the query cannot see. kVariant says if there is a cap.
-float Score(float dot, uint key, uint position) {
-  const float score = kVariant != 0 ? p.cap * Tanh(dot * p.scale) : dot * p.scale;
-  return position - key < p.window ? score : kLowest;  // A later key's distance wraps around.
+Words4 ValuesAt(uint page, uint cache_head) {
+  return Words4(
+      HeadPage(p.value_cache, kValuesInCodes, page, p.cache_heads, cache_head, HeadSize()));
 }
+
+float ScaleAt(Words4 page, uint position, uint column) {
+  return unpackHalf2x16(uint(Shorts(page).at[ScaleIndex(position, column, HeadSize())])).x;
+}
+
+// Those of eight positions, as f16.
+uvec4 ScalesFrom(Words4 page, uint position, uint column) {
+  return page.at[ScaleIndex(position, column, HeadSize()) / 8];
+}
+
+// A query sees the keys from the first to the last.
+uint LastKey(uint position) { return kSeesAll ? p.keys - 1 : position; }
+uint FirstKey(uint position) { return max(LastKey(position) + 1, p.window) - p.window; }
+
+// A later key's distance wraps around.
+bool Sees(uint position, uint key) { return LastKey(position) - key < p.window; }
+
+struct Query {
+  uint row;
+  uint head;
+  uint position;
+};
+
+// In units of log2; kLowest for a key that the query cannot see, or that its mask hides.
+float Score(float dot, uint key, Query query) {
+  const float kLog2E = 1.44269504;
+  float score = (kVariant & kCapped) != 0 ? p.cap * Tanh(dot * p.scale) : dot * p.scale;
+  if ((kVariant & kSloped) != 0) {
+    const float distance = float(abs(int(query.position - key)));
+    score = fma(Floats(p.slopes).at[query.head] * kLog2E, -distance, score);
+  }
+  if (kHasMask) {
+    const float mask = RowOf(p.mask, query.row, p.keys).at[min(key, p.keys - 1)];
+    score = mask >= kLowest ? fma(max(mask, kLowest / 2), kLog2E, score) : kLowest;
+  }
+  return Sees(query.position, key) ? score : kLowest;
+}
+
+// Only a mask can leave a query with no key. It then gives zeros.
+float Inverse(float sum) { return kHasMask && sum == 0.0 ? 0.0 : 1.0 / sum; }
 
 float Weight(float score, float peak) {
   return score == peak ? 1.0 : score == kLowest ? 0.0 : exp2(score - peak);
@@ -42,7 +82,7 @@ State Merge(State left, State right) {
 }
 
 void StoreResult(uint row, uint head, uint column, State state) {
-  RowOf(p.result, row * p.heads + head, HeadSize()).at[column] = state.value * (1.0 / state.sum);
+  RowOf(p.result, row * p.heads + head, HeadSize()).at[column] = state.value * Inverse(state.sum);
 }
 
 // A span's values, followed by its peak and its sum.
@@ -61,7 +101,7 @@ void StoreState(uint row, uint head, uint column, State state) {
   if (column == 0) span.at[HeadSize()] = state.peak, span.at[HeadSize() + 1] = state.sum;
 }
 
-// Clears the eight values from position `first` on that lie past `last`, which may be stale NaN.
+// Clears those of eight f16 from position `first` on that lie past `last`, and may be stale NaN.
 uvec4 MaskValues(uvec4 halves, uint first, uint last) {
   const uvec4 evens = first + uvec4(0, 2, 4, 6);
   return halves & (mix(uvec4(0), uvec4(0xffffu), lessThanEqual(evens, uvec4(last))) |

@@ -10,7 +10,7 @@ void main() {
   const uint column = index % HeadSize();
   if (head >= p.heads) return;
   const uint position = TokenRows(p.rows).at[Group().y].position;
-  const uint last = position / kSpanKeys;
+  const uint last = LastKey(position) / kSpanKeys;
   State total = kNoKeys;
   for (uint first = FirstKey(position) / kSpanKeys; first <= last; first += kTiles) {
     // Several loads are under way before the first is used.

@@ -20,34 +20,38 @@ void main() {
   const uint first_head = cache_head * GroupHeads() + Group().x % shares * kTiles;
   const uint heads = min(kTiles, (cache_head + 1) * GroupHeads() - first_head);
   const uint own_head = Lane() / 4;
-  const uint query = Group().y * p.heads + first_head + min(own_head, heads - 1);
-  LoadQueries(query, query);
+  const uint query_head = first_head + min(own_head, heads - 1);
+  LoadQueries(Group().y * p.heads + query_head, Group().y * p.heads + query_head);
 
   const TokenRow row = TokenRows(p.rows).at[Group().y];
   const uint span_start = gl_WorkGroupID.z * kSpanKeys;
   const uint first_key = FirstKey(row.position);
-  if (span_start > row.position || span_start + kSpanKeys <= first_key) return;
+  const uint last_key = LastKey(row.position);
+  if (span_start > last_key || span_start + kSpanKeys <= first_key) return;
   const uint first = span_start + Team() * kPageKeys;
-  if (first <= row.position && first + kPageKeys > first_key) {
+  if (first <= last_key && first + kPageKeys > first_key) {
     const uint page = PageOf(row, first);
-    uvec4 values[kValueBlocks];
-    [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
-      values[block] =
-          LoadValues(Words4(CacheAt(p.value_cache, page, cache_head)), block, first, row.position);
+    Values values[kColumnRuns];
+    [[unroll]] for (uint run = 0; run < kColumnRuns; ++run) {
+      values[run] = LoadValues(ValuesAt(page, cache_head), run, first, last_key);
     }
-    const Weighed piece =
-        WeighKeys(Words4(CacheAt(p.key_cache, page, cache_head)), first, uvec2(row.position));
+    const Query query = Query(Group().y, query_head, row.position);
+    const Weighed piece = WeighKeys(KeysAt(page, cache_head), first, query, query);
     const uint slot = Team() * kTiles + own_head;
-    [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
-      const vec2 sums = WeighValues(piece, values[block]).xy;
-      if (own_head < heads) piece_values[slot * kPaddedPairs + 4 * block + Lane() % 4] = sums;
+    [[unroll]] for (uint run = 0; run < kColumnRuns; ++run) {
+      vec4 sums[4];
+      WeighValues(piece, values[run], sums);
+      [[unroll]] for (uint i = 0; i < 4; ++i) {
+        const uint pair = 16 * run + 4 * i + Lane() % 4;
+        if (own_head < heads) piece_values[slot * kPaddedPairs + pair] = sums[i].xy;
+      }
     }
     if (own_head < heads && Lane() % 4 == 0) peaks_and_sums[slot] = vec2(piece.peak.x, piece.sum.x);
   }
   barrier();
 
   const uint first_piece = (max(first_key, span_start) - span_start) / kPageKeys;
-  const uint last_piece = (row.position - span_start) / kPageKeys;
+  const uint last_piece = (last_key - span_start) / kPageKeys;
   for (uint item = Thread(); item < heads * (kWidth / 2); item += kThreads) {
     const uint head = item / (kWidth / 2);
     const uint pair = item % (kWidth / 2);

@@ -43,7 +43,9 @@ void main() {
   const uvec2 own = (tile.x + clamped) * p.heads + head;
   LoadQueries(own.x, own.y);
   const TokenRow row = TokenRows(p.rows).at[tile.x];
-  const uint last = row.position + tile.y - 1;
+  const uint last = LastKey(row.position + tile.y - 1);
+  const Query top = Query(tile.x + clamped.x, head, row.position + clamped.x);
+  const Query bottom = Query(tile.x + clamped.y, head, row.position + clamped.y);
   const uint cache_head = head / GroupHeads();
 
   States total;
@@ -55,14 +57,17 @@ void main() {
     Clear(span);
     const uint span_last = min(last, first | kSpanKeys - 1);
     [[dont_unroll]] for (; first <= span_last; first += kPageKeys) {
-      Words4 keys = Words4(CacheAt(p.key_cache, page, cache_head));
-      Words4 values = Words4(CacheAt(p.value_cache, page, cache_head));
+      Words4 keys = KeysAt(page, cache_head);
+      Words4 values = ValuesAt(page, cache_head);
       page = PageOf(row, min(first + kPageKeys, last));
-      const Weighed piece = WeighKeys(keys, first, row.position + clamped);
+      const Weighed piece = WeighKeys(keys, first, top, bottom);
       const vec4 factors = MergeSums(span, piece.peak, piece.sum);
-      [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
-        const vec4 sums = WeighValues(piece, LoadValues(values, block, first, last));
-        span.values[block] = MergeValues(span.values[block], sums, factors);
+      [[unroll]] for (uint run = 0; run < kColumnRuns; ++run) {
+        vec4 sums[4];
+        WeighValues(piece, LoadValues(values, run, first, last), sums);
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+          span.values[4 * run + i] = MergeValues(span.values[4 * run + i], sums[i], factors);
+        }
       }
     }
     const vec4 factors = MergeSums(total, span.peak, span.sum);
@@ -71,7 +76,7 @@ void main() {
     }
   }
 
-  const vec2 inverse = 1.0 / total.sum;
+  const vec2 inverse = vec2(Inverse(total.sum.x), Inverse(total.sum.y));
   [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
     const vec4 results = total.values[block] * inverse.xxyy;
     const uint pair = 4 * block + Lane() % 4;

@@ -60,12 +60,6 @@ uint Thread() { return gl_SubgroupID * kSubgroup + gl_SubgroupInvocationID; }
 uint Team() { return Thread() / kTeam; }
 uint Lane() { return Thread() % kTeam; }
 
-// `activation` is kSilu or kGelu. Both are x times a sigmoid.
-float Activate(uint activation, float x) {
-  const float logit = activation == kSilu ? x : x * fma(x * x, 0.0713548163, 1.5957691216);
-  return logit < -80.0 ? 0.0 : x / (1.0 + exp(-min(logit, 80.0)));
-}
-
 // Vulkan's own may overflow, and loses digits near 0.
 float Tanh(float x) {
   const float s = x * x;

@@ -4,6 +4,7 @@
 #define PARAMS ElementwiseParams
 #include "common.glsl"
 #include "reduce.glsl"
+#include "activations.glsl"
 
 float Term(uint index, uint row, uint column) {
   return RowOf(p.terms[index], row, p.columns).at[column];
@@ -28,11 +29,16 @@ float Element(uint row, uint column, float norm) {
   if (p.operation == kAdd) return Sum(row, column, norm);
   if (p.operation == kMix) return Mix(row, column);
   const float x = Term(0, p.operation == kSelect ? OutputRows(p.table).at[row].row : row, column);
+  if (p.operation == kAddMask) return x + RowOf(p.table, row, p.count).at[column % p.count];
+  if (p.operation == kAlibi) {
+    const int distance = abs(int(TokenRows(p.table).at[row].position - column % p.count));
+    return fma(Floats(p.terms[1]).at[column / p.count], -float(distance), x);
+  }
   const float y = IsSet(p.terms[1]) ? Term(1, row, column) : 1.0;
   if (p.operation == kAddBias) return x + Floats(p.table).at[column];
   if (p.operation == kMultiply) return x * y;
   if (p.operation == kScale) return x * p.factor;
-  if (p.operation == kSilu || p.operation == kGelu) return Activate(p.operation, x) * y;
+  if (p.operation >= kSilu && p.operation <= kRelu) return Activate(p.operation, x) * y;
   if (p.operation == kSoftCap) return p.factor * Tanh(x / p.factor);
   // The distance to a later position wraps around.
   if (p.operation == kCausalMask &&

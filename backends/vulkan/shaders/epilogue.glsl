@@ -1,4 +1,7 @@
 // What every product does with the finished sums of a pair of rows.
+#include "activations.glsl"
+
+const uint kActivation = kVariant / kActivated;
 
 uint Tiles() { return CEIL_DIV(p.columns, p.gate != 0 ? kTilePairs : kTileRows); }
 
@@ -41,10 +44,16 @@ Epilogue PrepareEpilogue(uint pair, uint token) {
 // Stores the results, and returns the sum of their squares.
 float Finish(Epilogue e, vec2 sums) {
   if (!e.valid) return 0.0;
-  const vec2 values = fma(sums, e.scale, e.bias) + e.residual;
+  vec2 values = fma(sums, e.scale, e.bias);
+  if (kActivation != 0 && p.gate == 0) {
+    values = vec2(Activate(kActivation, values.x), Activate(kActivation, values.y));
+  }
+  values += e.residual;
   Floats result = RowOf(p.result, e.token, p.stride);
   if (p.gate != 0) {
-    result.at[e.pair] = Activate(p.gate, values.x) * values.y;
+    result.at[e.pair] =
+        (kActivation != 0 ? Activate(kActivation, values.x) : TimesSigmoid(p.gate, values.x)) *
+        values.y;
     return 0.0;
   }
   result.at[2 * e.pair] = values.x;

@@ -6,6 +6,12 @@
 #include "common.glsl"
 #include "reduce.glsl"
 #include "kv_cache.glsl"
+#include "quantise.glsl"
+
+const bool kAnyCodes = kKeysInCodes || kValuesInCodes;
+
+// A block of codes has other columns than a lane's pairs, so such heads pass through here.
+shared float unquantised[kAnyCodes ? kThreads / kTeam * kWidth : 1];
 
 uint HeadSize() { return kWidth != 0 ? kWidth : p.head_size; }
 uint Pairs() { return CEIL_DIV(HeadSize(), 2); }
@@ -21,6 +27,41 @@ vec2 PairAt(Address head, uint pair) {
   return vec2(Floats(head).at[ColumnsOf(pair).x], Floats(head).at[ColumnsOf(pair).y]);
 }
 
+bool IsKey(uint head) { return head - p.query_heads < p.key_heads; }
+
+bool IsInCodes(uint head) {
+  return head >= p.query_heads && (IsKey(head) ? kKeysInCodes : kValuesInCodes);
+}
+
+Shorts CachedHead(uint head, TokenRow row) {
+  const bool is_key = IsKey(head);
+  return Shorts(HeadPage(is_key ? p.key_cache : p.value_cache, IsInCodes(head), row.page,
+                         is_key ? p.key_heads : p.value_heads,
+                         head - p.query_heads - (is_key ? 0 : p.key_heads), HeadSize()));
+}
+
+uint CacheIndex(uint head, TokenRow row, uint column) {
+  return IsKey(head) ? KeyIndex(row.position, column, HeadSize()) : ValueIndex(row.position, column);
+}
+
+// The whole workgroup calls this. A lane has one column of each block.
+void StoreCodes(uint head, TokenRow row, bool wanted) {
+  barrier();
+  for (uint first = 0; first < kWidth; first += kCacheBlock) {
+    const uint column = first + Lane();
+    const float x = wanted ? unquantised[Team() * kWidth + column] : 0.0;
+    const float scale = ScaleFor(MaxOver(kCacheBlock, abs(x)));
+    const uint code = CodeFor(x, scale);
+    const uint pair = code | Exchange(code, 8) << 8;
+    if (!wanted || (column & 8) != 0) continue;
+    Shorts page = CachedHead(head, row);
+    page.at[CacheIndex(head, row, column)] = uint16_t(pair);
+    if (Lane() == 0) {
+      page.at[ScaleIndex(row.position, column, kWidth)] = uint16_t(packHalf2x16(vec2(scale, 0)));
+    }
+  }
+}
+
 void Store(uint head, TokenRow row, uvec2 columns, vec2 values) {
   if (head < p.query_heads) {
     Floats queries = RowOf(p.queries, Group().y * p.query_heads + head, HeadSize());
@@ -28,15 +69,15 @@ void Store(uint head, TokenRow row, uvec2 columns, vec2 values) {
     queries.at[columns.y] = values.y;
     return;
   }
-  const bool is_key = head < p.query_heads + p.key_heads;
-  Shorts page = Shorts(HeadPage(is_key ? p.key_cache : p.value_cache, row.page,
-                                is_key ? p.key_heads : p.value_heads,
-                                head - p.query_heads - (is_key ? 0 : p.key_heads), HeadSize()));
+  if (IsInCodes(head)) {
+    unquantised[Team() * kWidth + columns.x] = values.x;
+    unquantised[Team() * kWidth + columns.y] = values.y;
+    return;
+  }
+  Shorts page = CachedHead(head, row);
   const uint halves = packHalf2x16(ClampToHalves(values));
   [[unroll]] for (uint i = 0; i < 2; ++i) {
-    const uint index = is_key ? KeyIndex(row.position, columns[i], HeadSize())
-                              : ValueIndex(row.position, columns[i]);
-    page.at[index] = uint16_t(halves >> 16 * i & 0xffff);
+    page.at[CacheIndex(head, row, columns[i])] = uint16_t(halves >> 16 * i & 0xffff);
   }
 }
 
@@ -73,4 +114,5 @@ void main() {
     }
     Store(head, row, ColumnsOf(pair), values);
   }
+  if (kAnyCodes) StoreCodes(head, row, own == head && IsInCodes(head));
 }

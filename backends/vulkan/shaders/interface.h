@@ -88,20 +88,24 @@ const uint kMultiply = 2;
 const uint kScale = 3;
 const uint kSilu = 4;
 const uint kGelu = 5;
-const uint kSoftCap = 6;
-const uint kSelect = 7;
-const uint kCausalMask = 8;
-const uint kMix = 9;
+const uint kExactGelu = 6;
+const uint kRelu = 7;
+const uint kSoftCap = 8;
+const uint kSelect = 9;
+const uint kCausalMask = 10;
+const uint kMix = 11;
+const uint kAddMask = 12;
+const uint kAlibi = 13;
 
 // An activation multiplies by a second term if there is one, and kMix adds it.
 struct ElementwiseParams {
-  Address terms[8];
-  Address table;         // A bias, a gain, the shares of slots, or the step's outputs or rows.
+  Address terms[8];      // The second of kAlibi is its slopes.
+  Address table;         // A bias, a gain, a mask, slots' shares, or a table of outputs or rows.
   Address norm_squares;  // If set, the last term of an add is normalised.
   Address result;
   Address squares;
   uint operation;
-  uint count;  // Of terms, of slots, or of positions in the context.
+  uint count;  // Of terms, of slots, or of keys.
   uint columns;
   uint window;
   float factor;  // Or the cap, or the norm's epsilon.
@@ -125,6 +129,11 @@ struct NormParams {
   uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
 };
 
+// The bits of layer_norm.comp's variant, and the first of im2col.comp's.
+const uint kWholeQuads = 1;  // The width is a multiple of four.
+const uint kWithTerm = 2;
+const uint kRereads = 4;  // A row is more than its threads hold.
+
 struct LayerNormParams {
   Address x;
   Address term;
@@ -134,7 +143,27 @@ struct LayerNormParams {
   Address result;
   uint rows;
   uint columns;
+  float inverse_columns;  // A device may divide by a constant and by a variable differently.
   float epsilon;
+};
+
+// Sweep in graph/ops.h.
+struct Axis {
+  uint size;
+  uint window;
+  uint stride;
+  uint padding;
+  uint dilation;
+  uint steps;
+};
+
+struct Im2colParams {
+  Address x;
+  Address result;
+  Axis down;
+  Axis across;
+  uint pixel_units;
+  uint rows;
 };
 
 const uint kMaxExperts = 1024;
@@ -148,11 +177,20 @@ struct RouteParams {
   uint among_chosen;
 };
 
+const uint kSoftmaxPiece = 2048;
+const uint kMaxRowPieces = 128;  // For one workgroup.
+
+const uint kWholeRows = 0;
+const uint kPieceStates = 1;
+const uint kPieceResults = 2;
+
+// Each group of the op's columns is a row here.
 struct SoftmaxParams {
   Address x;
+  Address states;
   Address result;
+  uint rows;
   uint width;
-  uint columns;
 };
 
 // A product's input as matrix instructions want it: see staging.glsl.
@@ -161,6 +199,11 @@ struct StageParams {
   Address fragments;
   Address factors;
 };
+
+// A product's variant is kNormed if it applies a norm, plus kActivated times its activation. It may
+// leave a gate of kSilu or kGelu to its parameters, and so share a pipeline with other products.
+const uint kNormed = 1;
+const uint kActivated = 2;
 
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.
@@ -178,6 +221,14 @@ struct ProductParams {
   uint gate;     // The activation of the top rows, which then multiplies the bottom rows; or 0.
   uint sharers;  // How many slots have one row of the input.
 };
+
+// The bits of the variant of every shader that touches a cache.
+const uint kCapped = 1;
+const uint kQuantisedKeys = 2;
+const uint kQuantisedValues = 4;
+const uint kAllKeys = 8;  // Of a fixed cache, whatever the query's position.
+const uint kMasked = 16;
+const uint kSloped = 32;
 
 // The heads of a row are its queries, then its keys, then its values.
 struct HeadsParams {
@@ -207,12 +258,14 @@ struct AttentionParams {
   Address tiles;
   Address states;  // If set, each span has a workgroup and leaves its state here.
   Address result;
+  Address mask;
+  Address slopes;
   uint head_size;
   uint heads;
   uint cache_heads;
   uint spans;
-  uint context;
-  uint window;  // The context if there is none.
+  uint keys;    // The positions of the cache.
+  uint window;  // All keys if there is none.
   float scale;  // A score in units of log2 is scale * dot, or cap * tanh(scale * dot).
   float cap;
 };

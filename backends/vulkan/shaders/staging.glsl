@@ -26,9 +26,10 @@ Eight LoadEight(Address row, uint column) {
 // 2 `duet` + 1 of the whole depth.
 void StoreInputs(uint duet, uint t, uvec4 halves);
 
+const bool kWithNorm = (kVariant & kNormed) != 0;
 const uint kHeldUnits = kWidth == 0 ? 1 : CEIL_DIV(kWidth, kUnit * kMaxSegments);
 
-// Returns the factor. kVariant says whether there is a norm.
+// Returns the factor.
 float StageSegment(uint token, uint segment) {
   const uint row = SourceRow(token);
   const Address x = Offset(p.source.x, row, 4 * kWidth);
@@ -37,13 +38,13 @@ float StageSegment(uint token, uint segment) {
   [[unroll]] for (uint i = 0; i < kHeldUnits; ++i) {
     const uint column = (segment * kHeldUnits + i) * kUnit + 8 * Lane();
     held[i] = LoadEight(x, column);
-    if (kVariant != 0) {
+    if (kWithNorm) {
       const Eight gain = LoadEight(p.source.gain, column);
       held[i] = Eight(held[i].low * gain.low, held[i].high * gain.high);
     }
     peaks = max(peaks, max(abs(held[i].low), abs(held[i].high)));
   }
-  const float norm = kVariant != 0 ? SourceInverseRms(row) : 1.0;
+  const float norm = kWithNorm ? SourceInverseRms(row) : 1.0;
   const float peak = MaxOver(kTeam, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
   const uint exponent = clamp(floatBitsToUint(peak) >> 23, 16, 254);
   const float scale = uintBitsToFloat(127 + 127 + 14 - exponent << 23);

@@ -27,10 +27,15 @@ lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
 lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
 
+lavapipe_test(fixed_rows 4 backend_test TESTS FixedRowsTest.*Softmax* FixedRowsTest.*LayerNorm*)
+lavapipe_test(fixed_rows 8 backend_test TESTS FixedRowsTest.*Attention* FixedRowsTest.Masks*)
+lavapipe_test(fixed_rows 16 backend_test TESTS FixedRowsTest.Im2col* FixedRowsTest.Convolutions*)
+
 lavapipe_test(models 4 accuracy_test TESTS *Matches*_qwen? *Matches*_gpt2 *SameBits*_qwen2)
 lavapipe_test(models 8 accuracy_test
   TESTS *Matches*_gemma? *Matches*_qwen3_moe *Matches*_llama_formats_all* *SameBits*_mistral)
 lavapipe_test(models 16 accuracy_test TESTS *Matches*_phi3 *Matches*_mistral* *SameBits*_llama)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
-lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*)
+lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
+  *GraphApiTest.* *.ARandomWhisper*)
