@@ -6,6 +6,7 @@
 #include "backends/registry.h"
 #include "engine/errors.h"
 #include "engine/internals.h"
+#include "engine/reports.h"
 #include "engine/text_codec_impl.h"
 #include "graph/arithmetic.h"
 #include "graph/plan/reductions.h"
@@ -55,7 +56,8 @@ absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptio
 absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescription& device,
                                       const LoadOptions& options) {
   const int pages = CeilDiv(std::max(options.cache_tokens, graph.context), kPageTokens);
-  int chunk = options.prefill_chunk;
+  // A graph with an input is a speech model's, which decodes one token at a time.
+  int chunk = graph.inputs.empty() ? options.prefill_chunk : 1;
   if (chunk == 0) chunk = device.backend == "cpu" ? kCpuPrefillChunk : kGpuPrefillChunk;
   for (int tokens = std::min(chunk, pages * kPageTokens);; tokens /= 2) {
     ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
@@ -65,7 +67,10 @@ absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescriptio
 
 size_t WeightBytesPerToken(const Graph& unfused) {
   size_t bytes = 0;
-  for (const Op& op : unfused.ops) bytes += WeightBytesRead(unfused, op, /*tokens=*/1);
+  for (const Op& op : unfused.ops) {
+    if (unfused.rows(Graph::Domain(op)).fixed == 0)
+      bytes += WeightBytesRead(unfused, op, /*tokens=*/1);
+  }
   return bytes;
 }
 
@@ -89,13 +94,8 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
                                                    std::move(hooks), options.device_settings}));
   const Backend& backend = *blueprint.backend;
-
-  const auto supports = [&](const Graph& graph, const Op& op) {
-    return backend.Supports(graph, op);
-  };
   ASSIGN_OR_RETURN(FusedGraph fused,
-                   Fuse(blueprint.unfused, supports,
-                        options.fusion ? options.disabled_rules : FusionRuleNames()));
+                   FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
   blueprint.rules = std::move(fused.rules);
   ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
 
@@ -115,8 +115,12 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
   return blueprint;
 }
 
-Device ToDevice(const DeviceDescription& device) {
-  return {device.backend, device.index, device.name, device.memory_bytes, device.details};
+absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,
+                                  const std::vector<std::string>& disabled) {
+  const auto supports = [&](const Graph& graph, const Op& op) {
+    return backend.Supports(graph, op);
+  };
+  return Fuse(std::move(plain), supports, fusion ? disabled : FusionRuleNames());
 }
 
 }  // namespace isofuse

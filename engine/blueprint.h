@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "backends/backend.h"
@@ -27,6 +28,8 @@ struct Blueprint {
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
                                         BackendHooks hooks = {});
 
-Device ToDevice(const DeviceDescription& device);
+// With `fusion`, all rules but the `disabled`, as far as the back end can run their results.
+absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,
+                                  const std::vector<std::string>& disabled);
 
 }  // namespace isofuse

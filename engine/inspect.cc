@@ -5,15 +5,11 @@
 #include "engine/blueprint.h"
 #include "engine/errors.h"
 #include "engine/plan_export.h"
-#include "graph/dump.h"
+#include "engine/reports.h"
 #include "isofuse/devices.h"
 
 namespace isofuse {
 namespace {
-
-GraphListing List(const Graph& graph, const std::string& title) {
-  return {static_cast<int>(graph.ops.size()), ToText(graph), ToDot(graph, title)};
-}
 
 RuleOutcome ToOutcome(const RuleReport& report) {
   RuleOutcome outcome{report.rule, report.fired};
@@ -27,8 +23,8 @@ Result<Inspection> Inspect(const std::filesystem::path& path, const LoadOptions&
   return Attempt([&]() -> absl::StatusOr<Inspection> {
     ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
     ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(files, options));
-    Inspection inspection{blueprint.info, List(blueprint.unfused, "before fusion"),
-                          List(blueprint.plan.graph, "after fusion")};
+    Inspection inspection{blueprint.info, ToListing(blueprint.unfused, "before fusion"),
+                          ToListing(blueprint.plan.graph, "after fusion")};
     for (const RuleReport& report : blueprint.rules) inspection.rules.push_back(ToOutcome(report));
     inspection.plan = ExportPlan(blueprint.plan);
     return inspection;

@@ -40,22 +40,24 @@ absl::Status CheckRoom(const Blueprint& blueprint, size_t room, const std::strin
       absl::StrCat(Needs(blueprint), ", but ", whose, " has ", room / 1'000'000, " MB"));
 }
 
-void LogChoices(const Model::Impl& model, const LoadOptions& options) {
-  const ModelInfo& info = model.info();
+void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
+  const auto log = [&](LogLevel level, const auto&... parts) {
+    options.on_log(level, absl::StrCat(parts...));
+  };
+  const ModelInfo& info = blueprint.info;
   for (const std::string& name : BackendNames()) {
     if (options.backend != "auto" || name == info.device.backend) break;
     const absl::Status cause = ListDevices(name).status();
-    model.Log(LogLevel::kInfo, "not using ", name, ": ",
-              cause.ok() ? "its device is only software" : cause.message());
+    log(LogLevel::kInfo, "not using ", name, ": ",
+        cause.ok() ? "its device is only software" : cause.message());
   }
-  model.Log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
-            info.device.name, " (", info.device.details, ")");
-  model.Log(LogLevel::kInfo, Needs(model.blueprint));
-  if (!model.blueprint.codec)
-    model.Log(LogLevel::kWarning, model.blueprint.codec.error().message());
+  log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
+      info.device.name, " (", info.device.details, ")");
+  log(LogLevel::kInfo, Needs(blueprint));
+  if (!blueprint.codec) log(LogLevel::kWarning, blueprint.codec.error().message());
   if (info.context > info.trained_context) {
-    model.Log(LogLevel::kWarning, "the context is ", info.context,
-              " tokens, but the model was trained for ", info.trained_context);
+    log(LogLevel::kWarning, "the context is ", info.context,
+        " tokens, but the model was trained for ", info.trained_context);
   }
 }
 
@@ -67,8 +69,9 @@ absl::Status ReportProgress(double fraction, const LoadOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& options,
-                                BackendHooks hooks) {
+absl::StatusOr<std::unique_ptr<Program>> LoadProgram(const ModelFiles& files,
+                                                     const LoadOptions& options, BackendHooks hooks,
+                                                     KeepBlueprint keep) {
   RETURN_IF_ERROR(ReportProgress(0, options));
   double all_bytes = 0;
   double loaded_bytes = 0;
@@ -77,9 +80,9 @@ absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& opti
     return ReportProgress(std::min(loaded_bytes / all_bytes, 0.99), options);
   };
   ASSIGN_OR_RETURN(Blueprint made, MakeBlueprint(files, options, std::move(hooks)));
-  auto model = std::make_shared<Model::Impl>(std::move(made), options.on_log);
-  const Blueprint& blueprint = model->blueprint;
-  if (options.on_log) LogChoices(*model, options);
+  ASSIGN_OR_RETURN(const Blueprint* const kept, keep(std::move(made)));
+  const Blueprint& blueprint = *kept;
+  if (options.on_log) LogChoices(blueprint, options);
 
   const Device& device = blueprint.info.device;
   RETURN_IF_ERROR(CheckRoom(blueprint, device.memory_bytes, device.name));
@@ -88,8 +91,25 @@ absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& opti
   }
   all_bytes = static_cast<double>(MemoryOf(blueprint.plan).weight_bytes);
   ASSIGN_OR_RETURN(std::unique_ptr<Program> program, blueprint.backend->Compile(blueprint.plan));
-  model->scheduler.emplace(blueprint.plan, std::move(program), options.share_prefixes);
   RETURN_IF_ERROR(ReportProgress(1, options));
+  return program;
+}
+
+absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& options,
+                                BackendHooks hooks) {
+  ASSIGN_OR_RETURN(const bool speech, files.IsSpeech());
+  if (speech) {
+    return Invalid(files.path().string(),
+                   ": is a speech model, which takes SpeechModel::Load (run-model transcribe)");
+  }
+  std::shared_ptr<Model::Impl> model;
+  const auto keep = [&](Blueprint made) {
+    model = std::make_shared<Model::Impl>(std::move(made), options.on_log);
+    return &model->blueprint;
+  };
+  ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
+                   LoadProgram(files, options, std::move(hooks), keep));
+  model->scheduler.emplace(model->blueprint.plan, std::move(program), options.share_prefixes);
   return Internals::Wrap<Model>(std::move(model));
 }
 

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <memory>
+
+#include "absl/functional/function_ref.h"
 #include "backends/hooks.h"
+#include "engine/blueprint.h"
 #include "graph/status.h"
 #include "isofuse/model.h"
 #include "models/model_files.h"
 
 namespace isofuse {
+
+// Gives a blueprint the address that it keeps for as long as its program lives.
+using KeepBlueprint = absl::FunctionRef<absl::StatusOr<const Blueprint*>(Blueprint)>;
+
+// What loading any kind of model involves: progress, the log, the checks on memory and compiling.
+absl::StatusOr<std::unique_ptr<Program>> LoadProgram(const ModelFiles& files,
+                                                     const LoadOptions& options, BackendHooks hooks,
+                                                     KeepBlueprint keep);
 
 // Model::Load, past the opening of files. Tests make allocations fail through `hooks`.
 absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& options,

@@ -7,6 +7,7 @@
 
 #include "engine/errors.h"
 #include "engine/model_impl.h"
+#include "engine/reports.h"
 
 namespace isofuse {
 namespace {
@@ -66,7 +67,7 @@ Result<std::vector<KernelTiming>> Model::Profile(const ProfileOptions& options) 
     RETURN_IF_ERROR(impl_->scheduler->WithDevice([&](Program& program,
                                                      Batcher& batcher) -> absl::Status {
       ASSIGN_OR_RETURN(const auto kernels, ProfileStep(options, info(), plan, program, batcher));
-      for (const auto& [name, seconds, bytes] : kernels) timings.push_back({name, seconds, bytes});
+      timings = ToTimings(kernels);
       return absl::OkStatus();
     }));
     return timings;

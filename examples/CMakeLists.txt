@@ -6,7 +6,7 @@ if(NOT TARGET isofuse::isofuse)
   find_package(isofuse 0.1 REQUIRED)
 endif()
 
-foreach(source chat.cc score.cc answer.c)
+foreach(source chat.cc convolution.cc score.cc answer.c)
   cmake_path(GET source STEM name)
   add_executable(${name}_example ${source})
   target_link_libraries(${name}_example PRIVATE isofuse::isofuse)

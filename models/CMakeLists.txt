@@ -29,8 +29,11 @@ isofuse_library(isofuse_models
   families/rope_config.cc
   families/rope_table.cc
   families/tensor_supply.cc
+  families/whisper.cc
   folder_source.cc
   gguf_source.cc
-  model_files.cc)
+  model_files.cc
+  speech/log_mel.cc
+  speech/speech_vocabulary.cc)
 isofuse_unity(isofuse_models)
 target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_jinja isofuse_text)

@@ -57,13 +57,15 @@ class FolderSource : public ModelSource {
 
   absl::StatusOr<Settings> ReadModelSettings() const override {
     if (!Has(kConfig)) return FileError(path_, "has no ", kConfig);
-    ASSIGN_OR_RETURN(Json config, ReadOptional(kConfig));
-    return Settings(std::move(config), path_ / kConfig);
+    return ReadSettings(kConfig);
   }
 
   absl::StatusOr<Settings> ReadGenerationSettings() const override {
-    ASSIGN_OR_RETURN(Json config, ReadOptional(kGenerationConfig));
-    return Settings(std::move(config), path_ / kGenerationConfig);
+    return ReadSettings(kGenerationConfig);
+  }
+
+  absl::StatusOr<Settings> ReadPreprocessorSettings() const override {
+    return ReadSettings("preprocessor_config.json");
   }
 
   absl::StatusOr<Tensors> ReadTensors() const override {
@@ -123,6 +125,11 @@ class FolderSource : public ModelSource {
     ASSIGN_OR_RETURN(Json json, ReadJsonFile(path_ / file, kMaxSettingsBytes));
     if (const Json nested = std::move(json["text_config"]); nested.is_object()) json.update(nested);
     return json;
+  }
+
+  absl::StatusOr<Settings> ReadSettings(const char* file) const {
+    ASSIGN_OR_RETURN(Json json, ReadOptional(file));
+    return Settings(std::move(json), path_ / file);
   }
 
   absl::StatusOr<std::set<std::string>> ListShards() const {

@@ -25,6 +25,7 @@ class GgufSource : public ModelSource {
   const std::filesystem::path& path() const override { return gguf_.path(); }
   absl::StatusOr<Settings> ReadModelSettings() const override { return Settings(gguf_); }
   absl::StatusOr<Settings> ReadGenerationSettings() const override { return Settings(gguf_); }
+  absl::StatusOr<Settings> ReadPreprocessorSettings() const override { return Settings(gguf_); }
   absl::StatusOr<Tensors> ReadTensors() const override { return gguf_.ReadTensors(); }
 
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {

@@ -1,11 +1,14 @@
 #include "models/model_files.h"
 
 #include <algorithm>
+#include <functional>
 #include <system_error>
 
 #include "models/families/decoder.h"
 #include "models/families/family.h"
+#include "models/families/whisper.h"
 #include "models/source.h"
+#include "models/speech/speech_vocabulary.h"
 
 namespace isofuse {
 namespace {
@@ -15,35 +18,71 @@ absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufFile(const std::filesystem:
   return OpenGgufSource(std::move(file));
 }
 
-absl::StatusOr<Architecture> ReadArchitectureOf(const ModelSource& source) {
-  ASSIGN_OR_RETURN(Settings settings, source.ReadModelSettings());
-  return ReadArchitecture(settings);
+bool NamesWhisper(Settings& settings) {
+  return settings.Find<std::string>({.folder = "model_type"}) == kWhisperName;
 }
 
-struct ContextLimit {
-  int tokens;
-  const char* reason;
+// What a model's settings say, before any tensor is read.
+struct Recipe {
+  ModelDescription description;
+  const char* context_limit = ", the model's number of positions";
+  bool has_long_rope = false;
+  std::function<absl::StatusOr<Graph>(Tensors tensors, int context)> build;
 };
 
-ContextLimit LimitOf(const DecoderConfig& config, GraphOptions options) {
-  if (config.position_table) return {config.trained_context, ", the model's number of positions"};
-  if (config.rope.scaling == RopeScaling::kLongRope && !options.long_rope) {
-    return {std::min(config.rope.original_context, kMaxContext),
-            "; for more, set long_rope (--long-rope)"};
+absl::StatusOr<Recipe> ReadDecoderRecipe(Settings& settings, GraphOptions options) {
+  ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitecture(settings));
+  const DecoderConfig& config = architecture.config;
+  Recipe recipe = {.description = {.family = std::string(architecture.family->name.folder),
+                                   .layers = config.layers,
+                                   .width = config.width,
+                                   .heads = config.heads,
+                                   .kv_heads = config.kv_heads,
+                                   .head_size = config.head_size,
+                                   .trained_context = config.trained_context,
+                                   .max_context = config.trained_context},
+                   .has_long_rope = config.rope.scaling == RopeScaling::kLongRope};
+  if (recipe.has_long_rope && !options.long_rope) {
+    recipe.description.max_context = std::min(config.rope.original_context, kMaxContext);
+    recipe.context_limit = "; for more, set long_rope (--long-rope)";
+  } else if (!config.position_table) {
+    recipe.description.max_context = kMaxContext;
+    recipe.context_limit = "";
   }
-  return {kMaxContext, ""};
+  recipe.build = [architecture, options](Tensors tensors, int context) {
+    return Decoder(architecture.config, std::move(tensors), context, options)
+        .Build(architecture.family->layer);
+  };
+  return recipe;
 }
 
-absl::StatusOr<Graph> Build(const ModelSource& source, const Architecture& architecture,
-                            int context, GraphOptions options) {
-  const DecoderConfig& config = architecture.config;
-  if (options.long_rope && config.rope.scaling != RopeScaling::kLongRope) {
+absl::StatusOr<Recipe> ReadRecipe(const ModelSource& source, GraphOptions options) {
+  ASSIGN_OR_RETURN(Settings settings, source.ReadModelSettings());
+  if (!NamesWhisper(settings)) return ReadDecoderRecipe(settings, options);
+  ASSIGN_OR_RETURN(Settings preprocessor, source.ReadPreprocessorSettings());
+  ASSIGN_OR_RETURN(const WhisperConfig config, ReadWhisperConfig(settings, preprocessor));
+  const auto build = [config, options](Tensors tensors, int context) {
+    return BuildWhisper(config, std::move(tensors), context, options);
+  };
+  return Recipe{.description = {.family = kWhisperName,
+                                .layers = config.decoder.layers,
+                                .width = config.width,
+                                .heads = config.decoder.heads,
+                                .kv_heads = config.decoder.heads,
+                                .head_size = config.width / config.decoder.heads,
+                                .trained_context = config.decoder.positions,
+                                .max_context = config.decoder.positions},
+                .build = build};
+}
+
+absl::StatusOr<Graph> Build(const ModelSource& source, const Recipe& recipe, int context,
+                            GraphOptions options) {
+  if (options.long_rope && !recipe.has_long_rope) {
     return FileError(source.path(), "long_rope is set, but the model has no LongRoPE");
   }
   ASSIGN_OR_RETURN(Tensors tensors, source.ReadTensors());
   if (tensors.empty()) return FileError(source.path(), "holds no weights");
-  absl::StatusOr<Graph> graph =
-      Decoder(config, std::move(tensors), context, options).Build(architecture.family->layer);
+  absl::StatusOr<Graph> graph = recipe.build(std::move(tensors), context);
   if (!graph.ok()) return FileError(source.path(), graph.status().message());
   return graph;
 }
@@ -66,20 +105,19 @@ absl::StatusOr<ModelFiles> ModelFiles::Borrow(std::span<const std::byte> gguf) {
   return ModelFiles(std::move(source));
 }
 
+const std::filesystem::path& ModelFiles::path() const { return source_->path(); }
+
+absl::StatusOr<bool> ModelFiles::IsSpeech() const {
+  ASSIGN_OR_RETURN(Settings settings, source_->ReadModelSettings());
+  return NamesWhisper(settings);
+}
+
 absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) const {
-  ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitectureOf(*source_));
+  ASSIGN_OR_RETURN(const Recipe recipe, ReadRecipe(*source_, options));
   // The smallest graph takes no time to build, and building it checks every tensor.
-  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, architecture, 1, options));
-  const DecoderConfig& config = architecture.config;
-  ModelDescription description = {.family = std::string(architecture.family->name.folder),
-                                  .layers = config.layers,
-                                  .width = config.width,
-                                  .heads = config.heads,
-                                  .kv_heads = config.kv_heads,
-                                  .head_size = config.head_size,
-                                  .vocabulary = graph.columns(graph.outputs.front()),
-                                  .trained_context = config.trained_context,
-                                  .max_context = LimitOf(config, options).tokens};
+  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, recipe, 1, options));
+  ModelDescription description = recipe.description;
+  description.vocabulary = graph.columns(graph.outputs.front());
   for (const Weight& weight : graph.weights) {
     if (weight.name == kRopeTableName) continue;
     description.parameters += int64_t{weight.rows} * weight.columns;
@@ -89,13 +127,12 @@ absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) cons
 }
 
 absl::StatusOr<Graph> ModelFiles::BuildGraph(int context, GraphOptions options) const {
-  ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitectureOf(*source_));
-  const ContextLimit limit = LimitOf(architecture.config, options);
-  if (context < 1 || context > limit.tokens) {
+  ASSIGN_OR_RETURN(const Recipe recipe, ReadRecipe(*source_, options));
+  if (context < 1 || context > recipe.description.max_context) {
     return FileError(source_->path(), "a context of ", context, " is not between 1 and ",
-                     limit.tokens, limit.reason);
+                     recipe.description.max_context, recipe.context_limit);
   }
-  return Build(*source_, architecture, context, options);
+  return Build(*source_, recipe, context, options);
 }
 
 absl::StatusOr<std::optional<Tokenizer>> ModelFiles::LoadTokenizer() const {
@@ -128,6 +165,13 @@ absl::StatusOr<SamplingDefaults> ModelFiles::ReadSamplingDefaults() const {
   }
   RETURN_IF_ERROR(settings.status());
   return defaults;
+}
+
+absl::StatusOr<SpeechVocabulary> ModelFiles::ReadSpeechVocabulary(const Tokenizer& tokenizer,
+                                                                  int size) const {
+  ASSIGN_OR_RETURN(Settings model, source_->ReadModelSettings());
+  ASSIGN_OR_RETURN(Settings generation, source_->ReadGenerationSettings());
+  return isofuse::ReadSpeechVocabulary(tokenizer, size, model, generation);
 }
 
 }  // namespace isofuse

@@ -18,7 +18,9 @@
 namespace isofuse {
 
 class ModelSource;
+struct SpeechVocabulary;
 
+// For a speech model, the sizes are those of its decoder.
 struct ModelDescription {
   std::string family;  // Such as "llama".
   int layers = 0;
@@ -50,6 +52,11 @@ class ModelFiles {
   // The bytes of one GGUF file, which must outlive all that is read from them.
   static absl::StatusOr<ModelFiles> Borrow(std::span<const std::byte> gguf);
 
+  const std::filesystem::path& path() const;
+
+  // Whether the graph is Whisper's (families/whisper.h) and not a language model's.
+  absl::StatusOr<bool> IsSpeech() const;
+
   absl::StatusOr<ModelDescription> Describe(GraphOptions options = {}) const;
 
   // The unfused graph for positions below `context`. Its weights keep the files mapped.
@@ -65,6 +72,9 @@ class ModelFiles {
   absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const;
 
   absl::StatusOr<SamplingDefaults> ReadSamplingDefaults() const;
+
+  // For a speech model with `size` logits.
+  absl::StatusOr<SpeechVocabulary> ReadSpeechVocabulary(const Tokenizer& tokenizer, int size) const;
 
  private:
   explicit ModelFiles(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}

@@ -22,6 +22,7 @@ class ModelSource {
   virtual const std::filesystem::path& path() const = 0;
   virtual absl::StatusOr<Settings> ReadModelSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadGenerationSettings() const = 0;
+  virtual absl::StatusOr<Settings> ReadPreprocessorSettings() const = 0;
   virtual absl::StatusOr<Tensors> ReadTensors() const = 0;
 
   // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.

@@ -1,2 +1,4 @@
+add_subdirectory(audio)
+add_subdirectory(benchmark)
 add_subdirectory(cli)
 add_subdirectory(hub)

@@ -101,4 +101,23 @@ GenerateOptions Convert(const isofuse_generate_options* given) {
   return options;
 }
 
+TranscribeOptions Convert(const isofuse_transcribe_options* given) {
+  const isofuse_transcribe_options c = ReadSized(given);
+  TranscribeOptions options{.language = TextOr(c.language),
+                            .translate = c.translate,
+                            .timestamps = !c.no_timestamps,
+                            .skip_silence = !c.keep_silence,
+                            .max_tokens = c.max_tokens,
+                            .stop_token = TokenOf(c.stop)};
+  if (c.on_progress != nullptr) {
+    options.on_progress = [c](double fraction) { c.on_progress(c.user_data, fraction); };
+  }
+  if (c.on_segment != nullptr) {
+    options.on_segment = [c](const Segment& segment) {
+      c.on_segment(c.user_data, segment.start, segment.end, segment.text.c_str());
+    };
+  }
+  return options;
+}
+
 }  // namespace isofuse::c_api

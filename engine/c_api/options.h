@@ -16,6 +16,7 @@ namespace isofuse::c_api {
 LoadOptions Convert(const isofuse_load_options* given);
 ChatOptions Convert(const isofuse_chat_options* given);
 GenerateOptions Convert(const isofuse_generate_options* given);
+TranscribeOptions Convert(const isofuse_transcribe_options* given);
 
 // Throws Error if an argument is null.
 template <typename T>

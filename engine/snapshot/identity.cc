@@ -24,7 +24,7 @@ uint64_t Hash(std::span<const std::byte> bytes, uint64_t seed = 0) {
 
 uint64_t Hash(const std::string& text) { return Hash(std::as_bytes(std::span(text))); }
 
-std::span<const std::byte> Segment(const dl_phdr_info& module, const ElfW(Phdr) & header) {
+std::span<const std::byte> BytesOfSegment(const dl_phdr_info& module, const ElfW(Phdr) & header) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
   return {reinterpret_cast<const std::byte*>(module.dlpi_addr + header.p_vaddr), header.p_memsz};
 }
@@ -54,7 +54,7 @@ std::span<const std::byte> OwnBuildId() {
         if (std::ranges::none_of(headers, holds_this_code)) return 0;
         for (const ElfW(Phdr) & header : headers) {
           if (header.p_type != PT_NOTE || !found.empty()) continue;
-          found = FindBuildId(Segment(*module, header), std::max<size_t>(header.p_align, 4));
+          found = FindBuildId(BytesOfSegment(*module, header), std::max<size_t>(header.p_align, 4));
         }
         return 1;
       },

@@ -81,6 +81,7 @@ std::vector<T> Settings::FindList(std::string_view key) {
   return {};
 }
 
+template std::vector<int> Settings::FindList(std::string_view);
 template std::vector<float> Settings::FindList(std::string_view);
 template std::vector<std::string> Settings::FindList(std::string_view);
 template std::optional<bool> Settings::Find(Name);

@@ -5,11 +5,13 @@ isofuse_test(engine_test
     c_api_test.cc
     engine_test.cc
     generation_test.cc
+    graph_api_test.cc
     hosting_test.cc
     model_test.cc
     scheduler_test.cc
     schedules_test.cc
     schema_test.cc
     snapshot_test.cc
+    speech_test.cc
     threads_test.cc
-  LIBRARIES isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)
+  LIBRARIES isofuse_audio isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)

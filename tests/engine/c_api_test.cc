@@ -222,5 +222,45 @@ TEST_F(CApiTest, TakesOptionsOfOtherVersionsAndRefusesMistakes) {
   EXPECT_THAT(Said(isofuse_session_start(model_, nullptr)), HasSubstr("NULL"));
 }
 
+TEST(CApiSpeechTest, Transcribes) {
+  const std::string path = FixtureModel("whisper");
+  std::vector<float> samples(kSpeechSampleRate);
+  for (size_t i = 0; i < samples.size(); ++i)
+    samples[i] = std::sin(static_cast<float>(i * i) / 9e4f);
+  const Transcript expected = Must(
+      Must(SpeechModel::Load(path, {.backend = "cpu"})).Transcribe(samples, {.language = "fr"}));
+  ASSERT_FALSE(expected.segments.empty());
+
+  const isofuse_load_options load = {.size = sizeof load, .backend = "cpu"};
+  isofuse_speech_model* model = nullptr;
+  ASSERT_EQ(Said(isofuse_speech_load(path.c_str(), &load, &model)), "");
+  EXPECT_STREQ(isofuse_speech_language(model, 2), "fr");
+  EXPECT_EQ(isofuse_speech_language(model, 3), nullptr);
+  size_t announced = 0;
+  const isofuse_transcribe_options options = {
+      .size = sizeof options,
+      .language = "fr",
+      .on_segment = [](void* count, double, double,
+                       const char*) { ++*static_cast<size_t*>(count); },
+      .user_data = &announced};
+  isofuse_transcript* transcript = nullptr;
+  EXPECT_THAT(Said(isofuse_transcribe(model, nullptr, 0, nullptr, &transcript)),
+              HasSubstr("no samples"));
+  ASSERT_EQ(Said(isofuse_transcribe(model, samples.data(), samples.size(), &options, &transcript)),
+            "");
+  isofuse_speech_free(model);
+
+  EXPECT_STREQ(isofuse_transcript_text(transcript), expected.text.c_str());
+  EXPECT_EQ(announced, expected.segments.size());
+  Segment first;
+  size_t count = 0;
+  first.text = isofuse_transcript_segment(transcript, 0, &first.start, &first.end);
+  const int32_t* tokens = isofuse_transcript_tokens(transcript, 0, &count);
+  first.tokens.assign(tokens, tokens + count);
+  EXPECT_EQ(first, expected.segments[0]);
+  EXPECT_EQ(isofuse_transcript_segment(transcript, announced, nullptr, nullptr), nullptr);
+  isofuse_transcript_free(transcript);
+}
+
 }  // namespace
 }  // namespace isofuse::testing

@@ -30,6 +30,8 @@ def main() -> None:
     print("| turned off |", *(f"{case.name}, {case.work} |" for case in CASES))
     print("|---|" + "--:|" * len(CASES))
     rules = {f"`{rule}`": ["--disable-rule", rule] for rule in RULES}
+    # That rule would take over half of the other's work.
+    rules["`gated_product`"] += ["--disable-rule", "product_activation"]
     for name, options in {"nothing": [], **rules, "all": ["--no-fusion"]}.items():
         print(f"| {name} |", *(f"{rate(case, options)} |" for case in CASES), flush=True)
 

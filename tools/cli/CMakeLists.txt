@@ -21,11 +21,12 @@ add_executable(run-model
   requests.cc
   score.cc
   tokenize.cc
+  transcribe.cc
   tune.cc
   verify.cc)
 isofuse_unity(run-model)
 target_link_libraries(run-model PRIVATE
-  isofuse::isofuse isofuse_hub
+  isofuse::isofuse isofuse_audio isofuse_hub
   absl::cleanup absl::str_format absl::strings
   CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CLI_LIBRARIES)
 isofuse_compile_options(run-model)

@@ -22,6 +22,7 @@ constexpr const char* kExamples = R"(Examples:
   run-model model.gguf --batch-file prompts.jsonl > results.jsonl
   run-model score model.gguf -f essay.txt
   run-model bench model.gguf -p 512 -n 128 --profile
+  run-model transcribe hf:openai/whisper-small talk.mp3
 
 'run-model COMMAND --help' lists a command's options.)";
 
@@ -266,6 +267,27 @@ void AddVerify(CLI::App& app, Arguments& arguments) {
   AddModel(app, arguments);
 }
 
+void AddTranscribe(CLI::App& app, Arguments& arguments) {
+  SpeechArguments& speech = arguments.speech;
+  TranscribeOptions& options = speech.options;
+  app.add_option("--language", options.language, "A code, such as en (default: detect it)");
+  CLI::Option* format = app.add_option("--format", speech.format, "Default: text, a segment a line")
+                            ->check(CLI::IsMember({"text", "json", "srt", "vtt"}));
+  app.add_flag("--translate", options.translate, "Write English, whatever is spoken");
+  app.add_flag_callback(
+      "--no-timestamps", [&options] { options.timestamps = false; }, "One segment for each 30 s");
+  app.add_flag_callback(
+      "--keep-silence", [&options] { options.skip_silence = false; },
+      "Keep what the model writes where there is no speech");
+  app.add_option("-n,--max-tokens", options.max_tokens, "The most tokens for each 30 s")
+      ->check(Count(1));
+  AddModel(app, arguments);
+  format->excludes("--json");
+  app.add_option("AUDIO", speech.audio, "A WAV, FLAC, Ogg or MP3 file, or - for standard input")
+      ->group(app.get_option("MODEL")->get_group())
+      ->required();
+}
+
 struct Command {
   const char* name;
   const char* summary;
@@ -287,6 +309,8 @@ constexpr auto kCommands = std::to_array<Command>({
      "model.gguf --backend cuda -p 2048"},
     {"tune", "Find and keep the fastest Vulkan settings for a model", AddModel, RunTune,
      "model.gguf --backend vulkan"},
+    {"transcribe", "Write what is said in a recording, with Whisper", AddTranscribe, RunTranscribe,
+     "hf:openai/whisper-small talk.mp3 --format srt > talk.srt"},
     {"devices", "List the devices of each back end", AddJson, RunDevices, "--json"},
 });
 
@@ -341,6 +365,7 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   if (arguments.generation.top_logprobs > 0 && !arguments.json && arguments.command != RunBatch) {
     throw UsageError("--top-logprobs requires --json");
   }
+  if (arguments.speech.format.empty()) arguments.speech.format = arguments.json ? "json" : "text";
   arguments.generation.json_schema = ReadOptionalText(arguments.schema_file);
   if (arguments.verbose) {
     arguments.load.on_log = [](LogLevel /*level*/, const std::string& line) { Note(line); };

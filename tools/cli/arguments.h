@@ -34,6 +34,12 @@ struct BenchArguments {
   bool profile = false;
 };
 
+struct SpeechArguments {
+  std::string audio;
+  std::string format;  // "text", "json", "srt" or "vtt".
+  TranscribeOptions options;
+};
+
 // The command line. Each command reads the fields for which it has options.
 struct Arguments {
   void (*command)(const Arguments&) = nullptr;
@@ -57,6 +63,7 @@ struct Arguments {
   std::string plan_file;
   BenchArguments bench;
   int verified_tokens = 320;
+  SpeechArguments speech;
 };
 
 // Gives nothing once it has printed the help or the version. Throws Failure.

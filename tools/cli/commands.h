@@ -13,6 +13,7 @@ void RunGenerate(const Arguments& arguments);
 void RunInspect(const Arguments& arguments);
 void RunScore(const Arguments& arguments);
 void RunTokenize(const Arguments& arguments);
+void RunTranscribe(const Arguments& arguments);
 void RunTune(const Arguments& arguments);
 void RunVerify(const Arguments& arguments);
 

@@ -16,6 +16,18 @@ std::filesystem::path Locate(const std::string& name, hub::Need need) {
   return *std::move(path);
 }
 
+template <typename Loaded>
+Loaded LoadWithProgress(const Arguments& arguments) {
+  constexpr int kPercent = 100;
+  const std::filesystem::path path = LocateModel(arguments.model);
+  const Progress progress(kPercent);
+  LoadOptions options = arguments.load;
+  if (!arguments.verbose) {
+    options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
+  }
+  return Must(Loaded::Load(path, options));
+}
+
 }  // namespace
 
 std::filesystem::path LocateModel(const std::string& name) {
@@ -26,15 +38,10 @@ std::filesystem::path LocateTokenizer(const std::string& name) {
   return Locate(name, hub::Need::kTokenizer);
 }
 
-Model LoadModel(const Arguments& arguments) {
-  constexpr int kPercent = 100;
-  const std::filesystem::path path = LocateModel(arguments.model);
-  const Progress progress(kPercent);
-  LoadOptions options = arguments.load;
-  if (!arguments.verbose) {
-    options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
-  }
-  return Must(Model::Load(path, options));
+Model LoadModel(const Arguments& arguments) { return LoadWithProgress<Model>(arguments); }
+
+SpeechModel LoadSpeechModel(const Arguments& arguments) {
+  return LoadWithProgress<SpeechModel>(arguments);
 }
 
 std::string Describe(const Device& device) { return device.backend + ": " + device.name; }

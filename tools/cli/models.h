@@ -15,6 +15,7 @@ std::filesystem::path LocateModel(const std::string& name);
 std::filesystem::path LocateTokenizer(const std::string& name);
 
 Model LoadModel(const Arguments& arguments);
+SpeechModel LoadSpeechModel(const Arguments& arguments);
 
 // Such as "cuda: NVIDIA H100".
 std::string Describe(const Device& device);

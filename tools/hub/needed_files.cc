@@ -59,6 +59,10 @@ absl::StatusOr<std::filesystem::path> GatherFiles(const ModelName& model, Need n
   // Optional files come first, so that an interrupted run always lacks a required one.
   for (const char* name : kOptionalFiles) RETURN_IF_ERROR(obtain(name).status());
   RETURN_IF_ERROR(Require("config.json", obtain));
+  if (const auto config = ReadJsonFile(snapshot / "config.json", kMaxSettingsBytes);
+      need == Need::kWeights && config.ok() && config->contains("num_mel_bins")) {
+    RETURN_IF_ERROR(obtain("preprocessor_config.json").status());
+  }
   RETURN_IF_ERROR(Require("tokenizer.json", obtain));
   if (need == Need::kWeights) RETURN_IF_ERROR(GatherSafetensors(snapshot, obtain));
   return snapshot;

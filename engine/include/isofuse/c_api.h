@@ -46,7 +46,7 @@ ISOFUSE_API isofuse_code isofuse_error_code(const isofuse_error* error);
 ISOFUSE_API const char* isofuse_error_message(const isofuse_error* error);
 ISOFUSE_API void isofuse_error_free(isofuse_error* error);
 
-/* A request cancels every load and reply whose options name this source, now or later. */
+/* A request cancels every call and reply whose options name this source, now or later. */
 ISOFUSE_API isofuse_error* isofuse_stop_create(isofuse_stop** stop);
 ISOFUSE_API void isofuse_stop_request(isofuse_stop* stop);
 ISOFUSE_API void isofuse_stop_free(isofuse_stop* stop);
@@ -225,6 +225,54 @@ ISOFUSE_API isofuse_error* isofuse_reply_error(const isofuse_reply* reply);
 
 /* Cancels it, unless it has ended. */
 ISOFUSE_API void isofuse_reply_free(isofuse_reply* reply);
+
+/* ---- Speech ---- */
+
+typedef struct isofuse_speech_model isofuse_speech_model; /* Whisper on a device. */
+typedef struct isofuse_transcript isofuse_transcript;     /* What was said in a recording. */
+
+/* As isofuse::TranscribeOptions. */
+typedef struct isofuse_transcribe_options {
+  size_t size;
+  const char* language; /* Such as "en". */
+  bool translate;
+  bool no_timestamps;
+  bool keep_silence;
+  int32_t max_tokens;
+  const isofuse_stop* stop;
+  void (*on_progress)(void* user_data, double fraction);
+  void (*on_segment)(void* user_data, double start, double end, const char* text);
+  void* user_data;
+} isofuse_transcribe_options;
+
+/* Loads a Hugging Face folder. isofuse_model_estimate takes such a folder too. */
+ISOFUSE_API isofuse_error* isofuse_speech_load(const char* path,
+                                               const isofuse_load_options* options,
+                                               isofuse_speech_model** model);
+ISOFUSE_API void isofuse_speech_free(isofuse_speech_model* model);
+
+/* Where it runs, and the code of each language that it knows: NULL past the last. */
+ISOFUSE_API const char* isofuse_speech_backend(const isofuse_speech_model* model);
+ISOFUSE_API const char* isofuse_speech_device_name(const isofuse_speech_model* model);
+ISOFUSE_API const char* isofuse_speech_language(const isofuse_speech_model* model, size_t index);
+
+/* `samples` are one channel at 16 kHz, with full scale at -1 and 1. */
+ISOFUSE_API isofuse_error* isofuse_transcribe(const isofuse_speech_model* model,
+                                              const float* samples, size_t count,
+                                              const isofuse_transcribe_options* options,
+                                              isofuse_transcript** transcript);
+ISOFUSE_API void isofuse_transcript_free(isofuse_transcript* transcript);
+
+/* All its text, and its language. These and the next two last as long as the transcript. */
+ISOFUSE_API const char* isofuse_transcript_text(const isofuse_transcript* transcript);
+ISOFUSE_API const char* isofuse_transcript_language(const isofuse_transcript* transcript);
+
+/* A segment's text and its times in seconds, or its tokens: NULL past the last segment. `start`
+ * and `end` may be NULL. */
+ISOFUSE_API const char* isofuse_transcript_segment(const isofuse_transcript* transcript,
+                                                   size_t index, double* start, double* end);
+ISOFUSE_API const int32_t* isofuse_transcript_tokens(const isofuse_transcript* transcript,
+                                                     size_t index, size_t* count);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,59 @@
+// What the C API's functions are written with.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "engine/c_api/options.h"
+
+struct isofuse_error : isofuse::Error {};
+
+namespace isofuse::c_api {
+
+// The one error that takes no memory to report.
+inline isofuse_error* OutOfMemory() {
+  static isofuse_error error{{ErrorCode::kOutOfMemory, "out of memory"}};
+  return &error;
+}
+
+// The body of a call that can fail, which it does by throwing.
+template <typename Work>
+isofuse_error* Guarded(const Work& work) noexcept {
+  try {
+    try {
+      work();
+      return nullptr;
+    } catch (const Error& error) {
+      return new isofuse_error{error};
+    }
+  } catch (...) {
+    return OutOfMemory();  // The C++ API throws nothing else.
+  }
+}
+
+template <typename T>
+T Must(Result<T> result) {
+  if (!result) throw result.error();
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+inline Reply Must(Reply reply) {
+  if (!reply.ok()) throw reply.error();
+  return reply;
+}
+
+// Puts what `make` gives behind a new handle.
+template <typename Handle, typename Make>
+isofuse_error* Create(Handle** handle, const Make& make) {
+  return Guarded([&] {
+    Required(handle, "the place for the result");
+    *handle = new Handle{Must(make())};
+  });
+}
+
+template <typename T>
+void SetIfWanted(T* place, T value) {
+  if (place != nullptr) *place = value;
+}
+
+}  // namespace isofuse::c_api

@@ -1,0 +1,162 @@
+// Whisper against transformers: a tiny random model, and the real whisper-tiny where it is at hand.
+#include <cstdlib>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "engine/internals.h"
+#include "engine/speech/speech_model_impl.h"
+#include "models/speech/log_mel.h"
+#include "tests/engine/engine_test.h"
+#include "tests/models/fixtures.h"
+#include "tests/support/paths.h"
+#include "tools/audio/audio_file.h"
+
+namespace isofuse::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::vector<float> Recording(const std::string& name) {
+  return audio::ReadMono(Fixtures() / "speech" / name, kSpeechSampleRate, 1).value();
+}
+
+class SpeechTest : public EngineTest {
+ protected:
+  static SpeechModel LoadSpeech(const std::filesystem::path& folder, LoadOptions options = {}) {
+    options.backend = GetParam();
+    return Must(SpeechModel::Load(FixtureModel("") / folder, options));
+  }
+
+  // The expected states are every `stride`th row.
+  static void ExpectStates(const SpeechModel& model, const std::string& name, size_t stride) {
+    SpeechProgram& program = *Internals::Of(model)->program;
+    ASSERT_TRUE(
+        program.Encode(LogMel(Recording("sentence.flac"), program.bins(), program.frames())).ok());
+    const std::vector<float> states = program.ReadStates().value();
+    const size_t width = states.size() * 2 / program.frames();
+    std::vector<float> some;
+    for (size_t i = 0; i < states.size(); ++i) {
+      if (i / width % stride == 0) some.push_back(states[i]);
+    }
+    const std::vector<float> expected = Expected(name, "states");
+    ASSERT_EQ(some.size(), expected.size());
+    RecordProperty("encoder_error", std::to_string(RelativeError(some, expected)));
+    EXPECT_LT(RelativeError(some, expected), 1e-2);
+  }
+
+  static void ExpectTranscript(const SpeechModel& model, const nlohmann::json& expected) {
+    SCOPED_TRACE(expected["audio"]);
+    const std::vector<float> samples = Recording(expected["audio"]);
+    const Transcript transcript =
+        Must(model.Transcribe(samples, {.translate = expected["translate"],
+                                        .timestamps = expected["timestamps"],
+                                        .skip_silence = false}));
+    EXPECT_EQ(transcript.language, expected["language"]);
+    ASSERT_EQ(transcript.segments.size(), expected["segments"].size());
+    // Transformers lets times run past the recording's end.
+    const double duration = static_cast<double>(samples.size()) / kSpeechSampleRate;
+    for (size_t i = 0; i < transcript.segments.size(); ++i) {
+      Segment ours = transcript.segments[i];
+      const nlohmann::json& theirs = expected["segments"][i];
+      std::erase_if(ours.tokens,
+                    [&](TokenId id) { return !Internals::Of(model)->words.IsText(id); });
+      EXPECT_EQ(ours.tokens, theirs["text_tokens"].get<Tokens>()) << ours.text;
+      EXPECT_NEAR(ours.start, std::min(theirs["start"].get<double>(), duration), 1e-6) << ours.text;
+      EXPECT_NEAR(ours.end, std::min(theirs["end"].get<double>(), duration), 1e-6) << ours.text;
+    }
+  }
+
+  static void ExpectTranscripts(const SpeechModel& model, const std::string& name) {
+    for (const auto& expected :
+         nlohmann::json::parse(ReadBytes(Fixtures() / "speech" / (name + ".json"))))
+      ExpectTranscript(model, expected);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(On, SpeechTest, ::testing::ValuesIn(Backends()),
+                         [](const auto& backend) { return backend.param; });
+
+TEST_P(SpeechTest, ARandomWhisperMatchesTransformers) {
+  for (const bool fusion : {true, false}) {
+    const SpeechModel model = LoadSpeech("whisper", {.fusion = fusion});
+    ExpectStates(model, "whisper", 1);
+    ExpectTranscripts(model, "whisper");
+  }
+}
+
+TEST_P(SpeechTest, WhisperTinyMatchesTransformers) {
+  const char* folder = std::getenv("ISOFUSE_REAL_WHISPER");
+  if (folder == nullptr) GTEST_SKIP() << "needs whisper-tiny in $ISOFUSE_REAL_WHISPER";
+  const SpeechModel model = LoadSpeech(folder);
+  ExpectStates(model, "whisper-tiny", 25);
+  ExpectTranscripts(model, "whisper-tiny");
+}
+
+TEST_P(SpeechTest, EveryRuleOfTheFamilyFires) {
+  const Inspection inspection = Must(Inspect(FixtureModel("whisper"), {.backend = GetParam()}));
+  std::vector<std::string> fired;
+  for (const RuleOutcome& rule : inspection.rules) {
+    if (rule.fired > 0) fired.push_back(rule.rule);
+  }
+  EXPECT_THAT(fired, ::testing::UnorderedElementsAre("attention", "qkv_rope_cache", "product_bias",
+                                                     "product_activation", "product_residual",
+                                                     "add_layer_norm"));
+}
+
+TEST_P(SpeechTest, ThreadsThatShareAModelGetTheSameTranscript) {
+  const std::vector<float> samples = Recording("sentence.flac");
+  const Transcript alone = Must(LoadSpeech("whisper", {.threads = 1}).Transcribe(samples));
+  const SpeechModel model = LoadSpeech("whisper", {.threads = 3});
+  const std::jthread other([&] { Must(model.Transcribe(Recording("spanish.ogg"))); });
+  EXPECT_EQ(Must(model.Transcribe(samples)), alone);
+}
+
+TEST_P(SpeechTest, SilenceGivesNoTextUnlessItIsKept) {
+  const SpeechModel model = LoadSpeech("whisper");
+  const std::vector<float> silence(size_t{3} * kSpeechSampleRate);
+  EXPECT_EQ(Must(model.Transcribe(silence)), Transcript{});
+  EXPECT_FALSE(Must(model.Transcribe(silence, {.skip_silence = false})).segments.empty());
+  EXPECT_NE(Must(model.Transcribe(std::vector{0.5f}, {.skip_silence = false})).language, "");
+}
+
+TEST_P(SpeechTest, CallbacksFollowTheWorkAndCanCancelIt) {
+  const SpeechModel model = LoadSpeech("whisper");
+  const std::vector<float> samples = Recording("sentence.flac");
+  std::vector<double> progress;
+  std::vector<Segment> segments;
+  const Transcript transcript = Must(model.Transcribe(
+      samples, {.language = "DE",
+                .on_progress = [&](double fraction) { progress.push_back(fraction); },
+                .on_segment = [&](const Segment& segment) { segments.push_back(segment); }}));
+  EXPECT_EQ(transcript.language, "de");
+  EXPECT_EQ(segments, transcript.segments);
+  ASSERT_GT(progress.size(), 2);
+  EXPECT_TRUE(std::ranges::is_sorted(progress) && progress.front() == 0 && progress.back() == 1);
+
+  std::stop_source stop;
+  const Result<Transcript> cancelled = model.Transcribe(
+      samples,
+      {.stop_token = stop.get_token(), .on_segment = [&](const Segment&) { stop.request_stop(); }});
+  ASSERT_FALSE(cancelled);
+  EXPECT_EQ(cancelled.error().code(), ErrorCode::kCancelled);
+  EXPECT_EQ(Must(model.Transcribe(samples, {.language = "de"})), transcript);
+}
+
+TEST_P(SpeechTest, BadInputIsRefused) {
+  const SpeechModel model = LoadSpeech("whisper");
+  const std::vector<float> broken = {0, std::numeric_limits<float>::quiet_NaN()};
+  EXPECT_EQ(Refusal(model.Transcribe({})), "the audio has no samples");
+  EXPECT_THAT(Refusal(model.Transcribe(broken)), HasSubstr("sample 1 of the audio is nan"));
+  EXPECT_THAT(Refusal(model.Transcribe(broken, {.language = "xx"})),
+              HasSubstr("it knows: en, de, fr"));
+  EXPECT_THAT(Refusal(SpeechModel::Load(FixtureModel("llama"))), HasSubstr("not a Whisper folder"));
+  EXPECT_THAT(Refusal(TryLoad("whisper")), HasSubstr("is a speech model"));
+
+  const Scratch other("whisper");
+  other.Write("preprocessor_config.json", R"({"hop_length": 128})");
+  EXPECT_THAT(Refusal(SpeechModel::Load(other.path())), HasSubstr("is 128, but has to be 160"));
+}
+
+}  // namespace
+}  // namespace isofuse::testing

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <stop_token>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "tools/audio/audio_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/json.h"
+#include "tools/cli/models.h"
+
+namespace isofuse::cli {
+namespace {
+
+// Such as "01:02:03,450".
+std::string CueTime(double seconds, char decimal_mark) {
+  const int64_t ms = std::llround(seconds * 1000);
+  return absl::StrFormat("%02d:%02d:%02d%c%03d", ms / 3'600'000, ms / 60'000 % 60, ms / 1000 % 60,
+                         decimal_mark, ms % 1000);
+}
+
+// The `number`th segment, from 1, as text, SRT or VTT.
+std::string Cue(const Segment& segment, int number, const std::string& format) {
+  std::string text = segment.text;
+  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');  // An empty line would end the cue.
+  if (format == "text") return text + "\n";
+  const char mark = format == "srt" ? ',' : '.';
+  const std::string times = CueTime(segment.start, mark) + " --> " + CueTime(segment.end, mark);
+  if (format == "srt") return absl::StrFormat("%d\n%s\n%s\n\n", number, times, text);
+  absl::StrReplaceAll({{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}}, &text);
+  return absl::StrFormat("%s%s\n%s\n\n", number == 1 ? "WEBVTT\n\n" : "", times, text);
+}
+
+Json TranscriptJson(const Transcript& transcript, const Device& device) {
+  const auto segment_json = [](const Segment& segment) {
+    return Json::Object({{"start", segment.start},
+                         {"end", segment.end},
+                         {"text", segment.text},
+                         {"tokens", Json::Array(segment.tokens)}});
+  };
+  return Json::Object({{"text", transcript.text},
+                       {"language", transcript.language},
+                       {"segments", Json::Array(transcript.segments, segment_json)},
+                       {"backend", device.backend}});
+}
+
+// Prints each segment as it comes, unless the format is JSON.
+Transcript Stream(const SpeechModel& model, std::span<const float> samples,
+                  const Arguments& arguments) {
+  const size_t seconds = (samples.size() + kSpeechSampleRate - 1) / kSpeechSampleRate;
+  const Progress progress(arguments.verbose ? 0 : seconds);
+  TranscribeOptions options = arguments.speech.options;
+  options.on_progress = [&](double done) {
+    progress.Show(static_cast<size_t>(done * static_cast<double>(seconds)));
+  };
+
+  std::stop_source stop;
+  std::exception_ptr failure;  // The library would turn it into an error of its own.
+  options.stop_token = stop.get_token();
+  options.on_segment = [&, number = 0](const Segment& segment) mutable {
+    if (arguments.speech.format == "json") return;
+    Progress::Erase();
+    try {
+      Print(Cue(segment, ++number, arguments.speech.format));
+    } catch (...) {
+      failure = std::current_exception();
+      stop.request_stop();
+    }
+  };
+  Result<Transcript> transcript = model.Transcribe(samples, options);
+  if (failure) std::rethrow_exception(failure);
+  return Must(std::move(transcript));
+}
+
+}  // namespace
+
+void RunTranscribe(const Arguments& arguments) {
+  const absl::StatusOr<std::vector<float>> samples =
+      audio::ReadMono(arguments.speech.audio, kSpeechSampleRate, kMaxSpeechHours);
+  if (!samples.ok()) throw Failure(std::string(samples.status().message()));
+  const SpeechModel model = LoadSpeechModel(arguments);
+
+  const Stopwatch stopwatch;
+  const Transcript transcript = Stream(model, *samples, arguments);
+  const std::string& format = arguments.speech.format;
+  if (format == "json") Print(TranscriptJson(transcript, model.info().device).Line());
+  if (format == "vtt" && transcript.segments.empty()) Print("WEBVTT\n\n");
+  Note(absl::StrFormat("%.1f s of audio (%s) in %.2f s on %s",
+                       static_cast<double>(samples->size()) / kSpeechSampleRate,
+                       transcript.segments.empty() ? "no speech" : transcript.language,
+                       stopwatch.seconds(), Describe(model.info().device)));
+}
+
+}  // namespace isofuse::cli
