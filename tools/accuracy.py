@@ -26,22 +26,32 @@ MIN_TOP1_AGREEMENT = 0.98
 class Agreement(NamedTuple):
     kl_divergence: float  # Of ours from the reference, in nats, averaged over positions.
     top1: float
+    perplexities: tuple[float, float]  # The reference's, and ours.
 
     def is_enough(self) -> bool:
         return self.kl_divergence < MAX_KL_DIVERGENCE and self.top1 >= MIN_TOP1_AGREEMENT
 
     def __str__(self) -> str:
-        return f"KL {self.kl_divergence:.2e}  top-1 {self.top1:.2%}"
+        perplexities = "perplexity {1:.4f} against {0:.4f}".format(*self.perplexities)
+        return f"KL {self.kl_divergence:.2e}  top-1 {self.top1:.2%}  {perplexities}"
 
 
-def compare(reference: reference_model.Floats, ours: reference_model.Floats) -> Agreement:
+def perplexity(logits: reference_model.Floats, tokens: list[int]) -> float:
+    rows, following = torch.from_numpy(logits[:-1]), torch.tensor(tokens[1:], dtype=torch.long)
+    return float(torch.nn.functional.cross_entropy(rows, following).exp())
+
+
+def compare(
+    reference: reference_model.Floats, ours: reference_model.Floats, tokens: list[int]
+) -> Agreement:
     divergences = []
     for reference_row, our_row in zip(reference, ours, strict=True):
         log_p = torch.from_numpy(reference_row).double().log_softmax(0)
         log_q = torch.from_numpy(our_row).double().log_softmax(0)
         divergences.append(float((log_p.exp() * (log_p - log_q)).sum()))
     top1 = np.mean(reference.argmax(1) == ours.argmax(1))
-    return Agreement(float(np.mean(divergences)), float(top1))
+    perplexities = perplexity(reference, tokens), perplexity(ours, tokens)
+    return Agreement(float(np.mean(divergences)), float(top1), perplexities)
 
 
 def run(command: list[str]) -> None:
@@ -114,14 +124,14 @@ def main() -> int:
         options = ["--backend", backend, "--context", str(len(tokens))]
         options += ["--kv-cache", arguments.kv_cache]
         options += [] if fused else ["--no-fusion"]
-        result = compare(reference, score(arguments.run_model, model, tokens, options))
+        result = compare(reference, score(arguments.run_model, model, tokens, options), tokens)
         passed &= result.is_enough()
         verdict = "ok" if result.is_enough() else "FAILED"
         print(f"{backend:6} {'fused' if fused else 'unfused':7}  {result}  {verdict}", flush=True)
     if arguments.llama_results:
         prompt = tokenizer.decode(tokens, skip_special_tokens=True)
         theirs = score_with_llama_cpp(arguments.llama_results, model, prompt, tokens)
-        print(f"{'llama.cpp':14}  {compare(reference, theirs)}")
+        print(f"{'llama.cpp':14}  {compare(reference, theirs, tokens)}")
     return 0 if passed else 1
 
 

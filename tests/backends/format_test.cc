@@ -12,7 +12,6 @@ class FormatTest : public BackendTest {
   void ExpectFormat(Format format, float tiny) const {
     const int odd_depth = Info(format).block_weights == 256 ? 768 : 608;
     ExpectProduct(format, odd_depth, 203, 0.04f);
-    if (IsSkipped()) return;
     ExpectProduct(format, 2304, 35, 0.02f);
     ExpectProduct(format, 512, 50, tiny);
     ExpectLayer(format, odd_depth);
