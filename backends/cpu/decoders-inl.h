@@ -1,6 +1,8 @@
-// One decoder for each weight format (graph/formats.cc defines them). Decode reads a block, which
-// need not be aligned, and calls take(column, vector) with its exact f32 weights. Of two columns in
-// the same one of the kSumLanes lanes, the lower comes first.
+// One decoder for each weight format (graph/formats.cc defines them). Open reads the scales of a
+// block, which need not be aligned. Decode then calls take(column, vector) with the exact f32
+// weights of the kRun columns from `first`. Of two in the same one of the kSumLanes lanes, the
+// lower comes first. Runs are short so that a caller can weave several rows' chains of additions
+// together.
 #if defined(ISOFUSE_CPU_DECODERS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ISOFUSE_CPU_DECODERS_INL_H_
 #undef ISOFUSE_CPU_DECODERS_INL_H_
@@ -17,13 +19,26 @@
 HWY_BEFORE_NAMESPACE();
 namespace isofuse::cpu::HWY_NAMESPACE {
 
-template <typename T>
-struct FloatDecoder {
+// A block that is one run, with nothing worth reading ahead.
+struct ShortBlock {
   static constexpr int kWeights = 32;
+  static constexpr int kRun = kWeights;
+
+  static HWY_INLINE void Open(const uint8_t* /*block*/, const HalfTable& /*halves*/) {}
+};
+
+struct LongBlock {
+  static constexpr int kWeights = 256;
+  static constexpr int kRun = 64;
+};
+
+template <typename T>
+struct FloatDecoder : ShortBlock {
   static constexpr int kBytes = kWeights * sizeof(T);
 
   template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& /*halves*/, Take take) {
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& /*halves*/, int /*first*/,
+                                Take take) {
     ISOFUSE_UNROLL
     for (int i = 0; i < kWeights; i += kLanes) {
       if constexpr (std::is_same_v<T, float>) {
@@ -35,12 +50,12 @@ struct FloatDecoder {
   }
 };
 
-struct Q80Decoder {
-  static constexpr int kWeights = 32;
+struct Q80Decoder : ShortBlock {
   static constexpr int kBytes = 34;
 
   template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, int /*first*/,
+                                Take take) {
     const Vec scale = Splat(halves[ReadScalar<uint16_t>(block)]);
     ISOFUSE_UNROLL
     for (int i = 0; i < kWeights; i += kLanes) take(i, hn::Mul(scale, SignedBytes(block + 2 + i)));
@@ -49,12 +64,12 @@ struct Q80Decoder {
 
 // Q4_0, Q4_1, Q5_0 and Q5_1. Codes are centred, or else the block has an offset.
 template <int kBits, bool kOffset>
-struct SmallBlockDecoder {
-  static constexpr int kWeights = 32;
+struct SmallBlockDecoder : ShortBlock {
   static constexpr int kBytes = (kOffset ? 4 : 2) + kBits * 4;
 
   template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, int /*first*/,
+                                Take take) {
     const Vec scale = Splat(halves[ReadScalar<uint16_t>(block)]);
     const uint8_t* nibbles = block + kBytes - 16;
     const auto weights = [&](int i, auto value)
@@ -85,12 +100,12 @@ struct SmallBlockDecoder {
 
 // IQ4_NL, and with kFp4 MXFP4.
 template <bool kFp4>
-struct LevelDecoder {
-  static constexpr int kWeights = 32;
+struct LevelDecoder : ShortBlock {
   static constexpr int kBytes = kFp4 ? 17 : 18;
 
   template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, int /*first*/,
+                                Take take) {
     const Vec scale = Splat(kFp4 ? std::bit_cast<float>(Fp4ScaleBits(*block))
                                  : halves[ReadScalar<uint16_t>(block)]);
     ISOFUSE_UNROLL
@@ -101,50 +116,52 @@ struct LevelDecoder {
   }
 };
 
-// Decodes 256 signed bytes in groups of kGroup, each as value(group, codes).
-template <int kGroup, typename Take, typename Value>
-HWY_INLINE void TakeGroups(uint8_t (&codes)[256], Take take, Value value) {
-  KeepInMemory(codes);
-  ISOFUSE_UNROLL
-  for (int group = 0; group < 256 / kGroup; ++group) {
+// A block whose codes Open spreads out to one signed byte each. A weight is its code times the
+// scale of its group of kGroup, less the group's minimum if there is one.
+template <int kGroup, bool kMinimums>
+struct SpreadBlock : LongBlock {
+  static constexpr int kGroups = kWeights / kGroup;
+
+  template <typename Take>
+  HWY_INLINE void Decode(const uint8_t* /*block*/, const HalfTable& /*halves*/, int first,
+                         Take take) const {
     ISOFUSE_UNROLL
-    for (int i = group * kGroup; i < (group + 1) * kGroup; i += kLanes)
-      take(i, value(group, SignedBytes(codes + i)));
+    for (int i = first; i < first + kRun; i += kLanes) {
+      const Vec code = SignedBytes(codes + i);
+      const Vec scale = Splat(factors[i / kGroup]);
+      if constexpr (kMinimums) {
+        take(i, hn::MulSub(code, scale, Splat(factors[kGroups + i / kGroup])));
+      } else {
+        take(i, hn::Mul(code, scale));
+      }
+    }
   }
-}
+
+  alignas(64) uint8_t codes[kWeights];
+  float factors[kGroups * (kMinimums ? 2 : 1)];  // The scales, then the minimums.
+};
 
 // The two low bits of codes in Q2_K and Q3_K.
 HWY_INLINE CodeRun BitPairs(const uint8_t* runs, int run, int i) {
-  return MoveBits(hn::LoadU(kRun, runs + run / 4 * 32 + i), run % 4 * 2, 2, 0);
+  return MoveBits(hn::LoadU(kCodeRun, runs + run / 4 * 32 + i), run % 4 * 2, 2, 0);
 }
 
-struct Q2KDecoder {
-  static constexpr int kWeights = 256;
+struct Q2KDecoder : SpreadBlock<16, true> {
   static constexpr int kBytes = 84;
 
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    alignas(64) float factors[2][16];
-    alignas(64) uint8_t codes[kWeights];
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
     ISOFUSE_UNROLL
-    for (int i = 0; i < 16; i += kLanes) {
-      ISOFUSE_UNROLL
-      for (int which = 0; which < 2; ++which) {
-        const Vec scale = Splat(halves[ReadScalar<uint16_t>(block + 80 + 2 * which)]);
-        Write(Nibbles(block + i, which, [&](Vec field) HWY_ATTR { return hn::Mul(scale, field); }),
-              factors[which] + i);
-      }
+    for (int i = 0; i < 2 * kGroups; i += kLanes) {
+      const Vec scale = Splat(halves[ReadScalar<uint16_t>(block + 80 + i / kGroups * 2)]);
+      const auto value = [&](Vec field) HWY_ATTR { return hn::Mul(scale, field); };
+      Write(Nibbles(block + i % kGroups, i / kGroups, value), factors + i);
     }
-    KeepInMemory(factors);
     ExpandCodes(codes, [&](int run, int i) HWY_ATTR { return BitPairs(block + 16, run, i); });
-    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
-      return hn::MulSub(code, Splat(factors[0][group]), Splat(factors[1][group]));
-    });
+    KeepInMemory(*this);
   }
 };
 
-struct Q3KDecoder {
-  static constexpr int kWeights = 256;
+struct Q3KDecoder : SpreadBlock<16, false> {
   static constexpr int kBytes = 110;
 
   // The scales of the first (0) or last (1) eight groups, as signed bytes of four times their
@@ -155,127 +172,115 @@ struct Q3KDecoder {
     return (low | (pairs & 0x03030303) << 4 | (pairs & 0x0c0c0c0c) << 34) << 2 ^ 0x8080808080808080;
   }
 
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    alignas(64) float scales[16];
-    alignas(64) uint8_t codes[kWeights];
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
     const uint64_t fields[2] = {Fields(block, 0), Fields(block, 1)};
     const float scale = halves[ReadScalar<uint16_t>(block + 108)] / 4;
-    ExpandScales<8>(&fields[0], scale, scales);
-    ExpandScales<8>(&fields[1], scale, scales + 8);
-    KeepInMemory(scales);
+    ExpandScales<8>(&fields[0], scale, factors);
+    ExpandScales<8>(&fields[1], scale, factors + 8);
     ExpandCodes(codes, [&](int run, int i) HWY_ATTR {
-      const CodeRun third = MoveBits(hn::LoadU(kRun, block + i), run, 1, 2);
-      return hn::Sub(hn::Or(BitPairs(block + 32, run, i), third), hn::Set(kRun, 4));
+      const CodeRun third = MoveBits(hn::LoadU(kCodeRun, block + i), run, 1, 2);
+      return hn::Sub(hn::Or(BitPairs(block + 32, run, i), third), hn::Set(kCodeRun, 4));
     });
-    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
-      return hn::Mul(Splat(scales[group]), code);
-    });
+    KeepInMemory(*this);
   }
 };
 
-// The scales and minimums at the start of a Q4_K or Q5_K block.
-struct SixBitScales {
-  HWY_INLINE SixBitScales(const uint8_t* block, const HalfTable& halves) {
-    const uint64_t fields[2] = {Fields(block, 0), Fields(block, 1)};
-    ExpandScales<8>(&fields[0], halves[ReadScalar<uint16_t>(block)], factors[0]);
-    ExpandScales<8>(&fields[1], halves[ReadScalar<uint16_t>(block + 2)], factors[1]);
+// The eight scales and then the eight minimums of a Q4_K or Q5_K block. Each has six bits: a whole
+// field of one byte, or a nibble of one and the top two bits of another.
+HWY_INLINE void ExpandSixBitScales(const uint8_t* block, const HalfTable& halves, float* factors) {
+  alignas(64) static constexpr int32_t kPlaces[16] = {4, 5, 6,  7,  0x40c, 0x50d, 0x60e, 0x70f,
+                                                      8, 9, 10, 11, 0x80c, 0x90d, 0xa0e, 0xb0f};
+  const Vec scale = Splat(halves[ReadScalar<uint16_t>(block)]);
+  const Vec minimum = Splat(halves[ReadScalar<uint16_t>(block + 2)]);
+  ISOFUSE_UNROLL
+  for (int i = 0; i < 16; i += kLanes) {
+    const Ints index = hn::Iota(kInts, i);
+    const Ints pair = BytePairs(block, kPlaces + i);
+    const Ints shift = hn::And(hn::And(index, hn::ShiftRight<1>(index)), hn::Set(kInts, 4));
+    const auto split = hn::TestBit(index, hn::Set(kInts, 4));
+    const Ints low =
+        hn::And(pair >> shift, hn::IfThenElse(split, hn::Set(kInts, 15), hn::Set(kInts, 63)));
+    const Ints field =
+        hn::OrAnd(low, hn::ShiftRight<10>(pair), hn::IfThenElseZero(split, hn::Set(kInts, 48)));
+    const Vec factor = hn::IfThenElse(hn::Lt(hn::Iota(kFloats, i), Splat(8)), scale, minimum);
+    Write(hn::Mul(hn::ConvertTo(kFloats, field), factor), factors + i);
+  }
+}
+
+struct Q4KDecoder : LongBlock {
+  static constexpr int kBytes = 144;
+
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
+    ExpandSixBitScales(block, halves, factors);
     KeepInMemory(factors);
   }
 
-  // The eight six-bit scales (0) or minimums (1), one a byte.
-  static HWY_INLINE uint64_t Fields(const uint8_t* block, int which) {
-    const auto own = ReadScalar<uint32_t>(block + 4 + which * 4);
-    const uint32_t shared = ReadScalar<uint32_t>(block + 12) >> which * 4;
-    return (own & 0x3f3f3f3f) | uint64_t{(shared & 0x0f0f0f0f) | (own >> 2 & 0x30303030)} << 32;
-  }
-
-  HWY_INLINE Vec operator()(int group, Vec code) const {
-    return hn::MulSub(code, Splat(factors[0][group]), Splat(factors[1][group]));
-  }
-
-  float factors[2][8];
-};
-
-struct Q4KDecoder {
-  static constexpr int kWeights = 256;
-  static constexpr int kBytes = 144;
-
   template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    const SixBitScales scales(block, halves);
+  HWY_INLINE void Decode(const uint8_t* block, const HalfTable& /*halves*/, int first,
+                         Take take) const {
     ISOFUSE_UNROLL
-    for (int group = 0; group < 8; ++group) {
-      const auto value = [&](Vec code) HWY_ATTR { return scales(group, code); };
-      ISOFUSE_UNROLL
-      for (int i = 0; i < 32; i += kLanes) {
-        take(group * 32 + i, Nibbles(block + 16 + group / 2 * 32 + i, group % 2, value));
-      }
+    for (int i = first; i < first + kRun; i += kLanes) {
+      take(i, Nibbles(block + 16 + first / 2 + i % 32, i / 32 % 2, [&](Vec code) HWY_ATTR {
+             return hn::MulSub(code, Splat(factors[i / 32]), Splat(factors[8 + i / 32]));
+           }));
     }
   }
+
+  alignas(64) float factors[16];
 };
 
-struct Q5KDecoder {
-  static constexpr int kWeights = 256;
+struct Q5KDecoder : SpreadBlock<32, true> {
   static constexpr int kBytes = 176;
 
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    const SixBitScales scales(block, halves);
-    alignas(64) uint8_t codes[kWeights];
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
+    ExpandSixBitScales(block, halves, factors);
     ExpandCodes(codes, [&](int run, int i) HWY_ATTR {
-      return hn::Or(MoveBits(hn::LoadU(kRun, block + 48 + run / 2 * 32 + i), run % 2 * 4, 4, 0),
-                    MoveBits(hn::LoadU(kRun, block + 16 + i), run, 1, 4));
+      return hn::Or(MoveBits(hn::LoadU(kCodeRun, block + 48 + run / 2 * 32 + i), run % 2 * 4, 4, 0),
+                    MoveBits(hn::LoadU(kCodeRun, block + 16 + i), run, 1, 4));
     });
-    TakeGroups<32>(codes, take, [&](int group, Vec code) HWY_ATTR { return scales(group, code); });
+    KeepInMemory(*this);
   }
 };
 
-struct Q6KDecoder {
-  static constexpr int kWeights = 256;
+struct Q6KDecoder : SpreadBlock<16, false> {
   static constexpr int kBytes = 210;
 
   // Joins the nibbles and bit pairs of 128 weights while they are bytes. Each code lands in the
   // top six bits with its offset removed, which makes the signed byte four times its value.
-  static HWY_INLINE void Join(const uint8_t* nibbles, const uint8_t* pairs, uint8_t* codes) {
-    const hn::CappedTag<uint8_t, 32> tag;
+  static HWY_INLINE void Join(const uint8_t* nibbles, const uint8_t* pairs, uint8_t* joined) {
+    const hn::CappedTag<uint8_t, 64> tag;
     using Bytes = hn::Vec<decltype(tag)>;
     const auto join = [&](Bytes nibble, Bytes pair, uint8_t* to) HWY_ATTR {
       const Bytes code = hn::OrAnd(hn::And(nibble, hn::Set(tag, 0x3c)), pair, hn::Set(tag, 0xc0));
       hn::StoreU(code, tag, to);
     };
     ISOFUSE_UNROLL
-    for (int i = 0; i < 32; i += hn::MaxLanes(tag)) {
-      const Bytes first = hn::LoadU(tag, nibbles + i);
-      const Bytes second = hn::LoadU(tag, nibbles + 32 + i);
-      const Bytes high = hn::Xor(hn::LoadU(tag, pairs + i), hn::Set(tag, 0xaa));
-      join(hn::ShiftLeft<2>(first), hn::ShiftLeft<6>(high), codes + i);
-      join(hn::ShiftLeft<2>(second), hn::ShiftLeft<4>(high), codes + 32 + i);
-      join(hn::ShiftRight<2>(first), hn::ShiftLeft<2>(high), codes + 64 + i);
-      join(hn::ShiftRight<2>(second), high, codes + 96 + i);
+    for (int i = 0; i < 64; i += hn::MaxLanes(tag)) {
+      // The first 32 of each 64 weights have the lower pair of bits.
+      const CodeRun upper = hn::Xor(hn::LoadU(kCodeRun, pairs + i % 32), hn::Set(kCodeRun, 0xaa));
+#if HWY_CAP_GE512
+      const Bytes high = hn::Combine(tag, upper, Slide(upper, 2));
+#else
+      const Bytes high = i < 32 ? Slide(upper, 2) : upper;
+#endif
+      const Bytes low = hn::LoadU(tag, nibbles + i);
+      join(Slide(low, 2), Slide(high, 4), joined + i);
+      join(Slide(low, -2), high, joined + 64 + i);
     }
   }
 
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
-    alignas(64) float scales[16];
-    alignas(64) uint8_t codes[kWeights];
-    ExpandScales<16>(block + 192, halves[ReadScalar<uint16_t>(block + 208)] / 4, scales);
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
+    ExpandScales<16>(block + 192, halves[ReadScalar<uint16_t>(block + 208)] / 4, factors);
     Join(block, block + 128, codes);
     Join(block + 64, block + 160, codes + 128);
-    KeepInMemory(scales);
-    TakeGroups<16>(codes, take, [&](int group, Vec code) HWY_ATTR {
-      return hn::Mul(Splat(scales[group]), code);
-    });
+    KeepInMemory(*this);
   }
 };
 
-struct Iq4XsDecoder {
-  static constexpr int kWeights = 256;
+struct Iq4XsDecoder : LongBlock {
   static constexpr int kBytes = 136;
 
-  template <typename Take>
-  static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, Take take) {
+  HWY_INLINE void Open(const uint8_t* block, const HalfTable& halves) {
     const float scale = halves[ReadScalar<uint16_t>(block)];
     const uint32_t pairs = ReadScalar<uint16_t>(block + 2);
     const auto nibbles = ReadScalar<uint32_t>(block + 4);
@@ -283,14 +288,22 @@ struct Iq4XsDecoder {
     for (int group = 0; group < 8; ++group) {
       const auto field =
           static_cast<int>((nibbles >> group * 4 & 15) | (pairs >> group * 2 & 3) << 4);
-      const Vec own = Splat(scale * static_cast<float>(field - 32));
-      ISOFUSE_UNROLL
-      for (int i = 0; i < 32; i += kLanes) {
-        take(group * 32 + i,
-             NibbleLevels(block + 8 + group * 16 + i % 16, i / 16, kIq4Levels, own));
-      }
+      scales[group] = scale * static_cast<float>(field - 32);
+    }
+    KeepInMemory(scales);
+  }
+
+  template <typename Take>
+  HWY_INLINE void Decode(const uint8_t* block, const HalfTable& /*halves*/, int first,
+                         Take take) const {
+    ISOFUSE_UNROLL
+    for (int i = first; i < first + kRun; i += kLanes) {
+      take(i, NibbleLevels(block + 8 + i / 32 * 16 + i % 16, i / 16 % 2, kIq4Levels,
+                           Splat(scales[i / 32])));
     }
   }
+
+  float scales[8];
 };
 
 template <typename Visit>

@@ -10,6 +10,7 @@
 #include "backends/cpu/dot_products.h"
 
 #include <algorithm>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/dot_products.cc"
@@ -59,34 +60,58 @@ HWY_INLINE void Accumulate(const float* sums, int count, float* out) {
   }
 }
 
+// Left alone, the compiler lays each row's chain out in one piece, and the processor then waits for
+// every addition.
+HWY_INLINE void KeepInOrder([[maybe_unused]] Vec& sum) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
+// Adds the block that is `offset` into each row, times `input`, to the rows' sums.
+template <typename Decoder, int... kRow>
+HWY_INLINE void AddBlocks(const uint8_t* const (&rows)[kTileRows], size_t offset,
+                          const float* input, const HalfTable& halves, LaneSums (&sums)[kTileRows],
+                          std::integer_sequence<int, kRow...> /*each*/) {
+  Decoder decoders[kTileRows];
+  (decoders[kRow].Open(rows[kRow] + offset, halves), ...);
+  ISOFUSE_UNROLL
+  for (int run = 0; run < Decoder::kWeights; run += Decoder::kRun) {
+    (decoders[kRow].Decode(rows[kRow] + offset, halves, run,
+                           [&](int i, Vec weights) HWY_ATTR {
+                             Vec& sum = sums[kRow].parts[i / kLanes % kParts];
+                             sum = hn::MulAdd(weights, Read(input + i), sum);
+                             KeepInOrder(sum);
+                           }),
+     ...);
+  }
+}
+
 template <typename Decoder>
 HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float* out) {
   const HalfTable& halves = Halves();
   const int segment = SegmentLength(rows.depth);
+  const float* const end = input + rows.depth;
   for (int first = 0; first < rows.count; first += kTileRows) {
-    const uint8_t* starts[kTileRows];
-    for (int row = 0; row < kTileRows; ++row) starts[row] = rows[first + row];
+    const uint8_t* const starts[] = {rows[first], rows[first + 1], rows[first + 2],
+                                     rows[first + 3]};
     const uint8_t* next_tile = starts[0] + kTileRows * rows.bytes;
+    float totals[kTileRows] = {};
     size_t offset = 0;
-    for (int column = 0; column < rows.depth;) {
-      LaneSums sums[kTileRows];
-      ISOFUSE_UNROLL
-      for (LaneSums& sum : sums) sum = ZeroSums();
-      for (const int end = std::min(column + segment, rows.depth); column < end;
-           column += Decoder::kWeights, offset += Decoder::kBytes) {
+    for (const float* x = input; x < end;) {
+      LaneSums sums[] = {ZeroSums(), ZeroSums(), ZeroSums(), ZeroSums()};
+      const float* const segment_end = x + std::min<ptrdiff_t>(segment, end - x);
+      do {
         Prefetch<kTileRows * Decoder::kBytes>(next_tile + kTileRows * offset);
-        ISOFUSE_UNROLL
-        for (int row = 0; row < kTileRows; ++row) {
-          Decoder::Decode(starts[row] + offset, halves, [&](int i, Vec weights) HWY_ATTR {
-            Vec& sum = sums[row].parts[i / kLanes % kParts];
-            sum = hn::MulAdd(weights, Read(input + column + i), sum);
-          });
-        }
-      }
-      float totals[RoundUp(kTileRows, kLanes)];
-      Fold<kTileRows>(sums, totals);
-      Accumulate(totals, rows.count - first, out + first);
+        AddBlocks<Decoder>(starts, offset, x, halves, sums,
+                           std::make_integer_sequence<int, kTileRows>());
+        x += Decoder::kWeights, offset += Decoder::kBytes;
+      } while (x < segment_end);
+      float folded[RoundUp(kTileRows, kLanes)];
+      Fold<kTileRows>(sums, folded);
+      Accumulate(folded, kTileRows, totals);
     }
+    Accumulate(totals, rows.count - first, out + first);
   }
 }
 
@@ -112,8 +137,13 @@ HWY_NOINLINE HWY_FLATTEN void DecodePanel(WeightRows rows, int first_column, int
         std::copy(block, rows[row] + rows.bytes, padded);
         block = padded;
       }
-      Decoder::Decode(block, halves,
-                      [&](int i, Vec weights) HWY_ATTR { Write(weights, to + PanelIndex(0, i)); });
+      Decoder decoder;
+      decoder.Open(block, halves);
+      ISOFUSE_UNROLL
+      for (int run = 0; run < Decoder::kWeights; run += Decoder::kRun) {
+        decoder.Decode(block, halves, run,
+                       [&](int i, Vec weights) HWY_ATTR { Write(weights, to + PanelIndex(0, i)); });
+      }
       offset += Decoder::kBytes;
       to += PanelIndex(0, Decoder::kWeights);
     }
@@ -186,7 +216,7 @@ void DotProducts(const Matrix& input, const Weight& weight, int first_row, const
   for (int token = 0; token < out.rows; ++token) std::ranges::fill(out[token], 0.0f);
   const size_t row_bytes = weight.row_bytes();
   const auto* data = reinterpret_cast<const uint8_t*>(weight.data.data()) + first_row * row_bytes;
-  WithDecoder(weight.format, [&]<typename Decoder>(Decoder) HWY_ATTR {
+  WithDecoder(weight.format, [&]<typename Decoder>(const Decoder&) HWY_ATTR {
     for (int first = 0; first < out.columns; first += kPanelRows) {
       const int count = std::min(kPanelRows, out.columns - first);
       const WeightRows rows = {data + first * row_bytes, row_bytes, count, weight.columns};

@@ -73,22 +73,43 @@ HWY_INLINE Vec NibbleLevels(const uint8_t* from, int half, const Levels& levels,
 }
 
 // The bytes of one run of 32 codes, or as many as a vector holds.
-inline constexpr hn::CappedTag<uint8_t, 32> kRun;
+inline constexpr hn::CappedTag<uint8_t, 32> kCodeRun;
 using CodeRun = hn::Vec<hn::CappedTag<uint8_t, 32>>;
+
+// Shifts each byte left, or right if `bits` is negative. What comes in is a neighbour's: x86 has no
+// shift of bytes, and callers mask anyway.
+template <typename Bytes>
+HWY_INLINE Bytes Slide(Bytes bytes, int bits) {
+#if HWY_TARGET == HWY_SCALAR
+  const auto words = bytes;
+#else
+  const auto words = hn::BitCast(hn::Repartition<uint16_t, hn::DFromV<Bytes>>(), bytes);
+#endif
+  return hn::BitCast(hn::DFromV<Bytes>(),
+                     bits < 0 ? hn::ShiftRightSame(words, -bits) : hn::ShiftLeftSame(words, bits));
+}
 
 // Moves the `count` bits at `from` in each byte to `to`, and clears the others.
 HWY_INLINE CodeRun MoveBits(CodeRun bytes, int from, int count, int to) {
-  const CodeRun moved =
-      from > to ? hn::ShiftRightSame(bytes, from - to) : hn::ShiftLeftSame(bytes, to - from);
-  return hn::And(moved, hn::Set(kRun, ((1 << count) - 1) << to));
+  return hn::And(Slide(bytes, to - from), hn::Set(kCodeRun, ((1 << count) - 1) << to));
+}
+
+// The low two bytes of each lane are those among 16 `bytes` that the low two of its place name.
+HWY_INLINE Ints BytePairs(const uint8_t* bytes, const int32_t* places) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Set(kInts, bytes[*places & 15] | bytes[*places >> 8] << 8);
+#else
+  return hn::TableLookupBytes(hn::LoadDup128(hn::Repartition<uint8_t, FloatTag>(), bytes),
+                              hn::LoadU(kInts, places));
+#endif
 }
 
 // Fills 256 codes, one a byte. code(run, i) gives those from column 32 run + i.
 template <typename Code>
 HWY_INLINE void ExpandCodes(uint8_t* codes, Code code) {
   ISOFUSE_UNROLL
-  for (int i = 0; i < 256; i += hn::MaxLanes(kRun))
-    hn::StoreU(code(i / 32, i % 32), kRun, codes + i);
+  for (int i = 0; i < 256; i += hn::MaxLanes(kCodeRun))
+    hn::StoreU(code(i / 32, i % 32), kCodeRun, codes + i);
 }
 
 // Widens kCount small integers and multiplies them by `factor`.
