@@ -87,6 +87,21 @@ HWY_INLINE void AddBlocks(const uint8_t* const (&rows)[kTileRows], size_t offset
   }
 }
 
+// Adds `count` sums, a tile's for one segment after another, to `rows` of `out`. Folding many at
+// once shares the shuffles.
+HWY_INLINE void AddSegments(LaneSums* sums, int count, int rows, float* out) {
+  constexpr int kAtOnce = 4 * kTileRows;
+  std::fill(sums + count, sums + RoundUp(count, kAtOnce), ZeroSums());
+  float totals[kTileRows] = {};
+  for (int first = 0; first < count; first += kAtOnce) {
+    float folded[kAtOnce];
+    Fold<kAtOnce>(sums + first, folded);
+    ISOFUSE_UNROLL
+    for (int i = 0; i < kAtOnce; i += kTileRows) Accumulate(folded + i, kTileRows, totals);
+  }
+  Accumulate(totals, rows, out);
+}
+
 template <typename Decoder>
 HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float* out) {
   const HalfTable& halves = Halves();
@@ -96,7 +111,8 @@ HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float*
     const uint8_t* const starts[] = {rows[first], rows[first + 1], rows[first + 2],
                                      rows[first + 3]};
     const uint8_t* next_tile = starts[0] + kTileRows * rows.bytes;
-    float totals[kTileRows] = {};
+    LaneSums by_segment[kMaxProductSegments * kTileRows];
+    int count = 0;
     size_t offset = 0;
     for (const float* x = input; x < end;) {
       LaneSums sums[] = {ZeroSums(), ZeroSums(), ZeroSums(), ZeroSums()};
@@ -107,11 +123,10 @@ HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float*
                            std::make_integer_sequence<int, kTileRows>());
         x += Decoder::kWeights, offset += Decoder::kBytes;
       } while (x < segment_end);
-      float folded[RoundUp(kTileRows, kLanes)];
-      Fold<kTileRows>(sums, folded);
-      Accumulate(folded, kTileRows, totals);
+      ISOFUSE_UNROLL
+      for (const LaneSums& sum : sums) by_segment[count++] = sum;
     }
-    Accumulate(totals, rows.count - first, out + first);
+    AddSegments(by_segment, count, rows.count - first, out + first);
   }
 }
 

@@ -9,8 +9,8 @@
 namespace isofuse::cpu {
 namespace {
 
-// Enough for threads to even out their loads, and few enough that each task is a long read.
-constexpr int kStreamTasksPerThread = 4;
+// Enough for threads to end close together. A thread's tasks are neighbours, and so one long read.
+constexpr int kStreamTasksPerThread = 32;
 
 struct Block {
   Matrix Of(const Matrix& matrix) const {

@@ -30,7 +30,7 @@ T Await(const std::atomic<T>& word, Ready ready) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads) {
-  std::unique_ptr<ThreadPool> pool(new ThreadPool);
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(threads));
   try {
     for (int thread = 1; thread < threads; ++thread) {
       pool->workers_.emplace_back(&ThreadPool::Serve, pool.get(), thread);
@@ -55,9 +55,15 @@ void ThreadPool::Run(int count, Task task) {
     return;
   }
   task_ = &task;
-  count_ = count;
   unfinished_ = count;
-  unclaimed_ = count;
+  const auto first_of = [&](int64_t thread) {
+    return static_cast<int>(thread * count / threads());
+  };
+  for (int thread = 0; thread < threads(); ++thread) {
+    Share& share = shares_[thread];
+    share.end = first_of(thread + 1);
+    share.unclaimed.store(share.end - first_of(thread), std::memory_order_release);
+  }
   ++round_;
   round_.notify_all();
   RunUnclaimed(0);
@@ -73,10 +79,17 @@ void ThreadPool::Serve(int thread) {
 }
 
 void ThreadPool::RunUnclaimed(int thread) {
-  for (int left = unclaimed_--; left > 0; left = unclaimed_--) {
-    (*task_)(count_ - left, thread);
-    if (--unfinished_ == 0) unfinished_.notify_one();
+  int done = 0;
+  for (size_t i = 0; i < shares_.size(); ++i) {
+    Share& share = shares_[(thread + i) % shares_.size()];
+    while (share.unclaimed > 0) {
+      const int left = share.unclaimed--;
+      if (left <= 0) break;
+      (*task_)(share.end - left, thread);
+      ++done;
+    }
   }
+  if (done > 0 && (unfinished_ -= done) == 0) unfinished_.notify_one();
 }
 
 }  // namespace isofuse::cpu

@@ -11,8 +11,9 @@
 
 namespace isofuse::cpu {
 
-// Hands tasks to whichever thread is free. A kernel ends when its tasks have, so a thread that the
-// system has put aside holds nobody up. Threads spin between kernels, and sleep soon after a step.
+// Each thread starts on its own share of consecutive tasks, and then helps with the others'. A
+// kernel ends when its tasks have, so a thread that the system has put aside holds nobody up.
+// Threads spin between kernels, and sleep soon after a step.
 class ThreadPool {
  public:
   using Task = absl::FunctionRef<void(int index, int thread)>;
@@ -21,22 +22,26 @@ class ThreadPool {
   static absl::StatusOr<std::unique_ptr<ThreadPool>> Create(int threads);
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
-  // Runs `task` for each index below `count`, starting them in order, and waits for all.
+  // Runs `task` for each index below `count`, and waits for all.
   void Run(int count, Task task);
 
  private:
-  ThreadPool() = default;
+  struct alignas(64) Share {
+    std::atomic<int> unclaimed = 0;
+    int end = 0;
+  };
+
+  explicit ThreadPool(int threads) : shares_(threads) {}
 
   void Serve(int thread);
   void RunUnclaimed(int thread);
 
-  // Only a thread that has claimed a task may read these two.
+  // Only a thread that has claimed a task may read this, or its share's end.
   const Task* task_ = nullptr;
-  int count_ = 0;
+  std::vector<Share> shares_;
 
-  alignas(64) std::atomic<int> unclaimed_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<uint32_t> round_ = 0;
   std::atomic<bool> stopping_ = false;
