@@ -19,6 +19,7 @@ isofuse_library(isofuse_graph
   fusion/product_residual.cc
   fusion/qkv.cc
   fusion/rewriter.cc
+  plan/demand.cc
   plan/plan.cc)
 isofuse_unity(isofuse_graph)
 target_link_libraries(isofuse_graph PUBLIC absl::status absl::statusor absl::strings absl::str_format)

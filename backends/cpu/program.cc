@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/cpu/kernels.h"
+#include "graph/plan/demand.h"
 #include "graph/traffic.h"
 
 namespace isofuse::cpu {
@@ -17,7 +18,8 @@ namespace {
 // token then reaches the caller before the step that was queued behind it starts.
 class CpuProgram final : public Program {
  public:
-  CpuProgram(const Plan& plan, Workspace space) : plan_(plan), space_(std::move(space)) {}
+  CpuProgram(const Plan& plan, Workspace space)
+      : plan_(plan), space_(std::move(space)), for_outputs_(OpsForOutputsOnly(plan.graph)) {}
 
   absl::Status Submit(const Step& step) override {
     if (queued_.size() + finished_.size() == kMaxStepsInFlight) {
@@ -67,29 +69,33 @@ class CpuProgram final : public Program {
       return absl::FailedPreconditionError("cannot profile while a step is in flight");
     }
     std::vector<KernelProfile> profile;
-    space_.Begin(step);
-    for (const Op& op : plan_.graph.ops) {
-      if (Skips(op)) continue;
+    ForEachOp(step, [&](const Op& op) {
       const auto start = std::chrono::steady_clock::now();
       RunOp(op);
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       profile.push_back({NameOf(op), elapsed.count(), BytesRead(step, op)});
-    }
+    });
     return profile;
   }
 
   size_t peak_bytes() const override { return space_.bytes(); }
 
  private:
+  // Those that have rows to compute in this step.
+  void ForEachOp(const Step& step, absl::FunctionRef<void(const Op&)> visit) {
+    space_.Begin(step);
+    for (size_t i = 0; const Op& op : plan_.graph.ops) {
+      space_.HideUnwantedTokens(for_outputs_[i++]);
+      if (space_[Graph::Domain(op)].rows > 0) visit(op);
+    }
+  }
+
   void RunOp(const Op& op) {
     std::visit([this](const auto& typed) { Run(typed, space_); }, op);
   }
 
   void RunOldest() {
-    space_.Begin(queued_.front());
-    for (const Op& op : plan_.graph.ops) {
-      if (!Skips(op)) RunOp(op);
-    }
+    ForEachOp(queued_.front(), [this](const Op& op) { RunOp(op); });
     finished_.push_back(space_.choices());
     queued_.pop_front();
   }
@@ -113,8 +119,6 @@ class CpuProgram final : public Program {
     return space_.cache().Page(page);
   }
 
-  bool Skips(const Op& op) const { return space_[Graph::Domain(op)].rows == 0; }
-
   size_t BytesRead(const Step& step, const Op& op) const {
     size_t bytes = WeightBytesRead(plan_.graph, op, step.rows());
     for (const TokenRun& run : step.runs) {
@@ -126,6 +130,7 @@ class CpuProgram final : public Program {
 
   const Plan& plan_;
   Workspace space_;
+  std::vector<bool> for_outputs_;
   std::deque<Step> queued_;
   std::deque<std::vector<Choice>> finished_;
 };

@@ -81,14 +81,18 @@ void Workspace::Begin(const Step& step) {
     }
   }
   choices_.clear();
+  first_wanted_row_ = step.rows();
+  for (const Output& output : step.outputs)
+    first_wanted_row_ = std::min(first_wanted_row_, output.row);
 }
 
 Matrix Workspace::operator[](ValueId id) const {
   const Shape& shape = graph()[id].shape;
   size_t rows = shape.rows == Rows::kOutputs ? step_->outputs.size() : tokens_.size();
   if (shape.rows.fixed > 0) rows = step_->fixed_rows ? shape.rows.fixed : 0;
-  return {arena_.at<float>(plan_->buffer(id).offset), static_cast<int>(rows), shape.columns,
-          static_cast<size_t>(shape.columns)};
+  const Matrix all = {arena_.at<float>(plan_->buffer(id).offset), static_cast<int>(rows),
+                      shape.columns, static_cast<size_t>(shape.columns)};
+  return shape.rows == Rows::kTokens ? all.RowRange(first_row_, all.rows - first_row_) : all;
 }
 
 Matrix Workspace::ProductInput(int rows, int depth) const {

@@ -16,7 +16,7 @@
 namespace isofuse::cpu {
 
 // The most tokens and columns that one task of a product takes.
-inline constexpr int kTaskTokens = 192;
+inline constexpr int kTaskTokens = 256;
 inline constexpr int kTaskColumns = 256;
 
 // The token in one row of a step. A fixed row has only its position.
@@ -34,11 +34,14 @@ class Workspace {
   // `step` must live until its last kernel has run.
   void Begin(const Step& step);
 
+  // With `hidden`, kernels see no tokens before the first whose logits are wanted.
+  void HideUnwantedTokens(bool hidden) { first_row_ = hidden ? first_wanted_row_ : 0; }
+
   const Graph& graph() const { return plan_->graph; }
   const Step& step() const { return *step_; }
-  const StepToken& token(int row) const { return tokens_[row]; }
+  const StepToken& token(int row) const { return tokens_[first_row_ + row]; }
   StepToken token(ValueId id, int row) const {
-    return graph().rows(id).fixed > 0 ? StepToken{.position = row} : tokens_[row];
+    return graph().rows(id).fixed > 0 ? StepToken{.position = row} : token(row);
   }
   std::vector<Choice>& choices() { return choices_; }
   ThreadPool& pool() const { return *pool_; }
@@ -84,6 +87,8 @@ class Workspace {
 
   const Step* step_ = nullptr;
   std::vector<StepToken> tokens_;
+  int first_wanted_row_ = 0;
+  int first_row_ = 0;
   std::vector<Choice> choices_;  // The previous step's, until this one samples.
 };
 

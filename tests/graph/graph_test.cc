@@ -1,4 +1,5 @@
 #include "graph/dump.h"
+#include "graph/plan/demand.h"
 #include "graph/plan/plan.h"
 #include "graph/plan/reductions.h"
 #include "graph/traffic.h"
@@ -134,6 +135,26 @@ TEST(Plan, TheFixedCachesThatTokensReadShareTheirPlaceWithNothing) {
     return other.offset < kept.offset + kept.bytes && kept.offset < other.offset + other.bytes;
   };
   EXPECT_EQ(std::ranges::count_if(plan.buffers, overlaps), 1);
+}
+
+TEST(Demand, WhatFollowsTheLastCacheWriteServesOnlyTheLogits) {
+  Graph graph = Decoder(2);
+  const auto names = [&] {
+    const std::vector<bool> for_outputs = OpsForOutputsOnly(graph);
+    std::vector<std::string> found;
+    for (size_t i = 0; i < graph.ops.size(); ++i) {
+      if (for_outputs[i]) found.push_back(NameOf(graph.ops[i]));
+    }
+    return found;
+  };
+  const auto count = [&](const char* name) { return std::ranges::count(names(), name); };
+  EXPECT_EQ(count("softmax"), 1);
+  EXPECT_EQ(count("rope"), 1);
+  EXPECT_EQ(count("product"), 5);
+  EXPECT_EQ(count("cache_write"), 0);
+
+  graph.outputs.push_back(std::get<ops::SelectOutputs>(graph.ops.end()[-3]).x);
+  EXPECT_THAT(names(), ::testing::IsEmpty());
 }
 
 TEST(Reductions, SegmentsCoverTheDepthAndNoneIsEmpty) {

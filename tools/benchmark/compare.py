@@ -28,6 +28,11 @@ SUITES = {
         Case("llama-3.1-8b", mix)
         for mix in "q2_k q3_k iq4_xs iq4_nl mxfp4 q4_1 q5_k q5_1 q6_k".split()
     ],
+    "cpu": [
+        Case(model, mix, prompt)
+        for model, mix in (("qwen3-0.6b", "q8_0"), ("llama-3.2-1b", "q4_k_m"))
+        for prompt in (0, 512)
+    ],
     "experts": [Case("qwen3-30b-a3b", "q4_k_m"), Case("qwen3-30b-a3b", "q4_k_m", prompt=512)],
 }
 
@@ -38,19 +43,29 @@ def main() -> None:
     parser.add_argument("llama_bench", help="llama.cpp's llama-bench, built for the same back end")
     parser.add_argument("--backend", default="cuda")
     parser.add_argument("--suite", choices=SUITES, default="main")
+    parser.add_argument("--threads", type=int, default=0, help="for both engines, on the CPU")
+    parser.add_argument("--rounds", type=int, default=1, help="take the median of so many turns")
     parser.add_argument("--models", type=Path, required=True, help="a folder to keep models in")
     parser.add_argument("--out", type=Path, required=True, help="writes OUT.md and OUT.svg")
     arguments = parser.parse_args()
 
+    threads = ["--threads", str(arguments.threads)] if arguments.threads else []
     lines = ["| model | work | isofuse | llama.cpp | ratio |", "|---|---|--:|--:|--:|"]
     print(*lines, sep="\n")
     pairs = []
     for case in SUITES[arguments.suite]:
         path = ensure_model(case.model, case.mix, arguments.models)
-        peer, _, version = time_llama_cpp(arguments.llama_bench, path, case)
-        ours, device, _ = time_isofuse(
-            arguments.run_model, path, case, ["--backend", arguments.backend]
-        )
+        turns = [
+            (
+                time_llama_cpp(arguments.llama_bench, path, case, threads),
+                time_isofuse(
+                    arguments.run_model, path, case, ["--backend", arguments.backend, *threads]
+                ),
+            )
+            for _ in range(arguments.rounds)
+        ]
+        peer, _, version = sorted(turn[0] for turn in turns)[len(turns) // 2]
+        ours, device, _ = sorted(turn[1] for turn in turns)[len(turns) // 2]
         lines.append(
             f"| {case.name} | {case.work} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.2f} |"
         )

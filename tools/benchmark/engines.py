@@ -55,8 +55,8 @@ def time_isofuse(program: str, path: Path, case: Case, options: list[str]) -> Ti
     return Timing(rate, report["device"])
 
 
-def time_llama_cpp(program: str, path: Path, case: Case) -> Timing:
-    options = ["-fa", "1", "-ub", str(PREFILL_CHUNK), "-o", "json", *case.options()]
+def time_llama_cpp(program: str, path: Path, case: Case, options: list[str]) -> Timing:
+    options = [*options, "-fa", "1", "-ub", str(PREFILL_CHUNK), "-o", "json", *case.options()]
     (report,) = run_for_json([program, "-m", str(path), *options])
     version = f"build {report['build_number']} ({report['backends']})"
     return Timing(statistics.median(report["samples_ts"]), report["gpu_info"], version)
