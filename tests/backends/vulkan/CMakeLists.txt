@@ -22,7 +22,8 @@ set(everywhere RowOpsTest.* SamplingTest.* *.WholeModels/* *.LayerNorm/* *.Route
 set(longest *.DrawsFollow* *.EveryHeadSize* *.ManySpans/* *Thousands* *.DepthsOfSeveral*
             *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery* *.DepthsThatEnd* *.WithNormOf*
             *.AttentionInAWindow/* *.HeadsOf96/*)
-lavapipe_test(ops 4 backend_test TESTS ${everywhere} AttentionTest.* EXCEPT ${longest})
+lavapipe_test(ops 4 backend_test
+  TESTS ${everywhere} AttentionTest.* RandomGraphsTest.* EXCEPT ${longest})
 lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
 lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
