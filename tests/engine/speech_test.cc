@@ -52,7 +52,7 @@ class SpeechTest : public EngineTest {
         Must(model.Transcribe(samples, {.translate = expected["translate"],
                                         .timestamps = expected["timestamps"],
                                         .skip_silence = false}));
-    EXPECT_EQ(transcript.language, expected["language"]);
+    EXPECT_EQ(transcript.language, expected["language"].get<std::string>());
     ASSERT_EQ(transcript.segments.size(), expected["segments"].size());
     // Transformers lets times run past the recording's end.
     const double duration = static_cast<double>(samples.size()) / kSpeechSampleRate;

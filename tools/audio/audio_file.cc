@@ -53,9 +53,9 @@ absl::Status Resample(soxr_t resampler, std::span<const float> input, std::vecto
 absl::StatusOr<std::vector<float>> Convert(SNDFILE* file, const SF_INFO& info, int rate,
                                            int max_hours) {
   const sf_count_t max_frames = sf_count_t{max_hours} * 3600 * info.samplerate;
-  const absl::Status too_long = Unreadable("is longer than ", max_hours, " hours");
+  const auto too_long = [&] { return Unreadable("is longer than ", max_hours, " hours"); };
   const bool length_is_known = info.seekable != 0 && info.frames != SF_COUNT_MAX;
-  if (length_is_known && info.frames > max_frames) return too_long;
+  if (length_is_known && info.frames > max_frames) return too_long();
 
   soxr_error_t error = nullptr;
   const std::unique_ptr<soxr, decltype(&soxr_delete)> resampler(
@@ -67,7 +67,7 @@ absl::StatusOr<std::vector<float>> Convert(SNDFILE* file, const SF_INFO& info, i
   for (sf_count_t count = 1, total = 0; count > 0;) {
     count = sf_readf_float(file, block.data(), kBlockFrames);
     if (sf_error(file) != SF_ERR_NO_ERROR) return Unreadable("is damaged: ", sf_strerror(file));
-    if ((total += count) > max_frames) return too_long;
+    if ((total += count) > max_frames) return too_long();
     for (sf_count_t i = 0; i < count; ++i) {
       const float* frame = &block[i * info.channels];
       block[i] =

@@ -93,6 +93,17 @@ struct State {
     }
   }
 
+  // Writes the lane's columns of its top (0) or bottom (1) query's result.
+  __device__ void Store(int side, float* result) const {
+    auto* out = reinterpret_cast<float2*>(result) + Lane() % 4;
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i) {
+      const float4 tile = values[i];
+      out[i * 4] = {Normalised(side == 0 ? tile.x : tile.z, sum[side]),
+                    Normalised(side == 0 ? tile.y : tile.w, sum[side])};
+    }
+  }
+
   float max[2] = {-kInfinity, -kInfinity};
   float sum[2] = {};
   float4 values[kTiles] = {};
@@ -198,15 +209,8 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    if (!sides[side].exists) continue;
-    auto* out =
-        reinterpret_cast<float2*>(p.out + sides[side].among_all * kHeadSize + first_column) + t;
-#pragma unroll
-    for (int i = 0; i < Head::kValueTiles; ++i) {
-      const float4 values = total.values[i];
-      out[i * 4] = {Normalised(side == 0 ? values.x : values.z, total.sum[side]),
-                    Normalised(side == 0 ? values.y : values.w, total.sum[side])};
-    }
+    if (sides[side].exists)
+      total.Store(side, p.out + sides[side].among_all * kHeadSize + first_column);
   }
 }
 
