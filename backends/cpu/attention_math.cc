@@ -105,14 +105,14 @@ HWY_INLINE void Weigh(const QueryTile& tile, int query, int first, float* scores
   Vec peak = Splat(-kInfinity);
   ISOFUSE_UNROLL
   for (int i = 0; i < kVectors; ++i) {
-    const Vec slot = hn::Iota(kFloats, i * kLanes);
+    const Vec slot = Counting(i * kLanes);
     const auto seen = hn::And(hn::Ge(slot, oldest), hn::Le(slot, newest));
     const Vec score = hn::Mul(Read(scores + i * kLanes), Splat(scale));
     scaled[i] = hn::IfThenElse(seen, score, Splat(-kInfinity));
     peak = hn::Max(peak, scaled[i]);
   }
   piece.peak = Largest(peak);
-  LaneSums sums = ZeroSums();
+  LaneSums sums = {};
   ISOFUSE_UNROLL
   for (int i = 0; i < kVectors; ++i) {
     const Vec weight = ExpBelowOne(hn::Sub(scaled[i], Splat(piece.peak)));

@@ -202,7 +202,8 @@ HWY_INLINE void ExpandSixBitScales(const uint8_t* block, const HalfTable& halves
         hn::And(pair >> shift, hn::IfThenElse(split, hn::Set(kInts, 15), hn::Set(kInts, 63)));
     const Ints field =
         hn::OrAnd(low, hn::ShiftRight<10>(pair), hn::IfThenElseZero(split, hn::Set(kInts, 48)));
-    const Vec factor = hn::IfThenElse(hn::Lt(hn::Iota(kFloats, i), Splat(8)), scale, minimum);
+    const auto is_minimum = hn::RebindMask(kFloats, hn::TestBit(index, hn::Set(kInts, 8)));
+    const Vec factor = hn::IfThenElse(is_minimum, minimum, scale);
     Write(hn::Mul(hn::ConvertTo(kFloats, field), factor), factors + i);
   }
 }

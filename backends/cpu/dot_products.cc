@@ -62,36 +62,86 @@ HWY_INLINE void Accumulate(const float* sums, int count, float* out) {
 
 // Left alone, the compiler lays each row's chain out in one piece, and the processor then waits for
 // every addition.
-HWY_INLINE void KeepInOrder([[maybe_unused]] Vec& sum) {
+HWY_INLINE Vec InOrder(Vec sum) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   asm volatile("" : "+v"(sum.raw));
 #endif
+  return sum;
 }
 
-// Adds the block that is `offset` into each row, times `input`, to the rows' sums.
+// Walks along the rows of a tile, block by block. While it multiplies one it opens the next: that
+// is a long chain of dependent steps, behind which the multiplications would otherwise queue.
 template <typename Decoder, int... kRow>
-HWY_INLINE void AddBlocks(const uint8_t* const (&rows)[kTileRows], size_t offset,
-                          const float* input, const HalfTable& halves, LaneSums (&sums)[kTileRows],
-                          std::integer_sequence<int, kRow...> /*each*/) {
-  Decoder decoders[kTileRows];
-  (decoders[kRow].Open(rows[kRow] + offset, halves), ...);
-  ISOFUSE_UNROLL
-  for (int run = 0; run < Decoder::kWeights; run += Decoder::kRun) {
-    (decoders[kRow].Decode(rows[kRow] + offset, halves, run,
-                           [&](int i, Vec weights) HWY_ATTR {
-                             Vec& sum = sums[kRow].parts[i / kLanes % kParts];
-                             sum = hn::MulAdd(weights, Read(input + i), sum);
-                             KeepInOrder(sum);
-                           }),
-     ...);
+class TileWalk {
+  static_assert(sizeof...(kRow) == kTileRows);
+
+ public:
+  // `decoders` has room for two of each row.
+  HWY_INLINE TileWalk(const float* input, const WeightRows& rows, int first, Decoder* decoders,
+                      const HalfTable& halves)
+      : rows_{rows[first + kRow]...},
+        next_tile_(rows_[0] + kTileRows * rows.bytes),
+        input_(input),
+        end_(input + rows.depth),
+        open_(decoders),
+        opening_(decoders + kTileRows),
+        halves_(halves) {
+    (open_[kRow].Open(rows_[kRow], halves), ...);
   }
-}
+
+  bool done() const { return input_ == end_; }
+
+  // Each row's sum over the next `columns`, or as many as are left.
+  HWY_INLINE void Multiply(int columns, LaneSums* results) {
+    const float* const stop = input_ + std::min<ptrdiff_t>(columns, end_ - input_);
+    LaneSums sums[kTileRows] = {};
+    do {
+      ISOFUSE_UNROLL
+      for (int run = 0; run < kRuns; ++run) {
+        Prefetch<kRunBytes>(next_tile_ + run * kRunBytes);
+        (OpenNext<kRow>(run), ...);
+        (AddRun<kRow>(run, sums[kRow]), ...);
+      }
+      std::swap(open_, opening_);
+      ((rows_[kRow] += Decoder::kBytes), ...);
+      next_tile_ += kTileRows * Decoder::kBytes;
+      input_ += Decoder::kWeights;
+    } while (input_ != stop);
+    ((results[kRow] = sums[kRow]), ...);
+  }
+
+ private:
+  static constexpr int kRuns = Decoder::kWeights / Decoder::kRun;
+  static constexpr int kRunBytes = kTileRows * Decoder::kBytes / kRuns;
+
+  template <int kOwn>
+  HWY_INLINE void OpenNext(int run) {
+    if (kOwn % kRuns != run || input_ + Decoder::kWeights == end_) return;
+    opening_[kOwn].Open(rows_[kOwn] + Decoder::kBytes, halves_);
+  }
+
+  template <int kOwn>
+  HWY_INLINE void AddRun(int run, LaneSums& sums) const {
+    open_[kOwn].Decode(rows_[kOwn], halves_, run * Decoder::kRun, [&](int i, Vec weights) HWY_ATTR {
+      Vec& sum = sums.parts[i / kLanes % kParts];
+      sum = InOrder(hn::MulAdd(weights, Read(input_ + i), sum));
+    });
+  }
+
+  const uint8_t* rows_[kTileRows];
+  const uint8_t* next_tile_;
+  const float* input_;
+  const float* end_;
+  Decoder* open_;
+  Decoder* opening_;
+  const HalfTable& halves_;
+};
 
 // Adds `count` sums, a tile's for one segment after another, to `rows` of `out`. Folding many at
 // once shares the shuffles.
 HWY_INLINE void AddSegments(LaneSums* sums, int count, int rows, float* out) {
   constexpr int kAtOnce = 4 * kTileRows;
-  std::fill(sums + count, sums + RoundUp(count, kAtOnce), ZeroSums());
+  std::fill(sums + count, sums + RoundUp(count, kAtOnce), LaneSums{});
   float totals[kTileRows] = {};
   for (int first = 0; first < count; first += kAtOnce) {
     float folded[kAtOnce];
@@ -106,26 +156,12 @@ template <typename Decoder>
 HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float* out) {
   const HalfTable& halves = Halves();
   const int segment = SegmentLength(rows.depth);
-  const float* const end = input + rows.depth;
+  Decoder decoders[2 * kTileRows];
   for (int first = 0; first < rows.count; first += kTileRows) {
-    const uint8_t* const starts[] = {rows[first], rows[first + 1], rows[first + 2],
-                                     rows[first + 3]};
-    const uint8_t* next_tile = starts[0] + kTileRows * rows.bytes;
+    TileWalk<Decoder, 0, 1, 2, 3> walk(input, rows, first, decoders, halves);
     LaneSums by_segment[kMaxProductSegments * kTileRows];
     int count = 0;
-    size_t offset = 0;
-    for (const float* x = input; x < end;) {
-      LaneSums sums[] = {ZeroSums(), ZeroSums(), ZeroSums(), ZeroSums()};
-      const float* const segment_end = x + std::min<ptrdiff_t>(segment, end - x);
-      do {
-        Prefetch<kTileRows * Decoder::kBytes>(next_tile + kTileRows * offset);
-        AddBlocks<Decoder>(starts, offset, x, halves, sums,
-                           std::make_integer_sequence<int, kTileRows>());
-        x += Decoder::kWeights, offset += Decoder::kBytes;
-      } while (x < segment_end);
-      ISOFUSE_UNROLL
-      for (const LaneSums& sum : sums) by_segment[count++] = sum;
-    }
+    for (; !walk.done(); count += kTileRows) walk.Multiply(segment, by_segment + count);
     AddSegments(by_segment, count, rows.count - first, out + first);
   }
 }

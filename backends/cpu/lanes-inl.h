@@ -46,6 +46,11 @@ HWY_INLINE Vec Read(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Write(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float Largest(Vec values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 
+// first, first + 1 and so on. GCC folds only an Iota of integers into a constant on every target.
+HWY_INLINE Vec Counting(int first) {
+  return hn::ConvertTo(kFloats, hn::Iota(hn::RebindToSigned<FloatTag>(), first));
+}
+
 // exp(x) for x up to 0, and 0 for NaN. Results too small to matter beside exp(0) are 0 as well,
 // because arithmetic on subnormal numbers is very slow.
 HWY_INLINE Vec ExpBelowOne(Vec x) {
@@ -62,13 +67,6 @@ HWY_INLINE Vec Capped(Vec x, float cap) {
 struct LaneSums {
   Vec parts[kParts];
 };
-
-HWY_INLINE LaneSums ZeroSums() {
-  LaneSums sums;
-  ISOFUSE_UNROLL
-  for (Vec& part : sums.parts) part = hn::Zero(kFloats);
-  return sums;
-}
 
 // Lay what is left of kCount sums after kLevel rounds of folding end to end: this is vector kIndex.
 template <int kCount, int kLevel, int kIndex>
@@ -124,7 +122,7 @@ HWY_INLINE void ForEachVector(std::span<const float> values, float padding, Visi
 // The sum of term(values), where term(neutral) is 0.
 template <typename Term>
 HWY_INLINE float SumOf(std::span<const float> values, float neutral, Term term) {
-  LaneSums sums = ZeroSums();
+  LaneSums sums = {};
   ForEachVector(values, neutral, [&](int part, Vec x) HWY_ATTR {
     sums.parts[part] = hn::Add(sums.parts[part], term(x));
   });

@@ -47,7 +47,7 @@ HWY_INLINE Vec Nibbles(const uint8_t* from, int half, Value value) {
 #if HWY_TARGET == HWY_AVX3
   // A vector holds all sixteen values, and the permutation looks at four bits of an index only.
   const Ints codes = half == 0 ? bytes : hn::ShiftRight<4>(bytes);
-  return hn::TableLookupLanes(value(hn::Iota(kFloats, 0)), hn::Indices512<float>{codes.raw});
+  return hn::TableLookupLanes(value(Counting(0)), hn::Indices512<float>{codes.raw});
 #else
   const Ints codes = half == 0 ? hn::And(bytes, hn::Set(kInts, 15)) : hn::ShiftRight<4>(bytes);
   return value(hn::ConvertTo(kFloats, codes));
