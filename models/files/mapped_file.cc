@@ -54,6 +54,8 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
   if (size == 0) return FileError(path, "is empty");
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) return SystemError(path);
+  // Where the kernel heeds this, reading the weights takes far fewer page-table walks.
+  madvise(address, size, MADV_HUGEPAGE);
 
   MappedFile file;
   file.path_ = path;
