@@ -42,11 +42,14 @@ HWY_INLINE int SegmentLength(int depth) {
   return SegmentsOf(depth).units_per_segment * kProductUnit;
 }
 
-template <int kBytes>
+// Values as __builtin_prefetch takes them.
+enum CacheLevel { kSecondLevel = 2, kFirstLevel = 3 };
+
+template <int kBytes, CacheLevel kLevel>
 HWY_INLINE void Prefetch(const void* first) {
   ISOFUSE_UNROLL
   for (int offset = 0; offset < kBytes; offset += kCacheLine) {
-    __builtin_prefetch(static_cast<const uint8_t*>(first) + offset, 0, 2);
+    __builtin_prefetch(static_cast<const uint8_t*>(first) + offset, 0, kLevel);
   }
 }
 
@@ -98,7 +101,7 @@ class TileWalk {
     do {
       ISOFUSE_UNROLL
       for (int run = 0; run < kRuns; ++run) {
-        Prefetch<kRunBytes>(next_tile_ + run * kRunBytes);
+        Prefetch<kRunBytes, kFirstLevel>(next_tile_ + run * kRunBytes);
         (OpenNext<kRow>(run), ...);
         (AddRun<kRow>(run, sums[kRow]), ...);
       }
@@ -183,7 +186,7 @@ HWY_NOINLINE HWY_FLATTEN void DecodePanel(WeightRows rows, int first_column, int
     float* to = panel + row / kTileRows * kTileRows * length + PanelIndex(row % kTileRows, 0);
     for (int column = 0; column < length; column += Decoder::kWeights) {
       const uint8_t* block = rows[row] + offset;
-      Prefetch<Decoder::kBytes>(block + segment_bytes);
+      Prefetch<Decoder::kBytes, kSecondLevel>(block + segment_bytes);
       if (HWY_UNLIKELY(offset + Decoder::kBytes > rows.bytes)) {
         std::copy(block, rows[row] + rows.bytes, padded);
         block = padded;
