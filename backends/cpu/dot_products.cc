@@ -38,10 +38,6 @@ struct WeightRows {
   int depth;
 };
 
-HWY_INLINE int SegmentLength(int depth) {
-  return SegmentsOf(depth).units_per_segment * kProductUnit;
-}
-
 // Values as __builtin_prefetch takes them.
 enum CacheLevel { kSecondLevel = 2, kFirstLevel = 3 };
 
@@ -94,8 +90,8 @@ class TileWalk {
 
   bool done() const { return input_ == end_; }
 
-  // Each row's sum over the next `columns`, or as many as are left.
-  HWY_INLINE void Multiply(int columns, LaneSums* results) {
+  // Gives each row's sum over the next `columns`, or as many as are left.
+  HWY_INLINE void Multiply(int columns, float* totals) {
     const float* const stop = input_ + std::min<ptrdiff_t>(columns, end_ - input_);
     LaneSums sums[kTileRows] = {};
     do {
@@ -110,7 +106,7 @@ class TileWalk {
       next_tile_ += kTileRows * Decoder::kBytes;
       input_ += Decoder::kWeights;
     } while (input_ != stop);
-    ((results[kRow] = sums[kRow]), ...);
+    Fold<kTileRows>(sums, totals);
   }
 
  private:
@@ -140,21 +136,6 @@ class TileWalk {
   const HalfTable& halves_;
 };
 
-// Adds `count` sums, a tile's for one segment after another, to `rows` of `out`. Folding many at
-// once shares the shuffles.
-HWY_INLINE void AddSegments(LaneSums* sums, int count, int rows, float* out) {
-  constexpr int kAtOnce = 4 * kTileRows;
-  std::fill(sums + count, sums + RoundUp(count, kAtOnce), LaneSums{});
-  float totals[kTileRows] = {};
-  for (int first = 0; first < count; first += kAtOnce) {
-    float folded[kAtOnce];
-    Fold<kAtOnce>(sums + first, folded);
-    ISOFUSE_UNROLL
-    for (int i = 0; i < kAtOnce; i += kTileRows) Accumulate(folded + i, kTileRows, totals);
-  }
-  Accumulate(totals, rows, out);
-}
-
 template <typename Decoder>
 HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float* out) {
   const HalfTable& halves = Halves();
@@ -162,10 +143,11 @@ HWY_NOINLINE HWY_FLATTEN void Stream(const float* input, WeightRows rows, float*
   Decoder decoders[2 * kTileRows];
   for (int first = 0; first < rows.count; first += kTileRows) {
     TileWalk<Decoder, 0, 1, 2, 3> walk(input, rows, first, decoders, halves);
-    LaneSums by_segment[kMaxProductSegments * kTileRows];
-    int count = 0;
-    for (; !walk.done(); count += kTileRows) walk.Multiply(segment, by_segment + count);
-    AddSegments(by_segment, count, rows.count - first, out + first);
+    while (!walk.done()) {
+      float totals[RoundUp(kTileRows, kLanes)];
+      walk.Multiply(segment, totals);
+      Accumulate(totals, rows.count - first, out + first);
+    }
   }
 }
 

@@ -14,9 +14,12 @@ inline constexpr int kStreamedTokens = 2;
 // For more, this many rows of one segment are decoded at a time.
 inline constexpr int kPanelRows = 64;
 
-constexpr size_t PanelFloats(int depth) {
-  return size_t{kPanelRows} * kProductUnit * SegmentsOf(depth).units_per_segment;
+// Each segment costs a fold of its lanes, so they are as long as the first-level cache allows.
+constexpr int SegmentLength(int depth) {
+  return SegmentsOf(depth, /*least_units=*/4).units_per_segment * kProductUnit;
 }
+
+constexpr size_t PanelFloats(int depth) { return size_t{kPanelRows} * SegmentLength(depth); }
 
 // Rows of the input are this far apart, with zeros between them. The odd number of cache lines
 // keeps neighbouring rows out of each other's cache sets.

@@ -4,6 +4,8 @@
 // A back end chooses the order inside a piece or segment, and keeps it the same on all its paths.
 #pragma once
 
+#include <algorithm>
+
 #include "graph/arithmetic.h"
 
 namespace isofuse {
@@ -24,9 +26,11 @@ struct ProductSegments {
   int count;
 };
 
-constexpr ProductSegments SegmentsOf(int depth) {
+// A back end that never sums segments side by side may ask for longer ones, on all its paths.
+constexpr ProductSegments SegmentsOf(int depth, int least_units = 1) {
   const int units = CeilDiv(depth, kProductUnit);
-  const int units_per_segment = CeilDiv(units, kMaxProductSegments);
+  const int units_per_segment =
+      std::max(CeilDiv(units, kMaxProductSegments), std::min(least_units, units));
   return {units, units_per_segment, CeilDiv(units, units_per_segment)};
 }
 

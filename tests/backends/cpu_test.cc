@@ -76,8 +76,12 @@ TEST_F(CpuTest, Avx2AndAvx512GiveTheSameBits) {
     EXPECT_OK(
         CheckSameBits(*one_thread_, *one_thread_, std::move(graph), check, [] { Use(HWY_AVX2); }));
   };
-  for (const FormatInfo& format : AllFormats())
+  for (const FormatInfo& format : AllFormats()) {
     expect_same(Model(format.format), {.lengths = {70}});
+    TestGraph segmented;
+    segmented.Output(segmented.Linear(segmented.Input(2304), format.format, 21));
+    expect_same(std::move(segmented), {.lengths = {20}});
+  }
   expect_same(OddLayer(), {});
   expect_same(VariedLayer(), {});
 }

@@ -159,7 +159,7 @@ TEST(Demand, WhatFollowsTheLastCacheWriteServesOnlyTheLogits) {
 
 TEST(Reductions, SegmentsCoverTheDepthAndNoneIsEmpty) {
   for (int depth = 1; depth < 60000; depth += 31) {
-    const ProductSegments segments = SegmentsOf(depth);
+    const ProductSegments segments = SegmentsOf(depth, /*least_units=*/1 + depth % 4);
     const int length = segments.units_per_segment * kProductUnit;
     ASSERT_LE(segments.count, kMaxProductSegments);
     ASSERT_GE(segments.count * length, depth);
