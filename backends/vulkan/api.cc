@@ -50,9 +50,9 @@ absl::Status Check(VkResult result, std::string_view doing) {
     case VK_ERROR_OUT_OF_HOST_MEMORY:
       return absl::ResourceExhaustedError(failure + "out of host memory");
     case VK_ERROR_DEVICE_LOST:
-      return absl::UnavailableError(failure + "the device was lost; load the model again");
+      return absl::InternalError(failure + "the device was lost; load the model again");
     default:
-      return absl::UnavailableError(absl::StrCat(failure, "error ", static_cast<int>(result)));
+      return absl::InternalError(absl::StrCat(failure, "error ", static_cast<int>(result)));
   }
 }
 

@@ -175,7 +175,7 @@ TEST_F(FailingDevice, BackEndsShareADeviceUntilItIsLost) {
 }
 
 TEST_F(FailingDevice, ALostDeviceIsAnErrorWhereverItHappens) {
-  ExpectEachFailureReported<&Api::QueueSubmit, VK_ERROR_DEVICE_LOST>(absl::StatusCode::kUnavailable,
+  ExpectEachFailureReported<&Api::QueueSubmit, VK_ERROR_DEVICE_LOST>(absl::StatusCode::kInternal,
                                                                      "the device was lost");
 }
 
