@@ -105,8 +105,8 @@ class CpuBackend final : public Backend {
       const auto start = std::chrono::steady_clock::now();
       pool->Run(kTasks, [&](int task, int /*thread*/) {
         float sums[kTaskColumns];
-        DotProducts({input, 1, kDepth}, weight, task * kTaskColumns, {sums, 1, kTaskColumns},
-                    nullptr);
+        DotProducts(Method::kStream, {input, 1, kDepth}, weight, task * kTaskColumns,
+                    {sums, 1, kTaskColumns}, nullptr);
       });
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       best = std::max(best, kBytes / elapsed.count());

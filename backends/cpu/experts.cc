@@ -1,6 +1,6 @@
 // Mixtures of experts. The slots of a step are sorted by expert, so that each expert's weights are
 // read once. A task takes some of one expert's slots by some output columns through the whole
-// depth, in the order of dot_products.cc; a slot's bits do not depend on which others are with it.
+// depth, in the order of dot_products.h; a slot's bits do not depend on which others are with it.
 #include <algorithm>
 #include <limits>
 #include <numeric>
@@ -38,10 +38,12 @@ class Dispatcher {
 
     const Matrix x = space[input.x];
     staged_ = space.ProductInput(static_cast<int>(order_.size()), depth);
-    space.pool().Run(staged_.rows, [&](int i, int /*thread*/) {
+    space.pool().Run(staged_.rows, [&](int i, int thread) {
       const int row = order_[i] / chosen.columns;
       const int first = x.columns == depth ? 0 : order_[i] % chosen.columns * depth;
       StageInput(input, row, x[row].subspan(first, depth), staged_[i], space);
+      const Group& group = *std::prev(std::ranges::upper_bound(groups_, i, {}, &Group::first));
+      ArrangeInput(MethodFor(group.count, depth), staged_[i], space.Panel(thread));
     });
   }
 
@@ -56,7 +58,8 @@ class Dispatcher {
       const Matrix sums =
           space_.TaskResults(thread, group.count, std::min(kPanelRows, out.columns - first));
       work([&](const std::vector<WeightId>& weights, auto take) {
-        DotProducts(staged_.RowRange(group.first, group.count),
+        DotProducts(MethodFor(group.count, staged_.columns),
+                    staged_.RowRange(group.first, group.count),
                     space_.graph()[weights[group.expert]], first, sums, space_.Panel(thread));
         for (int i = 0; i < group.count; ++i)
           take(sums[i], out[order_[group.first + i]].subspan(first, sums.columns));

@@ -1,6 +1,6 @@
 // Products and what is fused into them. The input is first gathered and normalised, a row a task.
 // Then each task takes a block of tokens by output columns through its whole depth and finishes it,
-// so no sum crosses threads; dot_products.cc has their order.
+// so no sum crosses threads; dot_products.h has their order.
 #include <algorithm>
 
 #include "backends/cpu/dot_products.h"
@@ -27,13 +27,17 @@ struct Block {
 class Multiplier {
  public:
   Multiplier(const ops::ProductInput& input, Workspace& space)
-      : space_(space), input_(Gather(input, space)) {}
+      : space_(space),
+        input_(Reserve(input, space)),
+        method_(MethodFor(input_.rows, input_.columns)) {
+    Gather(input);
+  }
 
   // Calls work(block) for blocks that cover `columns`, cut at multiples of `unit`.
   template <typename Work>
   void ForEachBlock(int columns, int unit, Work work) const {
     const int share = CeilDiv(columns, space_.pool().threads() * kStreamTasksPerThread);
-    const int wanted = input_.rows <= kStreamedTokens ? std::min(share, kTaskColumns) : kPanelRows;
+    const int wanted = method_ == Method::kStream ? std::min(share, kTaskColumns) : kPanelRows;
     const int width = std::max(wanted / unit, 1) * unit;
     const int height = CeilDiv(input_.rows, CeilDiv(input_.rows, kTaskTokens));
     const int across = CeilDiv(columns, width);
@@ -48,8 +52,9 @@ class Multiplier {
   // One block of the projection. It lies in the thread's scratch, until that thread's next call.
   Matrix Project(const ops::Projection& projection, const Block& block) const {
     const Matrix out = space_.TaskResults(block.thread, block.tokens, block.columns);
-    DotProducts(input_.RowRange(block.first_token, block.tokens), space_.graph()[projection.weight],
-                block.first_column, out, space_.Panel(block.thread));
+    DotProducts(method_, input_.RowRange(block.first_token, block.tokens),
+                space_.graph()[projection.weight], block.first_column, out,
+                space_.Panel(block.thread));
     if (!projection.bias) return out;
     const ConstRow bias = space_.Vector(*projection.bias).subspan(block.first_column, out.columns);
     for (int row = 0; row < out.rows; ++row) Add(out[row], bias, out[row]);
@@ -57,20 +62,24 @@ class Multiplier {
   }
 
  private:
-  static Matrix Gather(const ops::ProductInput& input, Workspace& space) {
+  static Matrix Reserve(const ops::ProductInput& input, Workspace& space) {
     const Matrix x = space[input.x];
-    const std::vector<Output>& outputs = space.step().outputs;
-    const int rows = input.outputs_only ? static_cast<int>(outputs.size()) : x.rows;
-    const Matrix gathered = space.ProductInput(rows, x.columns);
-    space.pool().Run(rows, [&](int row, int /*thread*/) {
-      const int source = input.outputs_only ? outputs[row].row : row;
-      StageInput(input, source, x[source], gathered[row], space);
+    const int rows = input.outputs_only ? static_cast<int>(space.step().outputs.size()) : x.rows;
+    return space.ProductInput(rows, x.columns);
+  }
+
+  void Gather(const ops::ProductInput& input) const {
+    const Matrix x = space_[input.x];
+    space_.pool().Run(input_.rows, [&](int row, int thread) {
+      const int source = input.outputs_only ? space_.step().outputs[row].row : row;
+      StageInput(input, source, x[source], input_[row], space_);
+      ArrangeInput(method_, input_[row], space_.Panel(thread));
     });
-    return gathered;
   }
 
   Workspace& space_;
   Matrix input_;
+  Method method_;
 };
 
 // Projects one head. The heads of the queries, keys and values are numbered in one sequence.
@@ -111,8 +120,6 @@ void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row stag
   } else {
     std::ranges::copy(x, staged.begin());
   }
-  std::fill(staged.data() + x.size(), staged.data() + InputStride(static_cast<int>(x.size())),
-            0.0f);
 }
 
 void Run(const ops::Product& op, Workspace& space) {

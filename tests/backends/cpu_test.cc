@@ -105,6 +105,13 @@ TEST_F(CpuTest, ProductsKeepF32Accuracy) {
   }
 }
 
+// So many rows leave the last task of a product a single one.
+TEST_F(CpuTest, AProductOf65537Rows) {
+  TestGraph g;
+  g.Output(g.Linear(g.Input(32, Rows::Fixed(65537)), Format::kF32, 8));
+  EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = kF32Tolerance, .lengths = {}}));
+}
+
 TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo256) {
   EXPECT_OK(Check(*one_thread_, OddLayer(), {.rules = {"qkv_rope_cache", "attention"}}));
   const auto check = [&](int size) {
@@ -131,7 +138,8 @@ TEST(DotProducts, ReachesRowsPastFourGigabytes) {
   std::vector<float> row(kDepth);
   weight.DecodeRow(kRow, row);
   float sum = 0;
-  cpu::DotProducts({row.data(), 1, kDepth}, weight, kRow, {&sum, 1, 1}, nullptr);
+  cpu::DotProducts(cpu::Method::kStream, {row.data(), 1, kDepth}, weight, kRow, {&sum, 1, 1},
+                   nullptr);
   EXPECT_EQ(sum, kDepth * 0.25f);
 }
 
