@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "tests/backends/backend_test.h"
 
 namespace isofuse::testing {
@@ -11,15 +9,6 @@ enum AttentionInput { kQueries, kKeys, kValues };
 
 class AttentionTest : public BackendTest {
  protected:
-  void ExpectAttention(Heads heads, OpCheck check = {}) const {
-    TestGraph g(std::ranges::max(check.lengths) + 5);
-    const ValueId queries = g.Input(heads.size * heads.group * heads.cached);
-    const ValueId keys = g.Input(heads.size * heads.cached);
-    const ValueId values = g.Input(heads.size * heads.cached);
-    check.rules = {"attention"};
-    Expect(g, g.Attend(queries, keys, values, heads.size), check);
-  }
-
   void ExpectQkv(int depth, const QkvOptions& options, int length = 66) const {
     TestGraph g(length);
     const ValueId a = g.Input(depth);
@@ -41,26 +30,26 @@ TEST_P(AttentionTest, PlainOps) {
 TEST_P(AttentionTest, EveryHeadSizeAndGroup) {
   for (const int size : {32, 64, 128}) {
     for (const int group : {1, 3, 4, 7, 16}) {
-      ExpectAttention({size, group, 2}, {.lengths = {size * group > 256 ? 70 : 262, 1, 37}});
+      ExpectAttention({size, group, 2}, {}, {.lengths = {size * group > 256 ? 70 : 262, 1, 37}});
     }
   }
 }
 
 TEST_P(AttentionTest, ManySpans) {
-  ExpectAttention({32, 7, 1}, {.lengths = {530, 257}});
-  ExpectAttention({64, 3, 1}, {.lengths = {1061, 300}});
-  ExpectAttention({128, 1, 1}, {.lengths = {1283, 33}});
+  ExpectAttention({32, 7, 1}, {}, {.lengths = {530, 257}});
+  ExpectAttention({64, 3, 1}, {}, {.lengths = {1061, 300}});
+  ExpectAttention({128, 1, 1}, {}, {.lengths = {1283, 33}});
 }
 
 TEST_P(AttentionTest, ManyShortSequences) {
   std::vector<int> lengths;
   for (int length = 1; length <= 36; ++length) lengths.push_back(length);
-  ExpectAttention({64, 2, 3}, {.lengths = lengths});
+  ExpectAttention({64, 2, 3}, {}, {.lengths = lengths});
 }
 
 TEST_P(AttentionTest, QueriesAndKeysOf32) {
   const auto fill = [](const InputCell& cell) { return cell.input == kValues ? cell.normal : 32; };
-  ExpectAttention({128, 2, 1}, {.fill = fill});
+  ExpectAttention({128, 2, 1}, {}, {.fill = fill});
 }
 
 // Each key outscores all before it by far, so one that leaked from the future would take over.
@@ -69,7 +58,7 @@ TEST_P(AttentionTest, MaskedKeysWithHugeScores) {
     if (cell.input == kValues) return cell.normal;
     return cell.input == kKeys ? static_cast<float>(cell.position) : 16;
   };
-  ExpectAttention({64, 3, 1}, {.fill = fill});
+  ExpectAttention({64, 3, 1}, {}, {.fill = fill});
 }
 
 // Every later piece and span weighs nothing beside the first key.
@@ -78,14 +67,14 @@ TEST_P(AttentionTest, OneKeyFarAboveTheRest) {
     if (cell.input == kQueries) return 2.0f;
     return cell.input == kKeys && cell.position == 0 ? 20 : cell.normal;
   };
-  ExpectAttention({64, 1, 2}, {.fill = fill});
+  ExpectAttention({64, 1, 2}, {}, {.fill = fill});
 }
 
 TEST_P(AttentionTest, CacheClampsToTheRangeOfF16) {
   const auto fill = [](const InputCell& cell) {
     return cell.normal * (cell.input == kValues ? 1e5f : 1);
   };
-  ExpectAttention({32, 2, 1}, {.fill = fill});
+  ExpectAttention({32, 2, 1}, {}, {.fill = fill});
 }
 
 TEST_P(AttentionTest, QkvInEveryFormat) {

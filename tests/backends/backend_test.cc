@@ -1,5 +1,7 @@
 #include "tests/backends/backend_test.h"
 
+#include <algorithm>
+
 namespace isofuse::testing {
 
 void BackendTest::SetUp() {
@@ -13,6 +15,16 @@ void BackendTest::Expect(TestGraph& graph, ValueId value, const OpCheck& check) 
   graph.Output(value);
   const absl::Status status = Check(*backend_, std::move(graph), check);
   EXPECT_TRUE(status.ok()) << status.message();
+}
+
+void BackendTest::ExpectAttention(Heads heads, const AttentionOptions& options,
+                                  OpCheck check) const {
+  TestGraph g(std::ranges::max(check.lengths) + 5);
+  const ValueId queries = g.Input(heads.size * heads.group * heads.cached);
+  const ValueId keys = g.Input(heads.size * heads.cached);
+  const ValueId values = g.Input(heads.size * heads.cached);
+  check.rules = {"attention"};
+  Expect(g, g.Attend(queries, keys, values, heads.size, options), check);
 }
 
 namespace {

@@ -22,6 +22,8 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 
   // Makes `value` an output of the graph, and puts that through Check.
   void Expect(TestGraph& graph, ValueId value, const OpCheck& check = {}) const;
+  // Checks attention alone. The graph's inputs are queries, keys and values.
+  void ExpectAttention(Heads heads, const AttentionOptions& options, OpCheck check = {}) const;
 
  private:
   std::unique_ptr<Backend> backend_;

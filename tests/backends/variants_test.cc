@@ -1,5 +1,4 @@
 // What families other than Llama's need, one feature a test.
-#include <algorithm>
 #include <array>
 
 #include "tests/backends/backend_test.h"
@@ -11,16 +10,6 @@ using enum Format;
 
 class VariantsTest : public BackendTest {
  protected:
-  // The inputs are queries, keys and values.
-  void ExpectAttention(Heads heads, const AttentionOptions& options, OpCheck check = {}) const {
-    TestGraph g(std::ranges::max(check.lengths) + 5);
-    const ValueId queries = g.Input(heads.size * heads.group * heads.cached);
-    const ValueId keys = g.Input(heads.size * heads.cached);
-    const ValueId values = g.Input(heads.size * heads.cached);
-    check.rules = {"attention"};
-    Expect(g, g.Attend(queries, keys, values, heads.size, options), check);
-  }
-
   void ExpectSelfAttention(const QkvOptions& options, double tolerance = kF16Tolerance) const {
     TestGraph g(70);
     Expect(

@@ -66,15 +66,6 @@ Completion Complete(const Model& model, std::span<const TokenId> prompt,
   return Must(SessionWith(model, prompt).Generate(options).Collect());
 }
 
-std::vector<float> AllLogits(const Model& model, std::span<const TokenId> tokens) {
-  std::vector<float> logits;
-  const auto keep = [&](std::span<const float> row) {
-    logits.insert(logits.end(), row.begin(), row.end());
-  };
-  Must(Must(model.StartSession()).Score(tokens, {.on_logits = keep}));
-  return logits;
-}
-
 GenerateOptions Sampled(int count, uint64_t seed) {
   return {.max_tokens = count, .temperature = 1, .seed = seed, .ignore_end_tokens = true};
 }

@@ -8,12 +8,11 @@
 #include <filesystem>
 #include <ostream>
 #include <span>
-#include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "isofuse/isofuse.h"
+#include "tests/support/results.h"
 
 namespace isofuse {
 
@@ -39,23 +38,6 @@ class EngineTest : public ::testing::TestWithParam<std::string> {
   static int Effort(int usual, int little);
 };
 
-// The value of a call that has to succeed. The exception fails the test.
-template <typename T>
-T Must(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error().message());
-  return *std::move(result);
-}
-
-inline void Must(const Result<void>& result) {
-  if (!result) throw std::runtime_error(result.error().message());
-}
-
-// The message of a Result or Reply that has to have failed.
-template <typename Outcome>
-std::string Refusal(const Outcome& outcome) {
-  return outcome.ok() ? "(no error)" : outcome.error().message();
-}
-
 Tokens RandomTokens(int count, uint32_t seed = 1);
 Tokens IdsOf(std::span<const ScoredToken> tokens);
 Tokens Copy(std::span<const TokenId> tokens);
@@ -66,9 +48,6 @@ std::vector<uint32_t> Bits(std::span<const float> values);
 Session SessionWith(const Model& model, std::span<const TokenId> tokens);
 Completion Complete(const Model& model, std::span<const TokenId> prompt,
                     const GenerateOptions& options);
-
-// The logits after each of `tokens`, row after row.
-std::vector<float> AllLogits(const Model& model, std::span<const TokenId> tokens);
 
 // Exactly `count` tokens, drawn at temperature 1.
 GenerateOptions Sampled(int count, uint64_t seed = 1);

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <optional>
-#include <stdexcept>
 #include <tuple>
 
 #include "backends/registry.h"
@@ -11,6 +10,7 @@
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "tests/models/fixtures.h"
+#include "tests/support/results.h"
 #include "tests/support/status_matchers.h"
 
 namespace isofuse::testing {
@@ -18,26 +18,9 @@ namespace {
 
 using ::testing::Combine, ::testing::ValuesIn;
 
-// Throws, which fails the test with the error's message.
-template <typename T>
-T ValueOf(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error().message());
-  return *std::move(result);
-}
-
 std::vector<TokenId> ExpectedTokens(std::string_view name) {
   const std::vector<float> tokens = Expected(name, "tokens");
   return {tokens.begin(), tokens.end()};
-}
-
-// The rows of logits that follow each of `tokens`.
-std::vector<float> Logits(const Model& model, std::span<const TokenId> tokens) {
-  std::vector<float> all;
-  const auto append = [&](std::span<const float> row) {
-    all.insert(all.end(), row.begin(), row.end());
-  };
-  ValueOf(ValueOf(model.StartSession()).Score(tokens, {.on_logits = append}));
-  return all;
 }
 
 bool SameBits(const std::vector<float>& a, const std::vector<float>& b) {
@@ -78,13 +61,13 @@ class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::s
   static Model Load(const std::filesystem::path& path, bool fusion, int prefill_chunk = 512,
                     const char* kv_cache = "f16") {
     // With shared prefixes, a second run would not compute anything.
-    return ValueOf(Model::Load(path, {.backend = backend(),
-                                      .context = 512,
-                                      .prefill_chunk = prefill_chunk,
-                                      .share_prefixes = false,
-                                      .fusion = fusion,
-                                      .kv_cache = kv_cache,
-                                      .long_rope = long_rope()}));
+    return Must(Model::Load(path, {.backend = backend(),
+                                   .context = 512,
+                                   .prefill_chunk = prefill_chunk,
+                                   .share_prefixes = false,
+                                   .fusion = fusion,
+                                   .kv_cache = kv_cache,
+                                   .long_rope = long_rope()}));
   }
 
   static bool long_rope() { return name().starts_with("phi3") && name() != "phi3+short"; }
@@ -117,7 +100,7 @@ TEST_P(TinyModel, MatchesTransformersAtEveryPosition) {
   const std::vector<float> expected = Expected(name(), "logits");
   const size_t columns = expected.size() / tokens.size();
   for (const bool fusion : {true, false}) {
-    const std::vector<float> logits = Logits(Load(path(), fusion), tokens);
+    const std::vector<float> logits = AllLogits(Load(path(), fusion), tokens);
     ASSERT_EQ(logits.size(), expected.size());
     const double error = RelativeError(logits, expected);
     RecordProperty(fusion ? "fused_error" : "unfused_error", std::to_string(error));
@@ -136,10 +119,10 @@ TEST_P(TinyModel, GivesTheSameBitsInEveryRunAndChunkSize) {
   const std::vector<TokenId> tokens = ExpectedTokens(name());
   for (const bool fusion : {true, false}) {
     const Model model = Load(path(), fusion);
-    const std::vector<float> first = Logits(model, tokens);
-    EXPECT_TRUE(SameBits(Logits(model, tokens), first)) << "fusion " << fusion;
+    const std::vector<float> first = AllLogits(model, tokens);
+    EXPECT_TRUE(SameBits(AllLogits(model, tokens), first)) << "fusion " << fusion;
     for (const int chunk : {1, 7, 512}) {
-      EXPECT_TRUE(SameBits(Logits(Load(path(), fusion, chunk), tokens), first))
+      EXPECT_TRUE(SameBits(AllLogits(Load(path(), fusion, chunk), tokens), first))
           << "fusion " << fusion << ", chunk " << chunk;
     }
   }
@@ -200,12 +183,12 @@ TEST_P(QuantisedCache, IsSmallerCloseToTransformersAndRepeatable) {
     const Model model = Load(path, fusion, 512, "q8_0");
     EXPECT_EQ(model.info().kv_bytes_per_position * 64,
               Load(path, fusion).info().kv_bytes_per_position * 34);
-    const std::vector<float> logits = Logits(model, tokens);
+    const std::vector<float> logits = AllLogits(model, tokens);
     const double error = RelativeError(logits, Expected(name(), "logits"));
     RecordProperty(fusion ? "fused_error" : "unfused_error", std::to_string(error));
     EXPECT_LT(error, 3e-2) << "fusion " << fusion;
     for (const int chunk : {1, 7}) {
-      EXPECT_TRUE(SameBits(Logits(Load(path, fusion, chunk, "q8_0"), tokens), logits))
+      EXPECT_TRUE(SameBits(AllLogits(Load(path, fusion, chunk, "q8_0"), tokens), logits))
           << "fusion " << fusion << ", chunk " << chunk;
     }
   }
@@ -228,7 +211,7 @@ TEST_P(RealModel, MatchesTransformersOnEnglishText) {
   const std::vector<float> logprobs = Expected(name(), "top_logprobs");
   const size_t top = ids.size() / tokens.size();
   for (const bool fusion : {true, false}) {
-    const std::vector<float> logits = Logits(Load(folder, fusion), tokens);
+    const std::vector<float> logits = AllLogits(Load(folder, fusion), tokens);
     const size_t columns = logits.size() / tokens.size();
     double divergence = 0;
     double agreements = 0;

@@ -3,12 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <fstream>
-#include <sstream>
 
 #include "models/files/safetensors.h"
 #include "models/model_files.h"
-#include "tests/support/paths.h"
 
 namespace isofuse::testing {
 
@@ -67,23 +64,12 @@ absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context,
   return files.BuildGraph(context, options);
 }
 
-std::string ReadBytes(const std::filesystem::path& path) {
-  std::ostringstream bytes;
-  EXPECT_TRUE(bytes << std::ifstream(path, std::ios::binary).rdbuf()) << path;
-  return bytes.str();
-}
-
 Scratch::Scratch(std::string_view model) {
   const std::string_view base = model.substr(0, model.find('+'));
   for (const auto& file : std::filesystem::directory_iterator(FixtureModel(base))) {
     Write(file.path().filename().string(), ReadBytes(file));
   }
   if (base != model) Write("config.json", ReadBytes(FixtureModel("variants") / model += ".json"));
-}
-
-std::filesystem::path Scratch::Write(std::string_view file, std::string_view bytes) const {
-  EXPECT_TRUE(std::ofstream(path() / file, std::ios::binary) << bytes) << file;
-  return path() / file;
 }
 
 }  // namespace isofuse::testing

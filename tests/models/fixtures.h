@@ -10,6 +10,7 @@
 #include "graph/graph.h"
 #include "graph/status.h"
 #include "models/graph_options.h"
+#include "tests/support/paths.h"
 #include "tests/support/scratch_folder.h"
 
 namespace isofuse::testing {
@@ -29,15 +30,11 @@ double RelativeError(std::span<const float> actual, std::span<const float> expec
 absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96,
                               GraphOptions options = {});
 
-std::string ReadBytes(const std::filesystem::path& path);
-
 // A scratch folder that is empty or starts as a copy of a fixture folder or of a variant.
 class Scratch : public ScratchFolder {
  public:
   Scratch() = default;
   explicit Scratch(std::string_view model);
-
-  std::filesystem::path Write(std::string_view file, std::string_view bytes) const;
 };
 
 }  // namespace isofuse::testing

@@ -1,6 +1,10 @@
 #include "tests/support/paths.h"
 
+#include <gtest/gtest.h>
+
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
 
 namespace isofuse::testing {
 
@@ -13,6 +17,12 @@ std::optional<std::filesystem::path> ThirdPartyData() {
   std::filesystem::path folder = ISOFUSE_TEST_DATA;
   if (folder.empty()) return std::nullopt;
   return folder;
+}
+
+std::string ReadBytes(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  EXPECT_TRUE(file) << path;
+  return (std::ostringstream() << file.rdbuf()).str();
 }
 
 }  // namespace isofuse::testing

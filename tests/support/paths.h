@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace isofuse::testing {
 
@@ -10,5 +11,8 @@ std::filesystem::path Fixtures();
 
 // The third-party data that the ISOFUSE_TEST_DATA option names. Tests skip without it.
 std::optional<std::filesystem::path> ThirdPartyData();
+
+// The whole file. One that cannot be opened fails the test.
+std::string ReadBytes(const std::filesystem::path& path);
 
 }  // namespace isofuse::testing

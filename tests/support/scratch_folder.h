@@ -1,8 +1,12 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <string>
+#include <string_view>
 
 namespace isofuse::testing {
 
@@ -19,6 +23,12 @@ class ScratchFolder {
   ~ScratchFolder() { std::filesystem::remove_all(path_); }
 
   const std::filesystem::path& path() const { return path_; }
+
+  // Returns the file's path.
+  std::filesystem::path Write(std::string_view file, std::string_view bytes) const {
+    EXPECT_TRUE(std::ofstream(path_ / file, std::ios::binary) << bytes) << file;
+    return path_ / file;
+  }
 
  private:
   std::filesystem::path path_;

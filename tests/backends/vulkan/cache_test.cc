@@ -2,6 +2,7 @@
 
 #include "backends/vulkan/startup_cache.h"
 #include "tests/backends/vulkan/vulkan_test.h"
+#include "tests/support/paths.h"
 
 namespace isofuse::vulkan {
 namespace {
@@ -41,8 +42,7 @@ TEST_F(StartupCacheTest, AnotherDriverOrDeviceStartsEmpty) {
 
 TEST_F(StartupCacheTest, AnyFlippedBitOrCutIsNoticed) {
   ASSERT_OK(cache_.Write(contents_));
-  std::ifstream file(cache_.path, std::ios::binary);
-  const std::string whole(std::istreambuf_iterator<char>(file), {});
+  const std::string whole = testing::ReadBytes(cache_.path);
   for (size_t at = 0; at < whole.size(); ++at) {
     std::string flipped = whole;
     flipped[at] ^= 1 << at % 8;

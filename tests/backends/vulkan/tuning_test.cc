@@ -6,6 +6,7 @@
 #include "isofuse/isofuse.h"
 #include "tests/backends/vulkan/vulkan_test.h"
 #include "tests/support/paths.h"
+#include "tests/support/results.h"
 
 namespace isofuse::vulkan {
 namespace {
@@ -50,12 +51,7 @@ class TuneTest : public OnVulkan {
   }
 
   static std::vector<float> Logits(const Model& model) {
-    std::vector<float> logits;
-    const auto keep = [&](std::span<const float> row) {
-      logits.insert(logits.end(), row.begin(), row.end());
-    };
-    EXPECT_TRUE(model.StartSession()->Score(std::vector<TokenId>{5, 6, 7}, {.on_logits = keep}));
-    return logits;
+    return testing::AllLogits(model, std::vector<TokenId>{5, 6, 7});
   }
 };
 

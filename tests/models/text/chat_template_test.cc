@@ -1,10 +1,8 @@
 #include "models/text/chat_template.h"
 
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
-#include <sstream>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
@@ -19,12 +17,8 @@ using ::isofuse::testing::FailsWith;
 using ::isofuse::testing::IsOk;
 using ::testing::Not;
 
-std::string Contents(const std::filesystem::path& path) {
-  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
-}
-
 Json Fixture(const std::string& name) {
-  return Json::parse(Contents(testing::Fixtures() / "templates" / name));
+  return Json::parse(testing::ReadBytes(testing::Fixtures() / "templates" / name));
 }
 
 absl::StatusOr<RenderedChat> Render(const std::string& source,
@@ -99,7 +93,8 @@ TEST(ChatTemplate, RendersRealTemplatesAsTransformersDoes) {
     const std::string name = file.path().filename();
     ASSERT_TRUE(fixture["digests"].contains(name)) << "run generate.py for " << name;
     for (const auto& [title, expected] : fixture["digests"][name].items()) {
-      const auto rendered = RenderConversation(Contents(file), fixture["conversations"][title]);
+      const auto rendered =
+          RenderConversation(testing::ReadBytes(file), fixture["conversations"][title]);
       EXPECT_EQ(rendered.ok() ? Json(Digest(rendered->text)) : Json(), expected)
           << name << ", " << title << ": "
           << (rendered.ok() ? rendered->text : rendered.status().ToString());

@@ -24,19 +24,11 @@ std::vector<float> Floats(std::string_view bytes) {
   return floats;
 }
 
-std::vector<float> ExpectedTensor(const std::string& name) {
-  const std::string file = Contents(ModelPath("expected/llama.safetensors"));
-  uint64_t header = 0;
-  std::memcpy(&header, file.data(), sizeof header);
-  const std::array<size_t, 2> span = Json::parse(file.substr(8, header))[name]["data_offsets"];
-  return Floats(file.substr(8 + header + span[0], span[1] - span[0]));
-}
-
 TEST_F(CommandsTest, ScoreWritesTransformersLogitsAndTheirHash) {
-  const std::vector<float> tokens = ExpectedTensor("tokens");
+  const std::vector<float> tokens = Expected("llama", "tokens");
   const Words words = {"score", llama_, "--token-ids", absl::StrJoin(tokens, ",")};
   const Json score = RunJson(words + Words{"--logits-out", Path("logits.npy")});
-  const std::string file = Contents(Path("logits.npy"));
+  const std::string file = ReadBytes(Path("logits.npy"));
   EXPECT_THAT(file, StartsWith(std::string("\x93NUMPY\1\0\x76\0", 10) +
                                "{'descr': '<f4', 'fortran_order': False, 'shape': (" +
                                std::to_string(tokens.size()) + ", 320), }"));
@@ -45,15 +37,9 @@ TEST_F(CommandsTest, ScoreWritesTransformersLogitsAndTheirHash) {
             absl::StrFormat("%016x", XXH3_64bits(&file[128], file.size() - 128)));
 
   const std::vector<float> logits = Floats(file.substr(128));
-  const std::vector<float> expected = ExpectedTensor("logits");
+  const std::vector<float> expected = Expected("llama", "logits");
   ASSERT_EQ(logits.size(), expected.size());
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < logits.size(); ++i) {
-    error += std::pow(logits[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  EXPECT_LT(std::sqrt(error / size), 1e-2);
+  EXPECT_LT(RelativeError(logits, expected), 1e-2);
 
   ASSERT_EQ(score["logprobs"].size(), tokens.size() - 1);
   double mean = 0;
@@ -68,7 +54,7 @@ TEST_F(CommandsTest, ScoreWritesTransformersLogitsAndTheirHash) {
 TEST_F(CommandsTest, ARefusedScoreLeavesAnEarlierFileAlone) {
   const std::string file = Write("logits.npy", "earlier");
   ExpectRefusal({"score", llama_, "--token-ids", "1,999", "--logits-out", file}, 1, "999");
-  EXPECT_EQ(Contents(file), "earlier");
+  EXPECT_EQ(ReadBytes(file), "earlier");
   ExpectRefusal({"score", llama_, "-p", "a", "--logits-out", Path("no/a.npy")}, 1, "No such file");
 }
 
@@ -118,7 +104,7 @@ TEST_F(CommandsTest, InspectShowsWhatFusionDid) {
   EXPECT_THAT(Run({"inspect", llama_, "--graph", "dot"}).out,
               AllOf(StartsWith("digraph"), HasSubstr("}\ndigraph"), HasSubstr("\n// rule")));
   EXPECT_THAT(Run({"inspect", llama_, "--plan-out", Path("plan")}).out, HasSubstr("fired"));
-  EXPECT_EQ(Contents(Path("plan")).substr(4, 4), "IFPL");
+  EXPECT_EQ(ReadBytes(Path("plan")).substr(4, 4), "IFPL");
   ExpectRefusal({"inspect", llama_, "--plan-out", "/dev/full"}, 1, "No space left");
 }
 
@@ -168,7 +154,7 @@ TEST_F(CommandsTest, BadUsageGivesStatus2) {
 }
 
 TEST_F(CommandsTest, ABadModelGivesStatus1) {
-  const std::string cut = Write("cut.gguf", Contents(no_vocabulary_).substr(0, 20'000));
+  const std::string cut = Write("cut.gguf", ReadBytes(no_vocabulary_).substr(0, 20'000));
   for (const Words& command : {Words{"-p", "a"}, Words{"score", "-p", "a"}, Words{"inspect"},
                                Words{"bench"}, Words{"verify"}}) {
     ExpectRefusal(command + Words{Path("missing.gguf")}, 1, "missing.gguf");

@@ -162,8 +162,8 @@ TEST_F(GenerationTest, ASavedSequenceCarriesOn) {
     tokens.push_back(token);
   }
   EXPECT_EQ(tokens, RunJson(Tokens("16") + Words{"--raw", "-p", "Hi"})["tokens"]);
-  ExpectRefusal({ModelPath("qwen3"), "--load-session", file}, 1, "model");
-  ExpectRefusal({llama_, "--load-session", Write("cut", Contents(file).substr(0, 60))}, 1, "cut");
+  ExpectRefusal({FixtureModel("qwen3"), "--load-session", file}, 1, "model");
+  ExpectRefusal({llama_, "--load-session", Write("cut", ReadBytes(file).substr(0, 60))}, 1, "cut");
 }
 
 TEST_F(GenerationTest, ChatsOnATerminalAndAcrossRuns) {

@@ -6,27 +6,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <sstream>
-
-#include "tests/support/paths.h"
 
 namespace isofuse::testing {
 
 Words operator+(Words left, const Words& right) {
   left.insert(left.end(), right.begin(), right.end());
   return left;
-}
-
-std::string ModelPath(const std::string& name) { return Fixtures() / "models" / name; }
-
-std::string Contents(const std::string& path) {
-  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
-}
-
-std::string ToolTest::Write(const std::string& name, const std::string& bytes) const {
-  std::ofstream(Path(name)) << bytes;
-  return Path(name);
 }
 
 pid_t ToolTest::Start(Words words, const std::string& input, int output,
@@ -56,7 +41,7 @@ Outcome ToolTest::Finish(pid_t process) const {
   int status = 0;
   EXPECT_EQ(waitpid(process, &status, 0), process);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          Contents(Path("stdout")), Contents(Path("stderr"))};
+          ReadBytes(Path("stdout")), ReadBytes(Path("stderr"))};
 }
 
 Outcome ToolTest::Run(const Words& words, const std::string& input) const {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/scratch_folder.h"
+#include "tests/models/fixtures.h"
 
 namespace isofuse::testing {
 
@@ -22,15 +22,14 @@ struct Outcome {
   std::string err;
 };
 
-std::string ModelPath(const std::string& name);
-std::string Contents(const std::string& path);
-
 // Runs the run-model that lies beside this test program.
 class ToolTest : public ::testing::Test {
  protected:
   std::string Path(const std::string& name) const { return scratch_.path() / name; }
   // Returns the file's path.
-  std::string Write(const std::string& name, const std::string& bytes) const;
+  std::string Write(const std::string& name, const std::string& bytes) const {
+    return scratch_.Write(name, bytes);
+  }
 
   // Standard input is the file `input`. Standard output is kept unless `output` is a descriptor,
   // and standard error unless `errors` is a file.
@@ -43,8 +42,8 @@ class ToolTest : public ::testing::Test {
   // Expects `status`, no output, and one line on stderr that holds `cause`.
   void ExpectRefusal(const Words& words, int status, const std::string& cause) const;
 
-  const std::string llama_ = ModelPath("llama");  // Has a tokenizer and a ChatML template.
-  const std::string no_vocabulary_ = ModelPath("layouts/aligned-16.gguf");
+  const std::string llama_ = FixtureModel("llama");  // Has a tokenizer and a ChatML template.
+  const std::string no_vocabulary_ = FixtureModel("layouts/aligned-16.gguf");
 
  private:
   ScratchFolder scratch_;

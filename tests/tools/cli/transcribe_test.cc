@@ -25,7 +25,7 @@ std::string Wave(uint32_t rate, const std::vector<int16_t>& samples) {
 
 class TranscribeTest : public ToolTest {
  protected:
-  const Words random_ = {"transcribe", ModelPath("whisper"), "--backend", "cpu"};
+  const Words random_ = {"transcribe", FixtureModel("whisper"), "--backend", "cpu"};
 };
 
 TEST_F(TranscribeTest, EveryFormatHasTheSameSegments) {
@@ -57,13 +57,13 @@ TEST_F(TranscribeTest, BadAudioGetsOneLine) {
   refuses(Write("empty.wav", ""), "is empty");
   refuses(Write("header.wav", Wave(16000, {})), "holds no audio");
   refuses(Write("text.wav", "These are words, and not a recording of them."), "cannot be read");
-  refuses(Write("cut.flac", Contents(RecordingPath("sentence.flac")).substr(0, 30000)),
+  refuses(Write("cut.flac", ReadBytes(RecordingPath("sentence.flac")).substr(0, 30000)),
           "is damaged");
   refuses(Write("days.wav", Wave(1, std::vector<int16_t>(100000))), "is longer than 24 hours");
   const std::string good = RecordingPath("sentence.flac");
   ExpectRefusal(random_ + Words{good, "--language", "xx"}, 1, "does not know the language 'xx'");
   ExpectRefusal({"transcribe", llama_, good}, 1, "is not a Whisper folder");
-  ExpectRefusal({ModelPath("whisper"), "-p", "Hi"}, 1, "run-model transcribe");
+  ExpectRefusal({FixtureModel("whisper"), "-p", "Hi"}, 1, "run-model transcribe");
 }
 
 TEST_F(TranscribeTest, WhisperTinyHearsBothChannelsOfAnMp3) {
