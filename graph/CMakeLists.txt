@@ -7,6 +7,7 @@ isofuse_library(isofuse_graph
   verifier.cc
   weight.cc
   fusion/add_layer_norm.cc
+  fusion/add_lone_norm.cc
   fusion/add_rms_norm.cc
   fusion/attention.cc
   fusion/fusion.cc

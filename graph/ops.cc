@@ -53,7 +53,10 @@ struct ListOperands {
   }
   Operands operator()(const ops::AddBias& op) { return Reads(op.x, op.bias).Writes({op.out}); }
   Operands operator()(const ops::Multiply& op) { return Reads(op.a, op.b).Writes({op.out}); }
-  Operands operator()(const ops::RmsNorm& op) { return Reads(op.x, op.norm).Writes({op.out}); }
+  Operands operator()(const ops::RmsNorm& op) {
+    if (!op.addition) return Reads(op.x, op.norm).Writes({op.out});
+    return Reads(op.x, op.addition->term, op.norm).Writes({op.out, op.addition->sum});
+  }
   Operands operator()(const ops::Product& op) {
     return Reads(op.input, op.projection, op.residual).Writes({op.out, op.squares});
   }
@@ -136,6 +139,7 @@ struct Name {
   std::string operator()(const ops::Scale&) { return "scale"; }
   std::string operator()(const ops::Activate& op) { return NameOf(op.activation); }
   std::string operator()(const ops::RmsNorm& op) {
+    if (op.addition) return "add+rms_norm";
     return op.norm.squares ? "rms_norm_from_squares" : "rms_norm";
   }
   std::string operator()(const ops::Product& op) {

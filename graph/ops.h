@@ -104,20 +104,21 @@ struct SoftCap {
   ValueId out;
 };
 
+// Fused into a norm, whose rows are then those of sum = x + term.
+struct Addition {
+  ValueId term;
+  ValueId sum;
+};
+
 struct RmsNorm {
   ValueId x;
   Norm norm;
   ValueId out;
+  std::optional<Addition> addition;  // Whole rows only, and never with squares.
 };
 
 // out = d * gain / sqrt(mean(d * d) + epsilon) + bias, where d is a row less its mean.
 struct LayerNorm {
-  // Fused: the rows are those of sum = x + term.
-  struct Addition {
-    ValueId term;
-    ValueId sum;
-  };
-
   ValueId x;
   WeightId gain;
   WeightId bias;

@@ -50,6 +50,9 @@ class ShapeCheck {
   void operator()(const ops::RmsNorm& op) {
     Has(op.out, Activation(op.x));
     Normalises(op.norm, op.x);
+    if (!op.addition) return;
+    IsVector(op.norm.gain, graph_.columns(op.x));
+    AddsTo(op.x, *op.addition);
   }
   void operator()(const ops::Product& op) {
     Has(op.out, Projected(op.input, op.projection));
@@ -151,9 +154,7 @@ class ShapeCheck {
     Has(op.out, Activation(op.x));
     IsVector(op.gain, graph_.columns(op.x));
     IsVector(op.bias, graph_.columns(op.x));
-    if (!op.addition) return;
-    Has(op.addition->term, Activation(op.x));
-    Has(op.addition->sum, Activation(op.x));
+    if (op.addition) AddsTo(op.x, *op.addition);
   }
   void operator()(const ops::EmbedPositions& op) {
     const Weight& table = graph_[op.table];
@@ -207,6 +208,11 @@ class ShapeCheck {
 
   void SquaresOf(ValueId x, const std::optional<ValueId>& squares) {
     if (squares) Has(*squares, {graph_[x].shape.rows, SquaresPieces(graph_.columns(x))});
+  }
+
+  void AddsTo(ValueId x, const ops::Addition& addition) {
+    Has(addition.term, Activation(x));
+    Has(addition.sum, Activation(x));
   }
 
   void Normalises(const ops::Norm& norm, ValueId x) {

@@ -7,6 +7,16 @@
 #include "backends/host_sampler.h"
 
 namespace isofuse::cpu {
+namespace {
+
+Row RowToNormalise(const auto& norm, int row, Workspace& space) {
+  if (!norm.addition) return space[norm.x][row];
+  const Row sum = space[norm.addition->sum][row];
+  Add(space[norm.x][row], space[norm.addition->term][row], sum);
+  return sum;
+}
+
+}  // namespace
 
 void Run(const ops::Embed& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
@@ -89,10 +99,8 @@ void Run(const ops::SoftCap& op, Workspace& space) {
 
 void Run(const ops::LayerNorm& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
-    const Row x = space[op.addition ? op.addition->sum : op.x][row];
     const Row out = space[op.out][row];
-    if (op.addition) Add(space[op.x][row], space[op.addition->term][row], x);
-    Centre(x, out);
+    Centre(RowToNormalise(op, row, space), out);
     Normalize(out, {}, space.Vector(op.gain), op.epsilon, out);
     Add(out, space.Vector(op.bias), out);
   });
@@ -101,7 +109,7 @@ void Run(const ops::LayerNorm& op, Workspace& space) {
 void Run(const ops::RmsNorm& op, Workspace& space) {
   const ConstRow gain = space.Vector(op.norm.gain);
   space.ForEachRow(op.out, [&](int row) {
-    const Row x = space[op.x][row];
+    const Row x = RowToNormalise(op, row, space);
     for (size_t first = 0; first < x.size(); first += gain.size()) {
       Normalize(x.subspan(first, gain.size()), space.RowOf(op.norm.squares, row), gain,
                 op.norm.epsilon, space[op.out][row].subspan(first, gain.size()));

@@ -2,6 +2,7 @@
 // depends on how many rows there are, and changes no bit.
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "backends/vulkan/lowering.h"
 #include "graph/arithmetic.h"
@@ -19,9 +20,9 @@ bool AreMany(const Lowering& to, uint rows) {
   return rows >= static_cast<uint>(to.settings.many_rows);
 }
 
-}  // namespace
-
-void Lower(Lowering& to, const ops::LayerNorm& op) {
+// Without a bias it is an RMS norm.
+void EmitLayerNorm(Lowering& to, const auto& op, WeightId gain, std::optional<WeightId> bias,
+                   float epsilon) {
   const uint columns = to.ColumnsOf(op.x);
   const uint rows = to.RowsOf(op.x);
   const uint quads = CeilDiv(columns, 4u);
@@ -36,12 +37,22 @@ void Lower(Lowering& to, const ops::LayerNorm& op) {
            .tiles = rereads ? kMaxHeldQuads / 4 : thread_quads,
            .tokens = teams,
            .variant = (columns % 4 == 0 ? kWholeQuads : 0) | (op.addition ? kWithTerm : 0) |
-                      (rereads ? kRereads : 0)},
+                      (rereads ? kRereads : 0) | (bias ? 0 : kUncentred)},
           {CeilDiv(rows, kGroupTeams / teams)},
           LayerNormParams{to.Read(op.x), op.addition ? to.Read(op.addition->term) : 0,
-                          op.addition ? to.Write(op.addition->sum) : 0, to.Floats(op.gain),
-                          to.Floats(op.bias), to.Write(op.out), rows, columns,
-                          1 / static_cast<float>(columns), op.epsilon});
+                          op.addition ? to.Write(op.addition->sum) : 0, to.Floats(gain),
+                          bias ? to.Floats(*bias) : 0, to.Write(op.out), rows, columns,
+                          1 / static_cast<float>(columns), epsilon});
+}
+
+}  // namespace
+
+void Lower(Lowering& to, const ops::LayerNorm& op) {
+  EmitLayerNorm(to, op, op.gain, op.bias, op.epsilon);
+}
+
+void LowerWithAddition(Lowering& to, const ops::RmsNorm& op) {
+  EmitLayerNorm(to, op, op.norm.gain, std::nullopt, op.norm.epsilon);
 }
 
 void Lower(Lowering& to, const ops::Softmax& op) {

@@ -180,6 +180,7 @@ void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const cha
 }
 
 void Lower(Lowering& to, const ops::RmsNorm& op) {
+  if (op.addition) return LowerWithAddition(to, op);
   const uint columns = to.ColumnsOf(op.x);
   const uint group = to.graph[op.norm.gain].columns;
   const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns};

@@ -129,6 +129,7 @@ RowSource SourceOf(Lowering& to, const ops::ProductInput& input);
 
 // lower_reductions.cc
 void Lower(Lowering& to, const ops::LayerNorm& op);
+void LowerWithAddition(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::Softmax& op);
 
 // lower_products.cc

@@ -30,6 +30,7 @@ constexpr std::array kRules = {
     Rule{"add_layer_norm", fusion::FuseAddLayerNorm},
     Rule{"norm_add", fusion::FuseNormAdd},
     Rule{"norm_product", fusion::FuseNormProduct},
+    Rule{"add_lone_norm", fusion::FuseAddLoneNorm},
 };
 
 RuleReport Apply(const Rule& rule, fusion::Rewriter& rewriter, const SupportCheck& supports) {

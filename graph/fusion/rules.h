@@ -37,5 +37,6 @@ Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor);
 Match FuseAddLayerNorm(Rewriter& rewriter, const Op& anchor);
 Match FuseNormAdd(Rewriter& rewriter, const Op& anchor);
 Match FuseNormProduct(Rewriter& rewriter, const Op& anchor);
+Match FuseAddLoneNorm(Rewriter& rewriter, const Op& anchor);
 
 }  // namespace isofuse::fusion

@@ -71,8 +71,13 @@ TEST_P(RowOpsTest, NormIsTheSameInStepsOf255And256) {
   for (const int rows : {255, 256}) {
     TestGraph g;
     const ValueId a = g.Input(576);
+    const ValueId shared = g.Add(a, a);  // With two norms, it keeps its partial sums.
+    g.Output(g.Norm(shared));
+    g.Output(g.Norm(shared));
     Expect(g, g.Norm(g.Add(a, g.Input(576))),
-           {.rules = {"add_rms_norm"}, .tolerance = kF32Tolerance, .lengths = {rows}});
+           {.rules = {"add_rms_norm", "add_lone_norm"},
+            .tolerance = kF32Tolerance,
+            .lengths = {rows}});
   }
 }
 
@@ -86,9 +91,23 @@ TEST_P(RowOpsTest, ChainsOfAddsIntoANorm) {
   }
 }
 
+TEST_P(RowOpsTest, AddIntoALoneNorm) {
+  for (const int columns : {2, 1027, 4096, 16388}) {
+    TestGraph g;
+    const ValueId a = g.Input(columns);
+    const ValueId sum = g.Add(a, g.Input(columns));
+    g.Output(sum);
+    Expect(g, g.Norm(sum),
+           {.rules = {"add_lone_norm"},
+            .tolerance = kF32Tolerance,
+            .lengths = {columns < 5000 ? 140 : 5, 1}});
+  }
+}
+
 TEST_P(RowOpsTest, ResidualsOf40000BeforeANorm) {
   TestGraph g;
   const ValueId a = g.Input(576);
+  g.Output(g.Norm(g.Add(g.Add(a, a), a)));
   const auto fill = [](const InputCell& cell) { return 40000 + 100 * cell.normal; };
   Expect(g, g.Norm(g.Add(a, g.Input(576))),
          {.rules = {"add_rms_norm"}, .tolerance = kF32Tolerance, .fill = fill});

@@ -115,6 +115,12 @@ TEST(Fusion, ALongChainIsCut) {
   EXPECT_THAT(Names(Fused(b, normed)), ElementsAre("add", "add+squares", "rms_norm_from_squares"));
 }
 
+TEST(Fusion, ANormThatStandsAloneTakesInItsAdd) {
+  GraphBuilder b(kContext);
+  const ValueId normed = Norm(b, b.Add(b.Input(kWidth), b.Input(kWidth)));
+  EXPECT_THAT(Names(Fused(b, normed)), ElementsAre("add+rms_norm"));
+}
+
 TEST(Fusion, TwoNormsShareOneRowsSquares) {
   GraphBuilder b(kContext);
   const ValueId sum = b.Add(b.Input(kWidth), b.Input(kWidth));

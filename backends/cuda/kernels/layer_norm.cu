@@ -1,5 +1,6 @@
 // A row goes to a team: a warp when rows are short and many, and otherwise a block. Its threads
 // hold it in registers, so it is read only once, unless it is too long or not made of whole quads.
+// When there are blocks to spare, several make a row's sums, and each writes a slice of it.
 //
 // A row is a run of units, of four columns or of one, and unit u is in strand u % 256. A strand
 // adds its units in order, lane l adds strands l, l + 32 and so on, and a butterfly adds the lanes.
@@ -34,16 +35,16 @@ class RowPart {
     for (int i = 0; i < kHeld; ++i) held_[i] = Load(min(IndexOf(i), units_ - 1));
   }
 
-  // Calls visit(index, unit) in order.
+  // Calls visit(index, unit) in order, for the units from `begin`, a multiple of kTeam, to `end`.
   template <typename Visit>
-  __device__ void ForEach(Visit visit) const {
+  __device__ void ForEach(int begin, int end, Visit visit) const {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      if (IndexOf(i) < units_) visit(IndexOf(i), held_[i]);
+      if (i * kTeam >= begin && IndexOf(i) < end) visit(IndexOf(i), held_[i]);
     }
     if constexpr (kHeld == 0) {
 #pragma unroll 4
-      for (int index = IndexOf(0); index < units_; index += kTeam) visit(index, Load(index));
+      for (int index = begin + IndexOf(0); index < end; index += kTeam) visit(index, Load(index));
     }
   }
 
@@ -51,7 +52,7 @@ class RowPart {
   template <typename Term>
   __device__ float2 Means(float2 (&strands)[kThreads], Term term) const {
     float2 sums = {};
-    ForEach([&](int /*index*/, const Unit& unit) {
+    ForEach(0, units_, [&](int /*index*/, const Unit& unit) {
       float2 own = {};
 #pragma unroll
       for (const float x : unit.at) own = Sum(own, term(x));
@@ -92,27 +93,37 @@ class RowPart {
   Unit held_[std::max(kHeld, 1)];
 };
 
+struct SlicedParams : LayerNormParams {
+  int slices;
+};
+
 template <int kTeam, int kUnit, int kHeld>
 __global__ void __launch_bounds__(kThreads)
-    Centre(const __grid_constant__ LayerNormParams p, Stamp stamp) {
+    Centre(const __grid_constant__ SlicedParams p, Stamp stamp) {
   using Unit = Floats<kUnit>;
   __shared__ float2 strands[2][kThreads];
   StartNextKernel();
+  const int slices = kTeam == kThreads ? p.slices : 1;
+  const int row = blockIdx.x / slices * (kThreads / kTeam) + threadIdx.x / kTeam;
+  const int slice_units = RoundUp(CeilDiv(p.width / kUnit, slices), kTeam);
+  const int begin = blockIdx.x % slices * slice_units;
+  const int end = min(begin + slice_units, p.width / kUnit);
   AwaitInputs(stamp);
-  const int row = blockIdx.x * (kThreads / kTeam) + threadIdx.x / kTeam;
-  if (row >= p.groups) return;
+  if (row >= p.groups || begin >= end) return;
 
   const RowPart<kTeam, kUnit, kHeld> part(p, row);
-  if (p.term) part.ForEach([&](int index, const Unit& unit) { part.Store(p.sum, index, unit); });
-  const float mean = part.Means(strands[0], [](float x) { return float2{x, 0}; }).x;
+  if (p.term)
+    part.ForEach(begin, end, [&](int index, const Unit& unit) { part.Store(p.sum, index, unit); });
+  const bool centres = p.bias != nullptr;
+  const float mean = centres ? part.Means(strands[0], [](float x) { return float2{x, 0}; }).x : 0;
   const float2 moments = part.Means(strands[1], [&](float x) {
     return float2{x - mean, (x - mean) * (x - mean)};
   });
-  const float error = moments.x;
+  const float error = centres ? moments.x : 0;
   const float factor = rsqrtf(fmaxf(moments.y - error * error, 0) + p.epsilon);
-  part.ForEach([&](int index, Unit unit) {
+  part.ForEach(begin, end, [&](int index, Unit unit) {
     const Unit gain = LoadConstant(Unit::In(p.gain) + index);
-    const Unit bias = LoadConstant(Unit::In(p.bias) + index);
+    const Unit bias = centres ? LoadConstant(Unit::In(p.bias) + index) : Unit{};
 #pragma unroll
     for (int i = 0; i < kUnit; ++i)
       unit.at[i] = fmaf((unit.at[i] - mean - error) * factor, gain.at[i], bias.at[i]);
@@ -120,7 +131,7 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
-using Kernel = void (*)(LayerNormParams, Stamp);
+using Kernel = void (*)(SlicedParams, Stamp);
 
 Kernel ByWarp(int quads) {
   const int held = CeilDiv(quads, kWarpSize);
@@ -141,11 +152,11 @@ Kernel ByBlock(int width) {
 }  // namespace
 
 Launch LayerNorm(const LayerNormParams& params, const Hardware& hardware) {
-  if (params.groups <= hardware.multiprocessors)
-    return Launch::Resident(ByBlock(params.width), params, hardware);
-  if (params.width % 4 == 0 && params.width / 4 <= kThreads)
-    return {ByWarp(params.width / 4), params, dim3(CeilDiv(params.groups, kWarps))};
-  return {ByBlock(params.width), params, dim3(params.groups)};
+  const SlicedParams p = {params, std::max(hardware.multiprocessors / params.groups, 1)};
+  if (p.groups <= hardware.multiprocessors) return Launch::Resident(ByBlock(p.width), p, hardware);
+  if (p.width % 4 == 0 && p.width / 4 <= kThreads)
+    return {ByWarp(p.width / 4), p, dim3(CeilDiv(p.groups, kWarps))};
+  return {ByBlock(p.width), p, dim3(p.groups)};
 }
 
 }  // namespace isofuse::cuda

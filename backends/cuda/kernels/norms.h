@@ -24,7 +24,7 @@ struct RmsNormParams : Groups {
 
 struct LayerNormParams : Groups {
   const float* gain;
-  const float* bias;
+  const float* bias;  // Null for an RMS norm, which takes no mean away either.
   float epsilon;
   // If not null, the rows are x + term, which is kept in `sum`.
   const float* term;

@@ -98,6 +98,7 @@ class OpLowering {
     return reinterpret_cast<float*>(storage_.arena + plan_.buffer(*value).offset);
   }
 
+  void NormaliseRows(const auto& op, const float* gain, const float* bias, float epsilon);
   ProductInput InputOf(const ops::ProductInput& input, int depth);
   void Stage(const ProductInput& input, int rows, StagedInput& staged);
   void Multiply(const ops::ProductInput& input, int tokens,

@@ -59,7 +59,20 @@ void OpLowering::Lower(const ops::SoftCap& op) {
   Map(op.out, formulas::Capped{Data(op.x), op.cap});
 }
 
+void OpLowering::NormaliseRows(const auto& op, const float* gain, const float* bias,
+                               float epsilon) {
+  const Groups rows = {RowsOf(op.x), graph_.columns(op.x), Data(op.x), Data(op.out)};
+  LayerNormParams params = {rows, gain, bias, epsilon};
+  if (op.addition) {
+    params.term = Data(op.addition->term);
+    params.sum = Data(op.addition->sum);
+  }
+  Emit(LayerNorm(params, hardware_));
+}
+
 void OpLowering::Lower(const ops::RmsNorm& op) {
+  if (op.addition)
+    return NormaliseRows(op, weights_.Floats(op.norm.gain), nullptr, op.norm.epsilon);
   const int width = graph_[op.norm.gain].columns;
   const Groups groups = {RowsOf(op.x) * (graph_.columns(op.x) / width), width, Data(op.x),
                          Data(op.out)};
@@ -68,13 +81,7 @@ void OpLowering::Lower(const ops::RmsNorm& op) {
 }
 
 void OpLowering::Lower(const ops::LayerNorm& op) {
-  const Groups rows = {RowsOf(op.x), graph_.columns(op.x), Data(op.x), Data(op.out)};
-  LayerNormParams params = {rows, weights_.Floats(op.gain), weights_.Floats(op.bias), op.epsilon};
-  if (op.addition) {
-    params.term = Data(op.addition->term);
-    params.sum = Data(op.addition->sum);
-  }
-  Emit(LayerNorm(params, hardware_));
+  NormaliseRows(op, weights_.Floats(op.gain), weights_.Floats(op.bias), op.epsilon);
 }
 
 void OpLowering::Lower(const ops::Softmax& op) {

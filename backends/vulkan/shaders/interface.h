@@ -132,7 +132,8 @@ struct NormParams {
 // The bits of layer_norm.comp's variant, and the first of im2col.comp's.
 const uint kWholeQuads = 1;  // The width is a multiple of four.
 const uint kWithTerm = 2;
-const uint kRereads = 4;  // A row is more than its threads hold.
+const uint kRereads = 4;    // A row is more than its threads hold.
+const uint kUncentred = 8;  // An RMS norm: no mean and no bias.
 
 struct LayerNormParams {
   Address x;

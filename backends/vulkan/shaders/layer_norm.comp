@@ -1,5 +1,5 @@
-// Layer norm, of a sum if there is a term. A row has kTokens teams: one, or the whole workgroup. A
-// thread holds kTiles quads of columns, so a row that fits in its threads is read only once.
+// Layer norm or RMS norm, of a sum if there is a term. A row has kTokens teams: one, or the whole
+// workgroup. A thread holds kTiles quads of columns, so a row that fits is read only once.
 //
 // Quad q is in strand q % 256. A strand adds its quads in order, lane l adds strands l, l + 32 and
 // so on, and a butterfly adds the lanes. A workgroup has a thread for each strand. A lone team has
@@ -15,6 +15,7 @@
 const uint kRowThreads = kTokens * kTeam;
 const uint kRoundQuads = kTiles * kRowThreads;
 const bool kAligned = (kVariant & kWholeQuads) != 0;
+const bool kCentres = (kVariant & kUncentred) == 0;
 
 shared vec2 strands[kTokens == 1 ? 1 : 2 * kThreads];
 
@@ -84,7 +85,7 @@ void main() {
       sums.x += Total(ZeroPastTheEnd(Quad(round, i), held[i]));
     }
   }
-  const float mean = MeanOverLanes(AddStrands(0, sums).x);
+  const float mean = kCentres ? MeanOverLanes(AddStrands(0, sums).x) : 0;
 
   sums = vec2(0);
   for (uint round = 0; round < Rounds(); ++round) {
@@ -95,7 +96,7 @@ void main() {
     }
   }
   sums = AddStrands(1, sums);
-  const float error = MeanOverLanes(sums.x);
+  const float error = kCentres ? MeanOverLanes(sums.x) : 0;
   const float factor = inversesqrt(max(MeanOverLanes(sums.y) - error * error, 0.0) + p.epsilon);
 
   for (uint round = 0; round < Rounds() && index == row; ++round) {
@@ -103,7 +104,7 @@ void main() {
     // All loads come before the first store, which might overlap them for all the compiler knows.
     [[unroll]] for (uint i = 0; i < kTiles; ++i) {
       held[i] = fma((held[i] - mean - error) * factor, LoadQuad(p.gain, Quad(round, i)),
-                    LoadQuad(p.bias, Quad(round, i)));
+                    kCentres ? LoadQuad(p.bias, Quad(round, i)) : vec4(0));
     }
     StoreRound(p.result, row, round);
   }
