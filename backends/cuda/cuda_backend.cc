@@ -33,9 +33,9 @@ absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
   }
   Hardware hardware = {.device = index,
                        .multiprocessors = device.multiProcessorCount,
-
                        .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
-                       .dependent_launch = compiled.ptxVersion >= 90};
+                       .dependent_launch = compiled.ptxVersion >= 90,
+                       .clusters = compiled.ptxVersion >= 90 && device.clusterLaunch != 0};
   const auto half =
       static_cast<int>(device.sharedMemPerMultiprocessor / 2 - device.reservedSharedMemPerBlock);
   const bool two_fit = hardware.dependent_launch && half >= Hardware::kLeastSharedBytes;

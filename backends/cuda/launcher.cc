@@ -6,18 +6,27 @@
 namespace isofuse::cuda {
 
 absl::Status Launcher::Run(std::span<const Launch> chain, Stamp stamps) {
-  cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
   for (size_t i = 0; i < chain.size(); ++i) {
     const Launch& launch = chain[i];
     ASSIGN_OR_RETURN(const int static_bytes, Configure(launch.kernel));
+    std::array<cudaLaunchAttribute, 2> attributes = {};
+    unsigned used = 0;
+    if (hardware_.dependent_launch && i > 0) {
+      attributes[used++] = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                            .val = {.programmaticStreamSerializationAllowed = 1}};
+    }
+    if (launch.cluster_height > 1) {
+      attributes[used++] = {
+          .id = cudaLaunchAttributeClusterDimension,
+          .val = {.clusterDim = {1, static_cast<unsigned>(launch.cluster_height), 1}}};
+    }
     const cudaLaunchConfig_t config = {
         .gridDim = launch.grid,
         .blockDim = dim3(launch.threads),
         .dynamicSmemBytes = static_cast<size_t>(std::max(launch.shared_bytes - static_bytes, 0)),
         .stream = stream_,
-        .attrs = &overlap,
-        .numAttrs = hardware_.dependent_launch && i > 0 ? 1U : 0U};
+        .attrs = attributes.data(),
+        .numAttrs = used};
     Stamp stamp = stamps == nullptr ? nullptr : stamps + i;
     std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()),
                                       static_cast<void*>(&stamp)};

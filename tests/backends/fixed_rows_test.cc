@@ -120,7 +120,7 @@ TEST_P(FixedRowsTest, SelfAttention) {
 }
 
 TEST_P(FixedRowsTest, FewQueriesOverManyKeys) {
-  for (const auto& [queries, keys] : {std::pair(1, 512), {7, 1061}, {40, 33}}) {
+  for (const auto& [queries, keys] : {std::pair(1, 512), {7, 1061}, {3, 2049}, {40, 33}}) {
     TestGraph g(1);
     Expect(g, Attend(g, Rows::Fixed(queries), Rows::Fixed(keys), {64, 1, 3}, {.causal = false}),
            {.rules = {"attention"}, .lengths = {}});
@@ -128,7 +128,11 @@ TEST_P(FixedRowsTest, FewQueriesOverManyKeys) {
 }
 
 TEST_P(FixedRowsTest, CrossAttention) {
-  for (const auto& [keys, heads] : {std::pair(300, Heads{64, 1, 2}), {19, {32, 4, 1}}}) {
+  for (const auto& [keys, heads] : {std::pair(300, Heads{64, 1, 2}),
+                                    {19, {32, 4, 1}},
+                                    {2040, {32, 4, 1}},
+                                    {520, {96, 3, 1}},
+                                    {700, {256, 2, 1}}}) {
     TestGraph g(150);
     Expect(g, Attend(g, Rows::kTokens, Rows::Fixed(keys), heads, {.causal = false}),
            {.rules = {"attention"}, .lengths = {150, 1, 9}});

@@ -1,10 +1,11 @@
 // Attention over a cache, in one pass.
 //
-// Two kernels compute the same bits: one splits the keys of a few rows over all multiprocessors,
-// the other walks the keys for tiles of many rows. Both get each piece's state from
+// Two ways give the same bits: one splits the keys of a few rows over all multiprocessors, the
+// other walks the keys for tiles of many rows. Both get each piece's state from
 // attention_piece.cuh and merge states in the order of graph/plan/reductions.h.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "backends/cuda/kernels/kv_cache.h"
@@ -100,12 +101,16 @@ struct SpanStates {
 // Over a fixed cache, which must not be causal, each row has the same number of spans.
 struct SplitParams : AttentionParams {
   constexpr int fixed_spans() const { return CeilDiv(fixed_keys, kAttentionSpan); }
+  // A block takes as many of those rows as fill the tensor cores' 16 queries.
+  constexpr int rows_together() const { return kMaxQueryGroup / group; }
 
   SpanStates states;
 };
 
 Launch SplitAttention(const SplitParams& params, const Hardware& hardware);
 Launch MergeSpans(const SplitParams& params, const Hardware& hardware);
+// Does the work of those two for a fixed cache, if a cluster can have a block for each span.
+std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardware& hardware);
 Launch TiledAttention(const AttentionParams& params, int tiles);
 
 }  // namespace isofuse::cuda

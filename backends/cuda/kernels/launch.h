@@ -17,6 +17,7 @@ namespace isofuse::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarps = 8;
 inline constexpr int kThreads = kWarps * kWarpSize;
+inline constexpr int kMaxClusterBlocks = 8;  // That every GPU with clusters allows.
 
 struct Hardware {
   // What the generations with the least allow a block.
@@ -30,6 +31,7 @@ struct Hardware {
   // computes and the next, which is already fetching its weights.
   int resident_shared_bytes = 0;
   bool dependent_launch = false;
+  bool clusters = false;
 };
 
 // Every kernel's second argument: null, or where to note the time at which its inputs were ready.
@@ -68,7 +70,8 @@ struct Launch {
   const void* kernel;
   dim3 grid;
   int threads;
-  int shared_bytes;  // At least; the kernel's static shared memory counts towards it.
+  int shared_bytes;        // At least; the kernel's static shared memory counts towards it.
+  int cluster_height = 1;  // Blocks along y that form a cluster.
   std::vector<std::byte> params;
 };
 

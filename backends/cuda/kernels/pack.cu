@@ -143,8 +143,9 @@ __device__ void PackCodes(const IndexedCodes&, const LaneColumns<Block>& own, au
       word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;
     LaneWord(packed, step) = word;
   }
+  const int index = Lane() < 8 ? Lane() : Lane() ^ 7;
   if (Lane() < kLevels.size())
-    reinterpret_cast<uint8_t*>(&packed.table)[Lane() ^ kSwap] = abs(kLevels[Lane()]);
+    reinterpret_cast<uint8_t*>(&packed.table)[Lane()] = abs(kLevels[index ^ kSwap]);
 }
 
 template <typename Block>

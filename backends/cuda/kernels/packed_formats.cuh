@@ -36,8 +36,10 @@ struct Dense {
   };
 };
 
+// A multiply-add in place of a mask: decoding is short of the pipe that masks, shifts and permutes.
 __device__ inline uint2 SpreadQuad(uint32_t quad) {
-  return {quad & 0x00ff00ff, __byte_perm(quad, 0, 0x4341)};
+  const uint32_t odd = __byte_perm(quad, 0, 0x4341);
+  return {quad - 256 * odd, odd};
 }
 
 // A lane's 128 codes, as a plane of their low bits and a plane of their high bits. Both are made of
@@ -101,11 +103,14 @@ struct IndexedCodes {
     table = packed.table;
   }
 
-  // Each half of the table gives zero for an index into the other. The code is 128 + level.
+  // Each half of the table gives zero for an index into the other. The second half is stored
+  // backwards, so 15 - index picks from it. The code is 128 + level.
   __device__ uint2 Subnormals(int step, int side) const {
-    const uint32_t four = indices.words[step] >> 16 * side;
-    return SpreadQuad(0x80808080 - PickBytes(table.x, table.y, four) +
-                      PickBytes(table.z, table.w, four ^ 0x8888));
+    const uint32_t word = indices.words[step];
+    const uint32_t four = side == 0 ? word : AddHalf(0, 1, word, side);
+    const uint32_t quad = 0x80808080 - PickBytes(table.x, table.y, four) +
+                          PickBytes(table.z, table.w, AddHalf(0xffff, -1, word, side));
+    return SpreadQuad(quad);
   }
 
   Codes<4> indices;

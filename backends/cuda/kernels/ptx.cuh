@@ -185,6 +185,14 @@ __device__ inline uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t picks
   return low;
 }
 
+// start + factor * half `which` of `word`. As a dot product it runs beside shifts and PickBytes.
+__device__ inline uint32_t AddHalf(uint32_t start, int8_t factor, uint32_t word, int which) {
+  asm("dp2a.lo.u32.s32 %0, %1, %2, %0;"
+      : "+r"(start)
+      : "r"(word), "r"(uint8_t(factor) << 8 * which));
+  return start;
+}
+
 __device__ inline half2 AsHalves(uint32_t bits) { return *reinterpret_cast<half2*>(&bits); }
 __device__ inline uint32_t AsBits(half2 pair) { return *reinterpret_cast<uint32_t*>(&pair); }
 __device__ inline uint32_t ToHalves(float low, float high) {

@@ -54,6 +54,12 @@ class Piece {
     }
   }
 
+  __device__ static void Prefetch(const Groups& p, int row, int piece) {
+    const int quads = min(p.width - piece * kPieceColumns, kPieceColumns) / 4;
+    if (quads <= 0) return;
+    PrefetchToL2(Quad::In(p.x) + (row * p.width + piece * kPieceColumns) / 4, quads * sizeof(Quad));
+  }
+
   __device__ float2 State() const {
     float peak = -kInfinity;
 #pragma unroll
@@ -81,7 +87,9 @@ class Piece {
         results.at[j] = SoftmaxWeight(held_[i].at[j], row_state.x) * factor;
       Quad& to = Quad::In(p.out)[first_quad_ + i * kWarpSize];
       if (Inside(i, 0) && Inside(i, 3)) {
-        to = results;
+        // Marked for early eviction, which leaves L2 to the pieces that are read twice.
+        __stcs(reinterpret_cast<float4*>(&to),
+               {results.at[0], results.at[1], results.at[2], results.at[3]});
         continue;
       }
 #pragma unroll
@@ -120,6 +128,7 @@ __global__ void __launch_bounds__(kMaxRowWarps* kWarpSize)
   int index = own;
 #pragma unroll 1
   for (; index < pieces; index += p.row_warps) {
+    piece.Prefetch(p, row, index + p.row_warps);
     piece.Load(p, row, index);
     const float2 state = piece.State();
     if (Lane() == 0) row_states[index] = state;

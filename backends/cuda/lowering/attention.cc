@@ -140,6 +140,7 @@ void OpLowering::AttendToFixedKeys(const AttentionParams& params) {
   if (params.rows > most_rows) {
     return Emit(TiledAttention(params, CeilDiv(params.rows, QueryTile::kMaxRows)));
   }
+  if (auto launch = ClusteredAttention(split, hardware_)) return Emit(*std::move(launch));
   Emit(SplitAttention(split, hardware_));
   if (spans > 1) Emit(MergeSpans(split, hardware_), {"merge"});
 }
