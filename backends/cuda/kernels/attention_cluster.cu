@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   attention.Prefetch(item);
   AwaitInputs(stamp);
 
-  attention.StageQueries(item);
+  attention.StageQueries(item);  // First, or they would wait behind all the keys and values.
   attention.FetchKeys(item);
   attention.FetchValues(item);
   __syncthreads();

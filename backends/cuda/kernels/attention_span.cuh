@@ -149,8 +149,7 @@ class SpanAttention {
     }
   }
 
-  // The last warps do this, as they are the likeliest to have no keys. It comes before the first
-  // fetch, or the queries would wait behind all the keys and values.
+  // The last warps do this, as they are the likeliest to have no keys.
   __device__ void StageQueries(const Work& item) {
 #pragma unroll 1
     for (unsigned i = kThreads - 1 - threadIdx.x; i < item.queries(p_) * kChunks; i += kThreads) {

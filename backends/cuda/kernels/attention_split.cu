@@ -19,11 +19,11 @@ __global__ void __launch_bounds__(kThreads, 2)
   Work next(p, item.index + gridDim.x, items);
   attention.Prefetch(item);
   AwaitInputs(stamp);
-  attention.StageQueries(item);
   attention.FetchKeys(item);
   attention.FetchValues(item);
 #pragma unroll 1
   while (true) {
+    attention.StageQueries(item);
     __syncthreads();
     attention.AttendToPiece(item, next);
     __syncthreads();
@@ -35,7 +35,6 @@ __global__ void __launch_bounds__(kThreads, 2)
     item = next;
     __syncthreads();
     attention.FetchValues(item);
-    attention.StageQueries(item);
     next = Work(p, item.index + gridDim.x, items);
   }
 }

@@ -71,9 +71,7 @@ struct BlockQ8_0 : HalfScaled {
   int8_t values[32];
 };
 
-struct BlockIQ4_NL : FourBitBlock<HalfScaled, PackedLevels> {
-  static constexpr Levels kLevels = kIq4Levels;
-};
+using BlockIQ4_NL = FourBitBlock<HalfScaled, PackedIQ4>;
 
 struct PowerScaled {
   static constexpr int kWeights = 32;
@@ -82,9 +80,7 @@ struct PowerScaled {
   uint8_t exponent;
 };
 
-struct BlockMXFP4 : FourBitBlock<PowerScaled, PackedLevels> {
-  static constexpr Levels kLevels = kFp4Levels;
-};
+using BlockMXFP4 = FourBitBlock<PowerScaled, PackedMXFP4>;
 
 // ---- Blocks of 256. In Field, `which` is 0 for a group's scale and 1 for its minimum. ----
 
@@ -166,9 +162,8 @@ struct BlockQ6_K {
 
 // The two scales are multiplied at packing, and rounded as a decoder would round them.
 struct BlockIQ4_XS {
-  using Packed = PackedLevels;
+  using Packed = PackedIQ4;
   static constexpr int kWeights = 256;
-  static constexpr Levels kLevels = kIq4Levels;
   __device__ float Scale(int i) const {
     const int group = i / 32;
     const int field = (low_scales[group / 2] >> group % 2 * 4 & 15) | (high_scales >> group * 2 & 3)

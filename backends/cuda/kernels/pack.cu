@@ -132,20 +132,17 @@ __device__ void PackCodes(const Codes<kLow, kHigh>&, const LaneColumns<Block>& o
   }
 }
 
-template <typename Block>
-__device__ void PackCodes(const IndexedCodes&, const LaneColumns<Block>& own, auto& packed) {
-  constexpr Levels kLevels = Block::kLevels;
-  constexpr int kSwap = kLevels.back() < 0 ? 8 : 0;  // The negative half comes first.
+template <Format kFormat, typename Block>
+__device__ void PackCodes(const IndexedCodes<kFormat>&, const LaneColumns<Block>& own,
+                          auto& packed) {
+  const int swap = IndexedCodes<kFormat>::tables().swap;
 #pragma unroll 1
   for (int step = 0; step < kUnitSteps; ++step) {
     uint32_t word = 0;
     for (int i = 0; i < 8; ++i)
-      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;
+      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ swap) << 4 * i;
     LaneWord(packed, step) = word;
   }
-  const int index = Lane() < 8 ? Lane() : Lane() ^ 7;
-  if (Lane() < kLevels.size())
-    reinterpret_cast<uint8_t*>(&packed.table)[Lane()] = abs(kLevels[index ^ kSwap]);
 }
 
 template <typename Block>

@@ -36,10 +36,13 @@ struct Dense {
   };
 };
 
-// A multiply-add in place of a mask: decoding is short of the pipe that masks, shifts and permutes.
-__device__ inline uint2 SpreadQuad(uint32_t quad) {
+// Masks, shifts and permutes share one pipe and multiply-adds another, so a format takes whichever
+// it has to spare.
+enum class Pipe : uint8_t { kLogic, kMultiply };
+
+__device__ inline uint2 SpreadQuad(uint32_t quad, Pipe spare) {
   const uint32_t odd = __byte_perm(quad, 0, 0x4341);
-  return {quad - 256 * odd, odd};
+  return {spare == Pipe::kLogic ? quad & 0x00ff00ff : quad - 256 * odd, odd};
 }
 
 // A lane's 128 codes, as a plane of their low bits and a plane of their high bits. Both are made of
@@ -73,7 +76,7 @@ struct Codes {
     } else {
       uint32_t quad = Field<kLow, 0>(words, 2 * step + side);
       if constexpr (kHigh > 0) quad |= Field<kHigh, kLow>(words + 4 * kLow, 2 * step + side);
-      return SpreadQuad(quad);
+      return SpreadQuad(quad, kLow == 8 ? Pipe::kLogic : Pipe::kMultiply);
     }
   }
 
@@ -88,33 +91,40 @@ struct Codes {
   uint32_t words[kWords];
 };
 
-// Four-bit indices into 16 levels, half of them negative, whose magnitudes each slab carries. Word
-// `step` has the quad of the top row in its low nibbles and that of the bottom row in its high
-// ones.
-struct IndexedCodes {
-  struct Packed : Codes<4>::Packed {
-    uint4 table;
-  };
+// Sixteen levels, half of them negative, as two tables of magnitudes for PickBytes.
+struct LevelTables {
+  LevelTables() = default;
+  constexpr explicit LevelTables(Levels levels) : swap(levels.back() < 0 ? 8 : 0) {
+    for (int i = 0; i < 8; ++i) {
+      negative |= static_cast<uint64_t>(-levels[i ^ swap]) << 8 * i;
+      positive |= static_cast<uint64_t>(levels[(15 - i) ^ swap]) << 8 * i;
+    }
+  }
+
+  uint64_t negative = 0;
+  uint64_t positive = 0;  // Backwards, so that 15 - index picks from it.
+  int swap = 0;           // Turns a file's index into ours, in which negative levels come first.
+};
+
+// As immediates, these would be moved into a register again for each use.
+static __constant__ LevelTables level_tables[] = {LevelTables(kIq4Levels), LevelTables(kFp4Levels)};
+
+// Four-bit indices into levels. Word `step` has the quad of the top row in its low nibbles and that
+// of the bottom row in its high ones.
+template <Format kFormat>
+struct IndexedCodes : Codes<4> {
+  __device__ static const LevelTables& tables() { return level_tables[kFormat == Format::kMXFP4]; }
 
   __host__ __device__ static constexpr int Gain(int) { return 1; }
 
-  __device__ void Load(const Packed& packed, int lane) {
-    indices.Load(packed, lane);
-    table = packed.table;
-  }
-
-  // Each half of the table gives zero for an index into the other. The second half is stored
-  // backwards, so 15 - index picks from it. The code is 128 + level.
+  // A table gives zero for an index above 7. The code is 128 + level.
   __device__ uint2 Subnormals(int step, int side) const {
-    const uint32_t word = indices.words[step];
+    const uint32_t word = words[step];
     const uint32_t four = side == 0 ? word : AddHalf(0, 1, word, side);
-    const uint32_t quad = 0x80808080 - PickBytes(table.x, table.y, four) +
-                          PickBytes(table.z, table.w, AddHalf(0xffff, -1, word, side));
-    return SpreadQuad(quad);
+    const uint32_t quad = 0x80808080 - PickBytes(tables().negative, four) +
+                          PickBytes(tables().positive, AddHalf(0xffff, -1, word, side));
+    return SpreadQuad(quad, side == 0 ? Pipe::kLogic : Pipe::kMultiply);
   }
-
-  Codes<4> indices;
-  uint4 table;
 };
 
 // weight = subnormal (code - middle) * scale + offset
@@ -319,7 +329,8 @@ using PackedQ3_K = Quantised<Codes<2, 1>, ByteScales<4>>;
 using PackedQ4_K = Quantised<Codes<4>, SixBitScales<0>>;  // A middle would cost a tenth in speed.
 using PackedQ5_K = Quantised<Codes<4, 1>, SixBitScales<16>>;
 using PackedQ6_K = Quantised<Codes<4, 2>, ByteScales<32>>;
-using PackedLevels = Quantised<IndexedCodes, HalfScales<128>>;
+using PackedIQ4 = Quantised<IndexedCodes<Format::kIQ4_NL>, HalfScales<128>>;
+using PackedMXFP4 = Quantised<IndexedCodes<Format::kMXFP4>, HalfScales<128>>;
 
 // Calls visit(Packed{}) with the packed type of `format`.
 #pragma nv_exec_check_disable
@@ -352,8 +363,9 @@ __host__ __device__ __forceinline__ void WithPackedFormat(Format format, Visitor
       return visit(PackedQ5_K{});
     case Format::kIQ4_NL:
     case Format::kIQ4_XS:
+      return visit(PackedIQ4{});
     case Format::kMXFP4:
-      return visit(PackedLevels{});
+      return visit(PackedMXFP4{});
     default:  // Refused by support.cc.
       return;
   }

@@ -190,16 +190,17 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   for (int round_tile = first_tile; round_tile < end_tile; round_tile += p.round_tiles) {
     due.LoadResidual();
     const int round_end = min(round_tile + p.round_tiles, end_tile);
-    for (; tile < round_end; tile += batch_stride) {
-      Chains<kTokens, kBatch> chains;
-      WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
+    WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
+#pragma unroll 1
+      for (; tile < round_end; tile += batch_stride) {
+        Chains<kTokens, kBatch> chains;
         chains.template Multiply<Packed>(ring, end_tile - tile, segment.units, inputs);
-      });
-      chains.ForEachPair(end_tile - tile, [&](int member, int token, float2 sum) {
-        const int item = (tile + member - round_tile) * kTokens + token;
-        sums[(item * p.segments.count + segment_index) * kTilePairs + Lane() / 4] = sum;
-      });
-    }
+        chains.ForEachPair(end_tile - tile, [&](int member, int token, float2 sum) {
+          const int item = (tile + member - round_tile) * kTokens + token;
+          sums[(item * p.segments.count + segment_index) * kTilePairs + Lane() / 4] = sum;
+        });
+      }
+    });
     if constexpr (kTokens > 1) AwaitLaneCopies();
     __syncthreads();
     const int passes =

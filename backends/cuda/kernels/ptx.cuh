@@ -119,18 +119,23 @@ __device__ inline void AwaitLaneCopies() { asm volatile("cp.async.wait_all;" :::
 // L2 eviction policies, as createpolicy encodes them for a fraction of 1.
 enum class Reuse : uint64_t { kLikely = 0x1000000000000000, kNever = 0x12f0000000000000 };
 
-// A whole warp copies `bytes`, a multiple of 16, from global to shared memory.
+// A whole warp copies `bytes`, a multiple of 16, from global to shared memory. `wanted` takes the
+// place of a branch, which would keep the compiler from mixing this with the code around it.
 __device__ inline void CopyAsync(void* to, const void* from, int bytes, Barrier& landed,
-                                 [[maybe_unused]] Reuse reuse = Reuse::kLikely) {
+                                 [[maybe_unused]] Reuse reuse = Reuse::kLikely,
+                                 bool wanted = true) {
 #ifdef ISOFUSE_BULK_COPY
   asm volatile(
       "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
+      "setp.ne.and.b32 leader, %5, 0, leader;"
       "@leader mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
       "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1], %2, [%3], %4;}" ::"r"(SharedAddress(to)),
-      "l"(from), "r"(bytes), "r"(landed.address()), "l"(static_cast<uint64_t>(reuse))
+      "l"(from), "r"(bytes), "r"(landed.address()), "l"(static_cast<uint64_t>(reuse)),
+      "r"(int{wanted})
       : "memory");
 #else
+  if (!wanted) return;
   for (int at = Lane() * 16; at < bytes; at += kWarpSize * 16) {
     CopyLaneAsync(static_cast<uint4*>(to) + at / 16, static_cast<const uint4*>(from) + at / 16);
   }
@@ -191,6 +196,10 @@ __device__ inline uint32_t AddHalf(uint32_t start, int8_t factor, uint32_t word,
       : "+r"(start)
       : "r"(word), "r"(uint8_t(factor) << 8 * which));
   return start;
+}
+
+__device__ inline uint32_t PickBytes(uint64_t bytes, uint32_t picks) {
+  return PickBytes(bytes, bytes >> 32, picks);
 }
 
 __device__ inline half2 AsHalves(uint32_t bits) { return *reinterpret_cast<half2*>(&bits); }

@@ -10,14 +10,19 @@ namespace isofuse::cuda {
 struct SlabWalk {
   __device__ bool done() const { return tile >= end_tile; }
 
-  __device__ const std::byte* Next(int slab_bytes) {
-    const std::byte* next =
-        first + static_cast<size_t>(tile + member) * tile_bytes + slab * slab_bytes;
-    if (++member == min(batch_tiles, end_tile - tile)) {
-      member = 0;
-      if (++slab == slabs) slab = 0, tile += batch_stride;
-    }
-    return next;
+  __device__ const std::byte* address(int slab_bytes) const {
+    return first + static_cast<uint32_t>(slab * slab_bytes) +
+           size_t{static_cast<uint32_t>(tile + member)} * tile_bytes;
+  }
+
+  __device__ void Advance(bool wanted) {
+    member += wanted;
+    const bool next_slab = member == batch_tiles || tile + member == end_tile;
+    member = next_slab ? 0 : member;
+    slab += next_slab;
+    const bool next_batch = slab == slabs;
+    slab = next_batch ? 0 : slab;
+    tile += next_batch ? batch_stride : 0;
   }
 
   const std::byte* first;  // The warp's first slab of tile 0.
@@ -52,7 +57,7 @@ class WeightRing {
       FenceBeforeCopies();
     }
     __syncwarp();
-    for (int slot = 0; slot < slots; ++slot) Fetch(slot);
+    for (int slot = 0; slot < slots; ++slot) Fetch(slot, true);
   }
 
   // Loads the first `count` decoders from the next slabs.
@@ -70,16 +75,15 @@ class WeightRing {
     FenceBeforeCopies();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (i == 0 || i < count) Fetch(taken[i]);
-    }
+    for (int i = 0; i < kBatch; ++i) Fetch(taken[i], i == 0 || i < count);
   }
 
  private:
-  __device__ void Fetch(int slot) {
-    if (walk_.done()) return;
-    CopyAsync(memory_ + slot * slab_bytes_, walk_.Next(slab_bytes_), slab_bytes_, barriers_[slot],
-              reuse_);
+  __device__ void Fetch(int slot, bool is_free) {
+    const bool wanted = is_free && !walk_.done();
+    CopyAsync(memory_ + slot * slab_bytes_, walk_.address(slab_bytes_), slab_bytes_,
+              barriers_[slot], reuse_, wanted);
+    walk_.Advance(wanted);
   }
 
   std::byte* memory_;
