@@ -135,12 +135,12 @@ __device__ void PackCodes(const Codes<kLow, kHigh>&, const LaneColumns<Block>& o
 template <Format kFormat, typename Block>
 __device__ void PackCodes(const IndexedCodes<kFormat>&, const LaneColumns<Block>& own,
                           auto& packed) {
-  const int swap = IndexedCodes<kFormat>::tables().swap;
+  constexpr int kSwap = IndexedCodes<kFormat>::kTables.swap;
 #pragma unroll 1
   for (int step = 0; step < kUnitSteps; ++step) {
     uint32_t word = 0;
     for (int i = 0; i < 8; ++i)
-      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ swap) << 4 * i;
+      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;
     LaneWord(packed, step) = word;
   }
 }

@@ -93,7 +93,6 @@ struct Codes {
 
 // Sixteen levels, half of them negative, as two tables of magnitudes for PickBytes.
 struct LevelTables {
-  LevelTables() = default;
   constexpr explicit LevelTables(Levels levels) : swap(levels.back() < 0 ? 8 : 0) {
     for (int i = 0; i < 8; ++i) {
       negative |= static_cast<uint64_t>(-levels[i ^ swap]) << 8 * i;
@@ -103,17 +102,14 @@ struct LevelTables {
 
   uint64_t negative = 0;
   uint64_t positive = 0;  // Backwards, so that 15 - index picks from it.
-  int swap = 0;           // Turns a file's index into ours, in which negative levels come first.
+  int swap;               // Turns a file's index into ours, in which negative levels come first.
 };
-
-// As immediates, these would be moved into a register again for each use.
-static __constant__ LevelTables level_tables[] = {LevelTables(kIq4Levels), LevelTables(kFp4Levels)};
 
 // Four-bit indices into levels. Word `step` has the quad of the top row in its low nibbles and that
 // of the bottom row in its high ones.
 template <Format kFormat>
 struct IndexedCodes : Codes<4> {
-  __device__ static const LevelTables& tables() { return level_tables[kFormat == Format::kMXFP4]; }
+  static constexpr LevelTables kTables{kFormat == Format::kMXFP4 ? kFp4Levels : kIq4Levels};
 
   __host__ __device__ static constexpr int Gain(int) { return 1; }
 
@@ -121,8 +117,8 @@ struct IndexedCodes : Codes<4> {
   __device__ uint2 Subnormals(int step, int side) const {
     const uint32_t word = words[step];
     const uint32_t four = side == 0 ? word : AddHalf(0, 1, word, side);
-    const uint32_t quad = 0x80808080 - PickBytes(tables().negative, four) +
-                          PickBytes(tables().positive, AddHalf(0xffff, -1, word, side));
+    const uint32_t quad = 0x80808080 - PickBytes(InRegisters(kTables.negative), four) +
+                          PickBytes(InRegisters(kTables.positive), AddHalf(0xffff, -1, word, side));
     return SpreadQuad(quad, side == 0 ? Pipe::kLogic : Pipe::kMultiply);
   }
 };

@@ -198,6 +198,12 @@ __device__ inline uint32_t AddHalf(uint32_t start, int8_t factor, uint32_t word,
   return start;
 }
 
+// Hides a constant behind threadIdx.y, which is 0, or ptxas would move it into a register again for
+// each use. A __constant__ variable would do too, but slows every launch from its module.
+__device__ inline uint64_t InRegisters(uint64_t constant) {
+  return constant ^ threadIdx.y ^ uint64_t { threadIdx.y } << 32;
+}
+
 __device__ inline uint32_t PickBytes(uint64_t bytes, uint32_t picks) {
   return PickBytes(bytes, bytes >> 32, picks);
 }
