@@ -162,6 +162,13 @@ __device__ inline void PrefetchToL1(const void* line) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(line));
 }
 
+// Marks the line for early eviction from L2. This is __stcs, which clang does not declare.
+__device__ inline void StoreEvictFirst(float4* to, float4 value) {
+  asm volatile("st.global.cs.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(value.x), "f"(value.y),
+               "f"(value.z), "f"(value.w)
+               : "memory");
+}
+
 // ---- Stores that stay predicated, where the compiler would branch around their operands ----
 
 __device__ inline void StoreIf(bool wanted, float* to, float value) {
@@ -194,7 +201,7 @@ __device__ inline uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t picks
 __device__ inline uint32_t AddHalf(uint32_t start, int8_t factor, uint32_t word, int which) {
   asm("dp2a.lo.u32.s32 %0, %1, %2, %0;"
       : "+r"(start)
-      : "r"(word), "r"(uint8_t(factor) << 8 * which));
+      : "r"(word), "r"(static_cast<uint8_t>(factor) << 8 * which));
   return start;
 }
 

@@ -87,9 +87,9 @@ class Piece {
         results.at[j] = SoftmaxWeight(held_[i].at[j], row_state.x) * factor;
       Quad& to = Quad::In(p.out)[first_quad_ + i * kWarpSize];
       if (Inside(i, 0) && Inside(i, 3)) {
-        // Marked for early eviction, which leaves L2 to the pieces that are read twice.
-        __stcs(reinterpret_cast<float4*>(&to),
-               {results.at[0], results.at[1], results.at[2], results.at[3]});
+        // Leaves L2 to the pieces that are read twice.
+        StoreEvictFirst(reinterpret_cast<float4*>(&to),
+                        {results.at[0], results.at[1], results.at[2], results.at[3]});
         continue;
       }
 #pragma unroll
