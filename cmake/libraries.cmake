@@ -1,10 +1,10 @@
-# What applications link. Each has all layers' code, with only the public headers in view.
+# What applications link. Each has all rooms' code, with only the public headers in view.
 get_property(objects GLOBAL PROPERTY isofuse_objects)
 set(public_headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/engine/include>)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
 add_library(isofuse_shared SHARED ${objects})
-target_link_libraries(isofuse_shared PRIVATE isofuse_c_api)  # For the libraries that the layers need.
+target_link_libraries(isofuse_shared PRIVATE isofuse_c_api)  # For the libraries that the rooms need.
 target_link_options(isofuse_shared PRIVATE LINKER:--version-script=${exports},--no-undefined)
 set_target_properties(isofuse_shared PROPERTIES
   EXPORT_NAME isofuse
@@ -12,7 +12,7 @@ set_target_properties(isofuse_shared PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-# Only for installing. Within a build, the layers' own archives serve.
+# Only for installing. Within a build, the rooms' own archives serve.
 add_library(isofuse_static STATIC ${objects})
 set_target_properties(isofuse_static PROPERTIES EXPORT_NAME static)
 

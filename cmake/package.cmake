@@ -21,7 +21,7 @@ foreach(kind shared static)
   install(EXPORT isofuse-${kind} NAMESPACE isofuse:: DESTINATION ${config_folder})
 endforeach()
 install(DIRECTORY engine/include/ TYPE INCLUDE)
-install(FILES engine/plan.fbs DESTINATION ${CMAKE_INSTALL_DATADIR}/isofuse)
+install(FILES engine/load/plan.fbs DESTINATION ${CMAKE_INSTALL_DATADIR}/isofuse)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs/ TYPE DOC)
 

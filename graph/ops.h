@@ -326,7 +326,7 @@ struct Attention {
   std::optional<ValueId> mask;
 };
 
-// Chooses a token from each row of `logits`, as the step asks (backends/step.h).
+// Chooses a token from each row of `logits`, as the step asks (backends/contract/step.h).
 struct Sample {
   ValueId logits;
 };

@@ -10,10 +10,10 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
-#include "backends/cpu/attention_math.h"
-#include "backends/cpu/dot_products.h"
+#include "backends/cpu/kernels/attention_math.h"
+#include "backends/cpu/kernels/dot_products.h"
+#include "backends/cpu/lowering/workspace.h"
 #include "backends/cpu/program.h"
-#include "backends/cpu/workspace.h"
 #include "hwy/targets.h"
 
 namespace isofuse::cpu {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/registry.h"
+#include "backends/contract/backend.h"
 
 namespace isofuse::cpu {
 

@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/lowering/kernels.h"
 #include "graph/plan/demand.h"
 #include "graph/traffic.h"
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "backends/backend.h"
-#include "backends/hooks.h"
+#include "backends/contract/backend.h"
+#include "backends/contract/hooks.h"
 
 namespace isofuse::cpu {
 

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "backends/cuda/driver/launcher.h"
 #include "backends/cuda/kernels/probes.h"
-#include "backends/cuda/launcher.h"
+#include "backends/cuda/lowering/support.h"
 #include "backends/cuda/program.h"
-#include "backends/cuda/support.h"
 
 namespace isofuse::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/registry.h"
+#include "backends/contract/backend.h"
 
 namespace isofuse::cuda {
 

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "backends/cuda/driver/launcher.h"
 #include "backends/cuda/kernels/probes.h"
-#include "backends/cuda/launcher.h"
 #include "backends/cuda/lowering/lowering.h"
-#include "backends/cuda/step_encoding.h"
+#include "backends/cuda/lowering/step_encoding.h"
 
 namespace isofuse::cuda {
 namespace {

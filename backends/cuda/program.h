@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "backends/backend.h"
-#include "backends/cuda/kernels/launch.h"
-#include "backends/hooks.h"
+#include "backends/contract/backend.h"
+#include "backends/contract/hooks.h"
+#include "backends/cuda/driver/launch.h"
 
 namespace isofuse::cuda {
 

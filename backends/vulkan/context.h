@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "backends/hooks.h"
-#include "backends/vulkan/device.h"
-#include "backends/vulkan/pipelines.h"
-#include "backends/vulkan/settings.h"
+#include "backends/contract/hooks.h"
+#include "backends/vulkan/driver/device.h"
+#include "backends/vulkan/driver/settings.h"
+#include "backends/vulkan/kernels/pipelines.h"
 
 namespace isofuse::vulkan {
 

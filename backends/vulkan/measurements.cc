@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/vulkan/memory.h"
+#include "backends/vulkan/driver/memory.h"
 
 namespace isofuse::vulkan {
 namespace {

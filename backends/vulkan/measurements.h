@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/vulkan/context.h"
-#include "backends/vulkan/recording.h"
+#include "backends/vulkan/kernels/recording.h"
 
 namespace isofuse::vulkan {
 

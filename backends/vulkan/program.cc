@@ -6,7 +6,7 @@
 #include <map>
 #include <variant>
 
-#include "backends/vulkan/lowering.h"
+#include "backends/vulkan/lowering/lowering.h"
 #include "backends/vulkan/measurements.h"
 #include "backends/vulkan/tuning.h"
 

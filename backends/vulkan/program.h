@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backends/backend.h"
+#include "backends/contract/backend.h"
 #include "backends/vulkan/context.h"
 
 namespace isofuse::vulkan {

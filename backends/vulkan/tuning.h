@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/backend.h"
+#include "backends/contract/backend.h"
 #include "backends/vulkan/context.h"
 
 namespace isofuse::vulkan {

@@ -8,10 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/vulkan/context.h"
-#include "backends/vulkan/device_table.h"
+#include "backends/vulkan/driver/device_table.h"
+#include "backends/vulkan/lowering/support.h"
 #include "backends/vulkan/measurements.h"
 #include "backends/vulkan/program.h"
-#include "backends/vulkan/support.h"
 
 namespace isofuse::vulkan {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "backends/step.h"
-#include "engine/cache/page_pool.h"
-#include "engine/cache/sequence_state.h"
+#include "backends/contract/step.h"
 #include "engine/scheduler/job.h"
+#include "engine/state/page_pool.h"
+#include "engine/state/sequence_state.h"
 #include "graph/plan/plan.h"
 #include "isofuse/model.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "backends/step.h"
+#include "backends/contract/step.h"
 
 namespace isofuse {
 

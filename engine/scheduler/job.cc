@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "backends/host_sampler.h"
+#include "backends/common/host_sampler.h"
 
 namespace isofuse {
 namespace {

@@ -6,11 +6,11 @@
 #include <stop_token>
 #include <vector>
 
-#include "backends/step.h"
-#include "engine/cache/sequence_state.h"
+#include "backends/contract/step.h"
+#include "engine/sampling/logits.h"
+#include "engine/sampling/schema/constraint.h"
 #include "engine/scheduler/drafter.h"
-#include "engine/scheduler/logits.h"
-#include "engine/schema/constraint.h"
+#include "engine/state/sequence_state.h"
 #include "isofuse/generation.h"
 
 namespace isofuse {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "backends/backend.h"
+#include "backends/contract/backend.h"
 #include "engine/scheduler/batcher.h"
 #include "engine/scheduler/job.h"
 #include "graph/status.h"

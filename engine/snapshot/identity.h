@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/blueprint.h"
+#include "engine/load/blueprint.h"
 
 namespace isofuse {
 

@@ -11,21 +11,30 @@
 // The pages only save time: where they are of no use, the tokens are computed again.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
-#include <vector>
+#include <span>
 
-#include "engine/session_impl.h"
+#include "absl/functional/function_ref.h"
+#include "engine/snapshot/description.h"
 #include "graph/status.h"
-#include "isofuse/text_codec.h"
+#include "models/files/mapped_file.h"
 
 namespace isofuse {
 
-// `messages` is null unless the session is a chat's.
-absl::Status SaveSnapshot(const std::filesystem::path& path, const Session::Impl& session,
-                          const std::vector<Message>* messages);
+struct Snapshot {
+  MappedFile file;
+  SnapshotDescription description;
+  std::span<const std::byte> cache;  // Within `file`.
+};
 
-// Fills a new session. If `messages` is not null, the snapshot must be a chat's.
-absl::Status RestoreSnapshot(const std::filesystem::path& path, Session::Impl& session,
-                             std::vector<Message>* messages);
+absl::StatusOr<Snapshot> ReadSnapshot(const std::filesystem::path& path);
+
+using ByteSink = absl::FunctionRef<absl::Status(std::span<const std::byte>)>;
+
+// Replaces the file whole or not at all.
+absl::Status WriteSnapshot(const std::filesystem::path& path,
+                           const SnapshotDescription& description,
+                           absl::FunctionRef<absl::Status(ByteSink)> write_cache);
 
 }  // namespace isofuse

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-#include "backends/registry.h"
+#include "backends/registry/registry.h"
 #include "tests/backends/op_check.h"
 #include "tests/support/status_matchers.h"
 

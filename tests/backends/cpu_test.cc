@@ -6,11 +6,11 @@
 #include <ctime>
 #include <thread>
 
-#include "backends/cpu/dot_products.h"
-#include "backends/cpu/half.h"
-#include "backends/cpu/memory.h"
-#include "backends/cpu/thread_pool.h"
-#include "backends/registry.h"
+#include "backends/cpu/driver/half.h"
+#include "backends/cpu/driver/memory.h"
+#include "backends/cpu/driver/thread_pool.h"
+#include "backends/cpu/kernels/dot_products.h"
+#include "backends/registry/registry.h"
 #include "hwy/targets.h"
 #include "tests/backends/op_check.h"
 #include "tests/support/status_matchers.h"

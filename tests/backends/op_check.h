@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/backend.h"
+#include "backends/contract/backend.h"
 #include "tests/backends/test_graph.h"
 
 namespace isofuse::testing {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "backends/host_sampler.h"
+#include "backends/common/host_sampler.h"
 #include "graph/plan/reductions.h"
 #include "tests/backends/backend_test.h"
 #include "tests/backends/rig.h"

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <memory>
 
-#include "backends/cpu/half.h"
+#include "backends/cpu/driver/half.h"
 
 namespace isofuse::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include <future>
 #include <thread>
 
-#include "engine/load.h"
+#include "engine/api/model_impl.h"
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "engine/schema/automaton.h"
+#include "engine/sampling/schema/automaton.h"
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"
 #include "tests/support/paths.h"

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "engine/internals.h"
-#include "engine/speech/speech_model_impl.h"
+#include "engine/base/internals.h"
+#include "engine/tasks/transcription/speech_model_impl.h"
 #include "models/speech/log_mel.h"
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"

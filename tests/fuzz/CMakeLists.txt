@@ -1,5 +1,3 @@
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
 isofuse_library(isofuse_fuzz_targets targets.cc)
 target_link_libraries(isofuse_fuzz_targets
   PUBLIC isofuse_model_fixtures

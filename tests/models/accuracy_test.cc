@@ -5,8 +5,8 @@
 #include <optional>
 #include <tuple>
 
-#include "backends/registry.h"
-#include "engine/blueprint.h"
+#include "backends/registry/registry.h"
+#include "engine/load/blueprint.h"
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "tests/models/fixtures.h"

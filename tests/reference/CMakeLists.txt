@@ -1,2 +1,2 @@
 isofuse_library(isofuse_reference interpreter.cc sampling.cc)
-target_link_libraries(isofuse_reference PUBLIC isofuse_backend)
+target_link_libraries(isofuse_reference PUBLIC isofuse_contract)

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/step.h"
+#include "backends/contract/step.h"
 #include "graph/graph.h"
 
 namespace isofuse::reference {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/sampling.h"
+#include "backends/contract/sampling.h"
 
 namespace isofuse::reference {
 

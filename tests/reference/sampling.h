@@ -1,10 +1,10 @@
-// backends/sampling.h to the letter, in float64.
+// backends/contract/sampling.h to the letter, in float64.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "backends/step.h"
+#include "backends/contract/step.h"
 
 namespace isofuse::reference {
 

@@ -24,6 +24,7 @@ add_executable(run-model
   transcribe.cc
   tune.cc
   verify.cc)
+isofuse_room(run-model PRIVATE)
 isofuse_unity(run-model)
 target_link_libraries(run-model PRIVATE
   isofuse::isofuse isofuse_audio isofuse_hub

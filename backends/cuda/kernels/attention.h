@@ -8,8 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/kv_cache.h"
-#include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/step_tables.h"
 
 namespace isofuse::cuda {

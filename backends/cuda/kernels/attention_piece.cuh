@@ -2,9 +2,9 @@
 // "top", and g + 8, its "bottom". Scores are in base 2.
 #pragma once
 
+#include "backends/cuda/driver/tensor_cores.cuh"
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/kv_cache.cuh"
-#include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace isofuse::cuda {
 

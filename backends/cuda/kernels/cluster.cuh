@@ -2,7 +2,7 @@
 // later have clusters: see Hardware::clusters.
 #pragma once
 
-#include "backends/cuda/kernels/ptx.cuh"
+#include "backends/cuda/driver/ptx.cuh"
 
 namespace isofuse::cuda {
 

@@ -2,9 +2,9 @@
 // fused them away.
 #pragma once
 
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/kv_cache.h"
-#include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
 #include "graph/ops.h"

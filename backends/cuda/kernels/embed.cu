@@ -1,7 +1,7 @@
 // A thread decodes 64 columns of one token's row, standing in for the lane of a product that owns
 // them.
 #include "backends/cuda/kernels/embed.h"
-#include "backends/cuda/kernels/packed_formats.cuh"
+#include "backends/cuda/weights/packed_formats.cuh"
 
 namespace isofuse::cuda {
 namespace {

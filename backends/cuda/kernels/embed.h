@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/cuda/kernels/packed_matrix.h"
 #include "backends/cuda/kernels/step_tables.h"
+#include "backends/cuda/weights/packed_matrix.h"
 
 namespace isofuse::cuda {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/driver/launch.h"
 #include "graph/ops.h"
 
 namespace isofuse::cuda {

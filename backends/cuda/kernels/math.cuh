@@ -4,15 +4,15 @@
 
 #include <limits>
 
+#include "backends/cuda/driver/butterfly.cuh"
 #include "backends/cuda/kernels/activation.h"
-#include "backends/cuda/kernels/ptx.cuh"
+#include "backends/cuda/weights/exact_scale.cuh"
+#include "backends/cuda/weights/packed_matrix.h"
 #include "graph/plan/reductions.h"
 
 namespace isofuse::cuda {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-inline constexpr float kMaxHalf = 65504;
 
 // Neighbouring floats that one instruction loads or stores.
 template <int kCount>
@@ -24,45 +24,6 @@ struct alignas(sizeof(float) * kCount) Floats {
 
   float at[kCount];
 };
-
-// Combines the lanes that differ only in the bits from kLowest up to, but without, kEnd. All get
-// the same result.
-template <int kLowest = 1, int kEnd = kWarpSize, typename T, typename Combine>
-__device__ T Butterfly(T value, Combine combine) {
-#pragma unroll
-  for (int bit = kLowest; bit < kEnd; bit *= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
-  }
-  return value;
-}
-
-struct Plus {
-  __device__ auto operator()(auto a, auto b) const { return a + b; }
-};
-
-struct Max {
-  __device__ auto operator()(auto a, auto b) const { return max(a, b); }
-};
-
-template <int kLowest = 1, int kEnd = kWarpSize, typename T>
-__device__ T LaneSum(T value) {
-  return Butterfly<kLowest, kEnd>(value, Plus{});
-}
-
-template <int kLowest = 1, int kEnd = kWarpSize>
-__device__ float LaneMax(float value) {
-  return Butterfly<kLowest, kEnd>(value, Max{});
-}
-
-// One butterfly over a block of kBlockWarps warps. All get the result.
-template <typename T, int kBlockWarps, typename Combine>
-__device__ T BlockReduce(T value, T (&scratch)[kBlockWarps], Combine combine) {
-  value = Butterfly(value, combine);
-  __syncthreads();
-  if (Lane() == 0) scratch[threadIdx.x / kWarpSize] = value;
-  __syncthreads();
-  return Butterfly<1, kBlockWarps>(scratch[Lane() % kBlockWarps], combine);
-}
 
 __device__ inline float Activate(float x, Activation f) {
   const float square = fminf(x * x, 1e30f);
@@ -76,16 +37,9 @@ __device__ inline float SoftmaxWeight(float x, float peak) {
   return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e);
 }
 
-__device__ inline float ClampToHalf(float x) { return fminf(fmaxf(x, -kMaxHalf), kMaxHalf); }
-
 // `turn` is (cos, sin).
 __device__ inline float2 Rotate(float2 pair, float2 turn) {
   return {fmaf(pair.x, turn.x, -(pair.y * turn.y)), fmaf(pair.y, turn.x, pair.x * turn.y)};
-}
-
-// The first member of pair `pair`, when each member is `stride` before its partner.
-__device__ inline int FirstOfPair(int pair, int stride) {
-  return pair / stride * 2 * stride + pair % stride;
 }
 
 // A whole warp adds its lanes' sums of squares and turns them into the norm's factor.
@@ -111,20 +65,6 @@ __device__ inline float LaneSquares(const float* squares, int row, int width) {
   }
   return sum;
 }
-
-// The power of two that brings `peak` into [2^kExponent, 2^(kExponent + 1)), and its inverse.
-// Multiplying by it is exact, and lets f16 hold numbers of any magnitude.
-struct ExactScale {
-  template <int kExponent>
-  __device__ static ExactScale For(float peak) {
-    const int biased = max(__float_as_int(peak) >> 23, 32);
-    return {__int_as_float((254 + kExponent - biased) << 23),
-            __int_as_float((biased - kExponent) << 23)};
-  }
-
-  float factor;
-  float inverse;
-};
 
 // One step of an online softmax in base 2: how to add a sum taken relative to the maximum `other`
 // to one taken relative to `own`. An empty sum has maximum -infinity and changes nothing.

@@ -1,8 +1,8 @@
 // Norms that stand alone.
 #pragma once
 
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/kv_cache.h"
-#include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
 

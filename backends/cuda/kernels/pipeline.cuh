@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/ptx.cuh"
+#include "backends/cuda/driver/ptx.cuh"
 
 namespace isofuse::cuda {
 

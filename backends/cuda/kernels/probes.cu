@@ -1,5 +1,5 @@
+#include "backends/cuda/driver/ptx.cuh"
 #include "backends/cuda/kernels/probes.h"
-#include "backends/cuda/kernels/ptx.cuh"
 
 namespace isofuse::cuda {
 namespace {

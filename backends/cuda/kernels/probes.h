@@ -1,7 +1,7 @@
 // Kernels that only measure.
 #pragma once
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/driver/launch.h"
 
 namespace isofuse::cuda {
 

@@ -8,12 +8,12 @@
 // and both share one epilogue.
 #pragma once
 
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/kv_cache.h"
-#include "backends/cuda/kernels/launch.h"
-#include "backends/cuda/kernels/packed_matrix.h"
 #include "backends/cuda/kernels/rotation.h"
 #include "backends/cuda/kernels/step_tables.h"
+#include "backends/cuda/weights/packed_matrix.h"
 
 namespace isofuse::cuda {
 

@@ -4,9 +4,9 @@
 // known before its inputs are, so there is no ring: it asks L2 for the whole tile at once, and
 // keeps one slab ahead in registers.
 #include "backends/cuda/kernels/experts.h"
-#include "backends/cuda/kernels/packed_formats.cuh"
 #include "backends/cuda/kernels/product_epilogue.cuh"
 #include "backends/cuda/kernels/product_input.cuh"
+#include "backends/cuda/weights/packed_formats.cuh"
 
 namespace isofuse::cuda {
 namespace {

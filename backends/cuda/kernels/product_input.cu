@@ -2,8 +2,8 @@
 // token, and each warp one of its segments.
 #include <bit>
 
+#include "backends/cuda/driver/tensor_cores.cuh"
 #include "backends/cuda/kernels/product_input.cuh"
-#include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace isofuse::cuda {
 namespace {

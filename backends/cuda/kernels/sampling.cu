@@ -1,8 +1,8 @@
 // Nothing is sorted. Each token has a 64-bit key that orders it by rank, so each filter is a least
 // key, which a radix selection finds. Its histograms hold integers, whose sum has no order.
+#include "backends/contract/sampling.h"
 #include "backends/cuda/kernels/rank_key.cuh"
 #include "backends/cuda/kernels/sampling.h"
-#include "backends/sampling.h"
 
 namespace isofuse::cuda {
 namespace {

@@ -1,8 +1,8 @@
-// Sampling as backends/sampling.h defines it. One kernel summarises chunks of logits on all
-// multiprocessors; then one block for each output chooses, reading only the chunks that matter.
+// Sampling as backends/contract/sampling.h defines it. One kernel summarises chunks of logits on
+// all multiprocessors; then one block for each output chooses, reading only the chunks that matter.
 #pragma once
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/step_tables.h"
 
 namespace isofuse::cuda {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backends/step.h"
+#include "backends/contract/step.h"
 #include "graph/plan/reductions.h"
 
 namespace isofuse::cuda {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/cuda/kernels/packed_formats.cuh"
 #include "backends/cuda/kernels/pipeline.cuh"
+#include "backends/cuda/weights/packed_formats.cuh"
 
 namespace isofuse::cuda {
 

@@ -7,7 +7,7 @@
 
 #include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/lowering/op_lowering.h"
-#include "backends/cuda/step_encoding.h"
+#include "backends/cuda/lowering/step_encoding.h"
 
 namespace isofuse::cuda {
 namespace {

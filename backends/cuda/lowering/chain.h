@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/step_tables.h"
 #include "graph/ops.h"
 

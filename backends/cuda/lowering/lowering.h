@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/lowering/chain.h"
-#include "backends/cuda/weights.h"
+#include "backends/cuda/weights/weights.h"
 #include "graph/plan/plan.h"
 
 namespace isofuse::cuda {

@@ -8,7 +8,7 @@
 #include "backends/cuda/kernels/elementwise.h"
 #include "backends/cuda/kernels/product.h"
 #include "backends/cuda/lowering/chain.h"
-#include "backends/cuda/weights.h"
+#include "backends/cuda/weights/weights.h"
 #include "graph/plan/plan.h"
 
 namespace isofuse::cuda {

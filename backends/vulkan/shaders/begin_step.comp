@@ -1,5 +1,5 @@
 // Copies a step's tables from host memory, a word a thread, and puts in the tokens that stand for
-// a choice of the step before (ChosenFor in backends/step.h).
+// a choice of the step before (ChosenFor in backends/contract/step.h).
 #version 460
 #define PARAMS BeginStepParams
 #include "common.glsl"

@@ -1,4 +1,4 @@
-// Sampling as backends/sampling.h defines it, for row y, in the phases that kVariant names.
+// Sampling as backends/contract/sampling.h defines it, for row y, in the phases that kVariant names.
 //
 //   kSummarise  Group x finds the peak and the weight of strip x of the logits.
 //   kGather     Group x lists the tokens of its strip that might be kept. Greedy steps skip this.

@@ -18,5 +18,5 @@ isofuse_library(isofuse_jinja
   value_filters.cc)
 isofuse_unity(isofuse_jinja)
 target_link_libraries(isofuse_jinja
-  PUBLIC isofuse_graph
-  PRIVATE isofuse_text absl::int128 absl::time nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
+  PUBLIC isofuse_text
+  PRIVATE absl::int128 absl::time nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)

@@ -1,3 +1,2 @@
-find_package(CUDAToolkit REQUIRED)
 isofuse_test(cuda_host_test SOURCES lowering_test.cc step_encoding_test.cc
-  LIBRARIES isofuse_op_suite isofuse_cuda CUDA::cudart_static)
+  LIBRARIES isofuse_op_suite isofuse_cuda_lowering)

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "backends/cuda/step_encoding.h"
-#include "backends/cuda/support.h"
+#include "backends/cuda/lowering/step_encoding.h"
+#include "backends/cuda/lowering/support.h"
 #include "graph/fusion/fusion.h"
 #include "tests/backends/test_graph.h"
 #include "tests/support/status_matchers.h"

@@ -1,4 +1,4 @@
-#include "backends/cuda/step_encoding.h"
+#include "backends/cuda/lowering/step_encoding.h"
 
 #include <numeric>
 #include <vector>

@@ -1,6 +1,6 @@
 isofuse_test(vulkan_test
   SOURCES cache_test.cc device_table_test.cc device_test.cc schedule_test.cc tuning_test.cc
-  LIBRARIES isofuse_op_suite isofuse_vulkan isofuse_engine)
+  LIBRARIES isofuse_op_suite isofuse_vulkan isofuse_vulkan_lowering isofuse_engine)
 isofuse_unity(vulkan_test)
 
 # On a GPU, every suite runs whole as part of its own test. On lavapipe that would take ten minutes

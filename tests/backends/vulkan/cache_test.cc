@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "backends/vulkan/startup_cache.h"
+#include "backends/vulkan/kernels/startup_cache.h"
 #include "tests/backends/vulkan/vulkan_test.h"
 #include "tests/support/paths.h"
 

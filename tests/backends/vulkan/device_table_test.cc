@@ -1,4 +1,4 @@
-#include "backends/vulkan/device_table.h"
+#include "backends/vulkan/driver/device_table.h"
 
 #include "tests/backends/vulkan/vulkan_test.h"
 

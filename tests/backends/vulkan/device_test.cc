@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "backends/vulkan/physical_device.h"
+#include "backends/vulkan/driver/physical_device.h"
 #include "backends/vulkan/vulkan_backend.h"
 #include "tests/backends/op_check.h"
 #include "tests/backends/rig.h"

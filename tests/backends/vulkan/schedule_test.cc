@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "backends/vulkan/recording.h"
+#include "backends/vulkan/kernels/recording.h"
 
 namespace isofuse::vulkan {
 namespace {

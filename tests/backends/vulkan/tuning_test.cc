@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "backends/vulkan/device_table.h"
+#include "backends/vulkan/driver/device_table.h"
 #include "isofuse/isofuse.h"
 #include "tests/backends/vulkan/vulkan_test.h"
 #include "tests/support/paths.h"

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "backends/registry.h"
-#include "backends/vulkan/device_facts.h"
+#include "backends/registry/registry.h"
+#include "backends/vulkan/driver/device_facts.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status_matchers.h"
 

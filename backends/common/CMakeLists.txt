@@ -1,0 +1,3 @@
+isofuse_library(isofuse_common host_sampler.cc)
+target_link_libraries(isofuse_common PUBLIC isofuse_contract)
+isofuse_use_highway(isofuse_common)

@@ -1,0 +1,189 @@
+// Two vector passes find the largest logit and the normaliser. Nothing is sorted: tokens that can
+// neither be kept nor win are dropped by a threshold, and the filters select among the rest.
+#include "backends/common/host_sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "backends/contract/sampling.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/common/host_sampler.cc"
+#include "hwy/foreach_target.h"
+// Once for each target:
+#include "backends/common/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace isofuse::cpu::HWY_NAMESPACE {
+
+float LargestLogit(std::span<const float> logits) { return Largest(logits); }
+
+float TotalWeight(std::span<const float> logits, float peak, float temperature) {
+  return SumOf(logits, -kInfinity, [&](Vec x) HWY_ATTR {
+    const Vec below_peak = hn::IfThenZeroElse(hn::Gt(x, Splat(peak)), hn::Sub(x, Splat(peak)));
+    return ExpBelowOne(hn::Div(below_peak, Splat(temperature)));
+  });
+}
+
+}  // namespace isofuse::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace isofuse {
+namespace cpu {
+namespace {
+
+HWY_EXPORT(LargestLogit);
+HWY_EXPORT(TotalWeight);
+
+constexpr float kNever = -std::numeric_limits<float>::infinity();
+
+// Gumbel noise lies between -2.9 and 16.7, so a token further below the peak than this cannot win.
+constexpr float kNoiseRange = 20;
+
+float Sanitized(float logit) {
+  return std::isnan(logit) ? kNever : std::min(logit, std::numeric_limits<float>::max());
+}
+
+struct Candidate {
+  // Whether this ranks before `other`.
+  bool operator<(const Candidate& other) const {
+    return logit != other.logit ? logit > other.logit : token < other.token;
+  }
+
+  float logit;
+  TokenId token;
+};
+
+class Distribution {
+ public:
+  Distribution(std::span<const float> logits, float peak, const Sampling& sampling)
+      : logits_(logits), peak_(peak), sampling_(sampling) {}
+
+  TokenId Draw(int32_t position) const {
+    TokenId chosen = 0;
+    float best = kNever;
+    for (const Candidate& candidate : Kept()) {
+      const float exponent = Exponent(candidate);
+      const float uniform = SamplingNoise(sampling_.seed, position, candidate.token);
+      // The noise is below -log(1 - uniform), and that rules most tokens out without a logarithm.
+      if (exponent - static_cast<float>(std::ilogb(1 - uniform)) * 0.7f < best) continue;
+      const float score = exponent - std::log(-std::log(uniform));
+      if (score > best || (score == best && candidate.token < chosen)) {
+        best = score;
+        chosen = candidate.token;
+      }
+    }
+    return chosen;
+  }
+
+ private:
+  // The logarithm of its weight.
+  float Exponent(Candidate candidate) const {
+    return (candidate.logit - peak_) / sampling_.temperature;
+  }
+
+  double WeightOf(std::span<const Candidate> candidates) const {
+    double total = 0;
+    for (const Candidate& candidate : candidates) total += std::exp(Exponent(candidate));
+    return total;
+  }
+
+  std::vector<Candidate> TopK() const {
+    const auto k = static_cast<size_t>(sampling_.top_k);
+    std::vector<Candidate> top;
+    float bar = kNever;
+    const auto trim = [&] {
+      std::nth_element(top.begin(), top.begin() + sampling_.top_k - 1, top.end());
+      top.resize(k);
+      bar = top.back().logit;
+    };
+    for (TokenId token = 0; token < std::ssize(logits_); ++token) {
+      if (!(logits_[token] > bar)) continue;
+      top.push_back({Sanitized(logits_[token]), token});
+      if (top.size() == 2 * k) trim();
+    }
+    if (top.size() > k) trim();
+    return top;
+  }
+
+  // At least the tokens whose exponent reaches `least`.
+  std::vector<Candidate> Above(float least) const {
+    const float bar = std::nextafter(peak_ + (least - 1) * sampling_.temperature, kNever);
+    std::vector<Candidate> above;
+    for (TokenId token = 0; token < std::ssize(logits_); ++token) {
+      if (logits_[token] > bar) above.push_back({Sanitized(logits_[token]), token});
+    }
+    return above;
+  }
+
+  // Keeps the shortest prefix by rank whose weight reaches `wanted`, by halving.
+  void KeepPrefix(double wanted, std::vector<Candidate>& candidates) const {
+    auto first = candidates.begin();
+    auto last = candidates.end();
+    while (last - first > 1) {
+      const auto middle = first + (last - first) / 2;
+      std::nth_element(first, middle, last);
+      const double weight = WeightOf({first, middle});
+      if (weight >= wanted) {
+        last = middle;
+      } else {
+        wanted -= weight;
+        first = middle;
+      }
+    }
+    candidates.erase(last, candidates.end());
+  }
+
+  std::vector<Candidate> Kept() const {
+    const float top_p = sampling_.top_p;
+    const float least = std::max(-kNoiseRange, std::log(std::min(sampling_.min_p, 1.0f)));
+    std::vector<Candidate> kept;
+    if (sampling_.top_k > 0 && sampling_.top_k < std::ssize(logits_)) {
+      kept = TopK();
+      if (top_p < 1) KeepPrefix(top_p * WeightOf(kept), kept);
+    } else if (top_p < 1) {
+      const float total = HWY_DYNAMIC_DISPATCH(TotalWeight)(logits_, peak_, sampling_.temperature);
+      // Tokens lighter than this weigh less together than what top_p leaves out.
+      const float light = (1 - top_p) * total / static_cast<float>(logits_.size());
+      kept = Above(std::clamp(std::log(light), least, 0.0f));
+      KeepPrefix(double{top_p} * total, kept);
+    } else {
+      kept = Above(least);
+    }
+    std::erase_if(kept, [&](Candidate candidate) { return Exponent(candidate) < least; });
+    return kept;
+  }
+
+  std::span<const float> logits_;
+  float peak_;
+  Sampling sampling_;
+};
+
+Choice Sample(std::span<const float> logits, const Output& output, int32_t position) {
+  const float peak = Sanitized(HWY_DYNAMIC_DISPATCH(LargestLogit)(logits));
+  if (peak == kNever) return {output.forced.value_or(0), kNever, kNever};
+
+  TokenId token = 0;
+  if (output.forced) {
+    token = *output.forced;
+  } else if (output.sampling.temperature > 0) {
+    token = Distribution(logits, peak, output.sampling).Draw(position);
+  } else {
+    while (!(logits[token] >= peak)) ++token;
+  }
+  const float log_normalizer = peak + std::log(HWY_DYNAMIC_DISPATCH(TotalWeight)(logits, peak, 1));
+  return {token, Sanitized(logits[token]) - log_normalizer, log_normalizer};
+}
+
+}  // namespace
+}  // namespace cpu
+
+Choice SampleOnHost(std::span<const float> logits, const Output& output, int32_t position) {
+  return cpu::Sample(logits, output, position);
+}
+
+}  // namespace isofuse
+#endif

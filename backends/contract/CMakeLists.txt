@@ -1,0 +1,2 @@
+isofuse_library(isofuse_contract)
+target_link_libraries(isofuse_contract INTERFACE isofuse_graph)

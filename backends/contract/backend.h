@@ -1,0 +1,100 @@
+// The boundary between the engine and a device.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/contract/hooks.h"
+#include "backends/contract/step.h"
+#include "graph/plan/plan.h"
+#include "graph/status.h"
+
+namespace isofuse {
+
+struct BackendOptions {
+  std::string name = "auto";  // "auto" takes the first of BackendNames that has a device.
+  int device = 0;
+  int threads = 0;  // For the CPU; 0 means one for each core that the process may use.
+  BackendHooks hooks;
+  std::string settings;  // For Vulkan: overrides of its device table, as "name=value,...".
+};
+
+struct DeviceDescription {
+  std::string backend;  // "cuda", "vulkan" or "cpu"
+  int index = 0;
+  std::string name;
+  size_t memory_bytes = 0;
+  std::string details;     // One line: what was chosen for this device.
+  bool software = false;   // A GPU that the processor imitates.
+  std::string arithmetic;  // What decides its bits, other than its name and this build.
+};
+
+// One kernel of a profiled step.
+struct KernelProfile {
+  std::string name;
+  double seconds = 0;
+  size_t bytes = 0;  // Weights and cache that it has to read.
+};
+
+// One setting that tuning timed.
+struct Trial {
+  std::string settings;         // What differs from the back end's defaults.
+  std::vector<double> seconds;  // Of each step.
+  bool kept = false;
+};
+
+// A plan on a device, with its weights, arena and KV cache. One thread at a time may use it, though
+// not always the same one. Steps must be within the plan's limits, with valid tokens and pages.
+class Program {
+ public:
+  static constexpr int kMaxStepsInFlight = 2;
+
+  virtual ~Program() = default;
+
+  // Queues a step. Ops whose rows it lacks are skipped.
+  virtual absl::Status Submit(const Step& step) = 0;
+
+  // Waits for the oldest step in flight. Gives one choice an output if the graph samples.
+  virtual absl::StatusOr<std::vector<Choice>> Wait() = 0;
+
+  // Copy to and from the arena, after all steps submitted so far.
+  virtual absl::Status Upload(size_t offset, std::span<const std::byte> bytes) = 0;
+  virtual absl::Status Download(size_t offset, std::span<std::byte> bytes) = 0;
+
+  // Likewise for one page of every cache: Plan::page_bytes in the back end's own layout.
+  virtual absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) = 0;
+  virtual absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) = 0;
+
+  // Runs `step`, with none in flight, and times each of its kernels.
+  virtual absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) = 0;
+
+  // Times `steps`, with none in flight, under other settings that change no bit. The best holds
+  // from now on, and for later programs of the same shapes. The first trial is of the defaults.
+  virtual absl::StatusOr<std::vector<Trial>> Tune(std::span<const Step> /*steps*/) {
+    return absl::UnimplementedError("only the vulkan back end has settings to tune");
+  }
+
+  // The most device memory that the program has held at once.
+  virtual size_t peak_bytes() const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceDescription& device() const = 0;
+
+  // Whether `op` can run here; an error says why not.
+  virtual absl::Status Supports(const Graph& graph, const Op& op) const = 0;
+
+  // The plan and this back end must outlive the program.
+  virtual absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) = 0;
+
+  // Bytes a second in one long read of device memory: the yardstick for a profile.
+  virtual absl::StatusOr<double> MeasureBandwidth() = 0;
+};
+
+}  // namespace isofuse

@@ -1,0 +1,10 @@
+# No unity build: Highway includes a file once for each instruction set.
+isofuse_library(isofuse_cpu_kernels
+  attention_math.cc
+  dot_products.cc
+  kv_cache.cc
+  panels.cc
+  row_math.cc
+  streams.cc)
+target_link_libraries(isofuse_cpu_kernels PUBLIC isofuse_cpu_weights)
+isofuse_use_highway(isofuse_cpu_kernels)

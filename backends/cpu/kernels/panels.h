@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/kernels/matrix.h"
+#include "backends/cpu/weights/weight_rows.h"
+#include "graph/formats.h"
+
+namespace isofuse::cpu {
+
+// Pads `row` with zeros to whole blocks, and puts the columns of each segment in the order of their
+// lanes: 0, 16, 32 and so on, then 1, 17, 33. `scratch` holds a segment.
+void SortByLane(std::span<float> row, float* scratch);
+
+// out[token][i] += input[token] . rows[i], for an input that has been through SortByLane.
+void AddByPanels(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out,
+                 float* panel);
+
+}  // namespace isofuse::cpu

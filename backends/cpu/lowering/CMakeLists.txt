@@ -1,0 +1,9 @@
+isofuse_library(isofuse_cpu_lowering
+  attention.cc
+  experts.cc
+  plain_attention.cc
+  products.cc
+  row_ops.cc
+  workspace.cc)
+isofuse_unity(isofuse_cpu_lowering)
+target_link_libraries(isofuse_cpu_lowering PUBLIC isofuse_cpu_kernels)

@@ -1,0 +1,144 @@
+// Mixtures of experts. The slots of a step are sorted by expert, so that each expert's weights are
+// read once. A task takes some of one expert's slots by some output columns through the whole
+// depth, in the order of dot_products.h; a slot's bits do not depend on which others are with it.
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "backends/cpu/kernels/dot_products.h"
+#include "backends/cpu/lowering/kernels.h"
+
+namespace isofuse::cpu {
+namespace {
+
+// A matrix with a row for each slot of `matrix`.
+Matrix BySlot(const Matrix& matrix, int slots) {
+  const int columns = matrix.columns / slots;
+  return {matrix.data, matrix.rows * slots, columns, static_cast<size_t>(columns)};
+}
+
+// The input of a product, sorted by expert.
+class Dispatcher {
+ public:
+  Dispatcher(const ops::ProductInput& input, ValueId experts, int depth, Workspace& space)
+      : space_(space) {
+    const Matrix chosen = space[experts];
+    order_.resize(static_cast<size_t>(chosen.rows) * chosen.columns);
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::stable_sort(order_, {}, [&](int slot) { return chosen.data[slot]; });
+    for (int i = 0; i < std::ssize(order_); ++i) {
+      const auto expert = static_cast<int>(chosen.data[order_[i]]);
+      if (groups_.empty() || groups_.back().expert != expert ||
+          groups_.back().count == kTaskTokens) {
+        groups_.push_back({expert, i, 0});
+      }
+      ++groups_.back().count;
+    }
+
+    const Matrix x = space[input.x];
+    staged_ = space.ProductInput(static_cast<int>(order_.size()), depth);
+    space.pool().Run(staged_.rows, [&](int i, int thread) {
+      const int row = order_[i] / chosen.columns;
+      const int first = x.columns == depth ? 0 : order_[i] % chosen.columns * depth;
+      StageInput(input, row, x[row].subspan(first, depth), staged_[i], space);
+      const Group& group = *std::prev(std::ranges::upper_bound(groups_, i, {}, &Group::first));
+      ArrangeInput(MethodFor(group.count, depth), staged_[i], space.Panel(thread));
+    });
+  }
+
+  // Calls work(project) for each task. project(weights, take) multiplies by the task's expert and
+  // calls take(sums, place) for each slot, with the place in `out`, which has a row for each slot.
+  template <typename Work>
+  void ForEachTask(const Matrix& out, Work work) const {
+    const int across = CeilDiv(out.columns, kPanelRows);
+    space_.pool().Run(across * static_cast<int>(groups_.size()), [&](int task, int thread) {
+      const Group& group = groups_[task / across];
+      const int first = task % across * kPanelRows;
+      const Matrix sums =
+          space_.TaskResults(thread, group.count, std::min(kPanelRows, out.columns - first));
+      work([&](const std::vector<WeightId>& weights, auto take) {
+        DotProducts(MethodFor(group.count, staged_.columns),
+                    staged_.RowRange(group.first, group.count),
+                    space_.graph()[weights[group.expert]], first, sums, space_.Panel(thread));
+        for (int i = 0; i < group.count; ++i)
+          take(sums[i], out[order_[group.first + i]].subspan(first, sums.columns));
+      });
+    });
+  }
+
+ private:
+  struct Group {
+    int expert;
+    int first;  // In `order_`.
+    int count;
+  };
+
+  Workspace& space_;
+  std::vector<int> order_;  // Slots, numbered through all rows.
+  std::vector<Group> groups_;
+  Matrix staged_ = {};
+};
+
+void Mix(const Matrix& slots, int row, ConstRow shares, Row out) {
+  std::ranges::fill(out, 0.0f);
+  const int count = static_cast<int>(shares.size());
+  for (int slot = 0; slot < count; ++slot) AddScaled(slots[row * count + slot], shares[slot], out);
+}
+
+}  // namespace
+
+void Run(const ops::Route& op, Workspace& space) {
+  space.ForEachRow(op.experts, [&](int row) {
+    const Row logits = space[op.logits][row];
+    const Row shares = space[op.shares][row];
+    std::vector<int> ranking(logits.size());
+    std::iota(ranking.begin(), ranking.end(), 0);
+    // NaN has to rank somewhere. Last, it is chosen only when nothing else is left.
+    const auto rank = [&](int i) {
+      return std::pair(std::min(std::numeric_limits<float>::infinity(), -logits[i]), i);
+    };
+    std::ranges::partial_sort(ranking, ranking.begin() + std::ssize(shares), {}, rank);
+
+    std::vector<float> weights(logits.begin(), logits.end());
+    if (!op.among_chosen) Softmax(weights, weights);
+    for (size_t slot = 0; slot < shares.size(); ++slot) {
+      space[op.experts][row][slot] = static_cast<float>(ranking[slot]);
+      shares[slot] = weights[ranking[slot]];
+    }
+    if (op.among_chosen) Softmax(shares, shares);
+  });
+}
+
+void Run(const ops::ExpertProduct& op, Workspace& space) {
+  const Weight& weight = space.graph()[op.weights[0]];
+  const Matrix out = space[op.out];
+  const int count = space[op.experts].columns;
+  const Matrix slots =
+      op.shares ? space.SlotResults(out.rows * count, weight.rows) : BySlot(out, count);
+  Dispatcher(op.input, op.experts, weight.columns, space).ForEachTask(slots, [&](auto project) {
+    project(op.weights, [](ConstRow sums, Row place) { std::ranges::copy(sums, place.begin()); });
+  });
+  if (!op.shares) return;
+  space.ForEachRow(op.out, [&](int row) {
+    Mix(slots, row, space[*op.shares][row], out[row]);
+    if (op.residual) Add(out[row], space[*op.residual][row], out[row]);
+    SquaresByPiece(out[row], space.RowOf(op.squares, row));
+  });
+}
+
+void Run(const ops::GatedExperts& op, Workspace& space) {
+  const Dispatcher dispatcher(op.input, op.experts, space.graph()[op.gates[0]].columns, space);
+  dispatcher.ForEachTask(BySlot(space[op.out], space[op.experts].columns), [&](auto project) {
+    project(op.gates, [&](ConstRow sums, Row place) { Activate(op.activation, sums, place); });
+    project(op.ups, [](ConstRow sums, Row place) { Multiply(place, sums, place); });
+  });
+}
+
+void Run(const ops::MixExperts& op, Workspace& space) {
+  const Matrix slots = BySlot(space[op.x], space[op.shares].columns);
+  space.ForEachRow(op.out,
+                   [&](int row) { Mix(slots, row, space[op.shares][row], space[op.out][row]); });
+}
+
+}  // namespace isofuse::cpu

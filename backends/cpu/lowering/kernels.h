@@ -1,0 +1,56 @@
+// One function for each op. It returns when the op is done.
+#pragma once
+
+#include "backends/cpu/lowering/workspace.h"
+#include "graph/ops.h"
+
+namespace isofuse::cpu {
+
+// row_ops.cc
+void Run(const ops::Embed& op, Workspace& space);
+void Run(const ops::EmbedPositions& op, Workspace& space);
+void Run(const ops::SelectOutputs& op, Workspace& space);
+void Run(const ops::Add& op, Workspace& space);
+void Run(const ops::AddBias& op, Workspace& space);
+void Run(const ops::Multiply& op, Workspace& space);
+void Run(const ops::Scale& op, Workspace& space);
+void Run(const ops::Activate& op, Workspace& space);
+void Run(const ops::Im2col& op, Workspace& space);
+void Run(const ops::SoftCap& op, Workspace& space);
+void Run(const ops::LayerNorm& op, Workspace& space);
+void Run(const ops::RmsNorm& op, Workspace& space);
+void Run(const ops::Rope& op, Workspace& space);
+void Run(const ops::CacheWrite& op, Workspace& space);
+void Run(const ops::Sample& op, Workspace& space);
+
+// Turns every head of `x` in place.
+void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row x);
+
+// products.cc
+void Run(const ops::Product& op, Workspace& space);
+void Run(const ops::GatedProduct& op, Workspace& space);
+void Run(const ops::QkvProduct& op, Workspace& space);
+
+// Fills a row of Workspace::ProductInput from `x`, which is row `source` of the input or part of
+// it.
+void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row staged,
+                const Workspace& space);
+
+// experts.cc
+void Run(const ops::Route& op, Workspace& space);
+void Run(const ops::ExpertProduct& op, Workspace& space);
+void Run(const ops::GatedExperts& op, Workspace& space);
+void Run(const ops::MixExperts& op, Workspace& space);
+
+// plain_attention.cc
+void Run(const ops::AttentionScores& op, Workspace& space);
+void Run(const ops::Alibi& op, Workspace& space);
+void Run(const ops::AddMask& op, Workspace& space);
+void Run(const ops::CausalMask& op, Workspace& space);
+void Run(const ops::Softmax& op, Workspace& space);
+void Run(const ops::AttentionValues& op, Workspace& space);
+
+// attention.cc
+void Run(const ops::Attention& op, Workspace& space);
+
+}  // namespace isofuse::cpu

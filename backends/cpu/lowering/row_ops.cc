@@ -1,0 +1,171 @@
+// Ops that treat each row by itself. A row is one task; row_math.cc has the order of its sums.
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "backends/common/host_sampler.h"
+#include "backends/cpu/lowering/kernels.h"
+
+namespace isofuse::cpu {
+namespace {
+
+Row RowToNormalise(const auto& norm, int row, Workspace& space) {
+  if (!norm.addition) return space[norm.x][row];
+  const Row sum = space[norm.addition->sum][row];
+  Add(space[norm.x][row], space[norm.addition->term][row], sum);
+  return sum;
+}
+
+}  // namespace
+
+void Run(const ops::Embed& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    space.graph()[op.table].DecodeRow(space.token(row).id, space[op.out][row]);
+    SquaresByPiece(space[op.out][row], space.RowOf(op.squares, row));
+  });
+}
+
+void Run(const ops::EmbedPositions& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    space.graph()[op.table].DecodeRow(space.token(op.out, row).position, space[op.out][row]);
+  });
+}
+
+void Run(const ops::SelectOutputs& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    std::ranges::copy(space[op.x][space.step().outputs[row].row], space[op.out][row].begin());
+  });
+}
+
+void Run(const ops::Add& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    const Row out = space[op.out][row];
+    std::ranges::copy(space[op.terms.front()][row], out.begin());
+    std::vector<float> normalised;
+    for (size_t i = 1; i < op.terms.size(); ++i) {
+      ConstRow term = space[op.terms[i]][row];
+      if (const std::optional<ops::Norm>& norm = op.last_norm; norm && i + 1 == op.terms.size()) {
+        normalised.resize(term.size());
+        Normalize(term, space.RowOf(norm->squares, row), space.Vector(norm->gain), norm->epsilon,
+                  normalised);
+        term = normalised;
+      }
+      Add(out, term, out);
+    }
+    SquaresByPiece(out, space.RowOf(op.squares, row));
+  });
+}
+
+void Run(const ops::AddBias& op, Workspace& space) {
+  space.ForEachRow(
+      op.out, [&](int row) { Add(space[op.x][row], space.Vector(op.bias), space[op.out][row]); });
+}
+
+void Run(const ops::Multiply& op, Workspace& space) {
+  space.ForEachRow(
+      op.out, [&](int row) { Multiply(space[op.a][row], space[op.b][row], space[op.out][row]); });
+}
+
+void Run(const ops::Scale& op, Workspace& space) {
+  space.ForEachRow(op.out,
+                   [&](int row) { Scale(space[op.x][row], op.factor, space[op.out][row]); });
+}
+
+void Run(const ops::Activate& op, Workspace& space) {
+  space.ForEachRow(op.out,
+                   [&](int row) { Activate(op.activation, space[op.x][row], space[op.out][row]); });
+}
+
+void Run(const ops::Im2col& op, Workspace& space) {
+  const Matrix x = space[op.x];
+  space.ForEachRow(op.out, [&](int row) {
+    const int line = row / op.across.steps();
+    const int first_line = line / op.down.steps() * op.down.size;
+    float* out = space[op.out][row].data();
+    for (int tap = 0; tap < op.down.window * op.across.window; ++tap) {
+      const int down = op.down.Place(line % op.down.steps(), tap / op.across.window);
+      const int across = op.across.Place(row % op.across.steps(), tap % op.across.window);
+      const bool inside =
+          down >= 0 && down < op.down.size && across >= 0 && across < op.across.size;
+      out = inside ? std::ranges::copy(x[(first_line + down) * op.across.size + across], out).out
+                   : std::fill_n(out, x.columns, 0.0f);
+    }
+  });
+}
+
+void Run(const ops::SoftCap& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) { SoftCap(space[op.x][row], op.cap, space[op.out][row]); });
+}
+
+void Run(const ops::LayerNorm& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    const Row out = space[op.out][row];
+    Centre(RowToNormalise(op, row, space), out);
+    Normalize(out, {}, space.Vector(op.gain), op.epsilon, out);
+    Add(out, space.Vector(op.bias), out);
+  });
+}
+
+void Run(const ops::RmsNorm& op, Workspace& space) {
+  const ConstRow gain = space.Vector(op.norm.gain);
+  space.ForEachRow(op.out, [&](int row) {
+    const Row x = RowToNormalise(op, row, space);
+    for (size_t first = 0; first < x.size(); first += gain.size()) {
+      Normalize(x.subspan(first, gain.size()), space.RowOf(op.norm.squares, row), gain,
+                op.norm.epsilon, space[op.out][row].subspan(first, gain.size()));
+    }
+  });
+}
+
+void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row x) {
+  struct Turn {
+    float cos;
+    float sin;
+  };
+  const Weight& table = graph[rotation.table];
+  const std::byte* turns = &table.data[position * table.row_bytes()];
+  const size_t pairs = table.columns / 2;
+  const bool adjacent = rotation.pairing == ops::Pairing::kAdjacent;
+  const size_t stride = adjacent ? 2 : 1;
+  const size_t partner = adjacent ? 1 : pairs;
+  for (size_t head = 0; head < x.size(); head += table.columns) {
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      Turn turn;
+      std::memcpy(&turn, turns + pair * sizeof(turn), sizeof(turn));
+      float* first = &x[head + pair * stride];
+      const float a = first[0];
+      const float b = first[partner];
+      first[0] = a * turn.cos - b * turn.sin;
+      first[partner] = b * turn.cos + a * turn.sin;
+    }
+  }
+}
+
+void Run(const ops::Rope& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    std::ranges::copy(space[op.x][row], space[op.out][row].begin());
+    Rotate(space.graph(), op.rotation, space.token(op.out, row).position, space[op.out][row]);
+  });
+}
+
+void Run(const ops::CacheWrite& op, Workspace& space) {
+  const int size = space.graph()[op.cache].shape.head_size;
+  space.ForEachRow(op.x, [&](int row) {
+    const StepToken token = space.token(op.x, row);
+    for (int first = 0; first < space[op.x].columns; first += size) {
+      const CachedHead head = space.cache().Head(op.cache, first / size, token.run);
+      head.Write(token.position, space[op.x][row].subspan(first, size));
+    }
+  });
+}
+
+void Run(const ops::Sample& op, Workspace& space) {
+  space.choices().resize(space.step().outputs.size());
+  space.ForEachRow(op.logits, [&](int row) {
+    const Output& output = space.step().outputs[row];
+    space.choices()[row] =
+        SampleOnHost(space[op.logits][row], output, space.token(output.row).position);
+  });
+}
+
+}  // namespace isofuse::cpu

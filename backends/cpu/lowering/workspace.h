@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backends/contract/step.h"
+#include "backends/cpu/driver/memory.h"
+#include "backends/cpu/driver/thread_pool.h"
+#include "backends/cpu/kernels/kv_cache.h"
+#include "backends/cpu/kernels/matrix.h"
+#include "backends/cpu/kernels/row_math.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse::cpu {
+
+// The most tokens and columns that one task of a product takes.
+inline constexpr int kTaskTokens = 256;
+inline constexpr int kTaskColumns = 256;
+
+// The token in one row of a step. A fixed row has only its position.
+struct StepToken {
+  TokenId id;
+  int position;
+  const TokenRun* run;
+};
+
+// All that kernels work with: a plan's memory and threads, and the step that is running.
+class Workspace {
+ public:
+  static absl::StatusOr<Workspace> Create(const Plan& plan, int threads, const BackendHooks& hooks);
+
+  // `step` must live until its last kernel has run.
+  void Begin(const Step& step);
+
+  // With `hidden`, kernels see no tokens before the first whose logits are wanted.
+  void HideUnwantedTokens(bool hidden) { first_row_ = hidden ? first_wanted_row_ : 0; }
+
+  const Graph& graph() const { return plan_->graph; }
+  const Step& step() const { return *step_; }
+  const StepToken& token(int row) const { return tokens_[first_row_ + row]; }
+  StepToken token(ValueId id, int row) const {
+    return graph().rows(id).fixed > 0 ? StepToken{.position = row} : token(row);
+  }
+  std::vector<Choice>& choices() { return choices_; }
+  ThreadPool& pool() const { return *pool_; }
+  KvCache& cache() { return cache_; }
+  std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
+
+  // The rows that a value has in this step; of a cache, those that are written to it.
+  Matrix operator[](ValueId id) const;
+
+  // One row of a value; empty if the operand is absent.
+  Row RowOf(std::optional<ValueId> id, int row) const { return id ? (*this)[*id][row] : Row(); }
+
+  // A gain or a bias.
+  ConstRow Vector(WeightId id) const { return vectors_[static_cast<size_t>(id)]; }
+
+  // Scratch for products: their input, and for each thread a panel and the results of one task.
+  Matrix ProductInput(int rows, int depth) const;
+  float* Panel(int thread) const;
+  Matrix TaskResults(int thread, int rows, int columns) const;
+
+  // Scratch for the slots that an ExpertProduct mixes.
+  Matrix SlotResults(int rows, int columns) const;
+
+  // Calls work(row) for each row of `value`, each row being one task.
+  template <typename Work>
+  void ForEachRow(ValueId value, Work work) const {
+    pool_->Run((*this)[value].rows, [&](int row, int /*thread*/) { work(row); });
+  }
+
+  // Weights, activations, scratch and the pages of the cache that have been used.
+  size_t bytes() const;
+
+ private:
+  const Plan* plan_ = nullptr;
+  std::unique_ptr<ThreadPool> pool_;
+  LazyMemory arena_;
+  KvCache cache_;
+  std::vector<std::vector<float>> vectors_;  // By WeightId.
+  LazyMemory product_input_;
+  LazyMemory slot_results_;
+  LazyMemory thread_scratch_;
+  size_t floats_per_thread_ = 0;
+
+  const Step* step_ = nullptr;
+  std::vector<StepToken> tokens_;
+  int first_wanted_row_ = 0;
+  int first_row_ = 0;
+  std::vector<Choice> choices_;  // The previous step's, until this one samples.
+};
+
+}  // namespace isofuse::cpu

@@ -1,0 +1,2 @@
+isofuse_library(isofuse_cpu_weights)
+target_link_libraries(isofuse_cpu_weights INTERFACE isofuse_common isofuse_cpu_driver)

@@ -1,0 +1,20 @@
+isofuse_library(isofuse_cuda_kernels
+  attention_cluster.cu
+  attention_merge.cu
+  attention_split.cu
+  attention_tiled.cu
+  elementwise.cu
+  embed.cu
+  im2col.cu
+  layer_norm.cu
+  norms.cu
+  probes.cu
+  product_experts.cu
+  product_input.cu
+  product_streamed.cu
+  product_tiled.cu
+  routing.cu
+  sampling.cu
+  softmax.cu)
+target_link_libraries(isofuse_cuda_kernels PUBLIC isofuse_cuda_weights)
+isofuse_cuda_options(isofuse_cuda_kernels)

@@ -1,0 +1,9 @@
+isofuse_library(isofuse_cuda_lowering
+  attention.cc
+  lowering.cc
+  products.cc
+  row_ops.cc
+  step_encoding.cc
+  support.cc)
+isofuse_unity(isofuse_cuda_lowering)
+target_link_libraries(isofuse_cuda_lowering PUBLIC isofuse_common isofuse_cuda_kernels)

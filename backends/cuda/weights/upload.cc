@@ -1,0 +1,124 @@
+// One thread cannot read a mapped file as fast as the bus takes it. So several each copy a chunk of
+// rows to a pinned buffer, send it and have the device pack it.
+#include "backends/cuda/weights/upload.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <functional>
+#include <future>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "backends/cuda/driver/launcher.h"
+
+namespace isofuse::cuda {
+namespace {
+
+constexpr size_t kChunkBytes = size_t{4} << 20;
+constexpr size_t kMaxWorkers = 12;
+
+struct Chunk {
+  int sides() const { return upload->matrix.pair_stride == 0 ? 2 : 1; }
+  size_t side_bytes() const { return rows * upload->sources[0]->row_bytes(); }
+
+  const MatrixUpload* upload;
+  int first_row;
+  int rows;
+};
+
+class Job {
+ public:
+  explicit Job(std::span<const MatrixUpload> uploads) {
+    size_t total = 0;
+    for (const MatrixUpload& upload : uploads) {
+      // Chunks hold whole tiles, and both rows of each pair.
+      const PackedMatrix& matrix = upload.matrix;
+      const Chunk least = {&upload, 0, std::lcm(kTileRows, std::max(2 * matrix.pair_stride, 1))};
+      const int rows = least.rows * static_cast<int>(std::max<size_t>(
+                                        kChunkBytes / (least.sides() * least.side_bytes()), 1));
+      for (int row = 0; row < matrix.rows; row += rows) {
+        const Chunk& chunk =
+            chunks_.emplace_back(Chunk{&upload, row, std::min(rows, matrix.rows - row)});
+        const size_t bytes = RoundUp(chunk.sides() * chunk.side_bytes(), kBufferAlignment);
+        worker_bytes_ = std::max(worker_bytes_, bytes);
+        total += bytes;
+      }
+    }
+    workers_ = std::min({CeilDiv(total, 8 * kChunkBytes), kMaxWorkers,
+                         size_t{std::max(std::thread::hardware_concurrency(), 1U)}});
+  }
+
+  size_t buffer_bytes() const { return workers_ * worker_bytes_; }
+
+  absl::Status Run(const Hardware& hardware, const BackendHooks& hooks) {
+    if (chunks_.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const PinnedMemory pinned, AllocatePinned(buffer_bytes(), hooks));
+    ASSIGN_OR_RETURN(const DeviceMemory staged, AllocateOnDevice(buffer_bytes(), hooks));
+    std::vector<std::future<absl::Status>> helpers;
+    for (size_t offset = worker_bytes_; offset < buffer_bytes(); offset += worker_bytes_) {
+      helpers.push_back(std::async(std::launch::async, [&, offset] {
+        return Work(hardware, pinned.get() + offset, staged.get() + offset, absl::OkStatus);
+      }));
+    }
+    // The calling thread works too, and reports everyone's progress.
+    const auto report = [&] { return hooks.after_weights(unreported_bytes_.exchange(0)); };
+    absl::Status status = Work(hardware, pinned.get(), staged.get(), report);
+    next_ = chunks_.size();
+    for (std::future<absl::Status>& helper : helpers) status.Update(helper.get());
+    return status.ok() ? report() : status;
+  }
+
+ private:
+  absl::Status Work(const Hardware& hardware, std::byte* pinned, std::byte* staged,
+                    const std::function<absl::Status()>& after_chunk) {
+    CUDA_TRY(cudaSetDevice(hardware.device));
+    ASSIGN_OR_RETURN(const Stream stream, CreateStream());
+    Launcher launcher(hardware, stream.get());
+    for (size_t index = next_++; index < chunks_.size(); index = next_++) {
+      const Chunk& chunk = chunks_[index];
+      const auto& [matrix, sources, biases] = *chunk.upload;
+      const size_t row_bytes = sources[0]->row_bytes();
+      for (int side = 0; side < chunk.sides(); ++side) {
+        std::memcpy(pinned + side * chunk.side_bytes(),
+                    sources[side]->data.data() + chunk.first_row * row_bytes, chunk.side_bytes());
+      }
+      CUDA_TRY(cudaMemcpyAsync(staged, pinned, chunk.sides() * chunk.side_bytes(),
+                               cudaMemcpyHostToDevice, stream.get()));
+      const int tile_rows = kTileRows / chunk.sides();
+      const Launch pack =
+          PackTiles({.matrix = matrix,
+                     .first_tile = chunk.first_row / tile_rows,
+                     .first_row = chunk.first_row,
+                     .rows = {staged, staged + (chunk.sides() - 1) * chunk.side_bytes()},
+                     .row_bytes = row_bytes,
+                     .bias = {biases[0], biases[1]}},
+                    CeilDiv(chunk.rows, tile_rows));
+      RETURN_IF_ERROR(launcher.Run({&pack, 1}));
+      CUDA_TRY(cudaStreamSynchronize(stream.get()));
+      unreported_bytes_ += chunk.sides() * chunk.side_bytes();
+      RETURN_IF_ERROR(after_chunk());
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<Chunk> chunks_;
+  size_t workers_ = 0;
+  size_t worker_bytes_ = 0;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<size_t> unreported_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::Status UploadMatrices(std::span<const MatrixUpload> uploads, const Hardware& hardware,
+                            const BackendHooks& hooks) {
+  return Job(uploads).Run(hardware, hooks);
+}
+
+size_t UploadBufferBytes(std::span<const MatrixUpload> uploads) {
+  return Job(uploads).buffer_bytes();
+}
+
+}  // namespace isofuse::cuda

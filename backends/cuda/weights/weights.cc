@@ -1,0 +1,65 @@
+#include "backends/cuda/weights/weights.h"
+
+namespace isofuse::cuda {
+
+const PackedMatrix& Weights::Stack(const std::vector<MatrixRecipe>& recipes) {
+  const auto [entry, is_new] = matrices_.try_emplace(recipes);
+  if (is_new) {
+    const MatrixRecipe& recipe = recipes.front();
+    const Weight& weight = graph_[recipe.weights[0]];
+    entry->second = {.format = weight.format,
+                     .slab = SlabOf(weight.format),
+                     .rows = weight.rows,
+                     .columns = weight.columns,
+                     .pair_stride = recipe.pair_stride};
+    for (const auto& bias : recipe.biases) {
+      if (bias) Floats(*bias);
+    }
+  }
+  return entry->second;
+}
+
+void Weights::Place(Region& region) {
+  for (auto& [id, floats] : floats_) {
+    floats = region.Take<float>(static_cast<size_t>(graph_[id].rows) * graph_[id].columns);
+  }
+  for (auto& [recipes, matrix] : matrices_) {
+    const size_t tiles = recipes.size() * matrix.tiles();
+    matrix.affine = region.Take<PairAffine>(tiles * kTilePairs);
+    // All warps of a tiled product read a tile, whether or not they have one.
+    matrix.slabs = region.Take(RoundUp(tiles, kWarps) * matrix.tile_bytes());
+  }
+}
+
+std::vector<MatrixUpload> Weights::ListUploads() const {
+  std::vector<MatrixUpload> uploads;
+  for (auto [recipes, matrix] : matrices_) {
+    for (const MatrixRecipe& recipe : recipes) {
+      MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix});
+      for (const int side : {0, 1}) {
+        upload.sources[side] = &graph_[recipe.weights[side]];
+        if (const auto& bias = recipe.biases[side]) upload.biases[side] = floats_.at(*bias);
+      }
+      matrix.slabs += matrix.bytes();
+      matrix.affine += static_cast<size_t>(matrix.tiles()) * kTilePairs;
+    }
+  }
+  return uploads;
+}
+
+absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks,
+                             cudaStream_t stream) const {
+  for (const auto& [id, floats] : floats_) {
+    const std::vector<float> decoded = graph_[id].Decode();
+    // From pageable memory, the call returns only when `decoded` is no longer needed.
+    CUDA_TRY(cudaMemcpyAsync(floats, decoded.data(), decoded.size() * sizeof(float),
+                             cudaMemcpyHostToDevice, stream));
+    RETURN_IF_ERROR(hooks.after_weights(graph_[id].data.size()));
+  }
+  CUDA_TRY(cudaStreamSynchronize(stream));
+  return UploadMatrices(ListUploads(), hardware, hooks);
+}
+
+size_t Weights::upload_bytes() const { return UploadBufferBytes(ListUploads()); }
+
+}  // namespace isofuse::cuda

@@ -1,0 +1,11 @@
+isofuse_library(isofuse_vulkan_lowering
+  attention.cc
+  lowering.cc
+  products.cc
+  reductions.cc
+  resources.cc
+  rows.cc
+  step_tables.cc
+  support.cc)
+isofuse_unity(isofuse_vulkan_lowering)
+target_link_libraries(isofuse_vulkan_lowering PUBLIC isofuse_common isofuse_vulkan_kernels)

@@ -1,0 +1,208 @@
+// The ops that write or read the KV cache.
+#include <algorithm>
+#include <numbers>
+#include <variant>
+
+#include "backends/vulkan/lowering/lowering.h"
+#include "graph/arithmetic.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+constexpr size_t kSplitStateBytes = size_t{32} << 20;
+constexpr uint kMaxSplitRows = 64;
+constexpr uint kMergedTogether = 4;
+// The heads of attention_split.comp times their size: 32 KB of shared memory.
+constexpr uint kSplitColumns = 1024;
+
+bool HoldsValues(const Graph& graph, ValueId cache) {
+  return std::ranges::any_of(graph.ops, [&](const Op& op) {
+    const auto reads = [&](const auto& typed) {
+      if constexpr (requires { typed.value_cache; }) return typed.value_cache == cache;
+      return false;
+    };
+    return std::visit(reads, op);
+  });
+}
+
+uint HeadSizeOf(const Lowering& to, ValueId cache) { return to.graph[cache].shape.head_size; }
+
+uint CacheHeads(const Lowering& to, ValueId cache) {
+  return to.ColumnsOf(cache) / HeadSizeOf(to, cache);
+}
+
+// `flag` if the cache is Q8_0.
+uint IfQuantised(const Lowering& to, ValueId cache, uint flag) {
+  return to.graph[cache].shape.cache_format == Format::kQ8_0 ? flag : 0;
+}
+
+uint CacheFlags(const Lowering& to, ValueId keys, ValueId values) {
+  return IfQuantised(to, keys, kQuantisedKeys) | IfQuantised(to, values, kQuantisedValues);
+}
+
+void Rotate(Lowering& to, const ops::Rotation& rotation, HeadsParams& params) {
+  params.turns = to.Floats(rotation.table);
+  params.head_size = to.graph[rotation.table].columns;
+  params.adjacent = rotation.pairing == ops::Pairing::kAdjacent;
+}
+
+// The heads have the rows of `like`.
+void EmitHeads(Lowering& to, ValueId like, HeadsParams params, uint flags = 0,
+               const char* part = nullptr) {
+  params.rows = to.TokenRows(like);
+  const Kernel kernel = {.shader = Shader::kHeads,
+                         .subgroup = static_cast<uint>(to.settings.row_subgroup),
+                         .threads = 4 * kTeam,
+                         .width = flags != 0 ? params.head_size : to.Unrolled(params.head_size),
+                         .variant = flags};
+  const uint heads = params.query_heads + params.key_heads + params.value_heads;
+  to.Emit(kernel, {CeilDiv(heads * kTeam, kernel.threads), to.RowsOf(like)}, params, part);
+}
+
+// `columns` is the width of the queries.
+AttentionParams ParamsFor(Lowering& to, ValueId x, ValueId cache, uint columns, ValueId out) {
+  const StepTables tables = to.TablesOf(x);
+  const Address rows = to.Read(tables.region);
+  return {.x = to.Read(x),
+          .rows = rows,
+          .pages = rows + tables.shape.pages_offset(),
+          .tiles = rows + tables.shape.tiles_offset(),
+          .result = to.Write(out),
+          .head_size = HeadSizeOf(to, cache),
+          .heads = columns / HeadSizeOf(to, cache),
+          .cache_heads = CacheHeads(to, cache),
+          .spans = to.TablesOf(cache).shape.spans,
+          .keys = static_cast<uint>(to.graph.positions(cache))};
+}
+
+// Of one product with the cache, at most.
+double FlopsOf(uint rows, const AttentionParams& params) {
+  return 2.0 * rows * params.heads * params.head_size * params.spans * kSpanKeys;
+}
+
+void EmitPlain(Lowering& to, const AttentionParams& params, ValueId cache, ValueId out) {
+  const Kernel kernel = {
+      .shader = Shader::kAttentionPlain,
+      .subgroup = static_cast<uint>(to.settings.attention_subgroup),
+      .variant = CacheFlags(to, cache, cache) | (to.graph.rows(cache).fixed > 0 ? kAllKeys : 0)};
+  // Its loads are not shared, which makes each multiplication far dearer than a product's.
+  constexpr double kDearness = 16;
+  to.Emit(kernel, {CeilDiv(to.ColumnsOf(out), kernel.threads), to.RowsOf(out)}, params).flops =
+      kDearness * FlopsOf(to.RowsOf(out), params);
+}
+
+uint VariantOf(const Lowering& to, const ops::Attention& op) {
+  return (op.soft_cap > 0 ? kCapped : 0) | CacheFlags(to, op.key_cache, op.value_cache) |
+         (op.causal ? 0 : kAllKeys) | (op.mask ? kMasked : 0) | (op.slopes ? kSloped : 0);
+}
+
+}  // namespace
+
+void Lower(Lowering& to, const ops::Rope& op) {
+  HeadsParams params = {.x = to.Read(op.x), .queries = to.Write(op.out)};
+  Rotate(to, op.rotation, params);
+  params.query_heads = to.ColumnsOf(op.x) / params.head_size;
+  EmitHeads(to, op.x, params);
+}
+
+void Lower(Lowering& to, const ops::CacheWrite& op) {
+  HeadsParams params = {.x = to.Read(op.x), .head_size = HeadSizeOf(to, op.cache)};
+  params.key_cache = params.value_cache = to.Write(op.cache);
+  (HoldsValues(to.graph, op.cache) ? params.value_heads : params.key_heads) =
+      CacheHeads(to, op.cache);
+  EmitHeads(to, op.x, params, CacheFlags(to, op.cache, op.cache));
+}
+
+void Lower(Lowering& to, const ops::QkvProduct& op) {
+  const Region projected = EmitProjections(to, op.input, std::array{op.q, op.k, op.v});
+  HeadsParams params = {.x = to.Read(projected),
+                        .queries = to.Write(op.queries),
+                        .key_cache = to.Write(op.key_cache),
+                        .value_cache = to.Write(op.value_cache),
+                        .key_heads = CacheHeads(to, op.key_cache),
+                        .value_heads = CacheHeads(to, op.value_cache)};
+  Rotate(to, op.rotation, params);
+  params.query_heads = to.ColumnsOf(op.queries) / params.head_size;
+  if (op.q_norm && op.k_norm) {
+    params.query_gain = to.Floats(op.q_norm->gain);
+    params.key_gain = to.Floats(op.k_norm->gain);
+    params.query_epsilon = op.q_norm->epsilon;
+    params.key_epsilon = op.k_norm->epsilon;
+  }
+  EmitHeads(to, op.queries, params, CacheFlags(to, op.key_cache, op.value_cache), "heads");
+}
+
+void Lower(Lowering& to, const ops::AttentionScores& op) {
+  AttentionParams params =
+      ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.queries), op.out);
+  params.key_cache = to.Read(op.key_cache);
+  EmitPlain(to, params, op.key_cache, op.out);
+}
+
+void Lower(Lowering& to, const ops::AttentionValues& op) {
+  AttentionParams params = ParamsFor(to, op.weights, op.value_cache, to.ColumnsOf(op.out), op.out);
+  params.value_cache = to.Read(op.value_cache);
+  EmitPlain(to, params, op.value_cache, op.out);
+}
+
+// A few rows give each span a workgroup and merge the spans afterwards; many rows walk them.
+void Lower(Lowering& to, const ops::Attention& op) {
+  const StepShape shape = to.TablesOf(op.queries).shape;
+  AttentionParams params = ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.out), op.out);
+  params.key_cache = to.Read(op.key_cache);
+  params.value_cache = to.Read(op.value_cache);
+  params.mask = to.Read(op.mask);
+  params.slopes = op.slopes ? to.Floats(*op.slopes) : 0;
+  params.window = to.Window(op.window, op.key_cache);
+  params.cap = op.soft_cap * std::numbers::log2e_v<float>;
+  params.scale = op.soft_cap > 0 ? op.scale / op.soft_cap : op.scale * std::numbers::log2e_v<float>;
+
+  const size_t span_bytes = sizeof(float) * params.heads * (params.head_size + 2);
+  const size_t row_bytes = span_bytes * CeilDiv(params.keys, kSpanKeys);
+  const Region states = to.Take(to.resources.Scratch(
+      "states", std::max(row_bytes, std::min(row_bytes * kMaxSplitRows, kSplitStateBytes))));
+  const bool few = shape.rows <= kTileQueries || shape.rows <= 4 * shape.tiles;
+  const bool split =
+      few && shape.rows <= kMaxSplitRows && span_bytes * params.spans * shape.rows <= states.bytes;
+  if (split && params.spans > 1) params.states = to.Write(states);
+
+  const uint group = params.heads / params.cache_heads;
+  const auto subgroup = static_cast<uint>(to.settings.attention_subgroup);
+  Kernel kernel = {.shader = Shader::kAttention, .subgroup = subgroup};
+  Grid grid = {params.cache_heads * CeilDiv(group, kPortableHeads), shape.rows,
+               split ? params.spans : 1};
+  if (!to.settings.matrices) {
+    kernel.width = to.Unrolled(params.head_size);
+  } else if (split) {
+    kernel = {.shader = Shader::kAttentionSplit,
+              .subgroup = kTeam,
+              .width = params.head_size,
+              .tiles = std::min(std::clamp(group, 4u, kTileQueries / 2),
+                                kSplitColumns / params.head_size)};
+    grid.x = params.cache_heads * CeilDiv(group, kernel.tiles);
+  } else {
+    kernel = {.shader = Shader::kAttentionTiled,
+              .subgroup = kTeam,
+              .threads = to.settings.attention_teams * kTeam,
+              .width = params.head_size};
+    grid = {CeilDiv(params.heads * kTeam, kernel.threads), shape.tiles};
+  }
+  kernel.variant = VariantOf(to, op);
+  Launch& launch = to.Emit(kernel, grid, params);
+  launch.flops = 2 * FlopsOf(shape.rows, params);
+  const Shape& cache = to.graph[op.key_cache].shape;
+  launch.bytes = 2 * cache.cached_bytes() * cache.rows.fixed;
+  launch.position_bytes = cache.rows.fixed > 0 ? 0 : 2 * cache.cached_bytes();
+  if (params.states == 0) return;
+
+  to.Read(states);
+  to.TokenRows(op.queries);
+  to.Write(op.out);
+  const Kernel merge = {.shader = Shader::kAttentionMerge,
+                        .subgroup = subgroup,
+                        .tiles = kMergedTogether,
+                        .variant = kernel.variant & (kAllKeys | kMasked)};
+  to.Emit(merge, {CeilDiv(to.ColumnsOf(op.out), merge.threads), shape.rows}, params, "merge");
+}
+
+}  // namespace isofuse::vulkan

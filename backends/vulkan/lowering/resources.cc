@@ -1,0 +1,176 @@
+#include "backends/vulkan/lowering/resources.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/vulkan/driver/parallel.h"
+#include "graph/plan/reductions.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+// Enough work to be worth a thread.
+constexpr size_t kTaskBytes = 256 << 10;
+
+struct PartRow {
+  const ops::Projection* part;
+  int row;
+};
+
+PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
+  const ops::Projection* part = &stack.parts[expert * stack.parts.size() / stack.experts];
+  if (stack.interleaved) return {part + row % 2, row / 2};
+  for (; row >= graph[part->weight].rows; ++part) row -= graph[part->weight].rows;
+  return {part, row};
+}
+
+uint RowsOf(const Graph& graph, const Stack& stack) {
+  uint rows = 0;
+  for (const ops::Projection& part : stack.parts) rows += graph[part.weight].rows;
+  return rows / stack.experts;
+}
+
+// Returns the bytes of the file that went into it.
+size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
+                std::span<std::byte> tile) {
+  const uint tiles = CeilDiv(rows, kTileRows);
+  const uint first = index % tiles * kTileRows;
+  std::ranges::fill(tile, std::byte{0});
+  size_t bytes = 0;
+  for (uint row = first; row < std::min(first + kTileRows, rows); ++row) {
+    const PartRow source = Locate(graph, stack, index / tiles, static_cast<int>(row));
+    const Weight& weight = graph[source.part->weight];
+    PackRow(weight.format, &weight.data[source.row * weight.row_bytes()], weight.columns,
+            static_cast<int>(row - first), tile);
+    bytes += weight.row_bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+size_t Resources::ExpectedBytes(const Plan& plan) {
+  size_t bytes = plan.arena_bytes + plan.page_bytes * plan.limits.pages;
+  for (const Weight& weight : plan.graph.weights) bytes += weight.data.size();
+  return bytes;
+}
+
+absl::StatusOr<Region> Resources::Scratch(const std::string& purpose, size_t bytes) {
+  Region& region = scratch_[{purpose, bytes}];
+  if (region.address == 0) {
+    ASSIGN_OR_RETURN(region, memory_.Allocate(bytes));
+  }
+  return region;
+}
+
+absl::StatusOr<Region> Resources::Value(ValueId value) {
+  const Shape& shape = plan_.graph[value].shape;
+  if (shape.rows != Rows::kCache) {
+    ASSIGN_OR_RETURN(const Region arena, Arena());
+    return arena.Part(plan_.buffer(value).offset, plan_.buffer(value).bytes);
+  }
+  Region& cache = caches_[value];
+  if (cache.address == 0) {
+    ASSIGN_OR_RETURN(cache,
+                     memory_.Allocate(kPageTokens * shape.cached_bytes() * plan_.limits.pages));
+  }
+  return cache;
+}
+
+absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
+  const Graph& graph = plan_.graph;
+  StackKey key = {{}, stack.interleaved};
+  for (const ops::Projection& part : stack.parts) key.first.push_back(part.weight);
+  if (matrices_.contains(key)) return matrices_[key];
+
+  const Weight& first = graph[stack.parts.front().weight];
+  PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
+                         .rows = RowsOf(graph, stack)};
+  const size_t tiles = size_t{stack.experts} * CeilDiv(matrix.rows, kTileRows);
+  ASSIGN_OR_RETURN(matrix.tiles, memory_.Allocate(tiles * matrix.tile_bytes));
+  RETURN_IF_ERROR(Pack(stack, matrix));
+  return matrices_[key] = matrix;
+}
+
+absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
+  const size_t tile_bytes = matrix.tile_bytes;
+  const size_t tiles = matrix.tiles.bytes / tile_bytes;
+  const size_t claim_tiles = Memory::kMaxClaim / tile_bytes;
+  const size_t task_tiles = CeilDiv(kTaskBytes, tile_bytes);
+  for (size_t first = 0; first < tiles; first += claim_tiles) {
+    const size_t count = std::min(claim_tiles, tiles - first);
+    ASSIGN_OR_RETURN(const std::span<std::byte> target,
+                     memory_.Claim(matrix.tiles.Part(first * tile_bytes, count * tile_bytes)));
+    std::atomic<size_t> file_bytes = 0;
+    InParallel(CeilDiv(count, task_tiles), [&](size_t task) {
+      // Put together in the processor's cache, since the target may be uncached.
+      std::vector<std::byte> tile(tile_bytes);
+      for (size_t i = task * task_tiles; i < std::min((task + 1) * task_tiles, count); ++i) {
+        file_bytes += PackTile(plan_.graph, stack, matrix.rows, first + i, tile);
+        std::ranges::copy(tile, &target[i * tile_bytes]);
+      }
+    });
+    RETURN_IF_ERROR(Report(file_bytes));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
+  const Graph& graph = plan_.graph;
+  if (std::ranges::none_of(stack.parts, [](auto& part) { return part.bias.has_value(); })) {
+    return Region{};
+  }
+  StackKey key = {{}, stack.interleaved};
+  for (const ops::Projection& part : stack.parts)
+    key.first.push_back(part.bias.value_or(part.weight));
+  if (biases_.contains(key)) return biases_[key];
+
+  std::map<WeightId, std::vector<float>> decoded;
+  for (const ops::Projection& part : stack.parts) {
+    if (!part.bias) continue;
+    decoded[*part.bias] = graph[*part.bias].Decode();
+    RETURN_IF_ERROR(Report(graph[*part.bias].data.size()));
+  }
+  const uint rows = RowsOf(graph, stack);
+  std::vector<float> biases(RoundUp(rows, kTileRows));
+  for (uint row = 0; row < rows; ++row) {
+    const PartRow source = Locate(graph, stack, 0, static_cast<int>(row));
+    if (source.part->bias) biases[row] = decoded[*source.part->bias][source.row];
+  }
+  ASSIGN_OR_RETURN(const Region region, Upload(std::as_bytes(std::span(biases))));
+  return biases_[key] = region;
+}
+
+absl::StatusOr<Region> Resources::Floats(WeightId id) {
+  if (floats_.contains(id)) return floats_[id];
+  const Weight& weight = plan_.graph[id];
+  const std::vector<float> decoded =
+      weight.format == Format::kF32 ? std::vector<float>() : weight.Decode();
+  ASSIGN_OR_RETURN(const Region region,
+                   Upload(decoded.empty() ? weight.data : std::as_bytes(std::span(decoded))));
+  RETURN_IF_ERROR(Report(weight.data.size()));
+  return floats_[id] = region;
+}
+
+absl::StatusOr<StepTables> Resources::FixedTables(int rows) {
+  if (fixed_tables_.contains(rows)) return fixed_tables_[rows];
+  const Step step = FixedRowsAsStep(rows);
+  const StepShape shape = StepShape::Of(step);
+  std::vector<std::byte> tables(shape.bytes());
+  WriteTables(step, shape, tables.data());
+  ASSIGN_OR_RETURN(const Region region, Upload(tables));
+  return fixed_tables_[rows] = {shape, region};
+}
+
+absl::Status Resources::Report(size_t file_bytes) {
+  if (cancellation_.ok()) cancellation_ = hooks_.after_weights(file_bytes);
+  return cancellation_;
+}
+
+absl::StatusOr<Region> Resources::Upload(std::span<const std::byte> bytes) {
+  ASSIGN_OR_RETURN(const Region region, memory_.Allocate(bytes.size()));
+  RETURN_IF_ERROR(memory_.Write(region, bytes));
+  return region;
+}
+
+}  // namespace isofuse::vulkan

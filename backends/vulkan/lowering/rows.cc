@@ -1,0 +1,217 @@
+// The ops that work along rows.
+#include <algorithm>
+
+#include "backends/vulkan/lowering/lowering.h"
+#include "graph/arithmetic.h"
+
+namespace isofuse::vulkan {
+namespace {
+
+constexpr uint kSpreadRuns = 4;
+constexpr uint kLongestHead = 256;
+constexpr uint kIm2colRows = 8;
+constexpr uint kMinStripTokens = 1024;
+
+Kernel RowKernel(const Lowering& to, Shader shader) {
+  return {shader, static_cast<uint>(to.settings.row_subgroup)};
+}
+
+void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
+  const Weight& table = to.graph[op.table];
+  const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
+  Kernel kernel = RowKernel(to, Shader::kEmbed);
+  kernel.threads = std::max(kernel.subgroup, kTeam);
+  kernel.layout = *LayoutOf(table.format);
+  const uint columns = to.ColumnsOf(op.out);
+  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.RowsOf(op.out)},
+          EmbedParams{matrix.tiles.address, to.TokenRows(op.out), to.Write(op.out),
+                      to.Write(op.squares), static_cast<uint>(matrix.tile_bytes), columns,
+                      by_position})
+      .bytes = to.RowsOf(op.out) * table.row_bytes();
+}
+
+Axis AxisOf(const ops::Sweep& sweep) {
+  return {static_cast<uint>(sweep.size),     static_cast<uint>(sweep.window),
+          static_cast<uint>(sweep.stride),   static_cast<uint>(sweep.padding),
+          static_cast<uint>(sweep.dilation), static_cast<uint>(sweep.steps())};
+}
+
+}  // namespace
+
+uint NumberOf(ops::Activation activation) {
+  switch (activation) {
+    case ops::Activation::kSilu:
+      return kSilu;
+    case ops::Activation::kGelu:
+      return kGelu;
+    case ops::Activation::kExactGelu:
+      return kExactGelu;
+    case ops::Activation::kRelu:
+      break;
+  }
+  return kRelu;
+}
+
+void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out, const char* part) {
+  params.result = to.Write(out);
+  params.columns = to.ColumnsOf(out);
+  const Kernel kernel = RowKernel(to, Shader::kElementwise);
+  to.Emit(kernel, {CeilDiv(params.columns, kernel.threads), to.RowsOf(out)}, params, part);
+}
+
+void Lower(Lowering& to, const ops::SelectOutputs& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .table = to.OutputRows(), .operation = kSelect},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Add& op) {
+  ElementwiseParams params = {.squares = to.Write(op.squares), .operation = kAdd};
+  static_assert(std::size(params.terms) == ops::Add::kMaxTerms);
+  for (const ValueId term : op.terms) params.terms[params.count++] = to.Read(term);
+  if (op.last_norm) {
+    params.table = to.Floats(op.last_norm->gain);
+    params.norm_squares = to.Read(op.last_norm->squares);
+    params.factor = op.last_norm->epsilon;
+  }
+  EmitElementwise(to, params, op.out);
+}
+
+void Lower(Lowering& to, const ops::AddBias& op) {
+  EmitElementwise(
+      to, {.terms = {to.Read(op.x)}, .table = to.Floats(op.bias), .operation = kAddBias}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Multiply& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.a), to.Read(op.b)}, .operation = kMultiply}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Scale& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kScale, .factor = op.factor}, op.out);
+}
+
+void Lower(Lowering& to, const ops::Activate& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = NumberOf(op.activation)}, op.out);
+}
+
+void Lower(Lowering& to, const ops::CausalMask& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.TokenRows(op.x),
+                   .operation = kCausalMask,
+                   .count = static_cast<uint>(to.graph.positions(op.x)),
+                   .window = to.Window(op.window, op.x)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::SoftCap& op) {
+  EmitElementwise(to, {.terms = {to.Read(op.x)}, .operation = kSoftCap, .factor = op.cap}, op.out);
+}
+
+void Lower(Lowering& to, const ops::AddMask& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.Read(op.mask),
+                   .operation = kAddMask,
+                   .count = to.ColumnsOf(op.mask)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Alibi& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x), to.Floats(op.slopes)},
+                   .table = to.TokenRows(op.x),
+                   .operation = kAlibi,
+                   .count = to.ColumnsOf(op.x) / to.graph[op.slopes].columns},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Im2col& op) {
+  const uint channels = to.ColumnsOf(op.x);
+  const uint unit = channels % 4 == 0 ? 4 : 1;
+  const uint rows = to.RowsOf(op.out);
+  const Kernel kernel = {.shader = Shader::kIm2col,
+                         .subgroup = static_cast<uint>(to.settings.im2col_subgroup),
+                         .tiles = kIm2colRows,
+                         .variant = unit == 4 ? kWholeQuads : 0};
+  const uint threads = CeilDiv(rows, kernel.tiles) * (to.ColumnsOf(op.out) / unit);
+  to.Emit(kernel, {CeilDiv(threads, kernel.threads)},
+          Im2colParams{to.Read(op.x), to.Write(op.out), AxisOf(op.down), AxisOf(op.across),
+                       channels / unit, rows});
+}
+
+void Lower(Lowering& to, const ops::MixExperts& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .table = to.Read(op.shares),
+                   .operation = kMix,
+                   .count = to.ColumnsOf(op.shares)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::Route& op) {
+  to.Emit(RowKernel(to, Shader::kRoute), {1, to.RowsOf(op.logits)},
+          RouteParams{to.Read(op.logits), to.Write(op.experts), to.Write(op.shares),
+                      to.ColumnsOf(op.logits), to.ColumnsOf(op.experts), op.among_chosen});
+}
+
+void Lower(Lowering& to, const ops::Embed& op) { EmitLookUp(to, op, false); }
+
+void Lower(Lowering& to, const ops::EmbedPositions& op) {
+  EmitLookUp(to, {op.table, op.out}, true);
+}
+
+RowSource SourceOf(Lowering& to, const ops::ProductInput& input) {
+  RowSource source = {.x = to.Read(input.x),
+                      .outputs = input.outputs_only ? to.OutputRows() : 0,
+                      .columns = to.ColumnsOf(input.x)};
+  if (input.norm) {
+    source.gain = to.Floats(input.norm->gain);
+    source.squares = to.Read(input.norm->squares);
+    source.epsilon = input.norm->epsilon;
+  }
+  return source;
+}
+
+void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part) {
+  Kernel kernel = RowKernel(to, Shader::kNormSpread);
+  kernel.width = to.Unrolled(params.source.columns);
+  kernel.tiles = kSpreadRuns;
+  to.Emit(kernel, {CeilDiv(params.stride, kernel.tiles * kernel.threads), rows}, params, part);
+}
+
+void Lower(Lowering& to, const ops::RmsNorm& op) {
+  if (op.addition) return LowerWithAddition(to, op);
+  const uint columns = to.ColumnsOf(op.x);
+  const uint group = to.graph[op.norm.gain].columns;
+  const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns};
+  if (op.norm.squares) return EmitSpreadNorm(to, params, to.RowsOf(op.x));
+  Kernel kernel = RowKernel(to, Shader::kNorm);
+  kernel.width = to.Unrolled(group);
+  kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
+  to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
+          params);
+}
+
+void Lower(Lowering& to, const ops::Sample& op) {
+  const uint vocabulary = to.ColumnsOf(op.logits);
+  const uint strip_tokens = std::max(kMinStripTokens, CeilDiv(vocabulary, kMaxStrips));
+  const size_t most = to.plan.limits.outputs;
+  const Region strips = to.Take(to.resources.Scratch("strips", most * kMaxStrips * 16));
+  const Region candidates =
+      to.Take(to.resources.Scratch("candidates", most * (vocabulary + 1) * sizeof(TokenId)));
+  const auto emit = [&](uint phase, uint groups, const char* part) {
+    to.Emit(
+        {.shader = Shader::kSample,
+         .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
+         .variant = phase},
+        {groups, to.shape.outputs},
+        SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips), to.Write(candidates),
+                     to.Write(to.Choices()), to.mailbox.choices.address, vocabulary, strip_tokens},
+        part);
+  };
+  emit(kSummarise, CeilDiv(vocabulary, strip_tokens), "summarise");
+  if (to.shape.draws) emit(kGather, CeilDiv(vocabulary, strip_tokens), "gather");
+  emit(to.shape.draws ? kDraw : kChoose, 1, nullptr);
+}
+
+}  // namespace isofuse::vulkan

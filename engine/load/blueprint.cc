@@ -1,0 +1,126 @@
+#include "engine/load/blueprint.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/registry/registry.h"
+#include "engine/base/errors.h"
+#include "engine/base/internals.h"
+#include "engine/load/reports.h"
+#include "engine/text/text_codec_impl.h"
+#include "graph/arithmetic.h"
+#include "graph/plan/reductions.h"
+#include "graph/traffic.h"
+
+namespace isofuse {
+namespace {
+
+constexpr int kDefaultContext = 8192;
+constexpr int kGpuPrefillChunk = 2048;
+constexpr int kCpuPrefillChunk = 512;
+constexpr int kMaxOutputs = 64;
+constexpr size_t kArenaBudget = size_t{256} << 20;
+constexpr int kMaxOption = 1 << 30;  // Keeps arithmetic on positions within an int.
+
+absl::Status CheckRanges(const LoadOptions& options) {
+  for (const auto& [name, value] : {std::pair{"threads", options.threads},
+                                    {"context", options.context},
+                                    {"cache_tokens", options.cache_tokens},
+                                    {"prefill_chunk", options.prefill_chunk}}) {
+    if (value < 0 || value > kMaxOption) {
+      return Invalid(name, " must be from 0 to ", kMaxOption, ", not ", value);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GraphOptions> GraphOptionsOf(const LoadOptions& options) {
+  if (options.kv_cache != "f16" && options.kv_cache != "q8_0") {
+    return Invalid("kv_cache must be f16 or q8_0, not '", options.kv_cache, "'");
+  }
+  return GraphOptions{options.kv_cache == "f16" ? Format::kF16 : Format::kQ8_0, options.long_rope};
+}
+
+absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptions& options) {
+  const int cache = options.cache_tokens > 0 ? options.cache_tokens : kMaxOption;
+  if (options.context == 0) {
+    return std::min({model.trained_context, model.max_context, kDefaultContext, cache});
+  }
+  if (options.context > cache) {
+    return Invalid("a cache of ", cache, " tokens cannot hold a context of ", options.context);
+  }
+  return options.context;
+}
+
+// Plans for the largest steps whose activations fit the budget.
+absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescription& device,
+                                      const LoadOptions& options) {
+  const int pages = CeilDiv(std::max(options.cache_tokens, graph.context), kPageTokens);
+  // A graph with an input is a speech model's, which decodes one token at a time.
+  int chunk = graph.inputs.empty() ? options.prefill_chunk : 1;
+  if (chunk == 0) chunk = device.backend == "cpu" ? kCpuPrefillChunk : kGpuPrefillChunk;
+  for (int tokens = std::min(chunk, pages * kPageTokens);; tokens /= 2) {
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
+    if (plan.arena_bytes <= kArenaBudget || tokens == 1) return plan;
+  }
+}
+
+size_t WeightBytesPerToken(const Graph& unfused) {
+  size_t bytes = 0;
+  for (const Op& op : unfused.ops) {
+    if (unfused.rows(Graph::Domain(op)).fixed == 0)
+      bytes += WeightBytesRead(unfused, op, /*tokens=*/1);
+  }
+  return bytes;
+}
+
+absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
+                                                   const Result<TextCodec>& codec) {
+  return files.ReadEndTokens(codec ? &Internals::Of(*codec)->tokenizer : nullptr);
+}
+
+}  // namespace
+
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+                                        BackendHooks hooks) {
+  RETURN_IF_ERROR(CheckRanges(options));
+  ASSIGN_OR_RETURN(const GraphOptions graph_options, GraphOptionsOf(options));
+  ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
+  ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
+
+  Blueprint blueprint{.codec = ToResult(LoadTextCodec(files))};
+  ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
+  ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
+  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
+                                                   std::move(hooks), options.device_settings}));
+  const Backend& backend = *blueprint.backend;
+  ASSIGN_OR_RETURN(FusedGraph fused,
+                   FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
+  blueprint.rules = std::move(fused.rules);
+  ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
+
+  blueprint.info = {.architecture = model.family,
+                    .device = ToDevice(backend.device()),
+                    .vocabulary_size = model.vocabulary,
+                    .trained_context = model.trained_context,
+                    .context = context,
+                    .cache_tokens = blueprint.plan.limits.pages * kPageTokens,
+                    .prefill_chunk = blueprint.plan.limits.tokens,
+                    .parameters = model.parameters,
+                    .weight_bytes = model.weight_bytes,
+                    .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused),
+                    .kv_bytes_per_position = blueprint.plan.page_bytes / kPageTokens,
+                    .working_bytes = blueprint.plan.arena_bytes};
+  ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
+  return blueprint;
+}
+
+absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,
+                                  const std::vector<std::string>& disabled) {
+  const auto supports = [&](const Graph& graph, const Op& op) {
+    return backend.Supports(graph, op);
+  };
+  return Fuse(std::move(plain), supports, fusion ? disabled : FusionRuleNames());
+}
+
+}  // namespace isofuse

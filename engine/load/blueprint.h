@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/contract/backend.h"
+#include "backends/contract/hooks.h"
+#include "graph/fusion/fusion.h"
+#include "graph/plan/plan.h"
+#include "graph/status.h"
+#include "isofuse/model.h"
+#include "models/model_files.h"
+
+namespace isofuse {
+
+// Everything about a model that can be settled before any of it goes to the device.
+struct Blueprint {
+  std::unique_ptr<Backend> backend;
+  Graph unfused;
+  std::vector<RuleReport> rules;
+  Plan plan;
+  ModelInfo info;
+  SamplingDefaults sampling;
+  Result<TextCodec> codec;
+};
+
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+                                        BackendHooks hooks = {});
+
+// With `fusion`, all rules but the `disabled`, as far as the back end can run their results.
+absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,
+                                  const std::vector<std::string>& disabled);
+
+}  // namespace isofuse

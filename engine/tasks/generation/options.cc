@@ -1,0 +1,124 @@
+#include "engine/tasks/generation/options.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "engine/base/errors.h"
+#include "models/text/utf8.h"
+
+namespace isofuse {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+template <typename T>
+absl::Status Require(bool holds, const char* name, T value, const char* expectation) {
+  return holds ? absl::OkStatus() : Invalid(name, " must be ", expectation, ", not ", value);
+}
+
+template <typename T>
+absl::Status RequireNotNegative(const char* name, T value) {
+  return Require(value >= 0 && std::isfinite(value), name, value, "0 or more");
+}
+
+absl::Status RequireShare(const char* name, float value) {
+  return Require(value >= 0 && value <= 1, name, value, "from 0 to 1");
+}
+
+absl::Status RequireFinite(const char* name, float value) {
+  return Require(std::isfinite(value), name, value, "finite");
+}
+
+absl::StatusOr<Sampling> ChooseSampling(const GenerateOptions& options,
+                                        const SamplingDefaults& defaults) {
+  const Sampling sampling{
+      .temperature = options.temperature.value_or(defaults.temperature.value_or(0)),
+      .top_k = options.top_k.value_or(defaults.top_k.value_or(0)),
+      .top_p = options.top_p.value_or(defaults.top_p.value_or(1)),
+      .min_p = options.min_p.value_or(defaults.min_p.value_or(0)),
+      .seed = options.seed};
+  RETURN_IF_ERROR(RequireNotNegative("temperature", sampling.temperature));
+  RETURN_IF_ERROR(RequireNotNegative("top_k", sampling.top_k));
+  RETURN_IF_ERROR(RequireShare("top_p", sampling.top_p));
+  RETURN_IF_ERROR(RequireShare("min_p", sampling.min_p));
+  return sampling;
+}
+
+absl::Status CheckAdjustments(const GenerateOptions& options, const LanguageModel& model) {
+  const float repetition = options.repetition_penalty;
+  RETURN_IF_ERROR(Require(repetition > 0 && repetition < kInfinity, "repetition_penalty",
+                          repetition, "above 0"));
+  RETURN_IF_ERROR(RequireFinite("presence_penalty", options.presence_penalty));
+  RETURN_IF_ERROR(RequireFinite("frequency_penalty", options.frequency_penalty));
+  int banned = 0;
+  for (const auto& [token, bias] : options.logit_bias) {
+    RETURN_IF_ERROR(model.CheckToken(token));
+    RETURN_IF_ERROR(Require(bias < kInfinity, "a logit bias", bias, "finite or -infinity"));
+    banned += bias == -kInfinity ? 1 : 0;
+  }
+  if (banned == model.info().vocabulary_size) return Invalid("logit_bias bans every token");
+  return absl::OkStatus();
+}
+
+absl::Status CheckStopTexts(const GenerateOptions& options, const LanguageModel& model) {
+  for (const std::string& stop : options.stop) {
+    if (model.codec() == nullptr) {
+      return Invalid("cannot stop at a text: ", model.blueprint.codec.error().message());
+    }
+    if (stop.empty()) return Invalid("a stop text is empty");
+    if (const absl::Status valid = ValidateUtf8(stop); !valid.ok()) {
+      return Invalid("in a stop text: ", valid.message());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<schema::Constraint> MakeConstraint(const GenerateOptions& options,
+                                                  LanguageModel& model) {
+  if (model.codec() == nullptr) {
+    return Invalid("cannot follow a JSON Schema: ", model.blueprint.codec.error().message());
+  }
+  if (!options.stop.empty() || options.ignore_end_tokens) {
+    return Invalid("a JSON Schema cannot go with stop texts or with ignoring end tokens");
+  }
+  ASSIGN_OR_RETURN(schema::Language language, schema::Compile(options.json_schema));
+  return schema::Constraint(std::move(language), model.sorted_vocabulary());
+}
+
+}  // namespace
+
+absl::Status CheckTopLogprobs(int count, const ModelInfo& info) {
+  if (count >= 0 && count <= info.vocabulary_size) return absl::OkStatus();
+  return Invalid("top_logprobs must be from 0 to ", info.vocabulary_size, ", not ", count);
+}
+
+absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId> prompt,
+                                      const GenerateOptions& options) {
+  const ModelInfo& info = model.info();
+  if (prompt.empty()) return Invalid("the prompt has no tokens");
+  const int max_tokens = options.max_tokens.value_or(info.context);
+  RETURN_IF_ERROR(RequireNotNegative("max_tokens", max_tokens));
+  RETURN_IF_ERROR(RequireNotNegative("speculate", options.speculate));
+  RETURN_IF_ERROR(CheckTopLogprobs(options.top_logprobs, info));
+  RETURN_IF_ERROR(CheckAdjustments(options, model));
+  RETURN_IF_ERROR(CheckStopTexts(options, model));
+
+  const int length = static_cast<int>(prompt.size());
+  JobSpec spec{.tokens = std::move(prompt),
+               .first = length - 1,
+               .end = length - 1 + std::min(max_tokens, info.context - length),
+               .top_logprobs = options.top_logprobs,
+               .speculate = options.speculate,
+               .stop_token = options.stop_token};
+  ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options, model.blueprint.sampling));
+  if (LogitAdjuster::IsNeeded(options)) spec.adjuster.emplace(options, spec.tokens);
+  if (!options.json_schema.empty()) {
+    ASSIGN_OR_RETURN(spec.constraint, MakeConstraint(options, model));
+  }
+  if (!options.ignore_end_tokens) spec.end_tokens = info.end_tokens;
+  return spec;
+}
+
+}  // namespace isofuse

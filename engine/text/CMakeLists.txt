@@ -1,0 +1,2 @@
+isofuse_library(isofuse_codec text_codec.cc)
+target_link_libraries(isofuse_codec PUBLIC isofuse_base isofuse_models)
