@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <string_view>
 #include <system_error>
@@ -8,6 +7,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "models/files/json.h"
+#include "models/files/json_tree.h"
 #include "models/files/safetensors.h"
 #include "models/source.h"
 #include "models/text/load_tokenizer.h"
@@ -88,13 +88,12 @@ class FolderSource : public ModelSource {
   absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
     if (Has(kTemplate)) return ReadTextFile(path_ / kTemplate, kMaxSettingsBytes);
     for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
-      ASSIGN_OR_RETURN(Json config, ReadOptional(file));
-      const Json& entry = config["chat_template"];
+      ASSIGN_OR_RETURN(const JsonTree config, ReadOptional(file));
+      const Json& entry = MemberOf(*config, "chat_template");
       if (entry.is_null()) continue;
       if (entry.is_string()) return entry.get<std::string>();
       for (const Json& named : entry) {
-        if (named.contains("name") && named["name"] == "default" && named.contains("template") &&
-            named["template"].is_string()) {
+        if (IsText(MemberOf(named, "name"), "default") && MemberOf(named, "template").is_string()) {
           return named["template"].get<std::string>();
         }
       }
@@ -106,9 +105,11 @@ class FolderSource : public ModelSource {
   absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer*) const override {
     std::vector<TokenId> tokens;
     for (const char* file : {kConfig, kGenerationConfig}) {
-      ASSIGN_OR_RETURN(Json config, ReadOptional(file));
+      ASSIGN_OR_RETURN(const Settings settings, ReadSettings(file));
+      const Json* listed = settings.FindJson({.folder = "eos_token_id"});
+      if (listed == nullptr) continue;
       // Iterating over null gives nothing, and over a number that number.
-      for (const Json& token : config["eos_token_id"]) {
+      for (const Json& token : *listed) {
         if (!token.is_number_integer() || !std::in_range<TokenId>(token.get<int64_t>())) {
           return FileError(path_ / file, "\"eos_token_id\" is not a token id or a list of them");
         }
@@ -119,25 +120,22 @@ class FolderSource : public ModelSource {
   }
 
  private:
-  // An absent file is an empty object. What is nested in "text_config" replaces the outer values.
-  absl::StatusOr<Json> ReadOptional(const char* file) const {
-    if (!Has(file)) return Json::object();
-    ASSIGN_OR_RETURN(Json json, ReadJsonFile(path_ / file, kMaxSettingsBytes));
-    if (const Json nested = std::move(json["text_config"]); nested.is_object()) json.update(nested);
-    return json;
+  // An absent file is an empty object.
+  absl::StatusOr<JsonTree> ReadOptional(const char* file) const {
+    return Has(file) ? ReadJsonFile(path_ / file, kMaxSettingsBytes) : ParseJsonObject("{}", file);
   }
 
   absl::StatusOr<Settings> ReadSettings(const char* file) const {
-    ASSIGN_OR_RETURN(Json json, ReadOptional(file));
+    ASSIGN_OR_RETURN(JsonTree json, ReadOptional(file));
     return Settings(std::move(json), path_ / file);
   }
 
   absl::StatusOr<std::set<std::string>> ListShards() const {
     if (Has(kWeights)) return std::set<std::string>{kWeights};
     if (!Has(kShardIndex)) return FileError(path_, "has no ", kWeights, " or ", kShardIndex);
-    ASSIGN_OR_RETURN(Json index, ReadJsonFile(path_ / kShardIndex, kMaxSettingsBytes));
+    ASSIGN_OR_RETURN(const JsonTree index, ReadJsonFile(path_ / kShardIndex, kMaxSettingsBytes));
     std::set<std::string> shards;
-    for (const Json& entry : index["weight_map"]) {
+    for (const Json& entry : MemberOf(*index, "weight_map")) {
       const std::string shard = entry.is_string() ? entry.get<std::string>() : "";
       if (shard.empty() || shard.find_first_of("/\n") != shard.npos) {
         return FileError(path_ / kShardIndex, Quoted(shard), " is not a file name in this folder");

@@ -1,8 +1,7 @@
 #include "models/files/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "models/files/errors.h"
+#include "models/files/json_tree.h"
 #include "models/files/mapped_file.h"
 
 namespace isofuse {
@@ -41,12 +40,11 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size
   return std::string(WithoutBom(file.text()));
 }
 
-absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
-                                               const std::filesystem::path& path) {
+absl::StatusOr<JsonTree> ParseJsonObject(std::string_view text, const std::filesystem::path& path) {
   RETURN_IF_ERROR(CheckStructure(text, path));
   try {
-    nlohmann::json json = nlohmann::json::parse(text);
-    if (!json.is_object()) return FileError(path, "is not a JSON object");
+    JsonTree json = ParseJsonTree<nlohmann::json>(text);
+    if (!json->is_object()) return FileError(path, "is not a JSON object");
     return json;
   } catch (const nlohmann::json::parse_error& error) {
     if (error.byte > text.size()) return FileError(path, "is truncated: its JSON ends early");
@@ -56,7 +54,7 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
   }
 }
 
-absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path, size_t max_bytes) {
+absl::StatusOr<JsonTree> ReadJsonFile(const std::filesystem::path& path, size_t max_bytes) {
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, max_bytes));
   return ParseJsonObject(text, path);
 }

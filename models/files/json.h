@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -18,16 +19,18 @@ inline constexpr size_t kMaxTextFileBytes = size_t{64} << 20;
 inline constexpr int kMaxJsonValues = 4'000'000;
 inline constexpr int kMaxJsonDepth = 64;
 
+// From ParseJsonTree: see json_tree.h for what is safe to do with one.
+using JsonTree = std::shared_ptr<const nlohmann::json>;
+
 // The file's bytes without a UTF-8 byte order mark.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path,
                                          size_t max_bytes = kMaxTextFileBytes);
 
 // Parses an object within the limits on values and depth. `path` names it in errors.
-absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text,
-                                               const std::filesystem::path& path);
+absl::StatusOr<JsonTree> ParseJsonObject(std::string_view text, const std::filesystem::path& path);
 
 // ReadTextFile, then ParseJsonObject.
-absl::StatusOr<nlohmann::json> ReadJsonFile(const std::filesystem::path& path,
-                                            size_t max_bytes = kMaxTextFileBytes);
+absl::StatusOr<JsonTree> ReadJsonFile(const std::filesystem::path& path,
+                                      size_t max_bytes = kMaxTextFileBytes);
 
 }  // namespace isofuse

@@ -54,9 +54,9 @@ absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors
   }
   const std::string_view text = file.text().substr(sizeof(length), length);
   if (text.size() < length) return FileError(path, "is truncated: it ends inside its header");
-  ASSIGN_OR_RETURN(const Json header, ParseJsonObject(text, path));
+  ASSIGN_OR_RETURN(const JsonTree header, ParseJsonObject(text, path));
   size_t total = 0;
-  for (const auto& [name, fields] : header.items()) {
+  for (const auto& [name, fields] : header->items()) {
     if (name == "__metadata__") continue;
     RETURN_IF_ERROR(ReadTensor(name, fields, file, sizeof(length) + length, tensors));
     // Some tensors are copied at load, so a small file must not stand for many large ones.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <type_traits>
 
 #include "absl/strings/str_split.h"
+#include "models/files/json_tree.h"
 
 namespace isofuse {
 namespace {
@@ -27,8 +27,8 @@ bool Holds(const nlohmann::json& value) {
 
 }  // namespace
 
-Settings::Settings(nlohmann::json json, std::filesystem::path path)
-    : path_(std::move(path)), json_(std::make_shared<nlohmann::json>(std::move(json))) {}
+Settings::Settings(JsonTree json, std::filesystem::path path)
+    : path_(std::move(path)), json_(std::move(json)) {}
 
 Settings::Settings(Gguf gguf) : path_(gguf.path()), gguf_(std::move(gguf)) {
   architecture_ = Find<std::string>({.gguf = "general.architecture"}).value_or("");
@@ -43,6 +43,7 @@ const nlohmann::json* Settings::FindJson(Name name) const {
   const nlohmann::json* value = json_.get();
   if (value == nullptr || name.folder.empty()) return nullptr;
   const std::vector<std::string> steps = absl::StrSplit(Key(name), '/');
+  if (const auto& text = MemberOf(*value, "text_config"); text.contains(steps[0])) value = &text;
   for (const std::string& step : steps) {
     if (!value->contains(step)) return nullptr;
     value = &(*value)[step];

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,16 +9,17 @@
 #include "graph/status.h"
 #include "models/files/errors.h"
 #include "models/files/gguf.h"
+#include "models/files/json.h"
 #include "models/files/name.h"
 
 namespace isofuse {
 
 // Typed reading of a JSON configuration or of GGUF metadata. The first error is kept for status(),
-// so that a reader is a plain list of settings. In JSON, "a/b" is b within a. In GGUF, a leading
-// "*" stands for the architecture.
+// so that a reader is a plain list of settings. In JSON, "a/b" is b within a, and what is nested in
+// "text_config" replaces the outer values. In GGUF, a leading "*" stands for the architecture.
 class Settings {
  public:
-  Settings(nlohmann::json json, std::filesystem::path path);
+  Settings(JsonTree json, std::filesystem::path path);
   explicit Settings(Gguf gguf);
 
   Container container() const { return gguf_ ? Container::kGguf : Container::kFolder; }
@@ -29,6 +28,9 @@ class Settings {
 
   // Whether the setting is there and not null.
   bool Has(Name name) const;
+
+  // Null if the setting is absent, and in GGUF.
+  const nlohmann::json* FindJson(Name name) const;
 
   // T is bool, int, float or std::string.
   template <typename T>
@@ -55,10 +57,8 @@ class Settings {
   }
 
  private:
-  const nlohmann::json* FindJson(Name name) const;
-
   std::filesystem::path path_;
-  std::shared_ptr<const nlohmann::json> json_;
+  JsonTree json_;
   std::optional<Gguf> gguf_;
   std::string architecture_;
   absl::Status status_;

@@ -256,15 +256,15 @@ absl::Status ReadConfig(const Json& config, TokenizerSpec& spec) {
 absl::StatusOr<Tokenizer> LoadTokenizer(const std::filesystem::path& folder) {
   TokenizerSpec spec;
   const std::filesystem::path path = folder / "tokenizer.json";
-  ASSIGN_OR_RETURN(const Json root, ReadJsonFile(path));
-  RETURN_IF_ERROR(Checked(path, [&] { return ReadTokenizer(root, spec); }));
+  ASSIGN_OR_RETURN(const JsonTree root, ReadJsonFile(path));
+  RETURN_IF_ERROR(Checked(path, [&] { return ReadTokenizer(*root, spec); }));
 
   const std::filesystem::path config_path = folder / "tokenizer_config.json";
-  Json config;
+  JsonTree config = std::make_shared<Json>();
   if (std::error_code error; std::filesystem::exists(config_path, error)) {
     ASSIGN_OR_RETURN(config, ReadJsonFile(config_path, kMaxSettingsBytes));
   }
-  RETURN_IF_ERROR(Checked(config_path, [&] { return ReadConfig(config, spec); }));
+  RETURN_IF_ERROR(Checked(config_path, [&] { return ReadConfig(*config, spec); }));
 
   absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Create(spec);
   if (!tokenizer.ok()) return FileError(path, tokenizer.status().message());

@@ -213,7 +213,7 @@ TEST(Files, GiveAGraphOrOneLineWhateverByteOfAHeaderIsWrong) {
 TEST(Json, ReadsFilesAsEditorsSaveThem) {
   const Scratch scratch;
   const auto read = [&](std::string_view text) { return ReadJsonFile(scratch.Write("f", text)); };
-  EXPECT_EQ(read("\xef\xbb\xbf{\r\n\"a\": 1\r\n}\r\n").value().dump(), R"({"a":1})");
+  EXPECT_EQ(read("\xef\xbb\xbf{\r\n\"a\": 1\r\n}\r\n").value()->dump(), R"({"a":1})");
   EXPECT_OK(read(R"({"brackets in a string": "\")" + std::string(100, '[') + "\"}"));
   EXPECT_THAT(read("\xff\xfe{").status(), FailsWith("UTF-16"));
   EXPECT_THAT(read(R"({"a": 1,})").status(), FailsWith("invalid JSON at byte 9"));

@@ -26,7 +26,7 @@ ModelFiles Open(const fs::path& path) { return ModelFiles::Open(path).value(); }
 
 // Applies a JSON merge patch, in which null removes a key.
 void Patch(const Scratch& folder, std::string_view patch, const char* file = "config.json") {
-  Json json = ReadJsonFile(folder.path() / file).value();
+  Json json = *ReadJsonFile(folder.path() / file).value();
   json.merge_patch(Json::parse(patch));
   folder.Write(file, json.dump());
 }
@@ -90,10 +90,10 @@ void ExpectSameModel(const fs::path& path, std::string_view fixture, GraphOption
 TEST(Rope, TablesMatchTransformersAtFarPositions) {
   constexpr int kHeadSize = 128;
   const std::vector<float> positions = Expected("rope", "positions");
-  const Json cases = ReadJsonFile(FixtureModel("expected/rope.json")).value();
+  const Json cases = *ReadJsonFile(FixtureModel("expected/rope.json")).value();
   ASSERT_EQ(cases.size(), 7);
   for (const auto& [name, json] : cases.items()) {
-    Settings settings(json, name);
+    Settings settings(std::make_shared<Json>(json), name);
     const Weight table = MakeRopeTable(ReadRopeConfig(settings, 32768), kHeadSize, 32768);
     ASSERT_OK(settings.status());
     const std::vector<float> expected = Expected("rope", name);
@@ -139,7 +139,7 @@ TEST(Folder, FillsInTheFamilysOwnDefaults) {
 
 TEST(Folder, FindsALanguageModelNestedInALargerOne) {
   const Scratch folder("llama");
-  const Json inner = ReadJsonFile(folder.path() / "config.json").value();
+  const Json inner = *ReadJsonFile(folder.path() / "config.json").value();
   folder.Write("config.json", Json{{"model_type", "llava"}, {"text_config", inner}}.dump());
   EditTensors(folder, [](Json& header) {
     Json renamed = {{"vision_tower.norm.weight", header["model.norm.weight"]}};
@@ -243,7 +243,7 @@ TEST(Folder, TakesConfigurationsAsTheirPublishersWroteThem) {
   }
 
   const Scratch phi3("phi3");
-  Json scaling = ReadJsonFile(phi3.path() / "config.json").value()["rope_parameters"];
+  Json scaling = ReadJsonFile(phi3.path() / "config.json").value()->at("rope_parameters");
   scaling = {{"type", "su"},
              {"short_factor", scaling["short_factor"]},
              {"long_factor", scaling["long_factor"]}};

@@ -40,9 +40,9 @@ absl::Status GatherSafetensors(const std::filesystem::path& snapshot, const Obta
   if (whole) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool sharded, obtain(kShardIndex));
   if (!sharded) return absl::NotFoundError("there is no model.safetensors");
-  ASSIGN_OR_RETURN(const nlohmann::json index, ReadJsonFile(snapshot / kShardIndex));
+  ASSIGN_OR_RETURN(const JsonTree index, ReadJsonFile(snapshot / kShardIndex));
   std::set<std::string> shards;
-  for (const nlohmann::json& shard : index.at("weight_map")) shards.insert(shard);
+  for (const nlohmann::json& shard : index->at("weight_map")) shards.insert(shard);
   for (const std::string& shard : shards) RETURN_IF_ERROR(Require(shard, obtain));
   return absl::OkStatus();
 }
@@ -60,7 +60,7 @@ absl::StatusOr<std::filesystem::path> GatherFiles(const ModelName& model, Need n
   for (const char* name : kOptionalFiles) RETURN_IF_ERROR(obtain(name).status());
   RETURN_IF_ERROR(Require("config.json", obtain));
   if (const auto config = ReadJsonFile(snapshot / "config.json", kMaxSettingsBytes);
-      need == Need::kWeights && config.ok() && config->contains("num_mel_bins")) {
+      need == Need::kWeights && config.ok() && (*config)->contains("num_mel_bins")) {
     RETURN_IF_ERROR(obtain("preprocessor_config.json").status());
   }
   RETURN_IF_ERROR(Require("tokenizer.json", obtain));

@@ -50,9 +50,9 @@ std::string Repeated(std::string_view piece, size_t bytes) {
 class EachStyle : public ::testing::TestWithParam<std::string> {
  protected:
   const Tokenizer tokenizer_ = Load(Fixture(GetParam())).value();
-  const std::vector<std::string> texts_ = ReadJsonFile(Fixture("texts.json"))->at("texts");
+  const std::vector<std::string> texts_ = ReadJsonFile(Fixture("texts.json")).value()->at("texts");
   const Json expected_ =
-      ReadJsonFile(Fixture(GetParam().substr(0, GetParam().find('/'))) / "expected.json").value();
+      *ReadJsonFile(Fixture(GetParam().substr(0, GetParam().find('/'))) / "expected.json").value();
 };
 
 INSTANTIATE_TEST_SUITE_P(Tokenizer, EachStyle,
@@ -190,7 +190,7 @@ TEST_P(ThirdPartyVocabulary, GivesTheExpectedIdsAndTheTextBack) {
 class EditedFiles : public ::testing::Test {
  protected:
   absl::StatusOr<Tokenizer> LoadPatched(const std::string& style, const Json& patch) {
-    Json root = ReadJsonFile(Fixture(style) / "tokenizer.json").value();
+    Json root = *ReadJsonFile(Fixture(style) / "tokenizer.json").value();
     root.merge_patch(patch);
     std::ofstream(folder_.path() / "tokenizer.json") << root;
     return Load(folder_.path());
@@ -206,7 +206,7 @@ class EditedFiles : public ::testing::Test {
 };
 
 TEST_F(EditedFiles, MergesMayBeSpelledAsOneString) {
-  ASSERT_OK_AND_ASSIGN(Json root, ReadJsonFile(Fixture("qwen2/tokenizer.json")));
+  Json root = *ReadJsonFile(Fixture("qwen2/tokenizer.json")).value();
   for (Json& merge : root["model"]["merges"]) {
     merge = merge[0].get<std::string>() + " " + merge[1].get<std::string>();
   }
