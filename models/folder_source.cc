@@ -152,6 +152,7 @@ class FolderSource : public ModelSource {
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path) {
   auto source = std::make_unique<FolderSource>(path);
+  if (!source->Has(kConfig) && source->Has("adapter_config.json")) return AdapterError(path);
   if (!source->Has(kConfig) && !source->Has(kTokenizer)) {
     return FileError(path, "is a folder with no ", kConfig, "; for GGUF, give the file itself");
   }

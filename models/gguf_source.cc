@@ -64,6 +64,8 @@ class GgufSource : public ModelSource {
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file) {
   ASSIGN_OR_RETURN(Gguf gguf, Gguf::Parse(std::move(file)));
+  ASSIGN_OR_RETURN(const auto type, gguf.GetOr<std::string_view>("general.type", "model"));
+  if (type == "adapter") return AdapterError(gguf.path());
   ASSIGN_OR_RETURN(const int part, gguf.GetOr("split.no", 0));
   if (part != 0) {
     return FileError(gguf.path(), "is a later part of a split model; give the first part");

@@ -31,6 +31,10 @@ class ModelSource {
   virtual absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const = 0;
 };
 
+inline absl::Status AdapterError(const std::filesystem::path& path) {
+  return UnsupportedError(path, "is an adapter, not a model; give a model into which it is merged");
+}
+
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path);
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file);
 

@@ -5,10 +5,10 @@ default_model=hf:HuggingFaceTB/SmolLM2-135M-Instruct
 PATH=$PATH:/usr/local/cuda/bin  # NVIDIA's installers leave it off.
 
 build_packages=(
-  ca-certificates cmake flatbuffers-compiler g++ ninja-build pkg-config
+  ca-certificates cmake ffmpeg flatbuffers-compiler g++ ninja-build pkg-config
   libabsl-dev libbenchmark-dev libcli11-dev libcurl4-openssl-dev libedit-dev
-  libflatbuffers-dev libgmock-dev libgtest-dev libhwy-dev libpcre2-dev libsndfile1-dev
-  libsoxr-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev glslc libvulkan-dev
+  libflatbuffers-dev libgmock-dev libgtest-dev libhwy-dev libpcre2-dev
+  libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev glslc libvulkan-dev
 )
 
 say() { echo "isofuse: $*" >&2; }

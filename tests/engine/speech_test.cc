@@ -18,7 +18,7 @@ namespace {
 using ::testing::HasSubstr;
 
 std::vector<float> Recording(const std::string& name) {
-  return audio::ReadMono(Fixtures() / "speech" / name, kSpeechSampleRate, 1).value();
+  return tools::audio::ReadMono(Fixtures() / "speech" / name, kSpeechSampleRate, 1);
 }
 
 class SpeechTest : public EngineTest {

@@ -1,19 +1,19 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libedit libutf8proc libxxhash)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libedit libxxhash)
 
 add_executable(run-model
   arguments.cc
   batch.cc
   bench.cc
   chat.cc
-  console.cc
   devices.cc
+  files.cc
   generate.cc
   inspect.cc
-  json.cc
+  interruption.cc
   line_editor.cc
   main.cc
+  mistakes.cc
   models.cc
   profile.cc
   prompt.cc
@@ -27,8 +27,7 @@ add_executable(run-model
 isofuse_room(run-model PRIVATE)
 isofuse_unity(run-model)
 target_link_libraries(run-model PRIVATE
-  isofuse::isofuse isofuse_audio isofuse_hub
-  absl::cleanup absl::str_format absl::strings
+  isofuse_audio isofuse_hub isofuse_tools_common
   CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CLI_LIBRARIES)
 isofuse_compile_options(run-model)
 # Optimising the option parser takes longer than building the rest of the tool.

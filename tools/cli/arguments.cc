@@ -7,11 +7,13 @@
 
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
+#include "tools/cli/files.h"
+#include "tools/cli/mistakes.h"
 #include "tools/cli/prompt.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
@@ -82,6 +84,15 @@ void StartGroup(CLI::App& app, const std::string& heading) {
   app.option_defaults()->group(heading);
 }
 
+// An empty name, as from a shell variable that is not set, would pass for no output.
+CLI::Option* AddOutput(CLI::App& app, const std::string& name, std::string& path,
+                       const std::string& help) {
+  const auto check = [](const std::string& text) {
+    return text.empty() ? "needs a file's name" : "";
+  };
+  return app.add_option(name, path, help)->type_name("FILE")->check(check);
+}
+
 void AddJson(CLI::App& app, Arguments& arguments) {
   app.add_flag("--json", arguments.json, "Write the result as JSON");
 }
@@ -89,7 +100,8 @@ void AddJson(CLI::App& app, Arguments& arguments) {
 void AddModel(CLI::App& app, Arguments& arguments) {
   LoadOptions& load = arguments.load;
   app.add_option("MODEL", arguments.model,
-                 "A .gguf file, a Hugging Face folder, or hf:owner/repo[/file.gguf]");
+                 "A .gguf file, a Hugging Face folder, or hf:owner/repo[@revision][:Q4_K_M]");
+  app.add_flag("--update", arguments.update, "Fetch the newest commit of a cached hf: model");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
@@ -115,16 +127,17 @@ void AddModel(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember(FusionRules()));
 }
 
-// Returns the options, of which at most one may be given.
+// Returns the options, of which only the first two go together.
 std::vector<CLI::Option*> AddInput(CLI::App& app, InputArguments& input) {
   StartGroup(app, "Input (default: standard input)");
   std::vector<CLI::Option*> sources = {
-      AddOptional(app, "-p,--prompt", input.text, "This text"),
-      AddOptional(app, "-f,--file", input.file, "The text in a UTF-8 file")->type_name("FILE"),
+      AddOptional(app, "-p,--prompt", input.text, "This text, after any file's"),
+      AddOptional(app, "-f,--file", input.file, "The text in a UTF-8 file, or - for standard input")
+          ->type_name("FILE"),
       AddOptional(app, "--token-ids", input.token_ids, "These tokens")->type_name("1,2,3"),
       AddOptional(app, "--messages", input.messages_file, R"(A JSON array of {"role", "content"})")
           ->type_name("FILE")};
-  for (size_t i = 0; i < sources.size(); ++i) {
+  for (size_t i = 2; i < sources.size(); ++i) {
     for (size_t j = 0; j < i; ++j) sources[i]->excludes(sources[j]);
   }
   return sources;
@@ -216,8 +229,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
       ->excludes("--stop")
       ->excludes("--ignore-eos");
   StartGroup(app, "Sessions");
-  app.add_option("--save-session", arguments.save_session, "Write a snapshot after each reply")
-      ->type_name("FILE")
+  AddOutput(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
       ->excludes(batch);
   app.add_option("--load-session", arguments.load_session, "Carry on from a snapshot")
       ->type_name("FILE")
@@ -226,7 +238,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
 }
 
 void AddScore(CLI::App& app, Arguments& arguments) {
-  app.add_option("--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
+  AddOutput(app, "--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
       ->type_name("FILE.npy");
   AddTopLogprobs(app, arguments.generation);
   AddModel(app, arguments);
@@ -241,8 +253,7 @@ void AddTokenize(CLI::App& app, Arguments& arguments) {
 void AddInspect(CLI::App& app, Arguments& arguments) {
   app.add_option("--graph", arguments.graph_format, "Write the graph before and after fusion")
       ->check(CLI::IsMember({"text", "dot"}));
-  app.add_option("--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer")
-      ->type_name("FILE");
+  AddOutput(app, "--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer");
   AddModel(app, arguments);
 }
 
@@ -283,7 +294,7 @@ void AddTranscribe(CLI::App& app, Arguments& arguments) {
       ->check(Count(1));
   AddModel(app, arguments);
   format->excludes("--json");
-  app.add_option("AUDIO", speech.audio, "A WAV, FLAC, Ogg or MP3 file, or - for standard input")
+  app.add_option("AUDIO", speech.audio, "An audio or video file, or - for standard input")
       ->group(app.get_option("MODEL")->get_group())
       ->required();
 }
@@ -314,6 +325,24 @@ constexpr auto kCommands = std::to_array<Command>({
     {"devices", "List the devices of each back end", AddJson, RunDevices, "--json"},
 });
 
+void CheckSpelling(const CLI::App& app, const std::vector<std::string>& words) {
+  if (words.empty()) return;
+  std::vector<std::string> commands;
+  const CLI::App* chosen = &app;
+  for (const Command& command : kCommands) {
+    commands.emplace_back(command.name);
+    if (words.front() == command.name) chosen = app.get_subcommand(command.name);
+  }
+  CheckFirstWord(words.front(), commands);
+  KnownOptions known;
+  for (const CLI::Option* option : chosen->get_options()) {
+    const bool takes_value = option->get_items_expected_max() > 0;
+    for (const std::string& name : option->get_snames()) known["-" + name] = takes_value;
+    for (const std::string& name : option->get_lnames()) known["--" + name] = takes_value;
+  }
+  CheckOptionNames(words, known);
+}
+
 void ChooseGeneration(Arguments& arguments) {
   if (!arguments.batch_file.empty()) {
     arguments.command = RunBatch;
@@ -343,6 +372,7 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   }
   AddGenerate(app, arguments);
   app.footer(kExamples);
+  CheckSpelling(app, {argv + 1, argv + argc});
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
@@ -351,6 +381,8 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   } catch (const CLI::CallForVersion& version) {
     Print(std::string(version.what()) + "\n");
     return std::nullopt;
+  } catch (const CLI::ExtrasError& error) {
+    throw UsageError(std::string(error.what()) + "; a prompt goes after -p, in quotes");
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
@@ -366,6 +398,7 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
     throw UsageError("--top-logprobs requires --json");
   }
   if (arguments.speech.format.empty()) arguments.speech.format = arguments.json ? "json" : "text";
+  CheckFiles(arguments);
   arguments.generation.json_schema = ReadOptionalText(arguments.schema_file);
   if (arguments.verbose) {
     arguments.load.on_log = [](LogLevel /*level*/, const std::string& line) { Note(line); };
@@ -373,4 +406,4 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   return arguments;
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

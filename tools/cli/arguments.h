@@ -6,9 +6,9 @@
 
 #include "isofuse/isofuse.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
-// Where the prompt comes from: one of these, or else standard input.
+// Where the prompt comes from: one of these, a file and then a text, or else standard input.
 struct InputArguments {
   std::optional<std::string> text;
   std::optional<std::string> file;
@@ -44,6 +44,7 @@ struct SpeechArguments {
 struct Arguments {
   void (*command)(const Arguments&) = nullptr;
   std::string model;
+  bool update = false;
   LoadOptions load;
   bool json = false;
   bool verbose = false;
@@ -69,4 +70,4 @@ struct Arguments {
 // Gives nothing once it has printed the help or the version. Throws Failure.
 std::optional<Arguments> ParseArguments(int argc, const char* const* argv);
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

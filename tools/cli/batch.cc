@@ -1,17 +1,16 @@
-#include <exception>
-#include <stop_token>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
 #include "tools/cli/models.h"
 #include "tools/cli/replies.h"
 #include "tools/cli/requests.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/text.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 // Writes each line's result as soon as those before it are written.
@@ -63,6 +62,7 @@ struct Batch {
   std::vector<Request> requests;
   std::vector<size_t> places;  // Of each request, in `results`.
   Results results;
+  int cut_off = 0;
 };
 
 Batch ReadBatch(const std::string& file, const Arguments& arguments, const Model& model) {
@@ -90,24 +90,19 @@ Batch ReadBatch(const std::string& file, const Arguments& arguments, const Model
 }
 
 void Generate(Batch& batch, const Model& model) {
-  std::stop_source stop;
-  for (Request& request : batch.requests) request.options.stop_token = stop.get_token();
+  CallbackFailure failure;
+  for (Request& request : batch.requests) request.options.stop_token = failure.token();
   const Progress progress(batch.results.size());
   progress.Show(batch.results.finished());
-  // A failure to write waits here, since it must not pass through the library.
-  std::exception_ptr write_failure;
   model.GenerateBatch(batch.requests, [&](size_t index, const Result<Completion>& outcome) {
-    if (write_failure) return;
-    try {
+    failure.Guard([&] {
       Progress::Erase();
+      if (outcome && IsJsonCutOff(*outcome, batch.requests[index].options)) ++batch.cut_off;
       batch.results.Finish(batch.places[index], outcome, model);
       progress.Show(batch.results.finished());
-    } catch (const std::exception&) {
-      write_failure = std::current_exception();
-      stop.request_stop();
-    }
+    });
   });
-  if (write_failure) std::rethrow_exception(write_failure);
+  failure.Rethrow();
 }
 
 }  // namespace
@@ -127,10 +122,14 @@ void RunBatch(const Arguments& arguments) {
   if (results.failed() == results.size()) {
     throw Failure(arguments.batch_file + " has no line that could be answered");
   }
+  if (batch.cut_off > 0) {
+    Note(absl::StrFormat("The JSON of %d lines was cut off; their finish_reason is \"length\".",
+                         batch.cut_off));
+  }
   Note(absl::StrFormat("[%d lines, of which %d failed; %d tokens at %.1f tokens/s; %s]",
                        results.size(), results.failed(), results.tokens(),
                        static_cast<double>(results.tokens()) / stopwatch.seconds(),
                        Describe(model.info().device)));
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -3,12 +3,12 @@
 
 #include "absl/strings/str_format.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
 #include "tools/cli/models.h"
 #include "tools/cli/profile.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 // Sequences of random tokens, which each run extends from the same depth.
@@ -151,7 +151,7 @@ void AddProfiles(const Model& model, const BenchArguments& bench, Report& report
 
 void RunBench(const Arguments& arguments) {
   const LoadOptions options = BenchOptions(arguments);
-  const std::filesystem::path path = LocateModel(arguments.model);
+  const std::filesystem::path path = LocateModel(arguments);
   const Stopwatch stopwatch;
   const Model model = Must(Model::Load(path, options));
   Report report = Measure(model, arguments.bench, stopwatch.seconds());
@@ -159,4 +159,4 @@ void RunBench(const Arguments& arguments) {
   Print(arguments.json ? Json::Object(report.fields).Line() : report.text);
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

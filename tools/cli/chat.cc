@@ -1,37 +1,36 @@
-#include <csignal>
 #include <optional>
-#include <stop_token>
 
-#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
 #include "tools/cli/line_editor.h"
 #include "tools/cli/models.h"
 #include "tools/cli/prompt.h"
 #include "tools/cli/replies.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
-std::stop_source interruption;
-
-// No callback is ever registered with the source, so the request only sets an atomic word. A second
-// Ctrl-C ends the program.
-void OnInterrupt(int /*signal*/) {
-  interruption.request_stop();
-  std::signal(SIGINT, SIG_DFL);
+// A chat with the same format and system message.
+Chat Cleared(const Chat& chat, const ChatFormat& format, const Model& model) {
+  ChatOptions options = {.format = format};
+  const std::span<const Message> messages = chat.messages();
+  if (!messages.empty() && messages.front().role == "system") options.history = {messages.front()};
+  return Must(model.StartChat(options));
 }
 
-void AnswerTurn(const std::string& turn, Chat& chat, const Model& model,
+void AnswerTurn(const std::string& text, Chat& chat, const Model& model,
                 const Arguments& arguments) {
-  interruption = {};
-  GenerateOptions options = arguments.generation;
-  options.stop_token = interruption.get_token();
-  std::signal(SIGINT, OnInterrupt);
-  const absl::Cleanup restore = [] { std::signal(SIGINT, SIG_DFL); };
-  ShowReply(chat.Send(turn, options), model, arguments.json);
-  if (!arguments.save_session.empty()) Must(chat.Save(arguments.save_session));
+  try {
+    TakeTurn({.start = [&](auto& options) { return chat.Send(text, options); },
+              .save = [&](auto& path) { return chat.Save(path); },
+              .survives_ctrl_c = true},
+             model, arguments);
+  } catch (const Failure& failure) {
+    Complain(failure.what());  // The conversation is as it was, and may go on.
+    if (absl::StrContains(failure.what(), "context")) Note("Type /clear to start afresh.");
+  }
 }
 
 }  // namespace
@@ -40,16 +39,19 @@ void RunChat(const Arguments& arguments) {
   const ChatOptions options{.system = arguments.system, .format = ReadChatFormat(arguments.chat)};
   const Model model = LoadModel(arguments);
   Chat chat = OpenChat(arguments, model, options);
-  Note("End a line with \\ to add another. Ctrl-C stops a reply, and Ctrl-D ends the chat.\n");
+  Note(
+      "End a line with \\ to add another. /clear forgets what was said.\n"
+      "Ctrl-C stops a reply, and Ctrl-D ends the chat.\n");
   LineEditor editor;
-  while (const std::optional<std::string> turn = editor.ReadText()) {
-    try {
-      if (!turn->empty()) AnswerTurn(*turn, chat, model, arguments);
-    } catch (const Failure& failure) {
-      Complain(failure.what());  // The conversation is as it was, and may go on.
+  while (const std::optional<std::string> text = editor.ReadText()) {
+    if (*text == "/clear") {
+      chat = Cleared(chat, options.format, model);
+      Note("The conversation starts afresh.");
+    } else if (!text->empty()) {
+      AnswerTurn(*text, chat, model, arguments);
     }
     Note("");
   }
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -3,7 +3,7 @@
 
 #include "tools/cli/arguments.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 void RunBatch(const Arguments& arguments);
 void RunBench(const Arguments& arguments);
@@ -17,4 +17,4 @@ void RunTranscribe(const Arguments& arguments);
 void RunTune(const Arguments& arguments);
 void RunVerify(const Arguments& arguments);
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -1,8 +1,8 @@
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/json.h"
+#include "tools/common/console.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 void RunDevices(const Arguments& arguments) {
   std::vector<std::vector<std::string>> rows = {{"back end", "device", "name", "memory", ""}};
@@ -32,4 +32,4 @@ void RunDevices(const Arguments& arguments) {
             .Line());
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -1,19 +1,21 @@
 #include "tools/cli/commands.h"
-#include "tools/cli/failure.h"
 #include "tools/cli/models.h"
 #include "tools/cli/prompt.h"
 #include "tools/cli/replies.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 // A chat's snapshot holds its messages too, so that the next run can add a turn.
-void Answer(const Arguments& arguments, const Model& model, const std::vector<Message>& messages,
+void Answer(const Arguments& arguments, const Model& model, std::vector<Message> messages,
             const ChatFormat& format) {
-  Chat chat = OpenChat(arguments, model,
-                       {.history = {messages.begin(), messages.end() - 1}, .format = format});
-  ShowReply(chat.SendMessage(messages.back(), arguments.generation), model, arguments.json);
-  if (!arguments.save_session.empty()) Must(chat.Save(arguments.save_session));
+  Message last = std::move(messages.back());
+  messages.pop_back();
+  Chat chat = OpenChat(arguments, model, {.history = std::move(messages), .format = format});
+  TakeTurn({.start = [&](auto& options) { return chat.SendMessage(std::move(last), options); },
+            .save = [&](auto& path) { return chat.Save(path); }},
+           model, arguments);
 }
 
 void Continue(const Arguments& arguments, const Model& model, const Prompt& prompt) {
@@ -21,8 +23,9 @@ void Continue(const Arguments& arguments, const Model& model, const Prompt& prom
   Session session =
       Must(fresh ? model.StartSession() : model.RestoreSession(arguments.load_session));
   Must(session.Append(Encode(prompt, model.codec(), {}, /*starts=*/fresh).tokens));
-  ShowReply(session.Generate(arguments.generation), model, arguments.json);
-  if (!arguments.save_session.empty()) Must(session.Save(arguments.save_session));
+  TakeTurn({.start = [&](auto& options) { return session.Generate(options); },
+            .save = [&](auto& path) { return session.Save(path); }},
+           model, arguments);
 }
 
 }  // namespace
@@ -38,11 +41,11 @@ void RunGenerate(const Arguments& arguments) {
   }
   prompt =
       AsConversation(std::move(prompt), arguments.raw, arguments.system, model.codec(), format);
-  if (const auto* messages = std::get_if<std::vector<Message>>(&prompt)) {
-    Answer(arguments, model, *messages, format);
+  if (auto* messages = std::get_if<std::vector<Message>>(&prompt)) {
+    Answer(arguments, model, std::move(*messages), format);
   } else {
     Continue(arguments, model, prompt);
   }
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

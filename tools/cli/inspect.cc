@@ -1,17 +1,15 @@
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <map>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/json.h"
+#include "tools/cli/files.h"
 #include "tools/cli/models.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 std::string Overview(const Inspection& inspection) {
@@ -79,14 +77,15 @@ Json InspectionJson(const Inspection& inspection, const std::string& graph_forma
 }
 
 void WritePlan(const std::string& path, const std::string& plan) {
-  if (std::ofstream(path, std::ios::binary) << plan << std::flush) return;
-  throw Failure("cannot write " + path + ": " + std::strerror(errno));
+  OutputFile file(path);
+  file.Write(plan);
+  file.Commit();
 }
 
 }  // namespace
 
 void RunInspect(const Arguments& arguments) {
-  const Inspection inspection = Must(Inspect(LocateModel(arguments.model), arguments.load));
+  const Inspection inspection = Must(Inspect(LocateModel(arguments), arguments.load));
   if (!arguments.plan_file.empty()) WritePlan(arguments.plan_file, inspection.plan);
   if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
   const std::string rules = Rules(inspection.rules);
@@ -101,4 +100,4 @@ void RunInspect(const Arguments& arguments) {
   Print(absl::StrFormat("%s\n%s", Overview(inspection), rules));
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -3,24 +3,28 @@
 #include <new>
 
 #include "tools/cli/arguments.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
+#include "tools/cli/files.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
 int main(int argc, char** argv) {
-  namespace cli = isofuse::cli;
+  namespace tools = isofuse::tools;
   std::signal(SIGPIPE, SIG_IGN);  // Print reports it.
   try {
-    if (const auto arguments = cli::ParseArguments(argc, argv)) arguments->command(*arguments);
+    if (const auto arguments = tools::cli::ParseArguments(argc, argv)) {
+      arguments->command(*arguments);
+      tools::cli::HintAtUnreadInput(*arguments);
+    }
     return 0;
-  } catch (const cli::ClosedPipe&) {
+  } catch (const tools::ClosedPipe&) {
     return 0;
-  } catch (const cli::UsageError& error) {
-    cli::Complain(std::string(error.what()) + " (see run-model --help)");
+  } catch (const tools::UsageError& error) {
+    tools::Complain(std::string(error.what()) + " (see run-model --help)");
     return 2;
   } catch (const std::bad_alloc&) {
-    cli::Complain("out of memory");
+    tools::Complain("out of memory");
   } catch (const std::exception& error) {
-    cli::Complain(error.what());
+    tools::Complain(error.what());
   }
   return 1;
 }

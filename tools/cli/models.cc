@@ -3,23 +3,23 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 #include "tools/hub/hub.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
-std::filesystem::path Locate(const std::string& name, hub::Need need) {
-  absl::StatusOr<std::filesystem::path> path = hub::Resolve(name, need);
-  if (!path.ok()) throw Failure(std::string(path.status().message()));
-  return *std::move(path);
+std::filesystem::path Locate(const Arguments& arguments, hub::Need need) {
+  hub::Settings settings = hub::Settings::FromEnvironment();
+  settings.update = arguments.update;
+  return hub::Resolve(arguments.model, need, settings);
 }
 
 template <typename Loaded>
 Loaded LoadWithProgress(const Arguments& arguments) {
   constexpr int kPercent = 100;
-  const std::filesystem::path path = LocateModel(arguments.model);
+  const std::filesystem::path path = LocateModel(arguments);
   const Progress progress(kPercent);
   LoadOptions options = arguments.load;
   if (!arguments.verbose) {
@@ -30,12 +30,12 @@ Loaded LoadWithProgress(const Arguments& arguments) {
 
 }  // namespace
 
-std::filesystem::path LocateModel(const std::string& name) {
-  return Locate(name, hub::Need::kWeights);
+std::filesystem::path LocateModel(const Arguments& arguments) {
+  return Locate(arguments, hub::Need::kWeights);
 }
 
-std::filesystem::path LocateTokenizer(const std::string& name) {
-  return Locate(name, hub::Need::kTokenizer);
+std::filesystem::path LocateTokenizer(const Arguments& arguments) {
+  return Locate(arguments, hub::Need::kTokenizer);
 }
 
 Model LoadModel(const Arguments& arguments) { return LoadWithProgress<Model>(arguments); }
@@ -64,4 +64,4 @@ std::vector<TokenId> RandomTokens(const Model& model, int count, std::mt19937& r
   return tokens;
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

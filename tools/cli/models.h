@@ -8,11 +8,11 @@
 #include "isofuse/isofuse.h"
 #include "tools/cli/arguments.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 // The local path of MODEL, which is downloaded if it is on the hub.
-std::filesystem::path LocateModel(const std::string& name);
-std::filesystem::path LocateTokenizer(const std::string& name);
+std::filesystem::path LocateModel(const Arguments& arguments);
+std::filesystem::path LocateTokenizer(const Arguments& arguments);
 
 Model LoadModel(const Arguments& arguments);
 SpeechModel LoadSpeechModel(const Arguments& arguments);
@@ -25,4 +25,4 @@ int CacheFor(int sequences, int length);
 
 std::vector<TokenId> RandomTokens(const Model& model, int count, std::mt19937& random);
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

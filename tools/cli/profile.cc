@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -63,4 +63,4 @@ Json StepProfile::ToJson() const {
   });
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "isofuse/isofuse.h"
-#include "tools/cli/json.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 double Median(std::vector<double> values);
 
@@ -34,4 +34,4 @@ class StepProfile {
   Kind total_{.name = "all"};
 };
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -8,15 +8,9 @@
 #include "isofuse/isofuse.h"
 #include "tools/cli/arguments.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 using Prompt = std::variant<std::string, std::vector<TokenId>, std::vector<Message>>;
-
-// A file's bytes, refused past 64 MiB. "-" is standard input.
-std::string ReadFile(const std::string& path);
-
-// `bytes` without a byte order mark. `source` names them if they are not UTF-8.
-std::string_view CheckText(std::string_view bytes, const std::string& source);
 
 // The text in the file of an option, or nothing if `path` is empty.
 std::string ReadOptionalText(const std::string& path);
@@ -33,4 +27,4 @@ Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
 ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const ChatFormat& format,
                   bool starts = true);
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -1,11 +1,13 @@
 #include "tools/cli/replies.h"
 
 #include "absl/strings/str_format.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
+#include "tools/cli/files.h"
+#include "tools/cli/interruption.h"
 #include "tools/cli/models.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 Json AlternativeJson(const Alternative& alternative, const Model& model) {
@@ -28,31 +30,14 @@ std::string Summary(const Completion& completion, double first_seconds, double a
                           counts.drafted_tokens);
   }
   if (completion.finish_reason == FinishReason::kContextFull) {
-    absl::StrAppendFormat(&summary, "; the context of %d tokens is full", model.info().context);
+    absl::StrAppendFormat(&summary, "; the context of %d tokens is full (--context)",
+                          model.info().context);
   }
   return absl::StrFormat("[%s; %s]", summary, Describe(model.info().device));
 }
 
-}  // namespace
-
-void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::Fields& fields) {
-  fields.emplace_back("logprobs", Json::Array(tokens, &ScoredToken::logprob));
-  if (tokens.empty() || tokens.front().top.empty()) return;
-  const auto alternatives = [&](const ScoredToken& token) {
-    return Json::Array(token.top, [&](const auto& each) { return AlternativeJson(each, model); });
-  };
-  fields.emplace_back("top_logprobs", Json::Array(tokens, alternatives));
-}
-
-void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields) {
-  fields.emplace_back("text", completion.text);
-  fields.emplace_back("tokens", Json::Array(completion.tokens, &ScoredToken::id));
-  AddLogprobs(completion.tokens, model, fields);
-  fields.emplace_back("finish_reason", std::string(ToString(completion.finish_reason)));
-  fields.emplace_back("backend", model.info().device.backend);
-}
-
-void ShowReply(Reply reply, const Model& model, bool json) {
+void ShowReply(Reply& reply, const Model& model, const Arguments& arguments) {
+  const bool json = arguments.json;
   const Stopwatch stopwatch;
   const Completion& completion = reply.completion();
   double first_seconds = 0;
@@ -74,13 +59,63 @@ void ShowReply(Reply reply, const Model& model, bool json) {
   const double all_seconds = stopwatch.seconds();
   show(reply.piece());
   if (line_open) Print("\n");
-  if (!reply.ok()) throw Failure(reply.error().message());
+  if (!reply.ok()) throw Failure(reply.error());
   if (json) {
     Json::Fields fields;
     AddCompletion(reply.completion(), model, fields);
     Print(Json::Object(fields).Line());
   }
+  if (IsJsonCutOff(completion, arguments.generation)) {
+    const bool full = completion.finish_reason == FinishReason::kContextFull;
+    Note(absl::StrFormat("The JSON was cut off; raise %s.", full ? "--context" : "-n"));
+  }
   Note(Summary(reply.completion(), first_seconds, all_seconds, model));
+}
+
+}  // namespace
+
+void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::Fields& fields) {
+  fields.emplace_back("logprobs", Json::Array(tokens, &ScoredToken::logprob));
+  if (tokens.empty() || tokens.front().top.empty()) return;
+  const auto alternatives = [&](const ScoredToken& token) {
+    return Json::Array(token.top, [&](const auto& each) { return AlternativeJson(each, model); });
+  };
+  fields.emplace_back("top_logprobs", Json::Array(tokens, alternatives));
+}
+
+void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields) {
+  fields.emplace_back("text", completion.text);
+  fields.emplace_back("tokens", Json::Array(completion.tokens, &ScoredToken::id));
+  AddLogprobs(completion.tokens, model, fields);
+  fields.emplace_back("finish_reason", std::string(ToString(completion.finish_reason)));
+  fields.emplace_back("backend", model.info().device.backend);
+}
+
+bool IsJsonCutOff(const Completion& completion, const GenerateOptions& options) {
+  return !options.json_schema.empty() && ToString(completion.finish_reason) == "length";
+}
+
+void TakeTurn(const Turn& turn, const Model& model, const Arguments& arguments) {
+  const std::string& path = arguments.save_session;
+  std::vector<int> signals;
+  if (turn.survives_ctrl_c) signals = {SIGINT};
+  if (!path.empty()) signals = {SIGINT, SIGTERM, SIGHUP};
+  const Interruption interruption(signals);
+  GenerateOptions options = arguments.generation;
+  options.stop_token = interruption.token();
+
+  Reply reply = turn.start(options);
+  std::exception_ptr failure;
+  try {
+    ShowReply(reply, model, arguments);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+    reply.Cancel();
+  }
+  // A reply that failed has added nothing for which to give up an earlier snapshot.
+  if (!path.empty() && (reply.ok() || !HoldsData(path))) Must(turn.save(path));
+  interruption.PassOn(turn.survives_ctrl_c ? SIGINT : 0);
+  if (failure) std::rethrow_exception(failure);
 }
 
 Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions& options) {
@@ -89,4 +124,4 @@ Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions&
   return Must(model.RestoreChat(arguments.load_session, options.format));
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -6,9 +6,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "tools/cli/failure.h"
+#include "tools/common/failure.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 // Templates print the keys of tool calls in the order in which they were written.
@@ -176,4 +176,4 @@ void ParseBatchLine(std::string_view json, BatchLine& line) {
   if (prompts != 1) throw Failure(R"(expected one of "prompt", "messages" and "token_ids")");
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

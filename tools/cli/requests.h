@@ -7,7 +7,7 @@
 
 #include "tools/cli/prompt.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 // Gives at least one message.
 std::vector<Message> ParseMessages(std::string_view json);
@@ -23,4 +23,4 @@ struct BatchLine {
 // Overwrites what the line gives. If it throws, `line` has its id all the same.
 void ParseBatchLine(std::string_view json, BatchLine& line);
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -1,17 +1,17 @@
 #include "absl/strings/str_join.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/json.h"
 #include "tools/cli/models.h"
 #include "tools/cli/prompt.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 void RunTokenize(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.input);
   const ChatFormat format = ReadChatFormat(arguments.chat);
-  const TextCodec codec = Must(TextCodec::Load(LocateTokenizer(arguments.model)));
+  const TextCodec codec = Must(TextCodec::Load(LocateTokenizer(arguments)));
   auto [text, tokens] = Encode(prompt, codec, format);
   const bool decodes = arguments.input.token_ids.has_value();
   if (decodes) text = codec.Decode(tokens);
@@ -22,4 +22,4 @@ void RunTokenize(const Arguments& arguments) {
   }
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -1,19 +1,17 @@
 #include <algorithm>
 #include <cmath>
-#include <exception>
-#include <stop_token>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "tools/audio/audio_file.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/json.h"
 #include "tools/cli/models.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 // Such as "01:02:03,450".
@@ -58,41 +56,34 @@ Transcript Stream(const SpeechModel& model, std::span<const float> samples,
     progress.Show(static_cast<size_t>(done * static_cast<double>(seconds)));
   };
 
-  std::stop_source stop;
-  std::exception_ptr failure;  // The library would turn it into an error of its own.
-  options.stop_token = stop.get_token();
+  CallbackFailure failure;
+  options.stop_token = failure.token();
   options.on_segment = [&, number = 0](const Segment& segment) mutable {
     if (arguments.speech.format == "json") return;
     Progress::Erase();
-    try {
-      Print(Cue(segment, ++number, arguments.speech.format));
-    } catch (...) {
-      failure = std::current_exception();
-      stop.request_stop();
-    }
+    failure.Guard([&] { Print(Cue(segment, ++number, arguments.speech.format)); });
   };
   Result<Transcript> transcript = model.Transcribe(samples, options);
-  if (failure) std::rethrow_exception(failure);
+  failure.Rethrow();
   return Must(std::move(transcript));
 }
 
 }  // namespace
 
 void RunTranscribe(const Arguments& arguments) {
-  const absl::StatusOr<std::vector<float>> samples =
+  const std::vector<float> samples =
       audio::ReadMono(arguments.speech.audio, kSpeechSampleRate, kMaxSpeechHours);
-  if (!samples.ok()) throw Failure(std::string(samples.status().message()));
   const SpeechModel model = LoadSpeechModel(arguments);
 
   const Stopwatch stopwatch;
-  const Transcript transcript = Stream(model, *samples, arguments);
+  const Transcript transcript = Stream(model, samples, arguments);
   const std::string& format = arguments.speech.format;
   if (format == "json") Print(TranscriptJson(transcript, model.info().device).Line());
   if (format == "vtt" && transcript.segments.empty()) Print("WEBVTT\n\n");
   Note(absl::StrFormat("%.1f s of audio (%s) in %.2f s on %s",
-                       static_cast<double>(samples->size()) / kSpeechSampleRate,
+                       static_cast<double>(samples.size()) / kSpeechSampleRate,
                        transcript.segments.empty() ? "no speech" : transcript.language,
                        stopwatch.seconds(), Describe(model.info().device)));
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

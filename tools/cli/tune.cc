@@ -2,12 +2,12 @@
 
 #include "absl/strings/str_format.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/json.h"
 #include "tools/cli/models.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 
 void RunTune(const Arguments& arguments) {
   const Model model = LoadModel(arguments);
@@ -36,4 +36,4 @@ void RunTune(const Arguments& arguments) {
   Print(Table(rows, "lrrl"));
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

@@ -11,12 +11,12 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/json.h"
 #include "tools/cli/models.h"
+#include "tools/common/console.h"
+#include "tools/common/failure.h"
+#include "tools/common/json.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools::cli {
 namespace {
 
 constexpr int kReplyTokens = 24;
@@ -70,7 +70,7 @@ struct Check {
 class Verifier {
  public:
   explicit Verifier(const Arguments& arguments)
-      : path_(LocateModel(arguments.model)),
+      : path_(LocateModel(arguments)),
         options_(arguments.load),
         length_(arguments.verified_tokens) {
     if (options_.context == 0) options_.context = length_ + kReplyTokens;
@@ -265,4 +265,4 @@ void RunVerify(const Arguments& arguments) {
   }
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools::cli

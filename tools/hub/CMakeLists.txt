@@ -9,11 +9,13 @@ isofuse_library(isofuse_hub
   names.cc
   needed_files.cc
   progress_bar.cc
-  remote.cc)
+  remote.cc
+  settings.cc
+  vetting.cc)
 isofuse_unity(isofuse_hub)
 target_link_libraries(isofuse_hub
-  PUBLIC isofuse_graph
-  PRIVATE isofuse_files CURL::libcurl OpenSSL::Crypto)
+  PUBLIC isofuse_tools_common
+  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
 
 add_executable(fetch-model fetch_model.cc)
 target_link_libraries(fetch-model PRIVATE isofuse_hub)

@@ -1,65 +1,61 @@
 #include "tools/hub/download.h"
 
+#include <fcntl.h>
 #include <openssl/evp.h>
 #include <sys/file.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <fstream>
 #include <memory>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "tools/common/console.h"
+#include "tools/common/descriptor.h"
 #include "tools/hub/http.h"
-#include "tools/hub/names.h"
 #include "tools/hub/progress_bar.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-using Stream = std::shared_ptr<FILE>;
-
-absl::Status WriteError(const fs::path& path) {
-  const char* cause = std::strerror(errno);
-  return absl::InternalError(absl::StrCat("cannot write ", path.string(), ": ", cause));
-}
-
-absl::StatusOr<Stream> OpenToAppend(const fs::path& path) {
+Descriptor OpenToAppend(const fs::path& path) {
   fs::create_directories(path.parent_path());
-  FILE* stream = std::fopen(path.c_str(), "ae");
-  if (stream == nullptr) return WriteError(path);
-  return Stream(stream, std::fclose);
+  return {open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), path};
 }
 
-// Held until the stream closes.
-absl::StatusOr<Stream> Lock(const fs::path& path, const std::string& name) {
-  ASSIGN_OR_RETURN(Stream stream, OpenToAppend(path));
-  if (flock(fileno(stream.get()), LOCK_EX | LOCK_NB) == 0) return stream;
-  std::fprintf(stderr, "Waiting for another download of %s\n", name.c_str());
-  if (flock(fileno(stream.get()), LOCK_EX) != 0) return WriteError(path);
-  return stream;
+// Held until the file closes.
+Descriptor Lock(const fs::path& path, const std::string& name) {
+  Descriptor file = OpenToAppend(path);
+  if (flock(file.number(), LOCK_EX | LOCK_NB) == 0) return file;
+  Note("Waiting for another download of " + name);
+  if (flock(file.number(), LOCK_EX) != 0) throw SystemFailure("cannot lock " + path.string());
+  return file;
 }
 
-absl::Status AppendTheRest(const RemoteFile& file, const std::string& token,
-                           const fs::path& partial) {
-  ASSIGN_OR_RETURN(const Stream stream, OpenToAppend(partial));
+// Stops as soon as there is more than the hub said.
+void AppendTheRest(const Settings& settings, const RemoteFile& file, const fs::path& partial) {
+  const Descriptor output = OpenToAppend(partial);
   uint64_t size = fs::file_size(partial);
-  if (size < file.size) {
+  const auto append = [&] {
+    if (size >= file.size) return;
     ProgressBar progress(file.name, size, file.size);
-    RETURN_IF_ERROR(Get(file.url, token, size, [&](std::string_view piece) {
-      size += piece.size();
-      if (size > file.size) return absl::DataLossError("longer than the hub said");
+    Get(settings, file.url, size, [&](std::string_view piece) {
+      output.Write(piece);
       progress.Advance(piece.size());
-      const bool written = std::fwrite(piece.data(), 1, piece.size(), stream.get()) == piece.size();
-      return written ? absl::OkStatus() : WriteError(partial);
-    }));
-  }
-  const bool stored = std::fflush(stream.get()) == 0 && fsync(fileno(stream.get())) == 0;
-  return stored ? absl::OkStatus() : WriteError(partial);
+      return (size += piece.size()) <= file.size;
+    });
+  };
+  const auto attempt = [&] {
+    try {
+      append();
+    } catch (const CannotResume&) {
+      fs::resize_file(partial, size = 0);
+      append();
+    }
+  };
+  Retry(settings, attempt, size);
+  output.Sync();
 }
 
 bool MatchesHash(const RemoteFile& file, const fs::path& path) {
@@ -82,27 +78,22 @@ bool MatchesHash(const RemoteFile& file, const fs::path& path) {
 
 }  // namespace
 
-absl::Status Download(const RemoteFile& file, const std::string& token, const fs::path& blob,
-                      const fs::path& lock) {
-  ASSIGN_OR_RETURN(const Stream turn, Lock(lock, file.name));
-  if (fs::exists(blob)) return absl::OkStatus();
-
+void Download(const Settings& settings, const RemoteFile& file, const fs::path& blob,
+              const fs::path& lock) {
+  const Descriptor turn = Lock(lock, file.name);
+  if (fs::exists(blob)) return;
   const fs::path partial = blob.string() + ".incomplete";
-  absl::Status status = AppendTheRest(file, token, partial);
-  if (absl::IsOutOfRange(status)) {
+  try {
+    AppendTheRest(settings, file, partial);
+  } catch (const Failure& failure) {
+    const char* advice = failure.code() == ErrorCode::kSystem ? "; run again to resume" : "";
+    throw Failure(absl::StrCat(file.name, ": ", failure.what(), advice));
+  }
+  if (!MatchesHash(file, partial)) {
     fs::remove(partial);
-    status = AppendTheRest(file, token, partial);
+    throw Failure(file.name + ": what arrived does not match its hash");
   }
-  if (status.ok() && !MatchesHash(file, partial)) {
-    status = absl::DataLossError("what arrived does not match its hash");
-  }
-  if (status.ok()) {
-    fs::rename(partial, blob);
-    return status;
-  }
-  if (absl::IsDataLoss(status)) fs::remove(partial);
-  const char* advice = absl::IsUnavailable(status) ? "; run again to resume" : "";
-  return {status.code(), absl::StrCat(file.name, ": ", status.message(), advice)};
+  fs::rename(partial, blob);
 }
 
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

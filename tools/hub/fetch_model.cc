@@ -1,18 +1,21 @@
-// fetch-model hf:owner/repo[/file.gguf]: downloads a model and prints its local path.
+// fetch-model hf:owner/repo: downloads a model and prints its local path.
 
-#include <iostream>
-
+#include "tools/common/console.h"
 #include "tools/hub/hub.h"
 
 int main(int argc, char** argv) {
+  namespace tools = isofuse::tools;
   if (argc != 2) {
-    std::cerr << "usage: fetch-model hf:owner/repo[/file.gguf]\n";
+    tools::Note("usage: fetch-model hf:owner/repo");
     return 2;
   }
-  const absl::StatusOr<std::filesystem::path> path = isofuse::hub::Resolve(argv[1]);
-  if (!path.ok()) {
-    std::cerr << "fetch-model: " << path.status().message() << '\n';
+  try {
+    const std::filesystem::path path = tools::hub::Resolve(argv[1], tools::hub::Need::kWeights,
+                                                           tools::hub::Settings::FromEnvironment());
+    tools::Print(absolute(path).string() + "\n");
+    return 0;
+  } catch (const std::exception& error) {
+    tools::Note(std::string("fetch-model: ") + error.what());
     return 1;
   }
-  std::cout << std::filesystem::absolute(*path).string() << '\n';
 }

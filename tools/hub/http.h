@@ -1,23 +1,49 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
 
-#include "graph/status.h"
+#include "tools/common/failure.h"
+#include "tools/hub/settings.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 
-// Takes a body piece by piece. An error ends the transfer and is its result.
-using Sink = std::function<absl::Status(std::string_view)>;
+// A request failed in a way that may not last.
+class Transient : public Failure {
+ public:
+  explicit Transient(const std::string& cause, std::chrono::seconds wait = {})
+      : Failure(cause, ErrorCode::kSystem), wait_(wait) {}
 
-// Percent-encodes everything but the slashes.
-std::string EscapePath(std::string_view path);
+  // How long the server asked to be left alone.
+  std::chrono::seconds wait() const { return wait_; }
 
-// Gives `sink` the body from byte `offset` on, or fails with kOutOfRange if the server cannot start
-// there. Follows redirects, but sends `token` only to the host and port in `url`.
-absl::Status Get(const std::string& url, const std::string& token, uint64_t offset,
-                 const Sink& sink);
+ private:
+  std::chrono::seconds wait_;
+};
 
-}  // namespace isofuse::hub
+// The server cannot start in the middle of a file.
+class CannotResume : public Failure {
+ public:
+  using Failure::Failure;
+};
+
+// Percent-encodes everything but letters, digits, "-._~" and `plain`.
+std::string EscapeUrl(std::string_view text, std::string_view plain = "");
+
+// Takes a body piece by piece, and returns whether it wants more.
+using Sink = std::function<bool(std::string_view)>;
+
+// Gives `sink` the body from byte `offset` on, and returns the URL of the next page, if there is
+// one. Follows redirects, but sends the token to the endpoint alone.
+std::string Get(const Settings& settings, const std::string& url, uint64_t offset,
+                const Sink& sink);
+
+// Calls `attempt` until it throws no Transient, or the retries are spent. They count afresh when
+// `progress` reaches a new height.
+void Retry(const Settings& settings, const std::function<void()>& attempt,
+           const uint64_t& progress = 0);
+
+}  // namespace isofuse::tools::hub

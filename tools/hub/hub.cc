@@ -1,137 +1,128 @@
 #include "tools/hub/hub.h"
 
-#include <cstdio>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
-#include "models/files/errors.h"
+#include "absl/strings/str_replace.h"
+#include "tools/common/console.h"
+#include "tools/common/text.h"
 #include "tools/hub/cache.h"
-#include "tools/hub/names.h"
 #include "tools/hub/needed_files.h"
-#include "tools/hub/remote.h"
+#include "tools/hub/vetting.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr std::string_view kScheme = "hf:";
 
-std::string Variable(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
+class Locator {
+ public:
+  Locator(const ModelName& model, Need need, const Settings& settings)
+      : model_(model), need_(need), settings_(settings), cache_(settings.cache, model.repository) {}
 
-// What to make of a file that the cache neither holds nor marks as absent.
-enum class Unknown { kIsAMiss, kIsAbsent };
-
-std::optional<fs::path> FindCached(const Cache& cache, const ModelName& model, Need need,
-                                   Unknown unknown) {
-  const std::optional<std::string> commit = cache.ReadMainCommit();
-  if (!commit) return std::nullopt;
-  const fs::path snapshot = cache.Snapshot(*commit);
-  const absl::StatusOr<fs::path> path =
-      GatherFiles(model, need, snapshot, [&](const std::string& name) -> absl::StatusOr<bool> {
-        if (fs::exists(snapshot / name)) return true;
-        if (unknown == Unknown::kIsAbsent || cache.IsMarkedAbsent(*commit, name)) return false;
-        return absl::NotFoundError(name);
-      });
-  if (!path.ok()) return std::nullopt;
-  return *path;
-}
-
-std::string OfferGgufFiles(const Remote& remote) {
-  constexpr size_t kMaxShown = 8;
-  std::vector<std::string> shown;
-  for (const std::string& name : remote.names()) {
-    if (name.ends_with(".gguf") && shown.size() < kMaxShown) shown.push_back(Quoted(name));
+  fs::path Locate() const {
+    if (!settings_.update) {
+      for (const std::string& commit : cache_.Commits(model_.revision)) {
+        if (auto whole = FindCached(commit, cache_.ReadListing(commit))) return *whole;
+        if (auto usable = FindCached(commit, cache_.Held(commit))) return Complete(commit, *usable);
+      }
+    }
+    if (settings_.offline) {
+      throw Failure((settings_.update ? "an update takes the network"
+                                      : "not in " + settings_.cache.string()) +
+                    ", and HF_HUB_OFFLINE is set");
+    }
+    Remote remote(settings_, model_.repository, model_.revision);
+    fs::path path = Fetch(remote);
+    // Last, so that a failed download leaves an older commit in use.
+    cache_.Point(model_.revision, remote.commit(), settings_.update);
+    return path;
   }
-  if (shown.empty()) return "";
-  return "; name a file as in hf:owner/repo/file.gguf, such as " + absl::StrJoin(shown, ", ");
-}
 
-absl::StatusOr<fs::path> Fetch(const Cache& cache, const ModelName& model, Need need,
-                               const Settings& settings) {
-  ASSIGN_OR_RETURN(Remote remote, Remote::Open(settings, model.repository));
-  const fs::path snapshot = cache.Snapshot(remote.commit());
-  absl::StatusOr<fs::path> path =
-      GatherFiles(model, need, snapshot, [&](const std::string& name) -> absl::StatusOr<bool> {
-        if (fs::exists(snapshot / name)) return true;
-        if (!remote.names().contains(name)) {
-          cache.MarkAbsent(remote.commit(), name);
-          return false;
-        }
-        ASSIGN_OR_RETURN(const RemoteFile file, remote.Describe(name));
-        RETURN_IF_ERROR(cache.Add(remote.commit(), file, settings.token));
-        return true;
-      });
-  if (absl::IsNotFound(path.status())) {
-    return absl::NotFoundError(absl::StrCat(path.status().message(), OfferGgufFiles(remote)));
+ private:
+  // The model, if the snapshot holds all that it needs of `names`.
+  std::optional<fs::path> FindCached(const std::string& commit, FileNames names) const {
+    const fs::path snapshot = cache_.Snapshot(commit);
+    const auto expect = [&](const std::string& name) {
+      if (!fs::exists(snapshot / name)) throw Failure(name + " is not cached");
+    };
+    try {
+      return GatherFiles(model_, need_, {snapshot, std::move(names), expect});
+    } catch (const Failure&) {
+      return std::nullopt;
+    }
   }
-  // Last, so that a failed download leaves an older commit in use.
-  if (path.ok()) RETURN_IF_ERROR(cache.WriteMainCommit(remote.commit()));
-  return path;
-}
-
-absl::StatusOr<fs::path> Locate(const ModelName& model, Need need, const Settings& settings) {
-  const Cache cache(settings.cache, model.repository);
-  if (auto path = FindCached(cache, model, need, Unknown::kIsAMiss)) return *path;
 
   // Another program may have cached the required files without asking for the optional ones.
-  const std::optional<fs::path> usable = FindCached(cache, model, need, Unknown::kIsAbsent);
-  if (settings.offline) {
-    if (usable) return *usable;
-    return absl::NotFoundError("not in " + settings.cache.string() + ", and HF_HUB_OFFLINE is set");
+  fs::path Complete(const std::string& commit, const fs::path& usable) const {
+    if (settings_.offline || model_.is_gguf()) return usable;
+    Settings impatient = settings_;
+    impatient.retries = 0;
+    try {
+      // Not every mirror answers for a commit, so the revision is asked for first.
+      Remote remote(impatient, model_.repository, model_.revision);
+      if (remote.commit() != commit) remote = Remote(impatient, model_.repository, commit);
+      return Fetch(remote);
+    } catch (const std::exception& error) {
+      Note("Using the cached files of " + model_.repository +
+           ", which could not be checked: " + error.what());
+      return usable;
+    }
   }
-  absl::StatusOr<fs::path> fetched = Fetch(cache, model, need, settings);
-  if (fetched.ok() || !usable) return fetched;
-  std::fprintf(stderr, "Using the cached files of %s, which could not be checked: %s\n",
-               model.repository.c_str(), std::string(fetched.status().message()).c_str());
-  return *usable;
-}
 
-absl::StatusOr<fs::path> LocateWithoutThrowing(const ModelName& model, Need need,
-                                               const Settings& settings) {
-  try {
-    return Locate(model, need, settings);
-  } catch (const fs::filesystem_error& error) {
-    return FileError(error.path1(), error.code().message());
-  } catch (const nlohmann::json::exception& error) {
-    return absl::DataLossError(absl::StrCat("unexpected JSON from the hub: ", error.what()));
+  fs::path Fetch(Remote& remote) const {
+    const fs::path snapshot = cache_.Snapshot(remote.commit());
+    const auto obtain = [&](const std::string& name) { cache_.Add(remote, name); };
+    const auto vet = [&](const std::vector<std::string>& parts) {
+      if (parts.empty()) return VetFolder(snapshot);
+      if (!cache_.HasBlob(remote.Describe(parts.front()))) VetGguf(remote, parts);
+    };
+    fs::path path = GatherFiles(model_, need_, {snapshot, remote.names(), obtain, vet});
+    cache_.WriteListing(remote.commit(), remote.names());
+    return path;
   }
+
+  const ModelName& model_;
+  Need need_;
+  const Settings& settings_;
+  Cache cache_;
+};
+
+// For one who gave a repository's name, or the address of its page, as a path.
+void SuggestTheScheme(const std::string& path) {
+  std::error_code ignored;
+  if (fs::exists(*fs::path(path).begin(), ignored)) return;
+  const std::string name = absl::StrReplaceAll(
+      path, {{"https://huggingface.co/", ""}, {"/blob/main/", "/"}, {"/resolve/main/", "/"}});
+  const std::optional<ModelName> model = ParseModelName(name);
+  if (!model || model->repository.ends_with(".gguf")) return;
+  throw Failure(path + ": no such file or folder; for the model on the hub, give hf:" + name);
 }
 
 }  // namespace
 
-Settings Settings::FromEnvironment() {
-  const std::string home = Variable("HOME", ".");
-  const std::string caches = Variable("XDG_CACHE_HOME", home + "/.cache");
-  std::string cache =
-      Variable("HF_HUB_CACHE", Variable("HF_HOME", caches + "/huggingface") + "/hub");
-  if (cache.starts_with("~/")) cache.replace(0, 1, home);
-  const std::string offline = absl::AsciiStrToLower(Variable("HF_HUB_OFFLINE"));
-  return {
-      .endpoint =
-          std::string(absl::StripSuffix(Variable("HF_ENDPOINT", "https://huggingface.co"), "/")),
-      .cache = cache,
-      .token = std::string(absl::StripAsciiWhitespace(Variable("HF_TOKEN"))),
-      .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true",
-  };
+fs::path Resolve(const std::string& model, Need need, const Settings& settings) {
+  if (!model.starts_with(kScheme)) {
+    if (!model.empty()) SuggestTheScheme(model);
+    return model;
+  }
+  const std::optional<ModelName> name = ParseModelName(model.substr(kScheme.size()));
+  if (!name) {
+    throw Failure("expected hf:owner/repo[@revision][:Q4_K_M or /file.gguf], not " + Quoted(model));
+  }
+  const std::string subject =
+      "hf:" + name->repository + (name->revision == "main" ? "" : "@" + name->revision) + ": ";
+  try {
+    return Locator(*name, need, settings).Locate();
+  } catch (const Failure& failure) {
+    throw Failure(subject + failure.what(), failure.code());
+  } catch (const fs::filesystem_error& error) {
+    throw Failure(subject + error.path1().string() + ": " + error.code().message());
+  } catch (const nlohmann::json::exception& error) {
+    throw Failure(subject + "unexpected JSON from the hub: " + error.what());
+  }
 }
 
-absl::StatusOr<fs::path> Resolve(std::string_view model, Need need, const Settings& settings) {
-  if (!model.starts_with(kScheme)) return fs::path(model);
-  ASSIGN_OR_RETURN(const ModelName name, ParseModelName(model.substr(kScheme.size())));
-  absl::StatusOr<fs::path> path = LocateWithoutThrowing(name, need, settings);
-  if (path.ok()) return path;
-  return absl::Status(path.status().code(),
-                      absl::StrCat("hf:", name.repository, ": ", path.status().message()));
-}
-
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

@@ -6,12 +6,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "models/files/errors.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 namespace {
 
-bool IsPathStep(absl::string_view step) {
+constexpr size_t kNowhere = std::string_view::npos;
+
+bool IsPathStep(const std::string& step) {
   return !step.empty() && step != "." && step != ".." &&
          std::ranges::none_of(step, absl::ascii_iscntrl);
 }
@@ -24,27 +25,57 @@ bool IsHubName(const std::string& name) {
   return IsPathStep(name) && std::ranges::all_of(name, allowed) && !absl::StrContains(name, "--");
 }
 
-}  // namespace
-
-absl::StatusOr<ModelName> ParseModelName(std::string_view name) {
-  const std::vector<std::string> parts = absl::StrSplit(std::string(name), absl::MaxSplits('/', 2));
-  const bool has_file = parts.size() == 3;
-  if (parts.size() < 2 || !IsHubName(parts[0]) || !IsHubName(parts[1]) ||
-      (has_file && !(parts[2].ends_with(".gguf") && CheckFileName(parts[2]).ok()))) {
-    return absl::InvalidArgumentError("expected hf:owner/repo or hf:owner/repo/file.gguf, not " +
-                                      Quoted("hf:" + std::string(name)));
-  }
-  return ModelName{parts[0] + "/" + parts[1], has_file ? parts[2] : ""};
+// Removes the first `size` bytes of `text`, or all of them, and gives them.
+std::string Take(std::string_view& text, size_t size) {
+  std::string taken(text.substr(0, size));
+  text.remove_prefix(taken.size());
+  return taken;
 }
 
-absl::Status CheckFileName(const std::string& file) {
-  const std::vector<absl::string_view> steps = absl::StrSplit(file, '/');
-  if (std::ranges::all_of(steps, IsPathStep)) return absl::OkStatus();
-  return absl::InvalidArgumentError(Quoted(file) + " cannot be a file of the model");
+bool Skip(std::string_view& text, char mark) {
+  return text.starts_with(mark) && !Take(text, 1).empty();
+}
+
+// A revision may hold slashes, but before a file only a pull request's does.
+size_t RevisionSize(std::string_view text) {
+  constexpr std::string_view kPull = "refs/pr/";
+  if (!text.ends_with(".gguf")) return text.find(':');
+  return text.find('/', text.starts_with(kPull) ? kPull.size() : 0);
+}
+
+}  // namespace
+
+std::optional<ModelName> ParseModelName(std::string_view name) {
+  const std::string owner = Take(name, name.find('/'));
+  Skip(name, '/');
+  const std::string repository = Take(name, name.find_first_of("/@:"));
+  if (!IsHubName(owner) || !IsHubName(repository)) return std::nullopt;
+
+  ModelName model = {.repository = owner + "/" + repository};
+  const bool revision_first = Skip(name, '@');
+  if (revision_first) model.revision = Take(name, RevisionSize(name));
+  if (Skip(name, '/')) {
+    constexpr std::string_view kEnding = ".gguf";
+    const size_t stem = name.rfind(kEnding);
+    if (stem == kNowhere) return std::nullopt;
+    model.file = Take(name, stem + kEnding.size());
+    if (!IsFileName(model.file)) return std::nullopt;
+  } else if (Skip(name, ':')) {
+    model.quantisation = Take(name, name.find('@'));
+    if (!IsHubName(model.quantisation)) return std::nullopt;
+  }
+  if (!revision_first && Skip(name, '@')) model.revision = Take(name, kNowhere);
+  if (!name.empty() || !IsFileName(model.revision)) return std::nullopt;
+  return model;
+}
+
+bool IsFileName(std::string_view file) {
+  const std::vector<std::string> steps = absl::StrSplit(std::string(file), '/');
+  return std::ranges::all_of(steps, IsPathStep);
 }
 
 bool IsHex(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == kNowhere;
 }
 
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

@@ -2,29 +2,25 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/str_format.h"
+#include "tools/common/console.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 namespace {
 
 constexpr int kWidth = 30;
 constexpr std::chrono::milliseconds kRedrawInterval(100);
 constexpr const char* kEraseLine = "\r\033[K";
 
-std::string Size(double bytes) {
-  if (bytes >= 1e9) return absl::StrFormat("%.2f GB", bytes / 1e9);
-  if (bytes >= 1e6) return absl::StrFormat("%.1f MB", bytes / 1e6);
-  return absl::StrFormat("%.1f kB", bytes / 1e3);
-}
-
 }  // namespace
 
 ProgressBar::ProgressBar(const std::string& name, uint64_t done, uint64_t total)
     : on_terminal_(isatty(STDERR_FILENO) != 0), done_at_start_(done), total_(total) {
-  absl::FPrintF(stderr, "Downloading %s (%s%s)\n", name, Size(total),
-                done > 0 ? ", resuming at " + Size(done) : "");
+  Note(absl::StrFormat("Downloading %s (%s%s)", name, Bytes(total),
+                       done > 0 ? ", resuming at " + Bytes(done) : ""));
 }
 
 ProgressBar::~ProgressBar() {
@@ -36,11 +32,11 @@ void ProgressBar::Advance(uint64_t bytes) {
   const Clock::time_point now = Clock::now();
   if (!on_terminal_ || now - drawn_ < kRedrawInterval) return;
   drawn_ = now;
-  const double fraction = static_cast<double>(done_at_start_ + received_) / total_;
+  const double fraction = std::min(1.0, static_cast<double>(done_at_start_ + received_) / total_);
   const double rate = received_ / std::chrono::duration<double>(now - start_).count();
   absl::FPrintF(stderr, "%s[%-*s] %3.0f%%  %s/s", kEraseLine, kWidth,
                 std::string(static_cast<size_t>(fraction * kWidth), '#'), 100 * fraction,
-                Size(rate));
+                Bytes(static_cast<size_t>(rate)));
 }
 
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

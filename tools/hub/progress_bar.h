@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 
 // One file's download on stderr: a line that names it and, on a terminal, a bar.
 class ProgressBar {
@@ -27,4 +27,4 @@ class ProgressBar {
   uint64_t received_ = 0;
 };
 
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

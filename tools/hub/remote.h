@@ -1,15 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
-#include <set>
 #include <string>
 
-#include "graph/status.h"
-#include "tools/hub/hub.h"
+#include "tools/hub/names.h"
+#include "tools/hub/settings.h"
 
-namespace isofuse::hub {
+namespace isofuse::tools::hub {
 
 struct RemoteFile {
   std::string name;
@@ -18,26 +18,30 @@ struct RemoteFile {
   std::string hash;  // Git's SHA-1 for a small file, SHA-256 for a large one.
 };
 
-// The newest commit of a repository's main branch, as the hub's API describes it.
+// A commit of a repository, as the hub's API describes it.
 class Remote {
  public:
-  static absl::StatusOr<Remote> Open(const Settings& settings, const std::string& repository);
+  // `revision` is a branch, a tag or a commit.
+  Remote(Settings settings, std::string repository, const std::string& revision);
 
+  const Settings& settings() const { return settings_; }
   const std::string& commit() const { return commit_; }
-  const std::set<std::string>& names() const { return names_; }
+  const FileNames& names() const { return names_; }
 
   // `name` is one of names().
-  absl::StatusOr<RemoteFile> Describe(const std::string& name);
+  RemoteFile Describe(const std::string& name);
 
  private:
-  absl::StatusOr<nlohmann::json> Ask(const std::string& question) const;
-  absl::Status ListFolder(const std::string& folder);
+  // Gives `take` each page of the answer.
+  void Ask(const std::string& question,
+           const std::function<void(const nlohmann::json&)>& take) const;
+  void ListFolder(const std::string& folder);
 
   Settings settings_;
   std::string repository_;
   std::string commit_;
-  std::set<std::string> names_;
+  FileNames names_;
   std::map<std::string, RemoteFile> listed_;
 };
 
-}  // namespace isofuse::hub
+}  // namespace isofuse::tools::hub

@@ -51,13 +51,6 @@ TEST_F(CommandsTest, ScoreWritesTransformersLogitsAndTheirHash) {
   }
 }
 
-TEST_F(CommandsTest, ARefusedScoreLeavesAnEarlierFileAlone) {
-  const std::string file = Write("logits.npy", "earlier");
-  ExpectRefusal({"score", llama_, "--token-ids", "1,999", "--logits-out", file}, 1, "999");
-  EXPECT_EQ(ReadBytes(file), "earlier");
-  ExpectRefusal({"score", llama_, "-p", "a", "--logits-out", Path("no/a.npy")}, 1, "No such file");
-}
-
 TEST_F(CommandsTest, TokenizeNeedsNoWeightsAndKeepsLineEnds) {
   const std::string folder = Path("tokenizer");
   std::filesystem::copy(llama_, folder);
@@ -146,11 +139,35 @@ TEST_F(CommandsTest, BadUsageGivesStatus2) {
   ExpectRefusal({"-n", "3", "score", llama_}, 2, "must come first");
   ExpectRefusal({"tokenize", llama_, "--chat-template", "a"}, 2, "--messages");
   const std::vector<Words> mistakes = {
-      {"--nonsense"},          {"-p", "a", "-f", "b"},   {"--raw", "--system", "a"},
-      {"--max-tokens", "-1"},  {"--temperature", "nan"}, {"--top-p", "1.5"},
-      {"--seed", "-1"},        {"--token-ids", "1,,2"},  {"--logit-bias", "1:2"},
-      {"--top-logprobs", "2"}, {"--backend", "abacus"},  {"--disable-rule", "none"}};
+      {"--nonsense"},          {"-p", "a", "--messages", "b"}, {"--raw", "--system", "a"},
+      {"--max-tokens", "-1"},  {"--temperature", "nan"},       {"--top-p", "1.5"},
+      {"--seed", "-1"},        {"--token-ids", "1,,2"},        {"--logit-bias", "1:2"},
+      {"--top-logprobs", "2"}, {"--backend", "abacus"},        {"--disable-rule", "none"}};
   for (const Words& words : mistakes) ExpectRefusal(Words{llama_} + words, 2, words[0]);
+}
+
+TEST_F(CommandsTest, AMistakeIsToldWhatToType) {
+  const std::vector<std::pair<Words, std::string>> mistakes = {
+      {{"--temp", "0", llama_}, "use --temperature"},
+      {{llama_, "-ngl", "99"}, "leave it out"},
+      {{llama_, "-fa"}, "leave it out"},
+      {{"-hf", "owner/repo"}, "hf:owner/repo"},
+      {{llama_, "--top_k=3"}, "did you mean --top-k?"},
+      {{llama_, "-prompt", "Hi"}, "did you mean --prompt?"},
+      {{"bench", llama_, "--dept", "3"}, "did you mean --depth?"},
+      {{"tokenise", llama_}, "did you mean tokenize?"},
+      {{"chat", llama_}, "'run-model MODEL' generates or chats"},
+      {{llama_, "Hi"}, "a prompt goes after -p"}};
+  for (const auto& [words, advice] : mistakes) ExpectRefusal(words, 2, advice);
+  EXPECT_EQ(RunJson({llama_, "-n2", "--ignore-eos", "-p", "-ngl"})["tokens"].size(), 2);
+
+  ExpectRefusal({"owner/repo", "-p", "a"}, 1, "give hf:owner/repo");
+  Write("adapter_config.json", R"({"peft_type": "LORA"})");
+  ExpectRefusal({Path(""), "-p", "a"}, 1, "is an adapter");
+  using std::string_literals::operator""s;
+  const std::string header = "GGUF\3\0\0\0"s + "\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0"s +
+                             "\14\0\0\0\0\0\0\0general.type\10\0\0\0\7\0\0\0\0\0\0\0adapter"s;
+  ExpectRefusal({Write("lora.gguf", header), "-p", "a"}, 1, "is an adapter");
 }
 
 TEST_F(CommandsTest, ABadModelGivesStatus1) {

@@ -1,15 +1,9 @@
-// run-model without a command: one reply, a chat, a batch.
+// run-model without a command: one reply, or a batch.
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <termios.h>
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <cstdlib>
 #include <set>
-#include <sstream>
 
 #include "absl/strings/str_join.h"
 #include "tests/tools/cli/tool.h"
@@ -23,63 +17,7 @@ using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-std::vector<Json> Lines(const std::string& text) {
-  std::vector<Json> lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(Json::parse(line));
-  return lines;
-}
-
-// A pseudo-terminal on which `keys` have been typed.
-class Terminal {
- public:
-  explicit Terminal(const std::string& keys = "") {
-    EXPECT_EQ(unlockpt(master_), 0);
-    held_open_ = open(path().c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC);
-    Type(keys);
-  }
-  ~Terminal() {
-    close(held_open_);
-    close(master_);
-  }
-
-  std::string path() const { return ptsname(master_); }
-  void Type(const std::string& keys) const {
-    EXPECT_EQ(write(master_, keys.data(), keys.size()), keys.size());
-  }
-
-  // Waits for `text` on the screen, and then for a line editor to take over the keys.
-  void AwaitEditor(const std::string& text) const {
-    std::string shown;
-    pollfd screen = {master_, POLLIN};
-    for (char byte = 0; !shown.ends_with(text); shown += byte) {
-      ASSERT_TRUE(poll(&screen, 1, 30'000) == 1 && read(master_, &byte, 1) == 1) << shown;
-    }
-    termios modes = {};
-    for (int tries = 0; tries < 3000; ++tries, usleep(10'000)) {
-      if (tcgetattr(held_open_, &modes) == 0 && (modes.c_lflag & ICANON) == 0) return;
-    }
-    FAIL() << "lines are not being edited";
-  }
-
- private:
-  int master_ = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-  int held_open_ = -1;
-};
-
-class GenerationTest : public ToolTest {
- protected:
-  Words Tokens(const std::string& count) const { return {llama_, "--ignore-eos", "-n", count}; }
-  Json Generate(const Words& words, const std::string& input = "") const {
-    return RunJson(Tokens("8") + words, input);
-  }
-  Words Conversation(const Json& messages) const {
-    return {"--messages", Write("messages.json", messages.dump())};
-  }
-  static Json Turn(const std::string& role, const Json& content) {
-    return {{"role", role}, {"content", content}};
-  }
-};
+using GenerationTest = ToolTest;
 
 TEST_F(GenerationTest, EveryKindOfInputGivesTheSameReply) {
   const Json reply = Generate({"-p", "Hi"});
@@ -94,6 +32,19 @@ TEST_F(GenerationTest, EveryKindOfInputGivesTheSameReply) {
   EXPECT_NE(Generate({"--raw", "-p", "Hi"}), reply);
   EXPECT_EQ(Generate({"-p", "Hi", "--system", "Be brief."}),
             Generate(Conversation({Turn("system", "Be brief."), Turn("user", "Hi")})));
+}
+
+TEST_F(GenerationTest, AQuestionFollowsThePipedTextOnlyIfAskedTo) {
+  EXPECT_EQ(Generate({"-p", "Why?", "-f", "-"}, "Text.\n"), Generate({"-p", "Text.\n\nWhy?"}));
+  const Pipe pipe("Text.\n");
+  const auto complaints = [&](const Words& words) {
+    return Finish(Start(Tokens("1") + words, pipe.path())).err;
+  };
+  EXPECT_THAT(complaints({"-p", "Why?"}), HasSubstr("-f -"));
+  EXPECT_THAT(complaints({"--token-ids", "1"}), HasSubstr("-f -"));
+  EXPECT_EQ(pipe.Take(), "Text.\n");
+  EXPECT_THAT(complaints({"-p", "Why?"}), Not(HasSubstr("-f -")));
+  ExpectRefusal({llama_, "--tools", "-"}, 2, "read only once");
 }
 
 TEST_F(GenerationTest, StreamsTheTextThatJsonReports) {
@@ -166,43 +117,6 @@ TEST_F(GenerationTest, ASavedSequenceCarriesOn) {
   ExpectRefusal({llama_, "--load-session", Write("cut", ReadBytes(file).substr(0, 60))}, 1, "cut");
 }
 
-TEST_F(GenerationTest, ChatsOnATerminalAndAcrossRuns) {
-  const std::string file = Path("session");
-  const Json first = Generate({"-p", "Hi", "--save-session", file});
-  const Json second = Generate(
-      Conversation({Turn("user", "Hi"), Turn("assistant", first["text"]), Turn("user", "a\nb")}));
-  EXPECT_EQ(Generate({"-p", "a\nb", "--load-session", file}), second);
-
-  const Terminal terminal("Hi\n\na\\\nb\n\x04");
-  const Outcome chat = Finish(Start(Tokens("8") + Words{"--json"}, terminal.path()));
-  EXPECT_EQ(chat.status, 0);
-  EXPECT_THAT(Lines(chat.out), ::testing::ElementsAre(first, second));
-}
-
-TEST_F(GenerationTest, TheChatEditsLinesAndRecallsThem) {
-  const Terminal terminal;
-  const pid_t process = Start(Tokens("8") + Words{"--json"}, terminal.path(), -1, terminal.path());
-  terminal.AwaitEditor("ends the chat");
-  terminal.Type(
-      "afx\x7f\xC3\xA9\x01"
-      "C\n");  // Backspace, an accent, and Ctrl-A.
-  terminal.AwaitEditor("8 tokens");
-  terminal.Type("never mind");
-  terminal.AwaitEditor("never mind");
-  usleep(100'000);  // For it to be waiting for a key again.
-  kill(process, SIGINT);
-  terminal.AwaitEditor("> ");
-  terminal.Type("\x1b[A?\n");  // The up arrow.
-  terminal.AwaitEditor("8 tokens");
-  terminal.Type("\x04");
-  const Outcome chat = Finish(process);
-  EXPECT_EQ(chat.status, 0);
-  const Json first = Generate({"-p", "Café"});
-  const Json second = Generate(Conversation(
-      {Turn("user", "Café"), Turn("assistant", first["text"]), Turn("user", "Café?")}));
-  EXPECT_THAT(Lines(chat.out), ::testing::ElementsAre(first, second));
-}
-
 TEST_F(GenerationTest, RepliesFollowASchemaFromAFileOrABatchLine) {
   const std::string schema = R"({"properties": {"a": {"const": "é"}}, "required": ["a"]})";
   const Json reply = RunJson({llama_, "-p", "Hi", "--json-schema", Write("a.json", schema)});
@@ -211,29 +125,14 @@ TEST_F(GenerationTest, RepliesFollowASchemaFromAFileOrABatchLine) {
   const std::string line =
       R"({"prompt": "Hi", "max_tokens": 200.0, "json_schema": )" + schema + "}";
   EXPECT_EQ(Json::parse(Run({llama_, "--batch-file", "-"}, line).out)["text"], reply["text"]);
+  const Words cut = {llama_, "-n", "2", "--json-schema", Path("a.json")};
+  EXPECT_THAT(Run(cut, "Hi").err, HasSubstr("JSON was cut off; raise -n"));
+  EXPECT_THAT(Run(cut + Words{"--batch-file", "-"}, R"({"prompt": "Hi"})").err,
+              HasSubstr("cut off"));
+  EXPECT_THAT(Run(Words{llama_, "--json-schema", Path("a.json")}, "Hi").err,
+              Not(HasSubstr("cut off")));
   ExpectRefusal({llama_, "-p", "Hi", "--json-schema", Write("a.json", R"({"not": {}})")}, 1,
                 "\"not\" is not supported");
-}
-
-TEST_F(GenerationTest, CtrlCStopsAReplyButNotTheChat) {
-  const Terminal terminal("Hi\n\x04");
-  std::array<int, 2> pipe{};
-  ASSERT_EQ(pipe2(pipe.data(), O_CLOEXEC), 0);
-  // The reply, "he" over and over, stalls in a pipe that has room for a few tokens only.
-  const std::string filler(fcntl(pipe[1], F_SETPIPE_SZ, 4096) - 8, ' ');
-  ASSERT_EQ(write(pipe[1], filler.data(), filler.size()), filler.size());
-  const pid_t process = Start({llama_, "--logit-bias", "263=100"}, terminal.path(), pipe[1]);
-  close(pipe[1]);
-  for (int held = 0, tries = 0; held <= filler.size() && tries < 3000; ++tries) {
-    usleep(10'000);
-    ioctl(pipe[0], FIONREAD, &held);
-  }
-  kill(process, SIGINT);
-  std::string out;
-  for (char byte = 0; read(pipe[0], &byte, 1) == 1;) out += byte;
-  close(pipe[0]);
-  EXPECT_THAT(out.substr(filler.size()), ::testing::MatchesRegex("(he){1,6}\n"));
-  EXPECT_EQ(Finish(process).status, 0);
 }
 
 TEST_F(GenerationTest, ABatchAnswersEachLineAsIfAlone) {
@@ -269,19 +168,17 @@ TEST_F(GenerationTest, ABatchAnswersEachLineAsIfAlone) {
 
 TEST_F(GenerationTest, AClosedPipeEndsQuietlyAndAFullDiskDoesNot) {
   const std::string requests = Write("batch.jsonl", "{\"prompt\": \"a\"}\n{\"prompt\": \"b\"}");
-  std::array<int, 2> pipe{};
-  ASSERT_EQ(pipe2(pipe.data(), O_CLOEXEC), 0);
-  close(pipe[0]);
+  Pipe pipe;
+  pipe.CloseReader();
   const int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
   for (const Words& input : {Words{"-p", "Hi"}, Words{"--batch-file", requests}}) {
-    const Outcome closed = Finish(Start(Tokens("8") + input, "/dev/null", pipe[1]));
+    const Outcome closed = Finish(Start(Tokens("8") + input, "/dev/null", pipe.writer()));
     EXPECT_EQ(closed.status, 0);
     EXPECT_EQ(closed.err, "");
     const Outcome refused = Finish(Start(Tokens("8") + input, "/dev/null", full));
     EXPECT_EQ(refused.status, 1);
     EXPECT_THAT(refused.err, HasSubstr("No space left"));
   }
-  close(pipe[1]);
   close(full);
 }
 

@@ -2,16 +2,64 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <sstream>
 
 namespace isofuse::testing {
 
 Words operator+(Words left, const Words& right) {
   left.insert(left.end(), right.begin(), right.end());
   return left;
+}
+
+std::vector<nlohmann::json> Lines(const std::string& text) {
+  std::vector<nlohmann::json> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(nlohmann::json::parse(line));
+  return lines;
+}
+
+Pipe::Pipe(const std::string& bytes) {
+  EXPECT_EQ(pipe2(ends_.data(), O_CLOEXEC), 0);
+  fcntl(ends_[1], F_SETPIPE_SZ, bytes.size());
+  EXPECT_EQ(write(ends_[1], bytes.data(), bytes.size()), bytes.size());
+}
+
+Pipe::~Pipe() {
+  CloseReader();
+  CloseWriter();
+}
+
+void Pipe::Clog() {
+  clog_ = fcntl(ends_[1], F_GETPIPE_SZ) - 8;
+  EXPECT_EQ(write(ends_[1], std::string(clog_, ' ').data(), clog_), clog_);
+}
+
+void Pipe::AwaitOutput() const {
+  for (int tries = 0; held() <= clog_ && tries < 3000; ++tries) usleep(10'000);
+}
+
+std::string Pipe::Take() const {
+  std::string bytes(held(), '\0');
+  EXPECT_EQ(read(ends_[0], bytes.data(), bytes.size()), bytes.size());
+  return bytes.substr(clog_);
+}
+
+std::string Pipe::Drain() const {
+  std::string bytes;
+  for (char byte = 0; read(ends_[0], &byte, 1) == 1;) bytes += byte;
+  return bytes.substr(clog_);
+}
+
+int Pipe::held() const {
+  int bytes = 0;
+  ioctl(ends_[0], FIONREAD, &bytes);
+  return bytes;
 }
 
 pid_t ToolTest::Start(Words words, const std::string& input, int output,
@@ -29,6 +77,8 @@ pid_t ToolTest::Start(Words words, const std::string& input, int output,
     posix_spawn_file_actions_addopen(&files, 2, errors.c_str(), O_RDWR | O_NOCTTY, 0);
   }
   if (output >= 0) posix_spawn_file_actions_adddup2(&files, output, 1);
+  // A test that runs in the background has inherited ignored signals.
+  for (const int signal : {SIGINT, SIGHUP}) std::signal(signal, SIG_DFL);
   pid_t process = 0;
   if (posix_spawn(&process, argv[0], &files, nullptr, argv.data(), environ) != 0) {
     throw std::runtime_error("cannot start " + words[0]);

@@ -48,12 +48,42 @@ TEST_F(TranscribeTest, SilenceOnStandardInputGivesAnEmptyTranscript) {
   EXPECT_EQ(Run(random_ + Words{"-", "--format", "vtt"}, silence).out, "WEBVTT\n\n");
 }
 
+// The lengths are those of the FLAC file, 3.57 s, and of the MP3, 7.80 s. Encoders pad a little.
+TEST_F(TranscribeTest, ReadsEveryRecordingToItsEndFromAPipe) {
+  const auto recording = [](const char* name) { return ReadBytes(RecordingPath(name)); };
+  for (const auto& [bytes, seconds] : std::vector<std::pair<std::string, double>>{
+           {recording("sentence.flac"), 3.57},
+           {recording("sentence.m4a"), 3.57},
+           {recording("variable.mp3"), 3.57},
+           {recording("stereo.mp3") + recording("variable.mp3") + recording("stereo.mp3"),
+            19.17}}) {
+    Pipe pipe(bytes);
+    const pid_t process = Start(random_ + Words{"-", "-n", "1"}, pipe.path());
+    pipe.CloseWriter();
+    const Outcome outcome = Finish(process);
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_NEAR(std::stod(outcome.err), seconds, 0.3);
+  }
+}
+
+TEST_F(TranscribeTest, ANameIsOnlyAFileAndAFileNamesNoOther) {
+  const std::string flac = ReadBytes(RecordingPath("sentence.flac"));
+  EXPECT_EQ(Run(random_ + Words{Write("concat:a|$(b) %d.m3u8", flac), "-n", "1"}).status, 0);
+  const std::string other = Write("other.flac", flac);
+  for (const std::string& playlist :
+       {"ffconcat version 1.0\nfile " + other + "\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n" + other + "\n#EXT-X-ENDLIST\n"}) {
+    ExpectRefusal(random_ + Words{Write("list.m3u8", playlist)}, 1, "cannot be read");
+  }
+}
+
 TEST_F(TranscribeTest, BadAudioGetsOneLine) {
   const auto refuses = [&](const std::string& path, const std::string& cause) {
     ExpectRefusal(random_ + Words{path}, 1, path + ": " + cause);
   };
   refuses(Path("missing.wav"), "No such file");
   refuses(Path(""), "is a folder");
+  refuses("/dev/zero", "is not a file");
   refuses(Write("empty.wav", ""), "is empty");
   refuses(Write("header.wav", Wave(16000, {})), "holds no audio");
   refuses(Write("text.wav", "These are words, and not a recording of them."), "cannot be read");

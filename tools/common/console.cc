@@ -1,29 +1,39 @@
-#include "tools/cli/console.h"
+#include "tools/common/console.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "tools/cli/failure.h"
+#include "tools/common/failure.h"
+#include "tools/common/text.h"
 
-namespace isofuse::cli {
+namespace isofuse::tools {
 
-void Print(std::string_view text) {
-  if (text.empty()) return;
-  if (std::fwrite(text.data(), text.size(), 1, stdout) == 1 && std::fflush(stdout) == 0) return;
-  if (errno == EPIPE) throw ClosedPipe();
-  throw Failure(absl::StrFormat("cannot write to standard output: %s", std::strerror(errno)));
+namespace {
+
+bool Put(std::string_view text, std::FILE* stream) {
+  std::string harmless;
+  if (isatty(fileno(stream)) != 0) text = harmless = Harmless(text);
+  if (text.empty()) return true;
+  return std::fwrite(text.data(), text.size(), 1, stream) == 1 && std::fflush(stream) == 0;
 }
 
-void Note(const std::string& line) { absl::FPrintF(stderr, "%s\n", line); }
+}  // namespace
+
+void Print(std::string_view text) {
+  if (Put(text, stdout)) return;
+  if (errno == EPIPE) throw ClosedPipe();
+  throw SystemFailure("cannot write to standard output");
+}
+
+void Note(const std::string& line) { Put(line + "\n", stderr); }
 
 void Complain(std::string message) {
-  std::ranges::replace_if(message, absl::ascii_iscntrl, ' ');
+  std::ranges::replace_if(message, absl::ascii_isspace, ' ');
   Note("run-model: " + message);
 }
 
@@ -63,4 +73,4 @@ void Progress::Erase() {
   if (isatty(STDERR_FILENO) != 0) std::fputs("\r\033[K", stderr);
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools

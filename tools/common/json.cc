@@ -1,8 +1,8 @@
-#include "tools/cli/json.h"
+#include "tools/common/json.h"
 
 #include <nlohmann/json.hpp>
 
-namespace isofuse::cli {
+namespace isofuse::tools {
 
 Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
 
@@ -24,4 +24,4 @@ Json Json::Verbatim(std::string text) {
   return json;
 }
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools

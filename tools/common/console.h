@@ -1,4 +1,5 @@
-// Results go to stdout; everything else goes to stderr.
+// Results go to stdout; everything else goes to stderr. A terminal is shown text in its harmless
+// form, and a pipe or a file gets the bytes.
 #pragma once
 
 #include <chrono>
@@ -7,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace isofuse::cli {
+namespace isofuse::tools {
 
 // Whoever read the results has gone, as `head` does. That is no failure.
 class ClosedPipe : public std::exception {};
@@ -53,4 +54,4 @@ class Progress {
   size_t total_;
 };
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace isofuse::cli {
+namespace isofuse::tools {
 
 // A value to be written out.
 class Json {
@@ -46,4 +46,4 @@ class Json {
   std::string text_;
 };
 
-}  // namespace isofuse::cli
+}  // namespace isofuse::tools
