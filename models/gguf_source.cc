@@ -1,22 +1,19 @@
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <string_view>
 #include <utility>
 
 #include "models/files/gguf.h"
 #include "models/source.h"
 #include "models/text/load_tokenizer.h"
+#include "models/text/markers.h"
 
 namespace isofuse {
 namespace {
 
 constexpr std::array kEndTokenKeys = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                       "tokenizer.ggml.eom_token_id"};
-
-// Conversion to GGUF keeps one of a model's end tokens. These are the others of Llama 3, Qwen,
-// Gemma and Phi-3.
-constexpr std::array kEndTokenSpellings = {"<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",
-                                           "<|endoftext|>",   "<|im_end|>", "<eos>",
-                                           "<end_of_turn>",   "<|end|>"};
 
 class GgufSource : public ModelSource {
  public:
@@ -50,9 +47,7 @@ class GgufSource : public ModelSource {
     }
     RETURN_IF_ERROR(settings.status());
     if (tokenizer == nullptr) return tokens;
-    for (const char* spelling : kEndTokenSpellings) {
-      if (const auto token = tokenizer->FindAdded(spelling)) tokens.push_back(*token);
-    }
+    std::ranges::copy(EndMarkers(*tokenizer), std::back_inserter(tokens));
     return tokens;
   }
 

@@ -1,7 +1,5 @@
 #include "models/text/added_tokens.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <cstdint>
 
@@ -10,12 +8,6 @@
 
 namespace isofuse {
 namespace {
-
-bool IsWhiteSpace(char32_t code) {
-  const utf8proc_category_t category = utf8proc_category(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
-         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
-}
 
 size_t LeadingSpaceBytes(std::string_view text) {
   size_t size = 0;
@@ -53,13 +45,11 @@ AddedTokens::AddedTokens(std::span<const AddedToken> tokens, const NormalizerSpe
     entries_.push_back({Normalize(normalizer, token.text), token.id, token.special,
                         token.strips_left, token.strips_right});
     first_bytes_.set(static_cast<uint8_t>(entries_.back().text[0]));
-    has_special_ |= token.special;
   }
   std::ranges::stable_sort(entries_, {}, &Entry::text);
 }
 
 const AddedTokens::Entry* AddedTokens::LongestPrefix(std::string_view text) const {
-  if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
   const Entry* longest = nullptr;
   std::span<const Entry> candidates = entries_;  // Those that begin with text's first i bytes.
   for (size_t i = 0; i < text.size() && !candidates.empty(); ++i) {
@@ -74,24 +64,26 @@ const AddedTokens::Entry* AddedTokens::LongestPrefix(std::string_view text) cons
   return longest;
 }
 
-std::vector<AddedTokens::Segment> AddedTokens::Split(std::string_view text,
-                                                     std::span<const ByteRange> literal) const {
-  std::vector<Segment> segments;
+absl::Status AddedTokens::Split(std::string_view text, std::span<const ByteRange> literal,
+                                std::span<const TokenId> guarded,
+                                absl::FunctionRef<absl::Status(const Segment&)> take) const {
   size_t begin = 0;
   for (size_t offset = 0; offset < text.size();) {
-    const Entry* entry = LongestPrefix(text.substr(offset));
+    const bool may_match = first_bytes_[static_cast<uint8_t>(text[offset])];
+    const Entry* entry = may_match ? LongestPrefix(text.substr(offset)) : nullptr;
     const ByteRange match = {offset, offset + (entry != nullptr ? entry->text.size() : 1)};
     offset = match.end;
-    if (entry == nullptr || (entry->special && Overlaps(literal, match))) continue;
+    if (entry == nullptr) continue;
+    if (Overlaps(literal, match) && (entry->special || std::ranges::count(guarded, entry->id) > 0))
+      continue;
 
     const std::string_view before = text.substr(begin, match.begin - begin);
-    segments.push_back(
-        {begin, entry->strips_left ? WithoutTrailingSpace(before) : before, entry->id});
+    RETURN_IF_ERROR(
+        take({begin, entry->strips_left ? WithoutTrailingSpace(before) : before, entry->id}));
     if (entry->strips_right) offset += LeadingSpaceBytes(text.substr(offset));
     begin = offset;
   }
-  segments.push_back({begin, text.substr(begin), std::nullopt});
-  return segments;
+  return take({begin, text.substr(begin), std::nullopt});
 }
 
 }  // namespace isofuse

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "models/text/tokenizer_spec.h"
 
 namespace isofuse {
@@ -26,10 +27,13 @@ class AddedTokens {
   // `normalizer` gives the spellings to look for.
   AddedTokens(std::span<const AddedToken> tokens, const NormalizerSpec& normalizer);
 
-  bool has_special() const { return has_special_; }
+  bool empty() const { return entries_.empty(); }
 
-  // Special tokens that overlap `literal` are passed over.
-  std::vector<Segment> Split(std::string_view text, std::span<const ByteRange> literal) const;
+  // Hands over each segment, until `take` fails. Tokens that are special or `guarded` are passed
+  // over where they overlap `literal`.
+  absl::Status Split(std::string_view text, std::span<const ByteRange> literal,
+                     std::span<const TokenId> guarded,
+                     absl::FunctionRef<absl::Status(const Segment&)> take) const;
 
  private:
   struct Entry {
@@ -44,7 +48,6 @@ class AddedTokens {
 
   std::vector<Entry> entries_;  // Sorted by text.
   std::bitset<256> first_bytes_;
-  bool has_special_ = false;
 };
 
 }  // namespace isofuse

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <queue>
+#include <numeric>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "models/files/errors.h"
@@ -11,65 +12,6 @@
 #include "models/text/utf8.h"
 
 namespace isofuse {
-
-// The tokens of one word as they merge. Reused from word to word, to keep its memory.
-class Bpe::Word {
- public:
-  explicit Word(const Bpe& bpe) : bpe_(bpe) {}
-
-  void Append(TokenId token) {
-    if (token == kNone) return;
-    const int index = static_cast<int>(symbols_.size());
-    symbols_.push_back({.token = token, .previous = index - 1, .next = index + 1});
-    Propose(index - 1);
-  }
-
-  // Merges, appends the result to `tokens`, and starts a new word.
-  void Finish(std::vector<TokenId>& tokens) {
-    while (!candidates_.empty()) {
-      const auto [rank, index] = candidates_.top();
-      candidates_.pop();
-      if (symbols_[index].merge.rank == rank) MergeWithNext(index);  // Otherwise it is stale.
-    }
-    for (int i = 0; i < symbols_.size(); i = symbols_[i].next) tokens.push_back(symbols_[i].token);
-    symbols_.clear();
-  }
-
- private:
-  struct Symbol {
-    TokenId token;
-    int previous;
-    int next;
-    Merge merge;  // With the next symbol.
-  };
-  using Candidate = std::pair<int32_t, int>;  // A rank, and the left symbol's index.
-
-  void Propose(int index) {
-    if (index < 0) return;
-    Symbol& left = symbols_[index];
-    left.merge = {};
-    if (left.next == symbols_.size()) return;
-    const auto found = bpe_.merges_.find({left.token, symbols_[left.next].token});
-    if (found == bpe_.merges_.end()) return;
-    left.merge = found->second;
-    candidates_.emplace(left.merge.rank, index);
-  }
-
-  void MergeWithNext(int index) {
-    Symbol& left = symbols_[index];
-    Symbol& right = symbols_[left.next];
-    left.token = left.merge.result;
-    left.next = right.next;
-    right.merge = {};
-    if (left.next < symbols_.size()) symbols_[left.next].previous = index;
-    Propose(left.previous);
-    Propose(index);
-  }
-
-  const Bpe& bpe_;
-  std::vector<Symbol> symbols_;
-  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates_;
-};
 
 absl::StatusOr<Bpe> Bpe::Create(const TokenizerSpec& spec, const std::vector<bool>& special) {
   IdsBySpelling ids;
@@ -81,7 +23,8 @@ absl::StatusOr<Bpe> Bpe::Create(const TokenizerSpec& spec, const std::vector<boo
   RETURN_IF_ERROR(bpe.AddUnits(spec, ids));
   RETURN_IF_ERROR(spec.scores ? bpe.AddScoredMerges(spec, std::move(ids))
                               : bpe.AddListedMerges(spec, ids));
-  absl::erase_if(bpe.merges_, [&](const auto& entry) { return special[entry.second.result]; });
+  std::erase_if(bpe.merges_, [&](const Merge& merge) { return special[merge.result]; });
+  bpe.IndexMerges(spec);
   if (spec.ignore_merges) bpe.AddWholeWords(spec, special);
   return bpe;
 }
@@ -117,7 +60,7 @@ absl::Status Bpe::AddListedMerges(const TokenizerSpec& spec, const IdsBySpelling
       return absl::InvalidArgumentError(absl::StrCat("the merge of ", Quoted(first), " and ",
                                                      Quoted(second), " is outside the vocabulary"));
     }
-    merges_[{left->second, right->second}] = {rank, result->second};
+    merges_.push_back({left->second, right->second, rank, result->second});
   }
   return absl::OkStatus();
 }
@@ -140,10 +83,32 @@ absl::Status Bpe::AddScoredMerges(const TokenizerSpec& spec, IdsBySpelling ids) 
     for (size_t cut = 1; cut < spelling.size(); ++cut) {
       const auto left = ids.find(spelling.substr(0, cut));
       const auto right = left == ids.end() ? left : ids.find(spelling.substr(cut));
-      if (right != ids.end()) merges_[{left->second, right->second}] = {rank, id};
+      if (right != ids.end()) merges_.push_back({left->second, right->second, rank, id});
     }
   }
   return absl::OkStatus();
+}
+
+void Bpe::IndexMerges(const TokenizerSpec& spec) {
+  // Of a pair that is listed twice, the later counts.
+  std::ranges::sort(merges_, {}, [](const Merge& merge) {
+    return std::tuple(merge.left, merge.right, -merge.rank);
+  });
+  ends_.resize(spec.tokens.size());
+  for (size_t id = 0; id < spec.tokens.size(); ++id) {
+    for (std::string_view rest = spec.tokens[id]; !rest.empty();) {
+      const Utf8Character character = FirstCharacter(rest);
+      ends_[id].last = static_cast<uint8_t>(character.code);
+      if (rest.size() == spec.tokens[id].size()) ends_[id].first = ends_[id].last;
+      rest.remove_prefix(character.size);
+    }
+  }
+  first_merges_.resize(spec.tokens.size() + 1);
+  for (const Merge& merge : merges_) {
+    ++first_merges_[merge.left + 1];
+    seams_.set(Seam(merge.left, merge.right));
+  }
+  std::partial_sum(first_merges_.begin(), first_merges_.end(), first_merges_.begin());
 }
 
 void Bpe::AddWholeWords(const TokenizerSpec& spec, const std::vector<bool>& special) {
@@ -156,29 +121,77 @@ void Bpe::AddWholeWords(const TokenizerSpec& spec, const std::vector<bool>& spec
   }
 }
 
-void Bpe::Spell(std::string_view text, Word& word) const {
-  while (!text.empty()) {
-    const Utf8Character character = FirstCharacter(text);
-    if (const auto found = characters_.find(character.code); found != characters_.end()) {
-      word.Append(found->second);
-    } else {
-      for (const uint8_t byte : text.substr(0, character.size)) word.Append(bytes_[byte]);
+const Bpe::Merge* Bpe::Find(TokenId left, TokenId right) const {
+  const Merge* end = merges_.data() + first_merges_[left + 1];
+  const Merge* found =
+      std::ranges::lower_bound(merges_.data() + first_merges_[left], end, right, {}, &Merge::right);
+  return found != end && found->right == right ? found : nullptr;
+}
+
+void Bpe::Encoder::Encode(std::string_view word, size_t limit) {
+  if (!bpe_.whole_words_.empty() && word.size() <= kMaxTokenBytes) {
+    const auto whole = bpe_.whole_words_.find(std::string(word));
+    if (whole != bpe_.whole_words_.end() && !IsGuarded(whole->second)) {
+      return tokens_.push_back(whole->second);
     }
-    text.remove_prefix(character.size);
+  }
+  while (!word.empty() && tokens_.size() <= limit) {
+    const Utf8Character character = FirstCharacter(word);
+    if (const auto found = bpe_.characters_.find(character.code); found != bpe_.characters_.end()) {
+      Append(found->second);
+    } else {
+      for (const uint8_t byte : word.substr(0, character.size)) Append(bpe_.bytes_[byte]);
+    }
+    word.remove_prefix(character.size);
+  }
+  Flush();
+}
+
+bool Bpe::Encoder::IsGuarded(TokenId token) const {
+  return std::ranges::find(guarded_, token) != guarded_.end();
+}
+
+void Bpe::Encoder::Append(TokenId token) {
+  if (token == kNone) return;
+  // SentencePiece's word is the whole text, but most of its spaces are seams that nothing closes.
+  if (!symbols_.empty() && !bpe_.seams_[bpe_.Seam(symbols_.back().token, token)]) Flush();
+  const int index = static_cast<int>(symbols_.size());
+  symbols_.push_back({.token = token, .previous = index - 1, .next = index + 1});
+  Propose(index - 1);
+}
+
+void Bpe::Encoder::Propose(int index) {
+  if (index < 0) return;
+  Symbol& left = symbols_[index];
+  left.merge =
+      left.next < symbols_.size() ? bpe_.Find(left.token, symbols_[left.next].token) : nullptr;
+  if (left.merge != nullptr && !IsGuarded(left.merge->result)) {
+    candidates_.emplace(left.merge->rank, index);
+  } else {
+    left.merge = nullptr;
   }
 }
 
-void Bpe::Encode(std::span<const std::string_view> words, std::vector<TokenId>& tokens) const {
-  Word word(*this);
-  for (const std::string_view text : words) {
-    const auto whole = whole_words_.find(absl::string_view(text.data(), text.size()));
-    if (whole != whole_words_.end()) {
-      tokens.push_back(whole->second);
-    } else {
-      Spell(text, word);
-      word.Finish(tokens);
-    }
+void Bpe::Encoder::MergeWithNext(int index) {
+  Symbol& left = symbols_[index];
+  Symbol& right = symbols_[left.next];
+  left.token = left.merge->result;
+  left.next = right.next;
+  right.merge = nullptr;
+  if (left.next < symbols_.size()) symbols_[left.next].previous = index;
+  Propose(left.previous);
+  Propose(index);
+}
+
+void Bpe::Encoder::Flush() {
+  while (!candidates_.empty()) {
+    const auto [rank, index] = candidates_.top();
+    candidates_.pop();
+    const Merge* merge = symbols_[index].merge;
+    if (merge != nullptr && merge->rank == rank) MergeWithNext(index);  // Otherwise it is stale.
   }
+  for (int i = 0; i < symbols_.size(); i = symbols_[i].next) tokens_.push_back(symbols_[i].token);
+  symbols_.clear();
 }
 
 }  // namespace isofuse

@@ -1,10 +1,12 @@
 #include <algorithm>
-#include <array>
+#include <iterator>
 #include <string>
 
 #include "models/files/errors.h"
 #include "models/files/gguf.h"
 #include "models/text/load_tokenizer.h"
+#include "models/text/markers.h"
+#include "models/text/pre_tokenizers.h"
 #include "models/text/tokenizer_spec.h"
 #include "models/text/word_patterns.h"
 
@@ -15,34 +17,40 @@ using Strings = std::vector<std::string_view>;
 
 enum class TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
-// A GGUF names its pre-tokenizer, and the name stands for all of this.
-struct PreTokenizer {
-  std::string_view name;
-  std::string_view pattern;
-  bool splits_digits = false;
-  bool nfc = false;
-  bool ignore_merges = false;
-  bool adds_bos = false;  // Unless the file says otherwise.
-};
+std::string KeyOfId(const std::string& name) { return "tokenizer.ggml." + name + "_token_id"; }
 
-constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({
-    {.name = "gpt-2", .pattern = patterns::kGpt2},
-    {.name = "smollm", .pattern = patterns::kGpt2, .splits_digits = true},
-    {.name = "llama-bpe", .pattern = patterns::kLlama3, .ignore_merges = true, .adds_bos = true},
-    {.name = "llama3", .pattern = patterns::kLlama3, .ignore_merges = true, .adds_bos = true},
-    {.name = "qwen2", .pattern = patterns::kQwen2, .nfc = true},
-    {.name = "deepseek-r1-qwen", .pattern = patterns::kQwen2, .nfc = true},
-    {.name = "tekken", .pattern = patterns::kMistralNemo, .ignore_merges = true, .adds_bos = true},
-});
+// Converters have often called a marker an ordinary token, so that text never became it.
+void MendTypes(const Gguf& file, const Strings& tokens, std::vector<TokenType>& types) {
+  for (size_t id = 0; id < types.size(); ++id) {
+    if ((types[id] == TokenType::kNormal && SpellsMarker(tokens[id])) ||
+        (types[id] == TokenType::kUserDefined && SpellsEndMarker(tokens[id]))) {
+      types[id] = TokenType::kControl;
+    }
+  }
+  for (const char* name : {"bos", "eos", "eot", "eom"}) {
+    const absl::StatusOr<int> id = file.GetOr(KeyOfId(name), -1);
+    if (!id.ok() || *id < 0 || *id >= types.size() || types[*id] != TokenType::kNormal) continue;
+    // It may also be real text, such as a line break.
+    const std::string_view text = tokens[*id];
+    if ((text.starts_with('<') && text.ends_with('>')) ||
+        (text.starts_with('[') && text.ends_with(']'))) {
+      types[*id] = TokenType::kControl;
+    }
+  }
+}
 
 absl::Status ReadTokens(const Gguf& file, TokenizerSpec& spec) {
   ASSIGN_OR_RETURN(spec.tokens, file.Get<Strings>("tokenizer.ggml.tokens"));
-  ASSIGN_OR_RETURN(const auto types, file.Get<std::vector<int>>("tokenizer.ggml.token_type"));
-  if (types.size() != spec.tokens.size()) {
-    return FileError(file.path(), spec.tokens.size(), " tokens have ", types.size(), " types");
+  const std::vector<int> all_normal(spec.tokens.size(), static_cast<int>(TokenType::kNormal));
+  ASSIGN_OR_RETURN(const auto codes, file.GetOr("tokenizer.ggml.token_type", all_normal));
+  if (codes.size() != spec.tokens.size()) {
+    return FileError(file.path(), spec.tokens.size(), " tokens have ", codes.size(), " types");
   }
+  std::vector<TokenType> types;
+  for (const int code : codes) types.push_back(static_cast<TokenType>(code));
+  MendTypes(file, spec.tokens, types);
   for (TokenId id = 0; id < types.size(); ++id) {
-    const auto type = static_cast<TokenType>(types[id]);
+    const TokenType type = types[id];
     const bool special = type == TokenType::kControl || type == TokenType::kUnknown;
     if (special || type == TokenType::kUserDefined) {
       spec.added.push_back({.id = id, .text = spec.tokens[id], .special = special});
@@ -55,7 +63,7 @@ absl::Status ReadTokens(const Gguf& file, TokenizerSpec& spec) {
 // Reads the id of "bos" or "eos", and whether it goes into `around_text`.
 absl::Status ReadMarker(const Gguf& file, const std::string& name, bool added_by_default,
                         std::optional<TokenId>& id, std::vector<TokenId>& around_text) {
-  const std::string key = "tokenizer.ggml." + name + "_token_id";
+  const std::string key = KeyOfId(name);
   if (!file.Has(key)) return absl::OkStatus();
   ASSIGN_OR_RETURN(id, file.Get<int>(key));
   ASSIGN_OR_RETURN(const bool added,
@@ -64,54 +72,93 @@ absl::Status ReadMarker(const Gguf& file, const std::string& name, bool added_by
   return absl::OkStatus();
 }
 
-absl::Status ReadByteLevel(const Gguf& file, TokenizerSpec& spec) {
-  ASSIGN_OR_RETURN(const auto name, file.Get<std::string_view>("tokenizer.ggml.pre"));
-  const auto* pre = std::ranges::find(kPreTokenizers, name, &PreTokenizer::name);
-  if (pre == kPreTokenizers.end()) {
-    return FileError(file.path(), "unsupported pre-tokenizer ", Quoted(name));
-  }
-  if (pre->splits_digits) spec.patterns.push_back(patterns::kDigit);
-  spec.patterns.push_back(pre->pattern);
-  spec.normalizer.nfc = pre->nfc;
+absl::Status ReadMerges(const Gguf& file, std::string_view name, TokenizerSpec& spec) {
+  const PreTokenizer* pre = FindPreTokenizer(name.empty() ? "default" : name);
+  if (pre == nullptr) return FileError(file.path(), "unsupported pre-tokenizer ", Quoted(name));
+  std::ranges::remove_copy(pre->patterns, std::back_inserter(spec.patterns), "");
+  // The name "qwen35" stands for no normaliser, but that family was trained with one.
+  ASSIGN_OR_RETURN(const auto family, file.GetOr<std::string_view>("general.architecture", ""));
+  ASSIGN_OR_RETURN(spec.normalizer.nfc, file.GetOr("tokenizer.ggml.normalizer.nfc",
+                                                   pre->nfc || family.starts_with("qwen35")));
   spec.ignore_merges = pre->ignore_merges;
-  spec.drops_unknown_bytes = true;
+  spec.alphabet = pre->spells_characters ? Alphabet::kCharacters : Alphabet::kBytes;
+  spec.drops_unknown_bytes = !pre->spells_characters;
+  ASSIGN_OR_RETURN(const auto scheme,
+                   file.GetOr<std::string_view>("tokenizer.ggml.metaspace.prepend_scheme", ""));
+  if (scheme == "first" && pre->spells_characters) spec.prefix = SpacePrefix::kFirstSegment;
 
   ASSIGN_OR_RETURN(const auto merges, file.Get<Strings>("tokenizer.ggml.merges"));
   for (const std::string_view merge : merges) spec.merges.push_back(SplitMerge(merge));
   return ReadMarker(file, "bos", pre->adds_bos, spec.bos, spec.before_text);
 }
 
-// Phi-3's turn markers take the white space after them, and every segment gets a space. A GGUF has
-// no place for either fact.
-void ApplyPhi3Rules(TokenizerSpec& spec) {
-  spec.prefix = SpacePrefix::kEverySegment;
+// Phi-3's turn markers take the white space after them, for which a GGUF has no place.
+void StripAfterPhi3Markers(TokenizerSpec& spec) {
   for (AddedToken& token : spec.added) {
     token.strips_right =
         token.text != "<unk>" && token.text != "<s>" && token.text != "<|endoftext|>";
   }
 }
 
+// In training, SentencePiece saw the text between two markers alone, and gave it a leading space.
+// Mistral's templates write that space themselves, and it must not be doubled.
+bool TemplateWritesPrefix(const Gguf& file, const TokenizerSpec& spec) {
+  const auto source = file.GetOr<std::string_view>("tokenizer.chat_template", "");
+  return std::ranges::count(spec.added, "[INST]", &AddedToken::text) > 0 ||
+         (source.ok() && source->find("' [INST] ") != std::string_view::npos);
+}
+
 absl::Status ReadSentencePiece(const Gguf& file, TokenizerSpec& spec) {
   spec.alphabet = Alphabet::kCharacters;
   ASSIGN_OR_RETURN(spec.scores, file.Get<std::vector<float>>("tokenizer.ggml.scores"));
   ASSIGN_OR_RETURN(spec.prefixes_a_space, file.GetOr("tokenizer.ggml.add_space_prefix", true));
-  if (spec.prefixes_a_space) spec.prefix = SpacePrefix::kFirstSegment;
+  if (spec.prefixes_a_space) {
+    spec.prefix =
+        TemplateWritesPrefix(file, spec) ? SpacePrefix::kFirstSegment : SpacePrefix::kEverySegment;
+  }
   ASSIGN_OR_RETURN(const auto family, file.GetOr<std::string_view>("general.architecture", ""));
-  if (family == "phi3") ApplyPhi3Rules(spec);
+  if (family == "phi3") StripAfterPhi3Markers(spec);
   return ReadMarker(file, "bos", /*added_by_default=*/true, spec.bos, spec.before_text);
+}
+
+// The ids that a file leaves out are those of the first BERT.
+absl::Status ReadWordPieces(const Gguf& file, TokenizerSpec& spec) {
+  spec.alphabet = Alphabet::kCharacters;
+  spec.prefix = SpacePrefix::kEverySegment;
+  spec.patterns = {patterns::kBert};
+  NormalizerSpec& normalizer = spec.normalizer;
+  normalizer.cleans = true;
+  ASSIGN_OR_RETURN(normalizer.lowers, file.GetOr("tokenizer.ggml.normalizer.lowercase", true));
+  ASSIGN_OR_RETURN(normalizer.strips_accents,
+                   file.GetOr("tokenizer.ggml.normalizer.strip_accents", normalizer.lowers));
+  ASSIGN_OR_RETURN(spec.unknown_word, file.GetOr(KeyOfId("unknown"), 100));
+  ASSIGN_OR_RETURN(spec.bos, file.GetOr(KeyOfId("bos"), 101));
+  ASSIGN_OR_RETURN(spec.eos, file.GetOr(KeyOfId("seperator"), 102));  // Spelled so in the format.
+  spec.before_text = {*spec.bos};
+  spec.after_text = {*spec.eos};
+  return absl::OkStatus();
+}
+
+absl::Status ReadSpec(const Gguf& file, TokenizerSpec& spec) {
+  ASSIGN_OR_RETURN(const auto model, file.Get<std::string_view>("tokenizer.ggml.model"));
+  if (model != "gpt2" && model != "gemma4" && model != "llama" && model != "bert") {
+    return FileError(file.path(), "unsupported tokenizer model ", Quoted(model));
+  }
+  RETURN_IF_ERROR(ReadTokens(file, spec));
+  if (model == "bert") return ReadWordPieces(file, spec);
+  ASSIGN_OR_RETURN(const auto pre, file.GetOr<std::string_view>("tokenizer.ggml.pre", ""));
+  RETURN_IF_ERROR(model == "llama" ? ReadSentencePiece(file, spec)
+                                   : ReadMerges(file, model == "gemma4" ? model : pre, spec));
+  // Gemma 4 needs its BOS, although its first files say otherwise.
+  if (model == "gemma4" && spec.bos) spec.before_text = {*spec.bos};
+  return ReadMarker(file, "eos", /*added_by_default=*/false, spec.eos, spec.after_text);
 }
 
 }  // namespace
 
 absl::StatusOr<Tokenizer> LoadTokenizer(const Gguf& file) {
-  ASSIGN_OR_RETURN(const auto model, file.Get<std::string_view>("tokenizer.ggml.model"));
-  if (model != "gpt2" && model != "llama") {
-    return FileError(file.path(), "unsupported tokenizer model ", Quoted(model));
-  }
   TokenizerSpec spec;
-  RETURN_IF_ERROR(ReadTokens(file, spec));
-  RETURN_IF_ERROR(model == "gpt2" ? ReadByteLevel(file, spec) : ReadSentencePiece(file, spec));
-  RETURN_IF_ERROR(ReadMarker(file, "eos", /*added_by_default=*/false, spec.eos, spec.after_text));
+  RETURN_IF_ERROR(ReadSpec(file, spec));
   absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Create(spec);
   if (!tokenizer.ok()) return FileError(file.path(), tokenizer.status().message());
   return tokenizer;

@@ -6,8 +6,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "models/files/errors.h"
 #include "models/files/json.h"
+#include "models/files/json_tree.h"
 #include "models/text/load_tokenizer.h"
 #include "models/text/tokenizer_spec.h"
 #include "models/text/word_patterns.h"
@@ -31,15 +33,9 @@ absl::Status Checked(const std::filesystem::path& path, Read read) {
   }
 }
 
-const Json& Optional(const Json& object, const std::string& key) {
-  static const Json kNull;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : kNull;
-}
-
 std::string_view Text(const Json& value) { return value.get_ref<const std::string&>(); }
 
-bool Flag(const Json& object, const char* key) { return Optional(object, key) == true; }
+bool Flag(const Json& object, const char* key) { return MemberOf(object, key) == true; }
 
 absl::Status Unsupported(const char* what, std::string_view name) {
   return absl::UnimplementedError(absl::StrCat("unsupported ", what, " ", Quoted(name)));
@@ -56,7 +52,7 @@ absl::StatusOr<TokenId> ReadId(const Json& value) {
 // The steps of a stage, which is null, one step, or a Sequence that lists them under `key`.
 std::vector<const Json*> Steps(const Json& stage, const char* key) {
   if (stage.is_null()) return {};
-  if (stage.at("type") != "Sequence") return {&stage};
+  if (!IsText(stage.at("type"), "Sequence")) return {&stage};
   std::vector<const Json*> steps;
   for (const Json& part : stage.at(key)) {
     for (const Json* step : Steps(part, key)) steps.push_back(step);
@@ -70,7 +66,7 @@ absl::Status ReadNormalizer(const Json& step, NormalizerSpec& spec) {
     spec.nfc = true;
   } else if (type == "Prepend" && Text(step.at("prepend")) == kSpaceMark && !spec.prepends_mark) {
     spec.prepends_mark = true;
-  } else if (type == "Replace" && Optional(step.at("pattern"), "String") == " " &&
+  } else if (type == "Replace" && IsText(MemberOf(step.at("pattern"), "String"), " ") &&
              Text(step.at("content")) == kSpaceMark) {
     spec.marks_spaces = true;
   } else {
@@ -79,26 +75,46 @@ absl::Status ReadNormalizer(const Json& step, NormalizerSpec& spec) {
   return absl::OkStatus();
 }
 
+// Publishers spell the same few patterns in many ways.
+std::string UsualSpelling(std::string_view pattern) {
+  std::string text = absl::StrReplaceAll(std::string(pattern),
+                                         {{"\r", R"(\r)"},
+                                          {"\n", R"(\n)"},
+                                          {"'(?i:[sdmt]|ll|ve|re)", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"},
+                                          {"]?+", "]?"},
+                                          {"++", "+"},
+                                          {"{1}", ""}});
+  if (text.ends_with(R"(|\s)")) text += '+';
+  return absl::StrReplaceAll(text, {{R"(|\s*[\r\n]|)", R"(|\s*[\r\n]+|)"}});
+}
+
 absl::Status ReadSplit(const Json& step, TokenizerSpec& spec) {
   const Json& pattern = step.at("pattern");
   // Gemma splits at spaces, of which its normaliser leaves none.
-  if (Optional(pattern, "String") == " " && spec.normalizer.marks_spaces && !Flag(step, "invert")) {
+  if (IsText(MemberOf(pattern, "String"), " ") && spec.normalizer.marks_spaces &&
+      !Flag(step, "invert")) {
     return absl::OkStatus();
   }
   const std::string_view text =
       Text(pattern.contains("Regex") ? pattern["Regex"] : pattern.at("String"));
-  const auto* known = std::ranges::find(patterns::kAll, text);
-  if (known == patterns::kAll.end() || !pattern.contains("Regex")) {
+  const std::string usual = UsualSpelling(text);
+  const auto* exhaustive = std::ranges::find(patterns::kExhaustive, usual);
+  const auto* partial = std::ranges::find(patterns::kPartial, usual);
+  const bool is_exhaustive = exhaustive != patterns::kExhaustive.end();
+  if ((!is_exhaustive && partial == patterns::kPartial.end()) || !pattern.contains("Regex")) {
     return Unsupported("pre-tokenizer pattern", text);
   }
+  // Phi-4 removes what lies between the matches, which is nothing.
   const std::string_view behavior = Text(step.at("behavior"));
-  if (behavior != "Isolated") return Unsupported("pre-tokenizer behaviour", behavior);
-  spec.patterns.push_back(*known);
+  if (behavior != "Isolated" && !(behavior == "Removed" && Flag(step, "invert") && is_exhaustive)) {
+    return Unsupported("pre-tokenizer behaviour", behavior);
+  }
+  spec.patterns.push_back(is_exhaustive ? *exhaustive : *partial);
   return absl::OkStatus();
 }
 
 absl::Status ReadMetaspace(const Json& step, TokenizerSpec& spec) {
-  if (Text(step.at("replacement")) != kSpaceMark || Optional(step, "split") != false) {
+  if (Text(step.at("replacement")) != kSpaceMark || MemberOf(step, "split") != false) {
     return Unsupported("pre-tokenizer", "Metaspace that splits or has another mark");
   }
   const std::string_view scheme = Text(step.at("prepend_scheme"));
@@ -131,7 +147,7 @@ absl::Status ReadPreTokenizer(const Json& stage, TokenizerSpec& spec) {
       RETURN_IF_ERROR(ReadMetaspace(*step, spec));
       alphabet = Alphabet::kCharacters;
     } else if (type == "ByteLevel" && step == steps.back() && !Flag(*step, "add_prefix_space")) {
-      if (Optional(*step, "use_regex") != false) spec.patterns.push_back(patterns::kGpt2);
+      if (MemberOf(*step, "use_regex") != false) spec.patterns.push_back(patterns::kGpt2);
       alphabet = Alphabet::kBytes;
     } else {
       return Unsupported("pre-tokenizer", Flag(*step, "add_prefix_space")
@@ -146,10 +162,10 @@ absl::Status ReadPreTokenizer(const Json& stage, TokenizerSpec& spec) {
 
 absl::Status CheckModel(const Json& model) {
   // The oldest files leave the type out.
-  const Json& type = Optional(model, "type");
-  if (!type.is_null() && type != "BPE") return Unsupported("tokenizer model", Text(type));
+  const Json& type = MemberOf(model, "type");
+  if (!type.is_null() && !IsText(type, "BPE")) return Unsupported("tokenizer model", Text(type));
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    const Json& value = Optional(model, option);
+    const Json& value = MemberOf(model, option);
     const bool unset = value.is_null() || value == 0 || (value.is_string() && Text(value).empty());
     if (!unset) return Unsupported("BPE option", option);
   }
@@ -171,7 +187,7 @@ absl::Status ReadModel(const Json& model, TokenizerSpec& spec) {
   }
   spec.ignore_merges = Flag(model, "ignore_merges");
   spec.drops_unknown_bytes =
-      spec.alphabet == Alphabet::kBytes && Optional(model, "unk_token").is_null();
+      spec.alphabet == Alphabet::kBytes && MemberOf(model, "unk_token").is_null();
   return absl::OkStatus();
 }
 
@@ -211,15 +227,15 @@ absl::Status ReadPostProcessor(const Json& step, TokenizerSpec& spec) {
 
 absl::Status ReadTokenizer(const Json& root, TokenizerSpec& spec) {
   RETURN_IF_ERROR(CheckModel(root.at("model")));
-  for (const Json* step : Steps(Optional(root, "normalizer"), "normalizers")) {
+  for (const Json* step : Steps(MemberOf(root, "normalizer"), "normalizers")) {
     RETURN_IF_ERROR(ReadNormalizer(*step, spec.normalizer));
   }
-  RETURN_IF_ERROR(ReadPreTokenizer(Optional(root, "pre_tokenizer"), spec));
+  RETURN_IF_ERROR(ReadPreTokenizer(MemberOf(root, "pre_tokenizer"), spec));
   RETURN_IF_ERROR(ReadModel(root.at("model"), spec));
-  for (const Json& token : Optional(root, "added_tokens")) {
+  for (const Json& token : MemberOf(root, "added_tokens")) {
     ASSIGN_OR_RETURN(spec.added.emplace_back(), ReadAddedToken(token, token.at("id")));
   }
-  for (const Json* step : Steps(Optional(root, "post_processor"), "processors")) {
+  for (const Json* step : Steps(MemberOf(root, "post_processor"), "processors")) {
     RETURN_IF_ERROR(ReadPostProcessor(*step, spec));
   }
   return absl::OkStatus();
@@ -240,14 +256,14 @@ std::optional<TokenId> FindNamed(const Json& token, const TokenizerSpec& spec) {
 absl::Status ReadConfig(const Json& config, TokenizerSpec& spec) {
   std::vector<bool> known(kMaxVocabulary);
   for (const AddedToken& token : spec.added) known[token.id] = true;
-  for (const auto& entry : Optional(config, "added_tokens_decoder").items()) {
+  for (const auto& entry : MemberOf(config, "added_tokens_decoder").items()) {
     uint64_t number = 0;
     const Json id = absl::SimpleAtoi(entry.key(), &number) ? Json(number) : Json(entry.key());
     ASSIGN_OR_RETURN(const AddedToken token, ReadAddedToken(entry.value(), id));
     if (!known[token.id]) spec.added.push_back(token);
   }
-  spec.bos = FindNamed(Optional(config, "bos_token"), spec);
-  spec.eos = FindNamed(Optional(config, "eos_token"), spec);
+  spec.bos = FindNamed(MemberOf(config, "bos_token"), spec);
+  spec.eos = FindNamed(MemberOf(config, "eos_token"), spec);
   return absl::OkStatus();
 }
 

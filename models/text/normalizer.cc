@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include "models/text/utf8.h"
@@ -59,6 +60,34 @@ std::string ToNfc(std::string_view text) {
   return result;
 }
 
+bool IsInvisible(char32_t code) {
+  if (code == '\t' || code == '\n' || code == '\r') return false;
+  const utf8proc_category_t category = utf8proc_category(code);
+  return code == 0xFFFD || category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
+         category == UTF8PROC_CATEGORY_CO;
+}
+
+// BERT's normaliser.
+std::string Clean(const NormalizerSpec& spec, std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto [code, size, whole] = FirstCharacter(text);
+    text.remove_prefix(size);
+    if (IsInvisible(code)) continue;
+    std::array<int32_t, kMaxDecomposition> parts = {
+        IsWhiteSpace(code) ? ' ' : static_cast<int32_t>(code)};
+    const size_t count =
+        spec.strips_accents
+            ? utf8proc_decompose_char(parts[0], parts.data(), parts.size(), kCompose, nullptr)
+            : 1;
+    for (const int32_t part : std::span(parts).first(count)) {
+      if (spec.strips_accents && utf8proc_category(part) == UTF8PROC_CATEGORY_MN) continue;
+      AppendCharacter(spec.lowers ? utf8proc_tolower(part) : part, result);
+    }
+  }
+  return result;
+}
+
 std::string MarkSpaces(std::string_view text) {
   std::string result;
   for (const char& byte : text) result += byte == ' ' ? kSpaceMark : std::string_view(&byte, 1);
@@ -69,8 +98,25 @@ std::string MarkSpaces(std::string_view text) {
 
 std::string Normalize(const NormalizerSpec& spec, std::string_view text) {
   std::string result = spec.nfc ? ToNfc(text) : std::string(text);
+  if (spec.cleans) result = Clean(spec, result);
   if (spec.prepends_mark && !result.empty()) result.insert(0, kSpaceMark);
-  return spec.marks_spaces ? MarkSpaces(result) : result;
+  if (spec.marks_spaces) return MarkSpaces(result);
+  return result;
+}
+
+size_t NormalizedOffsets::Place(size_t offset) {
+  // No character joins an ASCII one that follows it, so the text before that is settled.
+  size_t cut = offset;
+  while (spec_.nfc && cut > settled_ && (cut == text_.size() || (text_[cut] & 0x80) != 0)) --cut;
+  settled_size_ += SizeUpTo(cut);
+  settled_ = cut;
+  return settled_size_ + SizeUpTo(offset);
+}
+
+size_t NormalizedOffsets::SizeUpTo(size_t offset) const {
+  NormalizerSpec spec = spec_;
+  spec.prepends_mark &= settled_ == 0;
+  return Normalize(spec, text_.substr(settled_, offset - settled_)).size();
 }
 
 }  // namespace isofuse

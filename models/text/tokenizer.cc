@@ -1,17 +1,19 @@
 #include "models/text/tokenizer.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "models/files/errors.h"
 #include "models/text/added_tokens.h"
 #include "models/text/alphabet.h"
 #include "models/text/bpe.h"
 #include "models/text/normalizer.h"
+#include "models/text/token_floor.h"
 #include "models/text/tokenizer_spec.h"
 #include "models/text/utf8.h"
+#include "models/text/word_pieces.h"
 #include "models/text/word_splitter.h"
 
 namespace isofuse {
@@ -45,6 +47,7 @@ absl::StatusOr<size_t> CheckedSize(const TokenizerSpec& spec) {
   for (const TokenId id : spec.after_text) RETURN_IF_ERROR(CheckId(id, size));
   RETURN_IF_ERROR(CheckId(spec.bos.value_or(0), size));
   RETURN_IF_ERROR(CheckId(spec.eos.value_or(0), size));
+  RETURN_IF_ERROR(CheckId(spec.unknown_word.value_or(0), size));
   return size;
 }
 
@@ -60,7 +63,7 @@ absl::Status CheckInput(std::string_view text, std::span<const ByteRange> ranges
     }
     reached = end;
   }
-  return ValidateUtf8(text);
+  return absl::OkStatus();
 }
 
 std::vector<AddedToken> Select(std::vector<AddedToken> tokens, bool normalized) {
@@ -73,10 +76,10 @@ std::vector<ByteRange> NormalizeRanges(const NormalizerSpec& normalizer,
                                        const AddedTokens::Segment& segment,
                                        std::span<const ByteRange> ranges) {
   const size_t end = segment.begin + segment.text.size();
-  const bool moves = normalizer.nfc || normalizer.prepends_mark || normalizer.marks_spaces;
+  NormalizedOffsets offsets(normalizer, segment.text);
   const auto place = [&](size_t offset) {
     const size_t size = std::clamp(offset, segment.begin, end) - segment.begin;
-    return moves ? Normalize(normalizer, segment.text.substr(0, size)).size() : size;
+    return normalizer == NormalizerSpec() ? size : offsets.Place(size);
   };
   std::vector<ByteRange> placed;
   auto range = std::ranges::upper_bound(ranges, segment.begin, {}, &ByteRange::end);
@@ -88,12 +91,11 @@ std::vector<ByteRange> NormalizeRanges(const NormalizerSpec& normalizer,
 
 }  // namespace
 
-// Text is cut at added tokens, normalised, cut at the added tokens that are found in normalised
-// text, cut into words, and merged.
 struct Tokenizer::Stages {
   void SetVocabulary(const TokenizerSpec& spec, size_t size) {
     bytes.resize(size);
     special.resize(size);
+    added.resize(size);
     for (size_t id = 0; id < spec.tokens.size(); ++id) {
       bytes[id] = BytesOf(alphabet, spec.tokens[id]);
     }
@@ -101,40 +103,9 @@ struct Tokenizer::Stages {
       // A byte-level vocabulary does not respell its added tokens.
       bytes[token.id] = alphabet == Alphabet::kBytes ? token.text : BytesOf(alphabet, token.text);
       special[token.id] = token.special;
+      added[token.id] = true;
       added_ids.emplace(token.text, token.id);
     }
-  }
-
-  absl::Status EncodeText(std::string_view text, std::span<const ByteRange> literal,
-                          std::vector<TokenId>& tokens) const {
-    for (const AddedTokens::Segment& raw : raw_added.Split(text, literal)) {
-      const std::string normalized = Normalize(normalizer, raw.text);
-      std::vector<ByteRange> placed;
-      if (normalized_added.has_special()) placed = NormalizeRanges(normalizer, raw, literal);
-      for (const AddedTokens::Segment& segment : normalized_added.Split(normalized, placed)) {
-        RETURN_IF_ERROR(EncodeSegment(segment.text, raw.begin + segment.begin == 0, tokens));
-        if (segment.token) tokens.push_back(*segment.token);
-      }
-      if (raw.token) tokens.push_back(*raw.token);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status EncodeSegment(std::string_view text, bool is_first,
-                             std::vector<TokenId>& tokens) const {
-    if (text.empty()) return absl::OkStatus();
-    std::string marked;
-    if (alphabet == Alphabet::kCharacters) {
-      marked =
-          Normalize({.prepends_mark = TakesPrefix(text, is_first), .marks_spaces = true}, text);
-      text = marked;
-    }
-    std::vector<std::string_view> words = {text};
-    for (const WordSplitter& splitter : splitters) {
-      ASSIGN_OR_RETURN(words, splitter.Split(words));
-    }
-    bpe.Encode(words, tokens);
-    return absl::OkStatus();
   }
 
   bool TakesPrefix(std::string_view text, bool is_first) const {
@@ -149,16 +120,95 @@ struct Tokenizer::Stages {
   AddedTokens normalized_added;
   SpacePrefix prefix;
   bool prefixes_a_space;
-  std::vector<WordSplitter> splitters;
+  WordSplitter splitter;
   Bpe bpe;
+  std::optional<WordPieces> word_pieces;  // In place of `bpe`.
+  TokenFloor floor;
   std::vector<TokenId> before_text;
   std::vector<TokenId> after_text;
 
   std::vector<std::string> bytes;
   std::vector<bool> special;
-  absl::flat_hash_map<std::string, TokenId> added_ids;
+  std::vector<bool> added;
+  std::map<std::string, TokenId, std::less<>> added_ids;
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
+};
+
+// Text is cut at added tokens, normalised, cut at the added tokens that are found in normalised
+// text, cut into words, and merged. Each piece goes all the way before the next is cut off.
+class Tokenizer::Encoding {
+ public:
+  using Segment = AddedTokens::Segment;
+
+  Encoding(const Stages& stages, const EncodeOptions& options)
+      : stages_(stages), options_(options) {}
+
+  absl::StatusOr<std::vector<TokenId>> Run(std::string_view text) {
+    if (stages_.floor.RawExceeds(text, options_.max_tokens)) return TooMany();
+    RETURN_IF_ERROR(ValidateUtf8(text));
+    if (options_.add_special_tokens) tokens_ = stages_.before_text;
+    RETURN_IF_ERROR(stages_.raw_added.Split(text, options_.literal_ranges, options_.guarded_tokens,
+                                            [&](const Segment& raw) { return AddRaw(raw); }));
+    if (options_.add_special_tokens) {
+      for (const TokenId token : stages_.after_text) RETURN_IF_ERROR(AddToken(token));
+    }
+    return std::move(tokens_);
+  }
+
+ private:
+  absl::Status TooMany() const {
+    return absl::OutOfRangeError(
+        absl::StrCat("the text has more than ", options_.max_tokens, " tokens"));
+  }
+
+  absl::Status CheckCount() const {
+    return tokens_.size() > options_.max_tokens ? TooMany() : absl::OkStatus();
+  }
+
+  absl::Status AddToken(std::optional<TokenId> token) {
+    if (token) tokens_.push_back(*token);
+    return CheckCount();
+  }
+
+  absl::Status AddRaw(const Segment& raw) {
+    if (stages_.floor.SegmentExceeds(raw.text, options_.max_tokens)) return TooMany();
+    const std::string normalized = Normalize(stages_.normalizer, raw.text);
+    std::vector<ByteRange> literal;
+    if (!stages_.normalized_added.empty()) {
+      literal = NormalizeRanges(stages_.normalizer, raw, options_.literal_ranges);
+    }
+    RETURN_IF_ERROR(stages_.normalized_added.Split(
+        normalized, literal, options_.guarded_tokens, [&](const Segment& segment) {
+          RETURN_IF_ERROR(AddWords(segment.text, raw.begin + segment.begin == 0));
+          return AddToken(segment.token);
+        }));
+    return AddToken(raw.token);
+  }
+
+  absl::Status AddWords(std::string_view text, bool is_first) {
+    if (text.empty()) return absl::OkStatus();
+    if (stages_.floor.WordsExceed(text, options_.max_tokens)) return TooMany();
+    std::string marked;
+    if (stages_.alphabet == Alphabet::kCharacters && !stages_.word_pieces) {
+      marked = Normalize(
+          {.prepends_mark = stages_.TakesPrefix(text, is_first), .marks_spaces = true}, text);
+      text = marked;
+    }
+    return stages_.splitter.Split(text, [&](std::string_view word) {
+      if (stages_.word_pieces) {
+        stages_.word_pieces->Encode(word, tokens_);
+      } else {
+        encoder_.Encode(word, options_.max_tokens);
+      }
+      return CheckCount();
+    });
+  }
+
+  const Stages& stages_;
+  const EncodeOptions& options_;
+  std::vector<TokenId> tokens_;
+  Bpe::Encoder encoder_{stages_.bpe, options_.guarded_tokens, tokens_};
 };
 
 absl::StatusOr<Tokenizer> Tokenizer::Create(const TokenizerSpec& spec) {
@@ -176,23 +226,20 @@ absl::StatusOr<Tokenizer> Tokenizer::Create(const TokenizerSpec& spec) {
       .eos = spec.eos,
   };
   stages.SetVocabulary(spec, size);
-  for (const std::string_view pattern : spec.patterns) {
-    ASSIGN_OR_RETURN(stages.splitters.emplace_back(), WordSplitter::Create(pattern));
+  ASSIGN_OR_RETURN(stages.splitter, WordSplitter::Create(spec.patterns));
+  if (spec.unknown_word) {
+    stages.word_pieces.emplace(spec, stages.special);
+  } else {
+    ASSIGN_OR_RETURN(stages.bpe, Bpe::Create(spec, stages.special));
+    stages.floor = TokenFloor(spec, stages.bytes);
   }
-  ASSIGN_OR_RETURN(stages.bpe, Bpe::Create(spec, stages.special));
   return Tokenizer(std::make_shared<const Stages>(std::move(stages)));
 }
 
 absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(std::string_view text,
                                                        const EncodeOptions& options) const {
   RETURN_IF_ERROR(CheckInput(text, options.literal_ranges));
-  std::vector<TokenId> tokens;
-  if (options.add_special_tokens) tokens = stages_->before_text;
-  RETURN_IF_ERROR(stages_->EncodeText(text, options.literal_ranges, tokens));
-  if (options.add_special_tokens) {
-    tokens.insert(tokens.end(), stages_->after_text.begin(), stages_->after_text.end());
-  }
-  return tokens;
+  return Encoding(*stages_, options).Run(text);
 }
 
 std::string Tokenizer::Decode(std::span<const TokenId> tokens) const {
@@ -213,10 +260,23 @@ bool Tokenizer::IsSpecial(TokenId token) const {
   return token >= 0 && token < size() && stages_->special[token];
 }
 
+bool Tokenizer::IsAdded(TokenId token) const {
+  return token >= 0 && token < size() && stages_->added[token];
+}
+
 std::optional<TokenId> Tokenizer::FindAdded(std::string_view text) const {
-  const auto found = stages_->added_ids.find(std::string(text));
+  const auto found = stages_->added_ids.find(text);
   if (found == stages_->added_ids.end()) return std::nullopt;
   return found->second;
+}
+
+std::vector<TokenId> Tokenizer::AddedIn(std::string_view text) const {
+  std::vector<TokenId> tokens;
+  for (const auto& [spelling, id] : stages_->added_ids) {
+    if (!spelling.empty() && text.find(spelling) != std::string_view::npos) tokens.push_back(id);
+  }
+  std::ranges::sort(tokens);
+  return tokens;
 }
 
 std::optional<TokenId> Tokenizer::bos() const { return stages_->bos; }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,6 +27,10 @@ struct EncodeOptions {
   // A special token's spelling that overlaps one of these is ordinary text. They are in order, do
   // not overlap, and do not otherwise cut the text.
   std::span<const ByteRange> literal_ranges = {};
+  // Added tokens that are not special, but that literal ranges are to treat as such.
+  std::span<const TokenId> guarded_tokens = {};
+  // More is kOutOfRange. The work and memory spent on finding that out follow this, not the text.
+  size_t max_tokens = std::numeric_limits<size_t>::max();
 };
 
 // Text to token ids and back, as Hugging Face `tokenizers` does it. Immutable: copies are cheap,
@@ -44,11 +49,17 @@ class Tokenizer {
   // May be part of a character. Empty for an id outside the vocabulary.
   std::string_view Bytes(TokenId token) const;
 
-  // Whether `token` is a marker, such as <|im_end|>, that generated text leaves out.
+  // Whether `token` is a marker, such as <|im_end|>, and not text.
   bool IsSpecial(TokenId token) const;
+
+  // Whether `token` is found by its spelling, be it special or not.
+  bool IsAdded(TokenId token) const;
 
   // The added or special token that is spelled `text`.
   std::optional<TokenId> FindAdded(std::string_view text) const;
+
+  // The added and special tokens that `text` spells, each once and in the order of their ids.
+  std::vector<TokenId> AddedIn(std::string_view text) const;
 
   std::optional<TokenId> bos() const;
   std::optional<TokenId> eos() const;
@@ -56,6 +67,7 @@ class Tokenizer {
 
  private:
   struct Stages;
+  class Encoding;
 
   explicit Tokenizer(std::shared_ptr<const Stages> stages) : stages_(std::move(stages)) {}
 

@@ -39,8 +39,13 @@ struct AddedToken {
 // Runs on each segment, in this order.
 struct NormalizerSpec {
   bool nfc = false;
+  bool cleans = false;  // Drops control characters, and makes all white space a plain space.
+  bool strips_accents = false;
+  bool lowers = false;
   bool prepends_mark = false;
   bool marks_spaces = false;
+
+  bool operator==(const NormalizerSpec&) const = default;
 };
 
 using SpelledMerge = std::pair<std::string_view, std::string_view>;
@@ -68,6 +73,9 @@ struct TokenizerSpec {
   std::optional<std::vector<float>> scores;
   bool ignore_merges = false;        // A word that is in the vocabulary is one token.
   bool drops_unknown_bytes = false;  // Otherwise every byte must have a token.
+  // If set, nothing merges: a word is cut into the longest tokens, or failing that becomes this
+  // one.
+  std::optional<TokenId> unknown_word;
 
   std::vector<TokenId> before_text;
   std::vector<TokenId> after_text;

@@ -1,5 +1,8 @@
 #include "models/text/utf8.h"
 
+#include <utf8proc.h>
+
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <utility>
@@ -37,8 +40,23 @@ Utf8Character FirstCharacter(std::string_view text) {
   return {.code = code, .size = size, .whole = true};
 }
 
+bool IsWhiteSpace(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
+         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
+}
+
+void AppendCharacter(char32_t code, std::string& text) {
+  std::array<uint8_t, 4> bytes{};
+  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
+}
+
 absl::Status ValidateUtf8(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
+    if (static_cast<uint8_t>(text[offset]) < 0x80) {
+      ++offset;
+      continue;
+    }
     const Utf8Character character = FirstCharacter(text.substr(offset));
     if (!character.whole) {
       return absl::InvalidArgumentError(

@@ -16,6 +16,10 @@ struct Utf8Character {
 // `text` is not empty.
 Utf8Character FirstCharacter(std::string_view text);
 
+bool IsWhiteSpace(char32_t code);
+
+void AppendCharacter(char32_t code, std::string& text);
+
 // The error names the offset of the first bad byte.
 absl::Status ValidateUtf8(std::string_view text);
 

@@ -1,5 +1,5 @@
 isofuse_test(text_test
-  SOURCES stream_test.cc tokenizer_test.cc
+  SOURCES gguf_vocabulary_test.cc stream_test.cc tokenizer_test.cc
   LIBRARIES isofuse_files isofuse_text)
 
 find_package(nlohmann_json REQUIRED)

@@ -31,6 +31,18 @@ NEMO = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+O200K = NEMO.replace(f"{LOWER}+", f"{LOWER}+{CONTRACTION}?")
+O200K = O200K.replace(f"{LOWER}*", f"{LOWER}*{CONTRACTION}?").replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+QWEN35 = (
+    CONTRACTION + r"|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# Llama 3's pattern as tiktoken spells it.
+CL100K = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s"
+)
 
 
 def train(pre_tokenizer, vocab_size, **options):
@@ -70,9 +82,10 @@ def byte_level(pre_tokenizer, normalizer=None, ignore_merges=False, without=None
     return finish(tokenizer, **options)
 
 
-def split(pattern):
+def split(pattern, removes=False):
     uncut = pre.ByteLevel(add_prefix_space=False, use_regex=False)
-    return pre.Sequence([pre.Split(Regex(pattern), "isolated"), uncut])
+    behavior = "removed" if removes else "isolated"
+    return pre.Sequence([pre.Split(Regex(pattern), behavior, invert=removes), uncut])
 
 
 def sentence_piece(normalizer=None, pre_tokenizer=None, prefixed=True, **options):
@@ -100,7 +113,7 @@ def write_gguf(path, tokenizer, family, pre_name=None, space_prefix=True):
     kinds |= dict.fromkeys(ADDED, gguf.TokenType.USER_DEFINED)
     types = [kinds.get(token, gguf.TokenType.NORMAL) for token in tokens]
     writer = gguf.GGUFWriter(path, family)
-    writer.add_tokenizer_model("gpt2" if pre_name else "llama")
+    writer.add_tokenizer_model({None: "llama", "gemma4": "gemma4"}.get(pre_name, "gpt2"))
     writer.add_token_list([*tokens, "[PAD]"])
     writer.add_token_types([*types, gguf.TokenType.UNUSED])
     writer.add_bos_token_id(tokens.index("<s>"))
@@ -138,6 +151,7 @@ def write(name, tokenizer, **gguf_options):
         for i, text in enumerate(TEXTS)
         if any(special in text for special in SPECIAL)
     }
+    tokenizer.encode_special_tokens = False
     expected = {"ids": ids, "decoded": decoded, "literal": list(literal.items())}
     write_json(folder / "expected.json", expected)
 
@@ -162,9 +176,17 @@ def main():
     write("qwen2", qwen2, family="qwen2", pre_name="qwen2")
     write("nemo", byte_level(split(NEMO), ignore_merges=True), family="llama", pre_name="tekken")
     write("llama2", sentence_piece(prepends, normalized=True))
+    write("legacy", sentence_piece(prepends), family="llama")
     write("mistral", sentence_piece(pre_tokenizer=metaspace))
     write("phi3", sentence_piece(prepends, rstrip=True), family="phi3")
     write("gemma", gemma, family="gemma3", space_prefix=False)
+    write("gemma4", gemma, family="gemma4", pre_name="gemma4")
+    qwen35 = byte_level(split(QWEN35), norm.NFC(), bos=False)
+    write("qwen35", qwen35, family="qwen35", pre_name="qwen35")
+    o200k = byte_level(split(O200K, removes=True), bos=False)
+    write("o200k", o200k, family="gpt-oss", pre_name="gpt-4o")
+    cl100k = byte_level(split(CL100K, removes=True), bos=False)
+    write("cl100k", cl100k, family="phi3", pre_name="dbrx")
     write_json(FOLDER / "texts.json", {"texts": TEXTS})
 
 

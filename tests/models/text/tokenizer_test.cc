@@ -6,9 +6,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "models/files/gguf.h"
 #include "models/files/json.h"
 #include "models/text/load_tokenizer.h"
@@ -59,8 +57,10 @@ INSTANTIATE_TEST_SUITE_P(Tokenizer, EachStyle,
                          ::testing::Values("gpt2", "smollm", "llama3", "qwen2", "nemo", "llama2",
                                            "mistral", "phi3", "gemma", "smollm/vocab.gguf",
                                            "llama3/vocab.gguf", "qwen2/vocab.gguf",
-                                           "nemo/vocab.gguf", "phi3/vocab.gguf",
-                                           "gemma/vocab.gguf"));
+                                           "nemo/vocab.gguf", "phi3/vocab.gguf", "gemma/vocab.gguf",
+                                           "legacy/vocab.gguf", "gemma4/vocab.gguf", "qwen35",
+                                           "qwen35/vocab.gguf", "o200k", "o200k/vocab.gguf",
+                                           "cl100k", "cl100k/vocab.gguf"));
 
 TEST_P(EachStyle, EncodesAsTheReferenceOnTwoThreadsAtOnce) {
   const auto encode_all = [&] {
@@ -105,11 +105,34 @@ TEST_P(EachStyle, LiteralRangesDoNotCutTheText) {
   EXPECT_EQ(Encode(tokenizer_, text, {{1, 6}, {14, 16}}), Encode(tokenizer_, text));
 }
 
+TEST_P(EachStyle, KeepsGuardedTokensOutOfLiteralRanges) {
+  const std::string text = "a <think> <think> b";
+  const Ids think = {tokenizer_.FindAdded("<think>").value()};
+  const std::vector<ByteRange> literal = {{0, 5}};
+  const Ids ids =
+      tokenizer_.Encode(text, {.literal_ranges = literal, .guarded_tokens = think}).value();
+  EXPECT_EQ(std::ranges::count(ids, think[0]), 1);
+  EXPECT_EQ(std::ranges::count(Encode(tokenizer_, text, literal), think[0]), 2);
+  EXPECT_EQ(tokenizer_.AddedIn(text), think);
+}
+
+TEST_P(EachStyle, TakesJustAsManyTokensAsItsBound) {
+  for (size_t i = 0; i < texts_.size(); ++i) {
+    const Ids ids = expected_["ids"][i];
+    EXPECT_EQ(tokenizer_.Encode(texts_[i], {.max_tokens = ids.size()}).value(), ids);
+    if (ids.empty()) continue;
+    EXPECT_TRUE(
+        absl::IsOutOfRange(tokenizer_.Encode(texts_[i], {.max_tokens = ids.size() - 1}).status()));
+  }
+}
+
 TEST_P(EachStyle, KnowsItsMarkers) {
   EXPECT_EQ(tokenizer_.Bytes(tokenizer_.bos().value()), "<s>");
   EXPECT_EQ(tokenizer_.Bytes(tokenizer_.eos().value()), "</s>");
   EXPECT_TRUE(tokenizer_.IsSpecial(tokenizer_.FindAdded("<|turn|>").value()));
   EXPECT_FALSE(tokenizer_.IsSpecial(tokenizer_.FindAdded("<think>").value()));
+  EXPECT_TRUE(tokenizer_.IsAdded(tokenizer_.FindAdded("<think>").value()));
+  EXPECT_FALSE(tokenizer_.IsAdded(Encode(tokenizer_, "the").back()));
   EXPECT_EQ(tokenizer_.FindAdded("the"), std::nullopt);
 }
 
@@ -155,6 +178,30 @@ TEST(Tokenizer, EncodesOneHugeWordInNearLinearTime) {
   }
 }
 
+// Encoding any of these would take many seconds.
+TEST(Tokenizer, RefusesAHugeTextAtOnce) {
+  for (const char* piece : {"the ", "t", " ", "<think", "\u0301", "1", "</s>"}) {
+    const std::string text = Repeated(Repeated(piece, 1 << 12), 20 << 20);
+    for (const char* style : {"qwen2", "llama2", "gemma"}) {
+      ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Load(Fixture(style)));
+      const std::clock_t start = std::clock();
+      EXPECT_THAT(tokenizer.Encode(text, {.max_tokens = 1000}), FailsWith("more than 1000 tokens"));
+      EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC) << style << " " << piece;
+    }
+  }
+}
+
+TEST(Tokenizer, TextThatVanishesDoesNotCountTowardsTheBound) {
+  const auto ids = [](const char* style, const std::string& text) {
+    return Load(Fixture(style))
+        ->Encode(text, {.add_special_tokens = false, .max_tokens = 1})
+        .value();
+  };
+  EXPECT_THAT(ids("phi3", "<|turn|>" + Repeated(" \n\u3000", 10'000)), SizeIs(1));
+  EXPECT_THAT(ids("gpt2", Repeated(" ", 10'000) + "<|turn|>"), SizeIs(1));
+  EXPECT_THAT(ids("smollm", Repeated("\x04", 10'000)), SizeIs(0));
+}
+
 TEST(TextStream, GivesACharacterWholeAndLeavesOutSpecialTokens) {
   ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Load(Fixture("gemma")));
   TextStream stream(tokenizer, {"xy"});
@@ -162,29 +209,6 @@ TEST(TextStream, GivesACharacterWholeAndLeavesOutSpecialTokens) {
   for (const TokenId id : Encode(tokenizer, "☃</s>x")) pieces.push_back(stream.Push(id));
   pieces.push_back(stream.Finish());
   EXPECT_THAT(pieces, ElementsAre("", "", "☃", "", "", "x"));
-}
-
-class ThirdPartyVocabulary : public ::testing::TestWithParam<std::string> {};
-
-INSTANTIATE_TEST_SUITE_P(Tokenizer, ThirdPartyVocabulary, ::testing::Values("gpt-2", "llama-spm"));
-
-TEST_P(ThirdPartyVocabulary, GivesTheExpectedIdsAndTheTextBack) {
-  const auto data = testing::ThirdPartyData();
-  if (!data) GTEST_SKIP() << "ISOFUSE_TEST_DATA is not set.";
-  const std::string path = *data / "vocab" / ("ggml-vocab-" + GetParam() + ".gguf");
-  ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Load(path));
-  const std::vector<std::string> texts =
-      absl::StrSplit(ReadTextFile(path + ".inp").value(), "\n__ggml_vocab_test__\n");
-  const std::vector<std::string> lines = absl::StrSplit(ReadTextFile(path + ".out").value(), '\n');
-  ASSERT_EQ(texts.size(), lines.size());
-  for (size_t i = 0; i < texts.size(); ++i) {
-    Ids ids;
-    for (const absl::string_view id : absl::StrSplit(lines[i], ' ', absl::SkipEmpty())) {
-      ASSERT_TRUE(absl::SimpleAtoi(id, &ids.emplace_back()));
-    }
-    EXPECT_EQ(Encode(tokenizer, texts[i]), ids) << texts[i];
-    EXPECT_EQ(tokenizer.Decode(ids), texts[i]);
-  }
 }
 
 class EditedFiles : public ::testing::Test {
@@ -256,8 +280,8 @@ TEST_F(EditedFiles, WhatIsUnsupportedOrBrokenInJsonIsNamed) {
 
 TEST_F(EditedFiles, WhatIsUnsupportedOrMissingInGgufIsNamed) {
   EXPECT_THAT(LoadRespelled("qwen2", "other"), FailsWith("unsupported pre-tokenizer \"other\""));
-  EXPECT_THAT(LoadRespelled("gpt2", "bert"), FailsWith("unsupported tokenizer model \"bert\""));
-  EXPECT_THAT(LoadRespelled("ggml.pre", "ggml.xyz"), FailsWith("tokenizer.ggml.pre"));
+  EXPECT_THAT(LoadRespelled("gpt2", "rwkv"), FailsWith("unsupported tokenizer model \"rwkv\""));
+  EXPECT_THAT(LoadRespelled("ggml.merges", "ggml.merger"), FailsWith("tokenizer.ggml.merges"));
 }
 
 }  // namespace
