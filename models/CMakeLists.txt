@@ -16,19 +16,20 @@ target_link_libraries(isofuse_files
 add_subdirectory(text)
 
 isofuse_library(isofuse_models
-  families/config.cc
-  families/decoder.cc
+  blocks/attention.cc
+  blocks/config.cc
+  blocks/decoder.cc
+  blocks/feed_forward.cc
+  blocks/linear.cc
+  blocks/rope_config.cc
+  blocks/rope_table.cc
+  blocks/tensor_supply.cc
   families/family.cc
   families/gemma.cc
   families/gpt2.cc
   families/llama.cc
-  families/mistral.cc
   families/phi3.cc
-  families/qwen2.cc
-  families/qwen3.cc
-  families/rope_config.cc
-  families/rope_table.cc
-  families/tensor_supply.cc
+  families/qwen.cc
   families/whisper.cc
   folder_source.cc
   gguf_source.cc

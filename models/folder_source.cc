@@ -53,6 +53,7 @@ class FolderSource : public ModelSource {
     return exists(symlink_status(path_ / file, error));
   }
 
+  Container container() const override { return Container::kFolder; }
   const std::filesystem::path& path() const override { return path_; }
 
   absl::StatusOr<Settings> ReadModelSettings() const override {

@@ -19,6 +19,7 @@ class GgufSource : public ModelSource {
  public:
   explicit GgufSource(Gguf gguf) : gguf_(std::move(gguf)) {}
 
+  Container container() const override { return Container::kGguf; }
   const std::filesystem::path& path() const override { return gguf_.path(); }
   absl::StatusOr<Settings> ReadModelSettings() const override { return Settings(gguf_); }
   absl::StatusOr<Settings> ReadGenerationSettings() const override { return Settings(gguf_); }

@@ -1,10 +1,8 @@
 #include "models/model_files.h"
 
 #include <algorithm>
-#include <functional>
 #include <system_error>
 
-#include "models/families/decoder.h"
 #include "models/families/family.h"
 #include "models/families/whisper.h"
 #include "models/source.h"
@@ -22,67 +20,35 @@ bool NamesWhisper(Settings& settings) {
   return settings.Find<std::string>({.folder = "model_type"}) == kWhisperName;
 }
 
-// What a model's settings say, before any tensor is read.
-struct Recipe {
-  ModelDescription description;
-  const char* context_limit = ", the model's number of positions";
-  bool has_long_rope = false;
-  std::function<absl::StatusOr<Graph>(Tensors tensors, int context)> build;
-};
-
-absl::StatusOr<Recipe> ReadDecoderRecipe(Settings& settings, GraphOptions options) {
-  ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitecture(settings));
-  const DecoderConfig& config = architecture.config;
-  Recipe recipe = {.description = {.family = std::string(architecture.family->name.folder),
-                                   .layers = config.layers,
-                                   .width = config.width,
-                                   .heads = config.heads,
-                                   .kv_heads = config.kv_heads,
-                                   .head_size = config.head_size,
-                                   .trained_context = config.trained_context,
-                                   .max_context = config.trained_context},
-                   .has_long_rope = config.rope.scaling == RopeScaling::kLongRope};
-  if (recipe.has_long_rope && !options.long_rope) {
-    recipe.description.max_context = std::min(config.rope.original_context, kMaxContext);
-    recipe.context_limit = "; for more, set long_rope (--long-rope)";
-  } else if (!config.position_table) {
-    recipe.description.max_context = kMaxContext;
-    recipe.context_limit = "";
+absl::StatusOr<Recipe> ReadRecipe(const ModelSource& source, GraphOptions options) {
+  ASSIGN_OR_RETURN(Settings settings, source.ReadModelSettings());
+  if (NamesWhisper(settings)) {
+    ASSIGN_OR_RETURN(Settings preprocessor, source.ReadPreprocessorSettings());
+    return ReadWhisper(settings, preprocessor);
   }
-  recipe.build = [architecture, options](Tensors tensors, int context) {
-    return Decoder(architecture.config, std::move(tensors), context, options)
-        .Build(architecture.family->layer);
-  };
+  ASSIGN_OR_RETURN(Recipe recipe, ReadLanguageModel(settings));
+  if (recipe.short_rope_context > 0 && !options.long_rope)
+    recipe.description.max_context = std::min(recipe.short_rope_context, kMaxContext);
   return recipe;
 }
 
-absl::StatusOr<Recipe> ReadRecipe(const ModelSource& source, GraphOptions options) {
-  ASSIGN_OR_RETURN(Settings settings, source.ReadModelSettings());
-  if (!NamesWhisper(settings)) return ReadDecoderRecipe(settings, options);
-  ASSIGN_OR_RETURN(Settings preprocessor, source.ReadPreprocessorSettings());
-  ASSIGN_OR_RETURN(const WhisperConfig config, ReadWhisperConfig(settings, preprocessor));
-  const auto build = [config, options](Tensors tensors, int context) {
-    return BuildWhisper(config, std::move(tensors), context, options);
-  };
-  return Recipe{.description = {.family = kWhisperName,
-                                .layers = config.decoder.layers,
-                                .width = config.width,
-                                .heads = config.decoder.heads,
-                                .kv_heads = config.decoder.heads,
-                                .head_size = config.width / config.decoder.heads,
-                                .trained_context = config.decoder.positions,
-                                .max_context = config.decoder.positions},
-                .build = build};
+const char* WhatLimitsTheContext(const Recipe& recipe) {
+  if (recipe.description.max_context == kMaxContext) return "";
+  return recipe.short_rope_context > 0 ? "; for more, set long_rope (--long-rope)"
+                                       : ", the model's number of positions";
 }
 
 absl::StatusOr<Graph> Build(const ModelSource& source, const Recipe& recipe, int context,
-                            GraphOptions options) {
-  if (options.long_rope && !recipe.has_long_rope) {
+                            GraphOptions options, Purpose purpose) {
+  if (options.long_rope && recipe.short_rope_context == 0) {
     return FileError(source.path(), "long_rope is set, but the model has no LongRoPE");
   }
   ASSIGN_OR_RETURN(Tensors tensors, source.ReadTensors());
   if (tensors.empty()) return FileError(source.path(), "holds no weights");
-  absl::StatusOr<Graph> graph = recipe.build(std::move(tensors), context);
+  absl::StatusOr<Graph> graph =
+      recipe.build({.builder = GraphBuilder(context),
+                    .tensors = TensorSupply(source.container(), std::move(tensors), purpose),
+                    .options = options});
   if (!graph.ok()) return FileError(source.path(), graph.status().message());
   return graph;
 }
@@ -115,7 +81,7 @@ absl::StatusOr<bool> ModelFiles::IsSpeech() const {
 absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) const {
   ASSIGN_OR_RETURN(const Recipe recipe, ReadRecipe(*source_, options));
   // The smallest graph takes no time to build, and building it checks every tensor.
-  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, recipe, 1, options));
+  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, recipe, 1, options, Purpose::kDescribe));
   ModelDescription description = recipe.description;
   description.vocabulary = graph.columns(graph.outputs.front());
   for (const Weight& weight : graph.weights) {
@@ -130,9 +96,9 @@ absl::StatusOr<Graph> ModelFiles::BuildGraph(int context, GraphOptions options) 
   ASSIGN_OR_RETURN(const Recipe recipe, ReadRecipe(*source_, options));
   if (context < 1 || context > recipe.description.max_context) {
     return FileError(source_->path(), "a context of ", context, " is not between 1 and ",
-                     recipe.description.max_context, recipe.context_limit);
+                     recipe.description.max_context, WhatLimitsTheContext(recipe));
   }
-  return Build(*source_, recipe, context, options);
+  return Build(*source_, recipe, context, options, Purpose::kRun);
 }
 
 absl::StatusOr<std::optional<Tokenizer>> ModelFiles::LoadTokenizer() const {

@@ -13,28 +13,13 @@
 #include "graph/graph.h"
 #include "graph/status.h"
 #include "models/graph_options.h"
+#include "models/model_description.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
 
 class ModelSource;
 struct SpeechVocabulary;
-
-// For a speech model, the sizes are those of its decoder.
-struct ModelDescription {
-  std::string family;  // Such as "llama".
-  int layers = 0;
-  int width = 0;
-  int heads = 0;
-  int kv_heads = 0;
-  int head_size = 0;
-  int vocabulary = 0;  // Rows of the embedding, which may be more than the tokenizer has tokens.
-  int trained_context = 0;
-  // The most that BuildGraph accepts. Only learnt positions and LongRoPE limit it.
-  int max_context = 0;
-  int64_t parameters = 0;
-  size_t weight_bytes = 0;
-};
 
 // What the model's publisher recommends, where its files say. Temperature 0 is greedy.
 struct SamplingDefaults {

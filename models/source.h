@@ -19,6 +19,7 @@ class ModelSource {
  public:
   virtual ~ModelSource() = default;
 
+  virtual Container container() const = 0;
   virtual const std::filesystem::path& path() const = 0;
   virtual absl::StatusOr<Settings> ReadModelSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadGenerationSettings() const = 0;

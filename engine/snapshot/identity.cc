@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "graph/arithmetic.h"
 #include "graph/dump.h"
-#include "models/families/rope.h"
+#include "models/blocks/rope.h"
 
 namespace isofuse {
 namespace {

@@ -1,7 +1,9 @@
 #include "models/families/family.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -9,8 +11,26 @@
 namespace isofuse {
 namespace {
 
-constexpr std::array kFamilies = {&kGemma2, &kGemma3, &kGpt2,  &kLlama,   &kMistral,
-                                  &kPhi3,   &kQwen2,  &kQwen3, &kQwen3Moe};
+struct Family {
+  Name name;  // "model_type" in config.json, and "general.architecture" in GGUF.
+  Recipe (*read)(Settings& settings);
+};
+
+constexpr auto kFamilies = std::to_array<Family>({
+    {{"gemma2", "gemma2"}, ReadGemma2},
+    {{"gemma3_text", "gemma3"}, ReadGemma3},
+    {{"gpt2", "gpt2"}, ReadGpt2},
+    {{"llama", "llama"}, ReadLlama},
+    {{"ministral", ""}, ReadMistral},
+    {{"ministral3", "mistral3"}, ReadMinistral3},
+    {{"mistral", ""}, ReadMistral},
+    {{"mixtral", ""}, ReadMixtral},
+    {{"phi3", "phi3"}, ReadPhi3},
+    {{"qwen2", "qwen2"}, ReadQwen2},
+    {{"qwen3", "qwen3"}, ReadQwen3},
+    {{"qwen3_moe", "qwen3moe"}, ReadQwen3Moe},
+    {{"smollm3", "smollm3"}, ReadSmolLm3},
+});
 
 const Family* FindFamily(Settings& settings) {
   constexpr Name kKey = {"model_type", "general.architecture"};
@@ -20,10 +40,10 @@ const Family* FindFamily(Settings& settings) {
     return nullptr;
   }
   std::vector<std::string> supported;
-  for (const Family* family : kFamilies) {
-    const std::string_view name = family->name.in(settings.container());
+  for (const Family& family : kFamilies) {
+    const std::string_view name = family.name.in(settings.container());
     if (name.empty()) continue;
-    if (name == *wanted) return family;
+    if (name == *wanted) return &family;
     supported.emplace_back(name);
   }
   settings.RefuseAsUnsupported("architecture ", Quoted(*wanted),
@@ -32,18 +52,47 @@ const Family* FindFamily(Settings& settings) {
   return nullptr;
 }
 
-}  // namespace
-
-absl::StatusOr<Architecture> ReadArchitecture(Settings& settings) {
-  const Family* family = FindFamily(settings);
-  if (family == nullptr) return settings.status();
+void CheckQuantisation(Settings& settings) {
   if (settings.Has({.folder = "quantization_config"})) {
     settings.RefuseAsUnsupported(
         "folders with a quantization_config are not supported; use a GGUF file");
   }
-  const DecoderConfig config = family->read_config(settings);
+}
+
+}  // namespace
+
+ModelDescription DescribeDecoder(const DecoderConfig& config) {
+  const auto attending = std::ranges::find(config.layers, false, &LayerConfig::recurrent);
+  const LayerConfig& layer = attending == config.layers.end() ? config.layers.front() : *attending;
+  return {.layers = static_cast<int>(config.layers.size()),
+          .width = layer.width,
+          .heads = layer.attention.heads,
+          .kv_heads = layer.attention.kv_heads,
+          .head_size = layer.attention.head_size,
+          .trained_context = config.trained_context,
+          .max_context = kMaxContext};
+}
+
+Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit) {
+  Recipe recipe = {.description = DescribeDecoder(config)};
+  for (const LayerConfig& layer : config.layers) {
+    if (const auto& rope = layer.attention.rope; rope && rope->scaling == RopeScaling::kLongRope)
+      recipe.short_rope_context = rope->original_context;
+  }
+  recipe.build = [config, emit = std::move(emit)](Network net) {
+    return BuildDecoder(std::move(net), config, emit);
+  };
+  return recipe;
+}
+
+absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings) {
+  const Family* family = FindFamily(settings);
+  if (family == nullptr) return settings.status();
+  CheckQuantisation(settings);
+  Recipe recipe = family->read(settings);
   RETURN_IF_ERROR(settings.status());
-  return Architecture{family, config};
+  recipe.description.family = family->name.folder;
+  return recipe;
 }
 
 }  // namespace isofuse

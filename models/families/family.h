@@ -1,34 +1,43 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/status.h"
-#include "models/families/config.h"
-#include "models/families/decoder.h"
-#include "models/files/name.h"
+#include "models/blocks/config.h"
+#include "models/blocks/decoder.h"
+#include "models/blocks/network.h"
 #include "models/files/settings.h"
+#include "models/model_description.h"
 
 namespace isofuse {
 
-struct Family {
-  Name name;  // "model_type" in config.json, and "general.architecture" in GGUF.
-  DecoderConfig (*read_config)(Settings& settings);
-  Decoder::Layer layer;
+// What a model's settings say, before any tensor is read.
+struct Recipe {
+  ModelDescription description;  // But for what the tensors tell.
+  int short_rope_context = 0;    // If it has LongRoPE, the most that the short frequencies serve.
+  std::function<absl::StatusOr<Graph>(Network net)> build;
 };
 
-extern const Family kGemma2;
-extern const Family kGemma3;
-extern const Family kGpt2;
-extern const Family kLlama;
-extern const Family kMistral;
-extern const Family kPhi3;
-extern const Family kQwen2;
-extern const Family kQwen3;
-extern const Family kQwen3Moe;
+ModelDescription DescribeDecoder(const DecoderConfig& config);
 
-struct Architecture {
-  const Family* family = nullptr;
-  DecoderConfig config;
-};
+// For a model that BuildDecoder can put together.
+Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit);
 
-absl::StatusOr<Architecture> ReadArchitecture(Settings& settings);
+// A family reads its settings, leaving any error in them.
+Recipe ReadGemma2(Settings& settings);
+Recipe ReadGemma3(Settings& settings);
+Recipe ReadGpt2(Settings& settings);
+Recipe ReadLlama(Settings& settings);
+Recipe ReadMinistral3(Settings& settings);
+Recipe ReadMistral(Settings& settings);
+Recipe ReadMixtral(Settings& settings);
+Recipe ReadPhi3(Settings& settings);
+Recipe ReadQwen2(Settings& settings);
+Recipe ReadQwen3(Settings& settings);
+Recipe ReadQwen3Moe(Settings& settings);
+Recipe ReadSmolLm3(Settings& settings);
+
+// By the family of language models that `settings` names.
+absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings);
 
 }  // namespace isofuse

@@ -1,17 +1,13 @@
 // GPT-2: layer norms, learnt positions, biases everywhere and a feed-forward block without a gate.
 #include <string>
+#include <utility>
 
+#include "models/blocks/attention.h"
+#include "models/blocks/feed_forward.h"
 #include "models/families/family.h"
 
 namespace isofuse {
 namespace {
-
-constexpr Name kFirstNorm = {"h.*.ln_1", "blk.*.attn_norm"};
-constexpr Name kAttentionInput = {"h.*.attn.c_attn", "blk.*.attn_qkv"};
-constexpr Name kAttentionOutput = {"h.*.attn.c_proj", "blk.*.attn_output"};
-constexpr Name kSecondNorm = {"h.*.ln_2", "blk.*.ffn_norm"};
-constexpr Name kUp = {"h.*.mlp.c_fc", "blk.*.ffn_up"};
-constexpr Name kDown = {"h.*.mlp.c_proj", "blk.*.ffn_down"};
 
 void RefuseGpt2Variants(Settings& settings) {
   const auto activation = settings.Find<std::string>({.folder = "activation_function"});
@@ -26,47 +22,63 @@ void RefuseGpt2Variants(Settings& settings) {
 }
 
 DecoderConfig ReadGpt2Config(Settings& settings) {
-  DecoderConfig config = {.container = settings.container(),
-                          .layers = 12,
-                          .width = 768,
-                          .heads = 12,
-                          .trained_context = 1024,
-                          .norm_epsilon = 1e-5f,
-                          .tied_head = true,
-                          .qkv_bias = true,
-                          .attention_output_bias = true,
-                          .feed_forward_bias = true,
-                          .activation = ops::Activation::kGelu,
-                          .position_table = Name{"wpe", "position_embd"},
-                          .layer_norms = true,
-                          .transposed = settings.container() == Container::kFolder,
-                          .embedding = {"wte", "token_embd"},
-                          .output_norm = {"ln_f", "output_norm"}};
-  ReadSize(settings, {"n_layer", "*.block_count"}, kMaxLayers, config.layers);
-  ReadSize(settings, {"n_embd", "*.embedding_length"}, kMaxWidth, config.width);
-  ReadSize(settings, {"n_inner", "*.feed_forward_length"}, kMaxWidth, config.feed_forward,
-           4 * config.width);
-  ReadSize(settings, {"n_head", "*.attention.head_count"}, kMaxHeads, config.heads);
+  LayerConfig layer = {.width = 768,
+                       .norm = {.epsilon = 1e-5f, .centred = true},
+                       .attention = {.heads = 12, .qkv_bias = true, .output_bias = true},
+                       .feed_forward = {.activation = ops::Activation::kGelu, .bias = true}};
+  AttentionConfig& attention = layer.attention;
+  DecoderConfig config = {.trained_context = 1024, .tied_head = true};
+  int layers = 12;
+  ReadSize(settings, {"n_layer", "*.block_count"}, kMaxLayers, layers);
+  ReadSize(settings, {"n_embd", "*.embedding_length"}, kMaxWidth, layer.width);
+  ReadSize(settings, {"n_inner", "*.feed_forward_length"}, kMaxWidth, layer.feed_forward.width,
+           4 * layer.width);
+  ReadSize(settings, {"n_head", "*.attention.head_count"}, kMaxHeads, attention.heads);
   ReadSize(settings, {"n_positions", "*.context_length"}, kMaxContext, config.trained_context);
   ReadPositive(settings, {"layer_norm_epsilon", "*.attention.layer_norm_epsilon"},
-               config.norm_epsilon);
+               layer.norm.epsilon);
   settings.Read({.folder = "tie_word_embeddings"}, config.tied_head);
   RefuseGpt2Variants(settings);
-  if (config.width % config.heads != 0)
-    settings.Refuse(config.heads, " heads do not divide the width ", config.width);
-  config.kv_heads = config.heads;
-  config.head_size = config.width / config.heads;
+  if (layer.width % attention.heads != 0)
+    settings.Refuse(attention.heads, " heads do not divide the width ", layer.width);
+  attention.kv_heads = attention.heads;
+  attention.head_size = layer.width / attention.heads;
+  config.layers.assign(layers, layer);
   return config;
 }
 
-ValueId Gpt2Layer(Decoder& decoder, ValueId x) {
-  const Decoder::Qkv qkv = decoder.ProjectJoinedQkv(decoder.Norm(x, kFirstNorm), kAttentionInput);
-  x = decoder.Add(x, decoder.Attend(qkv, kAttentionOutput));
-  return decoder.Add(x, decoder.UngatedFeedForward(decoder.Norm(x, kSecondNorm), kUp, kDown));
+ValueId Gpt2Layer(Network& net, const LayerConfig& layer, ValueId x) {
+  constexpr AttentionNames kAttention = {.joined = {"h.*.attn.c_attn", "blk.*.attn_qkv"},
+                                         .output = {"h.*.attn.c_proj", "blk.*.attn_output"},
+                                         .always_joined = true,
+                                         .transposed = true};
+  constexpr Name kUp = {"h.*.mlp.c_fc", "blk.*.ffn_up"};
+  constexpr Name kDown = {"h.*.mlp.c_proj", "blk.*.ffn_down"};
+  ValueId normed = Norm(net, x, {"h.*.ln_1", "blk.*.attn_norm"}, layer.norm);
+  x = net.builder.Add(x, SelfAttention(net, normed, layer, kAttention));
+  normed = Norm(net, x, {"h.*.ln_2", "blk.*.ffn_norm"}, layer.norm);
+  return net.builder.Add(
+      x, UngatedFeedForward(net, normed, layer.feed_forward, kUp, kDown, /*transposed=*/true));
+}
+
+absl::StatusOr<Graph> BuildGpt2(Network net, const DecoderConfig& config) {
+  const WeightId embedding = TakeEmbedding(net, {"wte", "token_embd"}, config.width());
+  const WeightId positions =
+      net.Take({"wpe", "position_embd"}, config.trained_context, config.width());
+  ValueId x = net.builder.Embed(embedding);
+  x = net.builder.Add(x, net.builder.EmbedPositions(positions));
+  x = EmitLayers(net, config, x, Gpt2Layer);
+  return FinishDecoder(std::move(net), config, x, embedding, {"ln_f", "output_norm"});
 }
 
 }  // namespace
 
-const Family kGpt2 = {{"gpt2", "gpt2"}, ReadGpt2Config, Gpt2Layer};
+Recipe ReadGpt2(Settings& settings) {
+  const DecoderConfig config = ReadGpt2Config(settings);
+  Recipe recipe = {.description = DescribeDecoder(config),
+                   .build = [config](Network net) { return BuildGpt2(std::move(net), config); }};
+  recipe.description.max_context = config.trained_context;
+  return recipe;
+}
 
 }  // namespace isofuse

@@ -1,13 +1,11 @@
 #include "models/families/whisper.h"
 
-#include <cmath>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "graph/builder.h"
-#include "models/families/config.h"
-#include "models/families/tensor_supply.h"
+#include "models/blocks/attention.h"
+#include "models/blocks/feed_forward.h"
 #include "models/speech/log_mel.h"
 
 namespace isofuse {
@@ -16,15 +14,37 @@ namespace {
 // Small enough that a convolution's size and a row of scores fit an int.
 constexpr int kMaxWhisperSize = 1 << 14;
 
+// The defaults are those of transformers.
+struct WhisperConfig {
+  struct Stack {
+    int positions = 0;
+    int layers = 4;
+    LayerConfig layer = {
+        .norm = {.epsilon = 1e-5f, .centred = true},
+        .attention = {.heads = 6},
+        .feed_forward = {.width = 1536, .activation = ops::Activation::kExactGelu, .bias = true}};
+  };
+
+  int width = 384;
+  int mel_bins = 80;
+  Stack encoder = {.positions = 1500};
+  Stack decoder = {.positions = 448};
+  bool tied_head = true;
+};
+
 void ReadStack(Settings& settings, const std::string& name, const char* positions, int width,
                WhisperConfig::Stack& stack) {
+  AttentionConfig& attention = stack.layer.attention;
   ReadSize(settings, {positions}, kMaxWhisperSize, stack.positions);
   ReadSize(settings, {name + "_layers"}, kMaxLayers, stack.layers);
-  ReadSize(settings, {name + "_attention_heads"}, kMaxHeads, stack.heads);
-  ReadSize(settings, {name + "_ffn_dim"}, kMaxWidth, stack.feed_forward);
-  if (width % stack.heads != 0) {
-    settings.Refuse(stack.heads, " heads do not divide the width ", width);
+  ReadSize(settings, {name + "_attention_heads"}, kMaxHeads, attention.heads);
+  ReadSize(settings, {name + "_ffn_dim"}, kMaxWidth, stack.layer.feed_forward.width);
+  if (width % attention.heads != 0) {
+    settings.Refuse(attention.heads, " heads do not divide the width ", width);
   }
+  stack.layer.width = width;
+  attention.kv_heads = attention.heads;
+  attention.head_size = width / attention.heads;
 }
 
 void RefuseOtherFrontEnds(Settings& preprocessor, int mel_bins) {
@@ -38,137 +58,80 @@ void RefuseOtherFrontEnds(Settings& preprocessor, int mel_bins) {
   }
 }
 
-class WhisperEmitter {
- public:
-  WhisperEmitter(const WhisperConfig& config, Tensors tensors, int context, GraphOptions options)
-      : config_(config),
-        options_(options),
-        tensors_(Container::kFolder, std::move(tensors)),
-        builder_(context) {}
+// Starts the names of the values that follow, and in place of "*" those of the tensors.
+void Enter(Network& net, const std::string& scope) {
+  net.tensors.SetLayer("model." + scope);
+  net.builder.SetScope(scope + ".");
+}
 
-  absl::StatusOr<Graph> Build() && {
-    const ValueId states = Encode();
-    builder_.Output(Decode(states));
-    builder_.Output(states);
-    RETURN_IF_ERROR(tensors_.Finish());
-    return std::move(builder_).Finish();
+ValueId Convolve(Network& net, ValueId x, Name name, int width, int stride) {
+  constexpr int kTaps = 3;
+  const int rows = net.builder.graph().rows(x).fixed;
+  Weight filters = net.tensors.Take(name, width * net.columns(x), kTaps);
+  filters.rows = width;
+  filters.columns = net.columns(x) * kTaps;
+  x = net.builder.Convolution(x, filters, {},
+                              {.size = rows, .window = kTaps, .stride = stride, .padding = 1});
+  x = net.builder.AddBias(x, net.Take(name, 1, width, ".bias"));
+  return net.builder.Activate(x, ops::Activation::kExactGelu);
+}
+
+ValueId AddPositions(Network& net, ValueId x, const WhisperConfig::Stack& stack) {
+  const WeightId table = net.Take({"*.embed_positions"}, stack.positions, stack.layer.width);
+  return net.builder.Add(x, net.builder.EmbedPositions(table, net.builder.graph().rows(x)));
+}
+
+// Attends to the encoder's `states` if they are given, and otherwise to the stream itself.
+ValueId AddAttention(Network& net, const LayerConfig& layer, ValueId x,
+                     std::optional<ValueId> states = {}) {
+  const std::string name = states ? "*.encoder_attn" : "*.self_attn";
+  const auto project = [&](ValueId input, const char* part, bool bias) {
+    return Project(net, input, {name + part}, layer.width, {bias});
+  };
+  const ValueId normed = Norm(net, x, {name + "_layer_norm"}, layer.norm);
+  const ValueId source = states.value_or(normed);
+  const Qkv qkv = {project(normed, ".q_proj", true), project(source, ".k_proj", false),
+                   project(source, ".v_proj", true)};
+  return net.builder.Add(x, project(Attend(net, qkv, layer.attention), ".out_proj", true));
+}
+
+// The positions, the layers and the last norm of the encoder or, with its `states`, the decoder.
+ValueId EmitStack(Network& net, const std::string& name, const WhisperConfig::Stack& stack,
+                  ValueId x, std::optional<ValueId> states = {}) {
+  const LayerConfig& layer = stack.layer;
+  x = AddPositions(net, x, stack);
+  for (int i = 0; i < stack.layers && net.tensors.ok(); ++i) {
+    Enter(net, absl::StrCat(name, ".layers.", i));
+    x = AddAttention(net, layer, x);
+    if (states) x = AddAttention(net, layer, x, states);
+    const ValueId normed = Norm(net, x, {"*.final_layer_norm"}, layer.norm);
+    x = net.builder.Add(x,
+                        UngatedFeedForward(net, normed, layer.feed_forward, {"*.fc1"}, {"*.fc2"}));
   }
+  Enter(net, name);
+  return Norm(net, x, {"*.layer_norm"}, layer.norm);
+}
 
- private:
-  ValueId Encode() {
-    const WhisperConfig::Stack& stack = config_.encoder;
-    ValueId x = builder_.Input(config_.mel_bins, Rows::Fixed(kWhisperStride * stack.positions));
-    Enter("encoder.");
-    x = Convolve(Convolve(x, "conv1", 1), "conv2", kWhisperStride);
-    x = AddPositions(x, stack);
-    for (int layer = 0; layer < stack.layers && tensors_.status().ok(); ++layer) {
-      Enter(absl::StrCat("encoder.layers.", layer, "."));
-      x = FeedForward(AttendToSelf(x, stack), stack);
-    }
-    Enter("encoder.");
-    return Norm(x, "layer_norm");
-  }
+absl::StatusOr<Graph> BuildWhisper(Network net, const WhisperConfig& config) {
+  GraphBuilder& builder = net.builder;
+  ValueId x =
+      builder.Input(config.mel_bins, Rows::Fixed(kWhisperStride * config.encoder.positions));
+  Enter(net, "encoder");
+  x = Convolve(net, x, {"*.conv1"}, config.width, 1);
+  x = Convolve(net, x, {"*.conv2"}, config.width, kWhisperStride);
+  const ValueId states = EmitStack(net, "encoder", config.encoder, x);
 
-  ValueId Decode(ValueId states) {
-    const WhisperConfig::Stack& stack = config_.decoder;
-    Enter("decoder.");
-    const Weight* table = tensors_.Find({path_ + "embed_tokens"});
-    const int vocabulary = table ? table->rows : 1;
-    const WeightId embedding = Take("embed_tokens", vocabulary, config_.width);
-    ValueId x = AddPositions(builder_.Embed(embedding), stack);
-    for (int layer = 0; layer < stack.layers && tensors_.status().ok(); ++layer) {
-      Enter(absl::StrCat("decoder.layers.", layer, "."));
-      x = AttendToSelf(x, stack);
-      x = builder_.Add(x,
-                       Attend(Norm(x, "encoder_attn_layer_norm"), states, "encoder_attn", stack));
-      x = FeedForward(x, stack);
-    }
-    Enter("decoder.");
-    x = builder_.SelectOutputs(Norm(x, "layer_norm"));
-    path_.clear();
-    const bool tied = config_.tied_head && !tensors_.Find({"proj_out"});
-    return builder_.Product(x, tied ? embedding : Take("proj_out", vocabulary, config_.width));
-  }
-
-  ValueId Convolve(ValueId x, const std::string& name, int stride) {
-    constexpr int kTaps = 3;
-    const auto [rows, channels] = std::pair(graph().rows(x).fixed, graph().columns(x));
-    Weight filters = tensors_.Take({path_ + name}, config_.width * channels, kTaps);
-    filters.rows = config_.width;
-    filters.columns = channels * kTaps;
-    x = builder_.Convolution(x, filters, {},
-                             {.size = rows, .window = kTaps, .stride = stride, .padding = 1});
-    return builder_.Activate(AddBias(x, name), ops::Activation::kExactGelu);
-  }
-
-  ValueId AddPositions(ValueId x, const WhisperConfig::Stack& stack) {
-    const WeightId table = Take("embed_positions", stack.positions, config_.width);
-    return builder_.Add(x, builder_.EmbedPositions(table, graph().rows(x)));
-  }
-
-  ValueId AttendToSelf(ValueId x, const WhisperConfig::Stack& stack) {
-    const ValueId normed = Norm(x, "self_attn_layer_norm");
-    return builder_.Add(x, Attend(normed, normed, "self_attn", stack));
-  }
-
-  // Over tokens, attention is causal. Over the encoder's rows it sees them all.
-  ValueId Attend(ValueId x, ValueId source, const std::string& name,
-                 const WhisperConfig::Stack& stack) {
-    const int width = config_.width;
-    const int head_size = width / stack.heads;
-    const bool causal = graph().rows(source) == Rows::kTokens;
-    const Format format = causal ? options_.cache_format : Format::kF16;
-    const ValueId q = Project(x, name + ".q_proj", width);
-    const ValueId k = builder_.Product(source, Take(name + ".k_proj", width, width));
-    const ValueId v = Project(source, name + ".v_proj", width);
-    const ValueId keys = builder_.CacheWrite(k, head_size, format);
-    const ValueId values = builder_.CacheWrite(v, head_size, format);
-    const Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(head_size)),
-                             .causal = causal};
-    return Project(builder_.Attention(q, keys, values, scoring), name + ".out_proj", width);
-  }
-
-  ValueId FeedForward(ValueId x, const WhisperConfig::Stack& stack) {
-    ValueId hidden = Project(Norm(x, "final_layer_norm"), "fc1", stack.feed_forward);
-    hidden = builder_.Activate(hidden, ops::Activation::kExactGelu);
-    return builder_.Add(x, Project(hidden, "fc2", config_.width));
-  }
-
-  ValueId Norm(ValueId x, const std::string& name) {
-    const WeightId gain = Take(name, 1, config_.width);
-    return builder_.LayerNorm(x, gain, Take(name, 1, config_.width, ".bias"), 1e-5f);
-  }
-
-  ValueId Project(ValueId x, const std::string& name, int columns) {
-    return AddBias(builder_.Product(x, Take(name, columns, graph().columns(x))), name);
-  }
-
-  ValueId AddBias(ValueId x, const std::string& name) {
-    return builder_.AddBias(x, Take(name, 1, graph().columns(x), ".bias"));
-  }
-
-  WeightId Take(const std::string& name, int rows, int columns, const char* suffix = ".weight") {
-    return builder_.Constant(tensors_.Take({path_ + name}, rows, columns, suffix));
-  }
-
-  // Starts the names of the tensors and of the values that follow.
-  void Enter(const std::string& scope) {
-    path_ = "model." + scope;
-    builder_.SetScope(scope);
-  }
-
-  const Graph& graph() const { return builder_.graph(); }
-
-  WhisperConfig config_;
-  GraphOptions options_;
-  TensorSupply tensors_;
-  GraphBuilder builder_;
-  std::string path_;
-};
+  Enter(net, "decoder");
+  const WeightId embedding = TakeEmbedding(net, {"*.embed_tokens"}, config.width);
+  x = EmitStack(net, "decoder", config.decoder, builder.Embed(embedding), states);
+  builder.Output(Head(net, x, {"proj_out"}, embedding, config.tied_head));
+  builder.Output(states);
+  return std::move(net).Finish();
+}
 
 }  // namespace
 
-absl::StatusOr<WhisperConfig> ReadWhisperConfig(Settings& model, Settings& preprocessor) {
+absl::StatusOr<Recipe> ReadWhisper(Settings& model, Settings& preprocessor) {
   WhisperConfig config;
   ReadSize(model, {"d_model"}, kMaxWhisperSize, config.width);
   ReadSize(model, {"num_mel_bins"}, kMaxWhisperSize, config.mel_bins);
@@ -186,12 +149,14 @@ absl::StatusOr<WhisperConfig> ReadWhisperConfig(Settings& model, Settings& prepr
   RETURN_IF_ERROR(model.status());
   RefuseOtherFrontEnds(preprocessor, config.mel_bins);
   RETURN_IF_ERROR(preprocessor.status());
-  return config;
-}
-
-absl::StatusOr<Graph> BuildWhisper(const WhisperConfig& config, Tensors tensors, int context,
-                                   GraphOptions options) {
-  return WhisperEmitter(config, std::move(tensors), context, options).Build();
+  const WhisperConfig::Stack& decoder = config.decoder;
+  Recipe recipe = {.description = DescribeDecoder(
+                       {.layers = {decoder.layer}, .trained_context = decoder.positions}),
+                   .build = [config](Network net) { return BuildWhisper(std::move(net), config); }};
+  recipe.description.family = kWhisperName;
+  recipe.description.layers = decoder.layers;
+  recipe.description.max_context = decoder.positions;
+  return recipe;
 }
 
 }  // namespace isofuse

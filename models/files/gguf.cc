@@ -137,7 +137,8 @@ std::optional<T> ReadValue(Type type, Cursor& cursor) {
   } else if constexpr (std::is_arithmetic_v<T>) {
     return ReadNumber<T>(type, cursor);
   } else if (type == Type::kArray) {
-    const auto element_type = cursor.Read<Type>();
+    auto element_type = cursor.Read<Type>();
+    if (element_type == Type::kBool) element_type = Type::kU8;  // Flags are read as numbers.
     T elements(cursor.Read<uint64_t>());
     for (auto& element : elements) {
       const auto value = ReadValue<typename T::value_type>(element_type, cursor);
@@ -211,6 +212,11 @@ absl::StatusOr<Gguf> Gguf::Parse(MappedFile file) {
   }
   gguf.tensor_table_ = cursor.position();
   return gguf;
+}
+
+bool Gguf::IsArray(std::string_view key) const {
+  const auto found = values_.find(key);
+  return found != values_.end() && Cursor(file_, found->second).Read<Type>() == Type::kArray;
 }
 
 template <typename T>

@@ -26,6 +26,7 @@ class Gguf {
   const std::filesystem::path& path() const { return file_.path(); }
 
   bool Has(std::string_view key) const { return values_.contains(key); }
+  bool IsArray(std::string_view key) const;
 
   // T is bool, int, float, std::string_view, or a std::vector of one of the last three. Strings
   // point into the file. A missing key, another type or a number out of range is an error.

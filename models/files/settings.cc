@@ -42,8 +42,10 @@ std::string Settings::Key(Name name) const {
 const nlohmann::json* Settings::FindJson(Name name) const {
   const nlohmann::json* value = json_.get();
   if (value == nullptr || name.folder.empty()) return nullptr;
-  const std::vector<std::string> steps = absl::StrSplit(Key(name), '/');
-  if (const auto& text = MemberOf(*value, "text_config"); text.contains(steps[0])) value = &text;
+  const bool outer = name.folder.starts_with('/');
+  const std::vector<std::string> steps = absl::StrSplit(Key(name).substr(outer ? 1 : 0), '/');
+  const nlohmann::json& nested = MemberOf(*value, "text_config");
+  if (!outer && nested.contains(steps[0])) value = &nested;
   for (const std::string& step : steps) {
     if (!value->contains(step)) return nullptr;
     value = &(*value)[step];
@@ -80,6 +82,32 @@ std::vector<T> Settings::FindList(std::string_view key) {
     return list.get<std::vector<T>>();
   Refuse("key ", Quoted(key), " is not ", TypeInWords<std::vector<T>>());
   return {};
+}
+
+std::vector<int> Settings::FindPerLayer(Name name, int layers) {
+  std::vector<int> values;
+  if (gguf_ && gguf_->IsArray(Key(name))) {
+    const auto stored = gguf_->Get<std::vector<int>>(Key(name));
+    status_.Update(stored.status());
+    if (stored.ok()) values = *stored;
+  } else if (const nlohmann::json* json = FindJson(name); json && json->is_array()) {
+    values = FindList<int>(name.folder);
+  } else {
+    return {};
+  }
+  if (values.size() < layers) {
+    Refuse(Quoted(Key(name)), " lists ", values.size(), " layers, not ", layers);
+  }
+  values.resize(layers, 1);
+  return values;
+}
+
+std::vector<std::string> Settings::KeysOf(std::string_view key) const {
+  std::vector<std::string> keys;
+  if (const nlohmann::json* json = FindJson({.folder = key}); json && json->is_object()) {
+    for (const auto& member : json->items()) keys.push_back(member.key());
+  }
+  return keys;
 }
 
 template std::vector<int> Settings::FindList(std::string_view);

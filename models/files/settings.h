@@ -16,7 +16,8 @@ namespace isofuse {
 
 // Typed reading of a JSON configuration or of GGUF metadata. The first error is kept for status(),
 // so that a reader is a plain list of settings. In JSON, "a/b" is b within a, and what is nested in
-// "text_config" replaces the outer values. In GGUF, a leading "*" stands for the architecture.
+// "text_config" replaces the outer values, but for "/a". In GGUF, a leading "*" stands for the
+// architecture.
 class Settings {
  public:
   Settings(JsonTree json, std::filesystem::path path);
@@ -39,6 +40,12 @@ class Settings {
   // T is int, float or std::string. Empty if absent, and in GGUF.
   template <typename T>
   std::vector<T> FindList(std::string_view key);
+
+  // A number or flag for each of the first `layers` layers. Empty if the setting is no list.
+  std::vector<int> FindPerLayer(Name name, int layers);
+
+  // The keys of a JSON object.
+  std::vector<std::string> KeysOf(std::string_view key) const;
 
   // An absent setting leaves `value` as it is; null makes it zero.
   template <typename T>

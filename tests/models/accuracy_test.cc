@@ -70,7 +70,10 @@ class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::s
                                    .long_rope = long_rope()}));
   }
 
-  static bool long_rope() { return name().starts_with("phi3") && name() != "phi3+short"; }
+  static bool long_rope() {
+    return (name().starts_with("phi3") && name() != "phi3+short") ||
+           name().starts_with("phi4-mini");
+  }
 };
 
 std::string TestName(const ::testing::TestParamInfo<OnBackend::ParamType>& info) {
@@ -141,7 +144,7 @@ Fusion FusionOf(const std::string& model) {
   if (model.starts_with("gemma"))
     return {{"gated_product", "add_rms_norm", "norm_add", "norm_product"}, 7, 6};
   Fusion fusion = {{"gated_product", "product_residual", "add_rms_norm", "norm_product"}, 5, 3};
-  if (model.starts_with("qwen3-moe")) {
+  if (model.starts_with("qwen3-moe") || model.starts_with("mixtral")) {
     fusion.rules.emplace_back("mix_experts");
     fusion.ops_a_layer = 7;
   }
@@ -159,7 +162,12 @@ TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
   ASSERT_OK_AND_ASSIGN(const FusedGraph fused, FuseOn(*device, graph_, true, {}));
 
   Fusion expected = FusionOf(name());
-  expected.rules.insert(expected.rules.end(), {"attention", "qkv_rope_cache"});
+  expected.rules.emplace_back("attention");
+  if (name().starts_with("ministral3")) {
+    expected.ops_a_layer += 7;  // Its queries and keys have tables of their own.
+  } else {
+    expected.rules.emplace_back("qkv_rope_cache");
+  }
   if (CountOf<ops::AddBias>(graph_) > 0) expected.rules.emplace_back("product_bias");
   std::vector<std::string> fired;
   for (const RuleReport& report : fused.rules) {

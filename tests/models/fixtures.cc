@@ -38,7 +38,18 @@ std::vector<std::string> FixtureModelNames() {
           "qwen3-moe+unnormalised",
           "qwen3-moe-q4_1.gguf",
           "gpt2",
-          "gpt2-q8_0.gguf"};
+          "gpt2-q8_0.gguf",
+          "mixtral",
+          "mixtral-q4_0.gguf",
+          "ministral",
+          "ministral3",
+          "ministral3-q8_0.gguf",
+          "smollm3",
+          "smollm3-q5_0.gguf",
+          "phi4",
+          "phi4-q4_0.gguf",
+          "phi4-mini",
+          "phi4-mini-q4_k_m.gguf"};
 }
 
 std::vector<float> Expected(std::string_view name, const std::string& tensor) {

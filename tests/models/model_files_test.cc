@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "graph/dump.h"
-#include "models/families/rope.h"
+#include "models/blocks/rope.h"
 #include "models/files/json.h"
 #include "tests/models/fixtures.h"
 #include "tests/models/gguf_bytes.h"
@@ -94,7 +94,8 @@ TEST(Rope, TablesMatchTransformersAtFarPositions) {
   ASSERT_EQ(cases.size(), 7);
   for (const auto& [name, json] : cases.items()) {
     Settings settings(std::make_shared<Json>(json), name);
-    const Weight table = MakeRopeTable(ReadRopeConfig(settings, 32768), kHeadSize, 32768);
+    const Weight table =
+        MakeRopeTable(ReadRopeConfig(settings, kHeadSize, 32768), kHeadSize, 32768);
     ASSERT_OK(settings.status());
     const std::vector<float> expected = Expected("rope", name);
     std::vector<float> row(kHeadSize);
@@ -318,10 +319,10 @@ TEST(GgufModel, RefusesSettingsThatItCannotHonour) {
       {"general.architecture", gguf::String("mamba"), R"(architecture "mamba" is not supported)"},
       {"llama.rope.scaling.type", gguf::String("dynamic"), R"(RoPE scaling "dynamic")"},
       {"llama.rope.scaling.type", gguf::String("longrope"), R"(factors_short.weight" is missing)"},
-      {"llama.rope.dimension_count", gguf::U32(16), "differs from the head size 32"},
-      {"llama.rope.scaling.yarn_attn_factor", gguf::F32(2), R"(yarn_attn_factor" is not supp)"},
+      {"llama.rope.dimension_count", gguf::U32(16), "RoPE on 16 columns of a head of 32"},
+      {"llama.rope.scaling.yarn_ext_factor", gguf::F32(2), R"(yarn_ext_factor" is not supp)"},
       {"llama.rope.freq_base", gguf::F32(NAN), "out of range"},
-      {"llama.expert_count", gguf::U32(8), "mixture of experts"},
+      {"llama.expert_count", gguf::U32(8), R"("llama.expert_used_count" is missing)"},
       {"llama.attention.causal", gguf::Bool(false), "not causal"},
       {"llama.attention.sliding_window", gguf::Raw(5) + gguf::Raw(-1),
        "sliding window is negative"},

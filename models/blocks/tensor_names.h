@@ -15,6 +15,7 @@ inline constexpr Name kAttentionNorm = {"model.layers.*.input_layernorm", "blk.*
 inline constexpr Name kQuery = {"model.layers.*.self_attn.q_proj", "blk.*.attn_q"};
 inline constexpr Name kKey = {"model.layers.*.self_attn.k_proj", "blk.*.attn_k"};
 inline constexpr Name kValue = {"model.layers.*.self_attn.v_proj", "blk.*.attn_v"};
+inline constexpr Name kQkv = {"model.layers.*.self_attn.qkv_proj", "blk.*.attn_qkv"};
 inline constexpr Name kQueryNorm = {"model.layers.*.self_attn.q_norm", "blk.*.attn_q_norm"};
 inline constexpr Name kKeyNorm = {"model.layers.*.self_attn.k_norm", "blk.*.attn_k_norm"};
 inline constexpr Name kAttentionOutput = {"model.layers.*.self_attn.o_proj", "blk.*.attn_output"};
@@ -25,13 +26,7 @@ inline constexpr Name kGate = {"model.layers.*.mlp.gate_proj", "blk.*.ffn_gate"}
 inline constexpr Name kUp = {"model.layers.*.mlp.up_proj", "blk.*.ffn_up"};
 inline constexpr Name kDown = {"model.layers.*.mlp.down_proj", "blk.*.ffn_down"};
 
-// A folder has a tensor for each expert, whose number "#" stands for. GGUF stacks them.
 inline constexpr Name kRouter = {"model.layers.*.mlp.gate", "blk.*.ffn_gate_inp"};
-inline constexpr Name kExpertGates = {"model.layers.*.mlp.experts.#.gate_proj",
-                                      "blk.*.ffn_gate_exps"};
-inline constexpr Name kExpertUps = {"model.layers.*.mlp.experts.#.up_proj", "blk.*.ffn_up_exps"};
-inline constexpr Name kExpertDowns = {"model.layers.*.mlp.experts.#.down_proj",
-                                      "blk.*.ffn_down_exps"};
 
 inline constexpr Name kOutputNorm = {"model.norm", "output_norm"};
 inline constexpr Name kHead = {"lm_head", "output"};

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "models/families/rope.h"
+#include "models/blocks/rope.h"
 
 namespace isofuse {
 namespace {
@@ -58,26 +59,47 @@ float Frequency(const RopeConfig& config, int head_size, int pair, float divisor
   return 0;
 }
 
+float Growth(const RopeConfig& config, int position) {
+  if (config.query_growth == 0) return 1;
+  const int contexts_begun = 1 + position / config.original_context;
+  return 1 + config.query_growth * std::log(static_cast<float>(contexts_begun));
+}
+
 }  // namespace
 
 Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
                      std::span<const float> divisors) {
-  std::vector<float> frequencies(head_size / 2);
-  for (int pair = 0; pair < head_size / 2; ++pair) {
-    frequencies[pair] = Frequency(config, head_size, pair, divisors.empty() ? 1 : divisors[pair]);
+  constexpr float kStill = 1e-20f;  // GGUF stops a pair by dividing its frequency by 1e30.
+  const int rotated = config.RotatedOf(head_size);
+  std::vector<float> frequencies(rotated / 2);
+  const auto turning = static_cast<int>(config.turning_share * static_cast<float>(rotated)) / 2;
+  for (int pair = 0; pair < turning; ++pair) {
+    const float frequency = Frequency(config, rotated, pair, divisors.empty() ? 1 : divisors[pair]);
+    if (frequency > kStill) frequencies[pair] = frequency;
   }
   std::vector<float> table;
   table.reserve(static_cast<size_t>(context) * head_size);
   for (int position = 0; position < context; ++position) {
+    const float growth = Growth(config, position);
     for (const float frequency : frequencies) {
       const float angle = static_cast<float>(position) * frequency;
       const float cos = std::cos(angle);
       const float sin = std::sin(angle);
-      table.push_back(cos * config.magnitude);
-      table.push_back(sin * config.magnitude);
+      table.push_back(cos * config.magnitude * growth);
+      table.push_back(sin * config.magnitude * growth);
     }
+    for (int column = rotated; column < head_size; column += 2)
+      table.insert(table.end(), {growth, 0});
   }
   return Weight::FromFloats(std::string(kRopeTableName), context, std::move(table));
+}
+
+std::vector<int> RotaryOrder(int head_size, int rotated) {
+  std::vector<int> order(head_size);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + rotated / 2, order.begin() + rotated,
+              order.begin() + (head_size + rotated) / 2);
+  return order;
 }
 
 }  // namespace isofuse

@@ -1,0 +1,136 @@
+#include "models/blocks/attention.h"
+
+#include <cmath>
+#include <utility>
+#include <vector>
+
+namespace isofuse {
+namespace {
+
+std::vector<float> TakeDivisors(Name name, int pairs, TensorSupply& tensors) {
+  const Weight weight = tensors.Take(name, 1, pairs);
+  if (!tensors.ok()) return {};
+  std::vector<float> divisors = weight.Decode();
+  if (!AreDivisors(divisors, pairs))
+    tensors.Refuse(weight.name, "holds a value that is not positive");
+  return divisors;
+}
+
+std::vector<float> DivisorsOf(Network& net, const RopeConfig& rope, int pairs) {
+  TensorSupply& tensors = net.tensors;
+  if (rope.scaling != RopeScaling::kLongRope) {
+    return rope.divided && tensors.IsInSomeLayer(tensor::kRopeDivisors)
+               ? TakeDivisors(tensor::kRopeDivisors, pairs, tensors)
+               : std::vector<float>();
+  }
+  if (tensors.container() == Container::kFolder)
+    return net.options.long_rope ? rope.long_divisors : rope.short_divisors;
+  std::vector<float> for_short = TakeDivisors(tensor::kShortRopeDivisors, pairs, tensors);
+  std::vector<float> for_long = TakeDivisors(tensor::kLongRopeDivisors, pairs, tensors);
+  return net.options.long_rope ? for_long : for_short;
+}
+
+ValueId Rotate(Network& net, ValueId x, const RopeConfig& rope, int head_size) {
+  GraphBuilder& builder = net.builder;
+  for (const auto& [config, table] : net.rope_tables) {
+    if (config == rope && builder.graph()[table].columns == head_size)
+      return builder.Rope(x, {table, rope.pairing});
+  }
+  const std::vector<float> divisors = DivisorsOf(net, rope, rope.RotatedOf(head_size) / 2);
+  const WeightId table =
+      builder.Constant(MakeRopeTable(rope, head_size, builder.graph().context, divisors));
+  net.rope_tables.push_back({rope, table});
+  return builder.Rope(x, {table, rope.pairing});
+}
+
+RopeConfig WithoutGrowth(RopeConfig rope) {
+  rope.query_growth = 0;
+  return rope;
+}
+
+int RotatedOf(const AttentionConfig& attention) {
+  return attention.rope ? attention.rope->RotatedOf(attention.head_size) : attention.head_size;
+}
+
+// The converter joins Q, K and V only in the layers where it can.
+bool IsJoined(const Network& net, Name joined) {
+  return net.tensors.Find(joined) ||
+         (net.tensors.IsInSomeLayer(joined) && !net.tensors.IsInSomeLayer(tensor::kQuery));
+}
+
+}  // namespace
+
+std::array<Linear, 3> TakeQkv(Network& net, const LayerConfig& layer, int query_rows,
+                              const AttentionNames& names) {
+  const int kv_rows = layer.attention.kv_heads * layer.attention.head_size;
+  const auto take = [&](Name name, int rows) {
+    return TakeLinear(net, name, rows, layer.width, {layer.attention.qkv_bias, names.transposed});
+  };
+  if (!names.always_joined && !IsJoined(net, names.joined)) {
+    return {take(tensor::kQuery, query_rows), take(tensor::kKey, kv_rows),
+            take(tensor::kValue, kv_rows)};
+  }
+  const std::vector<Linear> parts =
+      Split(take(names.joined, query_rows + 2 * kv_rows), {query_rows, kv_rows, kv_rows});
+  return {parts[0], parts[1], parts[2]};
+}
+
+Linear InRotaryOrder(Network& net, const Linear& linear, int heads,
+                     const AttentionConfig& attention) {
+  const int size = attention.head_size;
+  if (RotatedOf(attention) == size && linear.weight.rows == heads * size) return linear;
+  return PickInHeads(net, linear, heads, RotaryOrder(size, RotatedOf(attention)), "rotary");
+}
+
+ValueId NormHeads(Network& net, ValueId x, Name name, const LayerConfig& layer) {
+  const int size = layer.attention.head_size;
+  Weight gain = TakeGain(net, name, size, layer.norm);
+  if (const int rotated = RotatedOf(layer.attention); rotated < size)
+    gain = PickColumns(gain, RotaryOrder(size, rotated), "rotary");
+  return net.builder.RmsNorm(x, net.builder.Constant(std::move(gain)), layer.norm.epsilon);
+}
+
+ValueId RotateQueries(Network& net, ValueId queries, const AttentionConfig& attention) {
+  return attention.rope ? Rotate(net, queries, *attention.rope, attention.head_size) : queries;
+}
+
+Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionConfig& attention) {
+  GraphBuilder& builder = net.builder;
+  if (attention.rope) keys = Rotate(net, keys, WithoutGrowth(*attention.rope), attention.head_size);
+  const bool of_tokens = builder.graph().rows(keys) == Rows::kTokens;
+  const Format format = of_tokens ? net.options.cache_format : Format::kF16;
+  return {builder.CacheWrite(keys, attention.head_size, format),
+          builder.CacheWrite(values, attention.head_size, format)};
+}
+
+ValueId AttendTo(Network& net, ValueId queries, Caches caches, const AttentionConfig& attention) {
+  const Graph& graph = net.builder.graph();
+  const int divisor = attention.divisor > 0 ? attention.divisor : attention.head_size;
+  // A window that holds the whole context hides nothing, and need not ask anything of a back end.
+  const Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(divisor)),
+                           .soft_cap = attention.soft_cap,
+                           .causal = graph.rows(caches.keys) == Rows::kCache,
+                           .window = attention.window < graph.context ? attention.window : 0};
+  return net.builder.Attention(queries, caches.keys, caches.values, scoring);
+}
+
+ValueId Attend(Network& net, Qkv qkv, const AttentionConfig& attention) {
+  const ValueId queries = RotateQueries(net, qkv.q, attention);
+  return AttendTo(net, queries, WriteCaches(net, qkv.k, qkv.v, attention), attention);
+}
+
+ValueId SelfAttention(Network& net, ValueId x, const LayerConfig& layer,
+                      const AttentionNames& names) {
+  const AttentionConfig& attention = layer.attention;
+  const auto [q, k, v] = TakeQkv(net, layer, attention.heads * attention.head_size, names);
+  Qkv qkv = {Apply(net, x, InRotaryOrder(net, q, attention.heads, attention)),
+             Apply(net, x, InRotaryOrder(net, k, attention.kv_heads, attention)), Apply(net, x, v)};
+  if (attention.normed_heads) {
+    qkv.q = NormHeads(net, qkv.q, names.query_norm, layer);
+    qkv.k = NormHeads(net, qkv.k, names.key_norm, layer);
+  }
+  return Project(net, Attend(net, qkv, attention), names.output, layer.width,
+                 {attention.output_bias, names.transposed});
+}
+
+}  // namespace isofuse

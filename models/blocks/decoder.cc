@@ -1,0 +1,61 @@
+#include "models/blocks/decoder.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "models/blocks/attention.h"
+#include "models/blocks/feed_forward.h"
+#include "models/blocks/linear.h"
+
+namespace isofuse {
+
+WeightId TakeEmbedding(Network& net, Name name, int width) {
+  const Weight* table = net.tensors.Find(name);
+  return net.Take(name, table ? table->rows : 1, width);
+}
+
+ValueId EmitLayers(Network& net, const DecoderConfig& config, ValueId x, const EmitLayer& emit) {
+  const int layers = static_cast<int>(config.layers.size());
+  for (int i = 0; i < config.draft_layers; ++i) net.tensors.DropLayer(layers + i);
+  for (int i = 0; i < layers && net.tensors.ok(); ++i) {
+    net.builder.SetScope(absl::StrCat("layer", i, "."));
+    net.tensors.SetLayer(absl::StrCat(i));
+    x = emit(net, config.layers[i], x);
+  }
+  net.builder.SetScope("");
+  return x;
+}
+
+ValueId Head(Network& net, ValueId x, Name name, WeightId embedding, bool tied) {
+  x = net.builder.SelectOutputs(x);
+  if (tied && !net.tensors.Find(name)) return net.builder.Product(x, embedding);
+  return Project(net, x, name, net.builder.graph()[embedding].rows);
+}
+
+absl::StatusOr<Graph> FinishDecoder(Network net, const DecoderConfig& config, ValueId x,
+                                    WeightId embedding, Name norm) {
+  x = Norm(net, x, norm, config.layers.back().norm);
+  ValueId logits = Head(net, x, tensor::kHead, embedding, config.tied_head);
+  if (config.logit_cap > 0) logits = net.builder.SoftCap(logits, config.logit_cap);
+  net.builder.Output(logits);
+  net.builder.Sample(logits);
+  return std::move(net).Finish();
+}
+
+absl::StatusOr<Graph> BuildDecoder(Network net, const DecoderConfig& config,
+                                   const EmitLayer& emit) {
+  const WeightId embedding = TakeEmbedding(net, tensor::kEmbedding, config.width());
+  ValueId x = net.builder.Embed(embedding);
+  if (config.embedding_scale != 1) x = net.builder.Scale(x, config.embedding_scale);
+  x = EmitLayers(net, config, x, emit);
+  return FinishDecoder(std::move(net), config, x, embedding);
+}
+
+ValueId PreNormLayer(Network& net, const LayerConfig& layer, ValueId x) {
+  ValueId normed = Norm(net, x, tensor::kAttentionNorm, layer.norm);
+  x = net.builder.Add(x, SelfAttention(net, normed, layer));
+  normed = Norm(net, x, tensor::kFeedForwardNorm, layer.norm);
+  return net.builder.Add(x, FeedForward(net, normed, layer.feed_forward));
+}
+
+}  // namespace isofuse

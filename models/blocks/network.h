@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/builder.h"
+#include "graph/status.h"
+#include "models/blocks/rope.h"
+#include "models/blocks/tensor_supply.h"
+#include "models/graph_options.h"
+
+namespace isofuse {
+
+// A graph in the making. Blocks are functions that take tensors from it and emit plain ops into it.
+struct Network {
+  struct RopeTable {
+    RopeConfig config;
+    WeightId table;
+  };
+
+  int columns(ValueId x) const { return builder.graph().columns(x); }
+
+  WeightId Take(Name name, int rows, int columns, std::string_view suffix = ".weight") {
+    return builder.Constant(tensors.Take(name, rows, columns, suffix));
+  }
+
+  // Reports the first tensor that is missing or wrong, or any that no block took.
+  absl::StatusOr<Graph> Finish() && {
+    RETURN_IF_ERROR(tensors.Finish());
+    return std::move(builder).Finish();
+  }
+
+  GraphBuilder builder;
+  TensorSupply tensors;
+  GraphOptions options;
+  std::vector<RopeTable> rope_tables;  // Made so far, for layers to share.
+};
+
+}  // namespace isofuse
