@@ -34,6 +34,7 @@ isofuse_library(isofuse_models
   folder_source.cc
   gguf_source.cc
   model_files.cc
+  sampling_defaults.cc
   speech/log_mel.cc
   speech/speech_vocabulary.cc)
 isofuse_unity(isofuse_models)

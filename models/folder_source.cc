@@ -62,7 +62,7 @@ class FolderSource : public ModelSource {
   }
 
   absl::StatusOr<Settings> ReadGenerationSettings() const override {
-    return ReadSettings(kGenerationConfig);
+    return ReadSettings(Has(kGenerationConfig) ? kGenerationConfig : kConfig);
   }
 
   absl::StatusOr<Settings> ReadPreprocessorSettings() const override {
@@ -86,18 +86,25 @@ class FolderSource : public ModelSource {
     return std::nullopt;
   }
 
-  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
-    if (Has(kTemplate)) return ReadTextFile(path_ / kTemplate, kMaxSettingsBytes);
+  // As in transformers, a file of its own comes before an entry in a configuration.
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate(
+      std::string_view name) const override {
+    const bool is_default = name == "default";
+    if (is_default && Has(kTemplate)) return ReadTextFile(path_ / kTemplate, kMaxSettingsBytes);
+    const std::string own_file = "additional_chat_templates/" + std::string(name) + ".jinja";
+    if (Has(own_file.c_str())) return ReadTextFile(path_ / own_file, kMaxSettingsBytes);
+    if (Has(kTemplate)) return std::nullopt;
     for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
       ASSIGN_OR_RETURN(const JsonTree config, ReadOptional(file));
       const Json& entry = MemberOf(*config, "chat_template");
       if (entry.is_null()) continue;
-      if (entry.is_string()) return entry.get<std::string>();
+      if (entry.is_string() && is_default) return entry.get<std::string>();
       for (const Json& named : entry) {
-        if (IsText(MemberOf(named, "name"), "default") && MemberOf(named, "template").is_string()) {
+        if (IsText(MemberOf(named, "name"), name) && MemberOf(named, "template").is_string()) {
           return named["template"].get<std::string>();
         }
       }
+      if (!is_default) break;
       return FileError(path_ / file, "has no chat template named \"default\"");
     }
     return std::nullopt;

@@ -33,9 +33,12 @@ class GgufSource : public ModelSource {
     return LoadTokenizer(gguf_);
   }
 
-  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const override {
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate(
+      std::string_view name) const override {
+    std::string key = "tokenizer.chat_template";
+    if (name != "default") key.append(".").append(name);
     Settings settings(gguf_);
-    auto source = settings.Find<std::string>({.gguf = "tokenizer.chat_template"});
+    auto source = settings.Find<std::string>({.gguf = key});
     RETURN_IF_ERROR(settings.status());
     return source;
   }

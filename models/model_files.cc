@@ -105,8 +105,9 @@ absl::StatusOr<std::optional<Tokenizer>> ModelFiles::LoadTokenizer() const {
   return source_->ReadTokenizer();
 }
 
-absl::StatusOr<std::optional<std::string>> ModelFiles::ReadChatTemplate() const {
-  return source_->ReadChatTemplate();
+absl::StatusOr<std::optional<std::string>> ModelFiles::ReadChatTemplate(
+    std::string_view name) const {
+  return source_->ReadChatTemplate(name);
 }
 
 absl::StatusOr<std::vector<TokenId>> ModelFiles::ReadEndTokens(const Tokenizer* tokenizer) const {
@@ -120,17 +121,7 @@ absl::StatusOr<std::vector<TokenId>> ModelFiles::ReadEndTokens(const Tokenizer* 
 
 absl::StatusOr<SamplingDefaults> ModelFiles::ReadSamplingDefaults() const {
   ASSIGN_OR_RETURN(Settings settings, source_->ReadGenerationSettings());
-  SamplingDefaults defaults = {
-      .temperature = settings.Find<float>({"temperature", "general.sampling.temp"}),
-      .top_k = settings.Find<int>({"top_k", "general.sampling.top_k"}),
-      .top_p = settings.Find<float>({"top_p", "general.sampling.top_p"}),
-      .min_p = settings.Find<float>({"min_p", "general.sampling.min_p"})};
-  if (defaults.top_k.value_or(0) < 0) defaults.top_k = 0;  // Another way to say "keep all".
-  if (const std::optional<bool> samples = settings.Find<bool>({.folder = "do_sample"})) {
-    defaults.temperature = *samples ? defaults.temperature.value_or(1) : 0;
-  }
-  RETURN_IF_ERROR(settings.status());
-  return defaults;
+  return isofuse::ReadSamplingDefaults(settings);
 }
 
 absl::StatusOr<SpeechVocabulary> ModelFiles::ReadSpeechVocabulary(const Tokenizer& tokenizer,

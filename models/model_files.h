@@ -14,20 +14,13 @@
 #include "graph/status.h"
 #include "models/graph_options.h"
 #include "models/model_description.h"
+#include "models/sampling_defaults.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
 
 class ModelSource;
 struct SpeechVocabulary;
-
-// What the model's publisher recommends, where its files say. Temperature 0 is greedy.
-struct SamplingDefaults {
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-};
 
 // A GGUF file (the first part, if split) or a Hugging Face folder. Each method reads only what it
 // needs: text works without weights, and weights without a vocabulary. Immutable and cheap to copy.
@@ -50,8 +43,9 @@ class ModelFiles {
   // Nothing if the model has no vocabulary; an error if it has one that cannot be used.
   absl::StatusOr<std::optional<Tokenizer>> LoadTokenizer() const;
 
-  // The source for ChatTemplate::Parse, or nothing if the model has no template.
-  absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const;
+  // The source for ChatTemplate::Parse, or nothing if the model has no template of that name.
+  absl::StatusOr<std::optional<std::string>> ReadChatTemplate(
+      std::string_view name = "default") const;
 
   // Every token that ends a reply, in rising order. `tokenizer` is null if there is none.
   absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const;

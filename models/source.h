@@ -28,7 +28,8 @@ class ModelSource {
 
   // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.
   virtual absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const = 0;
-  virtual absl::StatusOr<std::optional<std::string>> ReadChatTemplate() const = 0;
+  virtual absl::StatusOr<std::optional<std::string>> ReadChatTemplate(
+      std::string_view name) const = 0;
   virtual absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const Tokenizer* tokenizer) const = 0;
 };
 

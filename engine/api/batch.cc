@@ -21,7 +21,9 @@ Reply StartRequest(const std::shared_ptr<Model::Impl>& model, const Request& req
     auto session = request.session != nullptr ? Internals::Of(*request.session)
                                               : std::make_shared<Session::Impl>(model);
     if (session->model != model) return Invalid("the request's session is of another model");
-    return reply.Start(std::move(session), request.prompt, request.options);
+    std::vector<TokenId> tokens = session->tokens;
+    tokens.insert(tokens.end(), request.prompt.begin(), request.prompt.end());
+    return reply.Start(std::move(session), std::move(tokens), request.options);
   });
 }
 

@@ -1,6 +1,8 @@
 #include "isofuse/chat.h"
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -8,80 +10,190 @@
 #include "engine/api/saving.h"
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
+#include "engine/text/date.h"
 #include "engine/text/text_codec_impl.h"
+#include "engine/text/written_text.h"
 #include "models/text/utf8.h"
 
 namespace isofuse {
 
-struct Chat::Impl {
+struct Chat::Impl : Conversation {
+  const TextCodec::Impl& codec() const { return *session->model->codec(); }
+
+  // What `tokens` of the model's come to in a message.
+  WrittenText Spell(std::span<const TokenId> tokens) const {
+    return SpellOut(tokens, codec().tokenizer, session->model->info().end_tokens);
+  }
+
+  // A prompt that leaves room for an answer.
+  absl::StatusOr<ChatPrompt> Prompt(std::span<const Message> turns, bool continues) const {
+    const int context = session->model->info().context;
+    absl::StatusOr<ChatPrompt> prompt = codec().EncodeChat(
+        turns, format, {.max_tokens = context - 1, .continue_final_message = continues}, markers);
+    if (!absl::IsOutOfRange(prompt.status())) return prompt;
+    return absl::OutOfRangeError(absl::StrCat("the chat does not fit the context of ", context,
+                                              " tokens (--context): ", prompt.status().message()));
+  }
+
   std::shared_ptr<Session::Impl> session;
-  std::vector<Message> messages;
-  ChatFormat format;
 };
 
 namespace {
 
-absl::StatusOr<std::shared_ptr<Chat::Impl>> MakeChat(const std::shared_ptr<Model::Impl>& model,
-                                                     const ChatFormat& format) {
+using SharedChat = std::shared_ptr<Chat::Impl>;
+
+absl::StatusOr<SharedChat> EmptyChat(const std::shared_ptr<Model::Impl>& model) {
   if (model->codec() == nullptr) {
     return absl::UnimplementedError(model->blueprint.codec.error().message());
   }
-  RETURN_IF_ERROR(model->codec()->TemplateFor(format).status());
-  return std::make_shared<Chat::Impl>(
-      Chat::Impl{.session = std::make_shared<Session::Impl>(model), .format = format});
+  return std::make_shared<Chat::Impl>(Chat::Impl{{}, std::make_shared<Session::Impl>(model)});
 }
 
-absl::Status StartTurn(const std::shared_ptr<Chat::Impl>& chat, Message message,
-                       const GenerateOptions& options, Reply::Impl& reply) {
-  RETURN_IF_ERROR(ValidateUtf8(message.content));
-  std::vector<Message> messages = chat->messages;
-  messages.push_back(std::move(message));
-  ASSIGN_OR_RETURN(const ChatPrompt prompt,
-                   chat->session->model->codec()->EncodeChat(messages, chat->format));
-  RETURN_IF_ERROR(chat->session->Assign(prompt.tokens));
-  return reply.Start(chat->session, {}, options,
-                     [chat, messages = std::move(messages)](const Completion& answer) mutable {
-                       messages.push_back({"assistant", answer.text});
-                       chat->messages = std::move(messages);
-                     });
+// Takes the fields that `given` sets, and fixes the date.
+absl::StatusOr<Chat> WithFormat(SharedChat chat, const ChatFormat& given) {
+  ChatFormat& format = chat->format;
+  for (const auto field : {&ChatFormat::chat_template, &ChatFormat::tools_json,
+                           &ChatFormat::arguments_json, &ChatFormat::date}) {
+    if (!(given.*field).empty()) format.*field = given.*field;
+  }
+  format.parse_special_tokens |= given.parse_special_tokens;
+  if (format.date.empty()) format.date = LocalTimeNow();
+  RETURN_IF_ERROR(ParseDate(format.date).status());
+  RETURN_IF_ERROR(chat->codec().TemplateFor(format).status());
+  return Internals::Wrap<Chat>(std::move(chat));
+}
+
+// A turn in the making. It joins the chat only once its reply has ended well.
+struct Turn {
+  void operator()(const Completion& answer) {
+    std::vector<TokenId> tokens = resumed;
+    for (const ScoredToken& token : answer.tokens) tokens.push_back(token.id);
+    WrittenText written = chat->Spell(tokens);
+    // The tokens may go on past the text, since they include a stop text.
+    const size_t held_back =
+        chat->Spell(std::span(tokens).subspan(resumed.size())).text.size() - answer.text.size();
+    written.Truncate(written.text.size() - std::min(held_back, written.text.size()));
+    before.Append(written);
+
+    messages.back().content = std::move(before.text);
+    chat->markers[messages.size() - 1] = std::move(before.markers);
+    chat->messages = std::move(messages);
+  }
+
+  SharedChat chat;
+  std::vector<Message> messages;  // The last is the answer.
+  WrittenText before;             // What the answer begins with, as text
+  std::vector<TokenId> resumed;   // or as the very tokens that the model wrote.
+};
+
+absl::Status StartAnswer(const SharedChat& chat, std::optional<Message> message,
+                         const GenerateOptions& options, Reply::Impl& reply) {
+  Turn turn{chat, chat->messages};
+  if (message) RETURN_IF_ERROR(ValidateUtf8(message->content));
+  if (message) turn.messages.push_back(*std::move(message));
+  ASSIGN_OR_RETURN(ChatPrompt prompt, chat->Prompt(turn.messages, /*continues=*/false));
+  turn.messages.push_back({"assistant"});
+  return reply.Start(chat->session, std::move(prompt.tokens), options, std::move(turn));
+}
+
+// The prompt of the final message and its tokens, if the session still has them as they were made.
+std::optional<std::pair<ChatPrompt, std::vector<TokenId>>> FindLastAnswer(const Chat::Impl& chat) {
+  const std::span<const Message> messages = chat.messages;
+  if (messages.empty() || !chat.markers.contains(messages.size() - 1)) return std::nullopt;
+  absl::StatusOr<ChatPrompt> prompt = chat.Prompt(messages.first(messages.size() - 1), false);
+  if (!prompt.ok()) return std::nullopt;
+  const std::vector<TokenId>& all = chat.session->tokens;
+  const auto [unmatched, first] = std::ranges::mismatch(prompt->tokens, all);
+  std::vector<TokenId> answer(first, all.end());
+  if (unmatched != prompt->tokens.end() || chat.Spell(answer).text != messages.back().content) {
+    return std::nullopt;
+  }
+  const std::vector<TokenId>& ends = chat.session->model->info().end_tokens;
+  if (!answer.empty() && std::ranges::count(ends, answer.back()) > 0) answer.pop_back();
+  return std::pair(*std::move(prompt), std::move(answer));
+}
+
+absl::Status StartContinuing(const SharedChat& chat, const GenerateOptions& options,
+                             Reply::Impl& reply) {
+  Turn turn{chat, chat->messages};
+  ChatPrompt prompt;
+  if (auto found = FindLastAnswer(*chat)) {
+    std::tie(prompt, turn.resumed) = *std::move(found);
+    prompt.tokens.insert(prompt.tokens.end(), turn.resumed.begin(), turn.resumed.end());
+  } else {
+    ASSIGN_OR_RETURN(prompt, chat->Prompt(turn.messages, /*continues=*/true));
+    Message& last = turn.messages.back();
+    ASSIGN_OR_RETURN(ChatMessage plain,
+                     WithPlainContent({last.role, last.content, last.fields_json}));
+    last.fields_json = std::move(plain.fields_json);
+    turn.before.text = std::move(plain.content);
+    const auto written = chat->markers.find(turn.messages.size() - 1);
+    if (written != chat->markers.end()) turn.before.markers = written->second;
+  }
+  return reply.Start(chat->session, std::move(prompt.tokens), options, std::move(turn));
 }
 
 }  // namespace
 
 Result<Chat> Model::StartChat(const ChatOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Chat> {
-    ASSIGN_OR_RETURN(std::shared_ptr<Chat::Impl> chat, MakeChat(impl_, options.format));
+    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_));
     if (!options.system.empty()) chat->messages.push_back({"system", options.system});
     chat->messages.insert(chat->messages.end(), options.history.begin(), options.history.end());
-    return Internals::Wrap<Chat>(std::move(chat));
+    return WithFormat(std::move(chat), options.format);
   });
 }
 
 Result<Chat> Model::RestoreChat(const std::filesystem::path& path, const ChatFormat& format) const {
   return Attempt([&]() -> absl::StatusOr<Chat> {
-    ASSIGN_OR_RETURN(std::shared_ptr<Chat::Impl> chat, MakeChat(impl_, format));
-    RETURN_IF_ERROR(RestoreSnapshot(path, *chat->session, &chat->messages));
-    return Internals::Wrap<Chat>(std::move(chat));
+    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_));
+    RETURN_IF_ERROR(RestoreSnapshot(path, *chat->session, chat.get()));
+    return WithFormat(std::move(chat), format);
   });
 }
 
 Chat::Chat(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Reply Chat::Send(std::string_view text, const GenerateOptions& options) {
-  return SendMessage({"user", std::string(text)}, options);
+  return StartReply([&](Reply::Impl& reply) {
+    return StartAnswer(impl_, Message{"user", std::string(text)}, options, reply);
+  });
 }
 
 Reply Chat::SendMessage(Message message, const GenerateOptions& options) {
   return StartReply(
-      [&](Reply::Impl& reply) { return StartTurn(impl_, std::move(message), options, reply); });
+      [&](Reply::Impl& reply) { return StartAnswer(impl_, std::move(message), options, reply); });
 }
+
+Reply Chat::Answer(const GenerateOptions& options) {
+  return StartReply([&](Reply::Impl& reply) { return StartAnswer(impl_, {}, options, reply); });
+}
+
+Reply Chat::Continue(const GenerateOptions& options) {
+  return StartReply([&](Reply::Impl& reply) { return StartContinuing(impl_, options, reply); });
+}
+
+Result<void> Chat::Add(Message message) {
+  return Attempt([&]() -> absl::Status {
+    RETURN_IF_ERROR(impl_->session->CheckFree());
+    RETURN_IF_ERROR(ValidateUtf8(message.content));
+    // One that no template could read would fail every later turn.
+    if (!message.fields_json.empty()) {
+      RETURN_IF_ERROR(WithPlainContent({message.role, "", message.fields_json}).status());
+    }
+    impl_->messages.push_back(std::move(message));
+    return absl::OkStatus();
+  });
+}
+
+const ChatFormat& Chat::format() const { return impl_->format; }
 
 std::span<const Message> Chat::messages() const { return impl_->messages; }
 
 std::span<const TokenId> Chat::tokens() const { return impl_->session->tokens; }
 
 Result<void> Chat::Save(const std::filesystem::path& path) const {
-  return Attempt([&] { return SaveSnapshot(path, *impl_->session, &impl_->messages); });
+  return Attempt([&] { return SaveSnapshot(path, *impl_->session, impl_.get()); });
 }
 
 }  // namespace isofuse

@@ -32,20 +32,21 @@ Reply StartReply(absl::FunctionRef<absl::Status(Reply::Impl&)> start) {
   return Internals::Wrap<Reply>(std::move(reply));
 }
 
-absl::Status Reply::Impl::Start(std::shared_ptr<Session::Impl> session,
-                                std::span<const TokenId> prompt, const GenerateOptions& options,
-                                EndCallback on_end) {
-  RETURN_IF_ERROR(session->CheckSplice(session->tokens.size(), prompt));
-  std::vector<TokenId> tokens = session->tokens;
-  tokens.insert(tokens.end(), prompt.begin(), prompt.end());
-  ASSIGN_OR_RETURN(JobSpec spec, GenerationJob(*session->model, tokens, options));
+absl::Status Reply::Impl::Start(std::shared_ptr<Session::Impl> session, std::vector<TokenId> tokens,
+                                const GenerateOptions& options, EndCallback on_end) {
+  const size_t same = std::ranges::mismatch(tokens, session->tokens).in1 - tokens.begin();
+  RETURN_IF_ERROR(session->CheckSplice(same, std::span(tokens).subspan(same)));
+  ASSIGN_OR_RETURN(const GenerateOptions settled, WithDefaults(options, *session->model));
+  ASSIGN_OR_RETURN(JobSpec spec, GenerationJob(*session->model, tokens, settled));
 
   if (const TextCodec::Impl* codec = session->model->codec()) {
-    text_.emplace(codec->tokenizer, options.stop);
+    text_.emplace(codec->tokenizer, settled.stop);
   }
-  max_tokens_ = options.max_tokens;
+  max_tokens_ = settled.max_tokens;
   end_tokens_ = spec.end_tokens;
   on_end_ = std::move(on_end);
+  tokens_before_ = session->tokens;
+  RETURN_IF_ERROR(session->Splice(same, {}));
   session_ = std::move(session);
   session_->tokens = std::move(tokens);
   if (const FinishReason limit = LimitReached(); limit != FinishReason::kUnfinished) {
@@ -73,9 +74,20 @@ void Reply::Impl::Cancel() {
 
 void Reply::Impl::Try(absl::FunctionRef<absl::Status()> work) {
   if (const absl::Status status = Catching(work); !status.ok()) {
-    job_.reset();
+    Undo();
     error_ = ToError(status);
   }
+}
+
+// Takes no memory.
+void Reply::Impl::Undo() {
+  job_.reset();
+  if (!session_) return;
+  std::vector<TokenId>& tokens = session_->tokens;
+  const size_t same = std::ranges::mismatch(tokens, tokens_before_).in1 - tokens.begin();
+  session_->Splice(same, {}).IgnoreError();  // Cutting back a free session cannot fail.
+  tokens = std::move(tokens_before_);
+  session_.reset();
 }
 
 absl::Status Reply::Impl::ReadToken() {
@@ -95,9 +107,8 @@ absl::Status Reply::Impl::ReadToken() {
   const bool is_end = std::ranges::count(end_tokens_, token) > 0;
   FinishReason reason = is_end ? FinishReason::kEndToken : LimitReached();
   if (prediction->json == JsonProgress::kComplete) reason = FinishReason::kJsonComplete;
-  if (text_) {
-    if (!is_end) completion_.text += text_->Push(token);
-    if (reason != FinishReason::kUnfinished) completion_.text += text_->Finish();
+  if (text_ && std::ranges::count(session_->model->info().end_tokens, token) == 0) {
+    completion_.text += text_->Push(token);
     if (text_->stopped()) reason = FinishReason::kStopText;
   }
   if (reason != FinishReason::kUnfinished) End(reason);
@@ -114,9 +125,13 @@ FinishReason Reply::Impl::LimitReached() const {
 
 void Reply::Impl::End(FinishReason reason) {
   job_.reset();
-  session_.reset();
-  completion_.finish_reason = reason;
+  if (text_) {
+    completion_.text += text_->Finish();
+    if (text_->stopped()) reason = FinishReason::kStopText;
+  }
   if (on_end_) std::exchange(on_end_, {})(completion_);
+  completion_.finish_reason = reason;
+  session_.reset();
 }
 
 Reply::Reply(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -24,8 +24,9 @@ class Reply::Impl {
   Impl& operator=(const Impl&) = delete;
   ~Impl() { Cancel(); }
 
-  // Appends `prompt` to the session, unless it fails. `on_end` is called unless the reply fails.
-  absl::Status Start(std::shared_ptr<Session::Impl> session, std::span<const TokenId> prompt,
+  // Gives the session `tokens` in place of its own, until the reply fails. If it does not, `on_end`
+  // is called, which has to change nothing if it throws.
+  absl::Status Start(std::shared_ptr<Session::Impl> session, std::vector<TokenId> tokens,
                      const GenerateOptions& options, EndCallback on_end = {});
 
   bool Next();
@@ -44,8 +45,10 @@ class Reply::Impl {
   absl::Status ReadToken();
   FinishReason LimitReached() const;
   void End(FinishReason reason);
+  void Undo();
 
   std::shared_ptr<Session::Impl> session_;
+  std::vector<TokenId> tokens_before_;
   std::optional<OpenJob> job_;
   std::optional<TextStream> text_;  // If the model has a vocabulary.
   std::optional<int> max_tokens_;

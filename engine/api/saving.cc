@@ -8,24 +8,26 @@
 namespace isofuse {
 
 absl::Status SaveSnapshot(const std::filesystem::path& path, const Session::Impl& session,
-                          const std::vector<Message>* messages) {
+                          const Conversation* chat) {
   RETURN_IF_ERROR(session.CheckFree());
   SnapshotDescription description = {session.model->identity(), session.tokens};
-  if (messages != nullptr) description.messages = *messages;
+  if (chat != nullptr) description.chat = *chat;
   return WriteSnapshot(path, description, [&](ByteSink sink) { return SaveCache(session, sink); });
 }
 
 absl::Status RestoreSnapshot(const std::filesystem::path& path, Session::Impl& session,
-                             std::vector<Message>* messages) {
+                             Conversation* chat) {
   ASSIGN_OR_RETURN(Snapshot snapshot, ReadSnapshot(path));
   SnapshotDescription& description = snapshot.description;
   const Identity& identity = session.model->identity();
   if (description.identity.model != identity.model) {
     return FileError(path, "the snapshot is of another model");
   }
-  if (messages != nullptr) {
-    if (!description.messages) return FileError(path, "the snapshot holds only tokens, not a chat");
-    *messages = *std::move(description.messages);
+  if (chat != nullptr) {
+    if (!description.chat) {
+      return UnsupportedError(path, "the snapshot holds only tokens, not a chat");
+    }
+    *chat = *std::move(description.chat);
   }
   if (const absl::Status fits = session.Assign(description.tokens); !fits.ok()) {
     return FileError(path, fits.message());

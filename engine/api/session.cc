@@ -165,7 +165,7 @@ Result<std::vector<ScoredToken>> Session::Score(std::span<const TokenId> tokens,
 }
 
 Reply Session::Generate(const GenerateOptions& options) {
-  return StartReply([&](Reply::Impl& reply) { return reply.Start(impl_, {}, options); });
+  return StartReply([&](Reply::Impl& reply) { return reply.Start(impl_, impl_->tokens, options); });
 }
 
 Result<Session> Session::Fork() const {

@@ -10,11 +10,6 @@
 #include "engine/c_api/options.h"
 #include "isofuse/isofuse.h"
 
-struct isofuse_model : isofuse::Model {};
-struct isofuse_chat : isofuse::Chat {};
-struct isofuse_session : isofuse::Session {};
-struct isofuse_reply : isofuse::Reply {};
-
 namespace isofuse::c_api {
 namespace {
 
@@ -118,32 +113,6 @@ isofuse_error* isofuse_decode(const isofuse_model* model, const int32_t* tokens,
   });
 }
 
-isofuse_error* isofuse_chat_start(const isofuse_model* model, const isofuse_chat_options* options,
-                                  isofuse_chat** chat) {
-  return Create(chat, [&] { return Required(model, "model")->StartChat(Convert(options)); });
-}
-
-isofuse_error* isofuse_chat_restore(const isofuse_model* model, const char* path,
-                                    const isofuse_chat_options* options, isofuse_chat** chat) {
-  return Create(chat, [&] {
-    return Required(model, "model")->RestoreChat(Required(path, "path"), Convert(options).format);
-  });
-}
-
-void isofuse_chat_free(isofuse_chat* chat) { delete chat; }
-
-isofuse_error* isofuse_chat_send(isofuse_chat* chat, const char* role, const char* text,
-                                 const isofuse_generate_options* options, isofuse_reply** reply) {
-  return Create(reply, [&] {
-    const Message message = {Required(role, "role"), Required(text, "text")};
-    return Required(chat, "chat")->SendMessage(message, Convert(options));
-  });
-}
-
-isofuse_error* isofuse_chat_save(const isofuse_chat* chat, const char* path) {
-  return Guarded([&] { Must(Required(chat, "chat")->Save(Required(path, "path"))); });
-}
-
 isofuse_error* isofuse_session_start(const isofuse_model* model, isofuse_session** session) {
   return Create(session, [&] { return Required(model, "model")->StartSession(); });
 }
@@ -206,32 +175,3 @@ isofuse_error* isofuse_session_generate(isofuse_session* session,
 isofuse_error* isofuse_session_save(const isofuse_session* session, const char* path) {
   return Guarded([&] { Must(Required(session, "session")->Save(Required(path, "path"))); });
 }
-
-bool isofuse_reply_next(isofuse_reply* reply) { return reply->Next(); }
-
-// A piece is the end of a std::string, so a NUL follows it.
-const char* isofuse_reply_piece(const isofuse_reply* reply, size_t* length) {
-  SetIfWanted(length, reply->piece().size());
-  return reply->piece().data();
-}
-
-int32_t isofuse_reply_token(const isofuse_reply* reply, size_t rank, float* logprob) {
-  const std::vector<ScoredToken>& tokens = reply->completion().tokens;
-  if (tokens.empty() || rank > tokens.back().top.size()) return -1;
-  const ScoredToken& last = tokens.back();
-  const Alternative token = rank == 0 ? Alternative{last.id, last.logprob} : last.top[rank - 1];
-  SetIfWanted(logprob, token.logprob);
-  return token.id;
-}
-
-const char* isofuse_reply_finish_reason(const isofuse_reply* reply) {
-  return ToString(reply->completion().finish_reason).data();
-}
-
-isofuse_error* isofuse_reply_error(const isofuse_reply* reply) {
-  return Guarded([&] {
-    if (!Required(reply, "reply")->ok()) throw reply->error();
-  });
-}
-
-void isofuse_reply_free(isofuse_reply* reply) { delete reply; }

@@ -7,6 +7,10 @@
 #include "engine/c_api/options.h"
 
 struct isofuse_error : isofuse::Error {};
+struct isofuse_model : isofuse::Model {};
+struct isofuse_chat : isofuse::Chat {};
+struct isofuse_session : isofuse::Session {};
+struct isofuse_reply : isofuse::Reply {};
 
 namespace isofuse::c_api {
 
@@ -47,7 +51,7 @@ template <typename Handle, typename Make>
 isofuse_error* Create(Handle** handle, const Make& make) {
   return Guarded([&] {
     Required(handle, "the place for the result");
-    *handle = new Handle{Must(make())};
+    *handle = new Handle{Must(make())};  // Allocates first, so a failure has started nothing.
   });
 }
 

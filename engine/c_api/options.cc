@@ -64,26 +64,35 @@ LoadOptions Convert(const isofuse_load_options* given) {
   return options;
 }
 
+Message Convert(const isofuse_message& given) {
+  return {Required(given.role, "a message's role"), TextOr(given.content),
+          TextOr(given.fields_json)};
+}
+
 ChatOptions Convert(const isofuse_chat_options* given) {
   const isofuse_chat_options c = ReadSized(given);
-  return {.system = TextOr(c.system),
-          .format = {TextOr(c.chat_template), TextOr(c.tools_json), TextOr(c.arguments_json),
-                     c.parse_special_tokens}};
+  ChatOptions options{.system = TextOr(c.system),
+                      .format = {TextOr(c.chat_template), TextOr(c.tools_json),
+                                 TextOr(c.arguments_json), c.parse_special_tokens, TextOr(c.date)}};
+  for (const isofuse_message& message : Array(c.history, c.history_count, "history")) {
+    options.history.push_back(Convert(message));
+  }
+  return options;
 }
 
 GenerateOptions Convert(const isofuse_generate_options* given) {
   const isofuse_generate_options c = ReadSized(given);
-  GenerateOptions options{
-      .seed = c.seed,
-      .repetition_penalty = c.repetition_penalty == 0 ? 1 : c.repetition_penalty,
-      .presence_penalty = c.presence_penalty,
-      .frequency_penalty = c.frequency_penalty,
-      .json_schema = TextOr(c.json_schema),
-      .ignore_end_tokens = c.ignore_end_tokens,
-      .top_logprobs = c.top_logprobs,
-      .speculate = c.speculate,
-      .stop_token = TokenOf(c.stop)};
+  GenerateOptions options{.seed = c.seed,
+                          .presence_penalty = c.presence_penalty,
+                          .frequency_penalty = c.frequency_penalty,
+                          .json_schema = TextOr(c.json_schema),
+                          .ignore_end_tokens = c.ignore_end_tokens,
+                          .top_logprobs = c.top_logprobs,
+                          .speculate = c.speculate,
+                          .stop_token = TokenOf(c.stop)};
   if (c.max_tokens != 0) options.max_tokens = c.max_tokens;
+  if (c.repetition_penalty != 0) options.repetition_penalty = c.repetition_penalty;
+  options.ignore_model_settings = c.ignore_model_settings;
   if (c.own_sampling) {
     options.temperature = c.temperature;
     options.top_k = c.top_k;

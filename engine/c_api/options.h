@@ -18,6 +18,8 @@ ChatOptions Convert(const isofuse_chat_options* given);
 GenerateOptions Convert(const isofuse_generate_options* given);
 TranscribeOptions Convert(const isofuse_transcribe_options* given);
 
+Message Convert(const isofuse_message& given);
+
 // Throws Error if an argument is null.
 template <typename T>
 T* Required(T* pointer, const char* name) {

@@ -1,4 +1,4 @@
 add_subdirectory(schema)
 
 isofuse_library(isofuse_sampling logits.cc)
-target_link_libraries(isofuse_sampling PUBLIC isofuse_base isofuse_common isofuse_schema)
+target_link_libraries(isofuse_sampling PUBLIC isofuse_codec isofuse_common isofuse_schema)

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "isofuse/generation.h"
+#include "models/sampling_defaults.h"
 
 namespace isofuse {
 
@@ -14,22 +14,33 @@ namespace isofuse {
 std::vector<Alternative> TopAlternatives(std::span<const float> logits, int count,
                                          float log_normalizer);
 
-// The penalties and the bias of one reply, applied in that order.
+// What one reply's options and its model's rules do to logits, in the order of transformers.
 class LogitAdjuster {
  public:
-  static bool IsNeeded(const GenerateOptions& options);
+  // The options have their defaults filled in.
+  static bool IsNeeded(const GenerateOptions& options, const LogitRules& rules);
 
-  LogitAdjuster(const GenerateOptions& options, std::span<const TokenId> prompt);
+  // `rules` must outlive this.
+  LogitAdjuster(const GenerateOptions& options, const LogitRules& rules,
+                std::vector<TokenId> prompt, std::vector<TokenId> end_tokens);
 
   void Apply(std::span<float> logits) const;
-  void CountGenerated(TokenId token) { ++times_generated_[token]; }
+  void CountGenerated(TokenId token);
 
  private:
+  void Penalise(std::span<float> logits) const;
+  void Ban(std::span<float> logits) const;
+  bool EndsWith(std::span<const TokenId> tokens) const;
+
+  const LogitRules* rules_;
   std::map<TokenId, float> bias_;
   float repetition_;
   float presence_;
   float frequency_;
-  absl::flat_hash_map<TokenId, int> times_generated_;  // 0 for tokens of the prompt alone.
+  std::vector<TokenId> end_tokens_;
+  std::vector<TokenId> tokens_;  // The prompt and the reply.
+  int generated_ = 0;
+  std::map<TokenId, int> times_generated_;
 };
 
 }  // namespace isofuse

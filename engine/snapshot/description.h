@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "engine/snapshot/identity.h"
-#include "isofuse/text_codec.h"
+#include "engine/text/conversation.h"
 
 namespace isofuse {
 
 struct SnapshotDescription {
   Identity identity;
   std::vector<TokenId> tokens;
-  std::optional<std::vector<Message>> messages;  // If the session is a chat's.
+  std::optional<Conversation> chat;  // If the session is a chat's.
 };
 
 std::vector<std::byte> Serialise(const SnapshotDescription& description);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <system_error>
 
 #include "engine/snapshot/atomic_file.h"
 #include "models/files/errors.h"
@@ -17,7 +18,7 @@ namespace isofuse {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'i', 's', 'o', 'f', 'u', 's', 'e', '\x1a'};
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 struct Preamble {
   std::array<char, 8> magic = kMagic;
@@ -33,15 +34,25 @@ absl::StatusOr<Preamble> ReadPreamble(const MappedFile& file) {
   Preamble preamble;
   std::memcpy(&preamble, file.bytes().data(), std::min(size, sizeof(Preamble)));
   if (preamble.magic != kMagic) return FileError(file.path(), "not a session snapshot");
-  if (preamble.version != kVersion) {
+  if (preamble.version < 1 || preamble.version > kVersion) {
     return FileError(file.path(), "the snapshot is of version ", preamble.version,
-                     ", and this build reads version ", kVersion);
+                     ", and this build reads versions 1 to ", kVersion);
   }
   if (size < sizeof(Preamble) || size < preamble.file_bytes) {
     return FileError(file.path(), "the snapshot is truncated: it has ", size, " of ",
                      preamble.file_bytes, " bytes");
   }
   return preamble;
+}
+
+absl::Status CheckReplaceable(const std::filesystem::path& path) {
+  std::error_code ignored;  // AtomicFile says what is wrong with any other path.
+  if (!is_regular_file(path, ignored) || is_empty(path, ignored)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  if (file.text().starts_with({kMagic.data(), kMagic.size()})) {
+    return absl::OkStatus();
+  }
+  return FileError(path, "is not a session snapshot, so it will not be replaced");
 }
 
 }  // namespace
@@ -64,6 +75,7 @@ absl::StatusOr<Snapshot> ReadSnapshot(const std::filesystem::path& path) {
 absl::Status WriteSnapshot(const std::filesystem::path& path,
                            const SnapshotDescription& description,
                            absl::FunctionRef<absl::Status(ByteSink)> write_cache) {
+  RETURN_IF_ERROR(CheckReplaceable(path));
   AtomicFile file;
   RETURN_IF_ERROR(file.Open(path));
   Preamble preamble;

@@ -1,7 +1,7 @@
 // A session in a file. All numbers are little-endian.
 //
 //   8 bytes  "isofuse" and the byte 0x1a
-//   uint32   the version, 1
+//   uint32   the version: 2, or 1 in older files, whose description has fewer fields
 //   uint32   the size of the description
 //   uint64   the size of the whole file
 //   uint64   the XXH3 checksum of all that follows
@@ -32,7 +32,7 @@ absl::StatusOr<Snapshot> ReadSnapshot(const std::filesystem::path& path);
 
 using ByteSink = absl::FunctionRef<absl::Status(std::span<const std::byte>)>;
 
-// Replaces the file whole or not at all.
+// Replaces an earlier snapshot whole or not at all, and no other file unless it is empty.
 absl::Status WriteSnapshot(const std::filesystem::path& path,
                            const SnapshotDescription& description,
                            absl::FunctionRef<absl::Status(ByteSink)> write_cache);

@@ -1,2 +1,3 @@
-isofuse_library(isofuse_codec text_codec.cc)
-target_link_libraries(isofuse_codec PUBLIC isofuse_base isofuse_models)
+isofuse_library(isofuse_codec date.cc prompt_template.cc text_codec.cc written_text.cc)
+isofuse_unity(isofuse_codec)
+target_link_libraries(isofuse_codec PUBLIC isofuse_base isofuse_models PRIVATE absl::time)

@@ -12,6 +12,9 @@ namespace isofuse {
 namespace {
 
 template <typename T>
+using Stored = std::conditional_t<std::is_same_v<T, std::string>, std::string_view, T>;
+
+template <typename T>
 bool Holds(const nlohmann::json& value) {
   if constexpr (std::is_same_v<T, bool>) {
     return value.is_boolean();
@@ -63,8 +66,7 @@ template <typename T>
 std::optional<T> Settings::Find(Name name) {
   if (!Has(name)) return std::nullopt;
   if (gguf_) {
-    using Stored = std::conditional_t<std::is_same_v<T, std::string>, std::string_view, T>;
-    const absl::StatusOr<Stored> value = gguf_->Get<Stored>(Key(name));
+    const absl::StatusOr<Stored<T>> value = gguf_->Get<Stored<T>>(Key(name));
     status_.Update(value.status());
     return value.ok() ? std::optional<T>(*value) : std::nullopt;
   }
@@ -76,7 +78,12 @@ std::optional<T> Settings::Find(Name name) {
 
 template <typename T>
 std::vector<T> Settings::FindList(std::string_view key) {
-  if (!Has({.folder = key})) return {};
+  if (!Has({key, key})) return {};
+  if (gguf_) {
+    const auto stored = gguf_->Get<std::vector<Stored<T>>>(Key({.gguf = key}));
+    status_.Update(stored.status());
+    return stored.ok() ? std::vector<T>(stored->begin(), stored->end()) : std::vector<T>();
+  }
   const nlohmann::json& list = *FindJson({.folder = key});
   if (list.is_array() && std::all_of(list.begin(), list.end(), Holds<T>))
     return list.get<std::vector<T>>();

@@ -37,7 +37,7 @@ class Settings {
   template <typename T>
   std::optional<T> Find(Name name);
 
-  // T is int, float or std::string. Empty if absent, and in GGUF.
+  // T is int, float or std::string. Empty if absent.
   template <typename T>
   std::vector<T> FindList(std::string_view key);
 

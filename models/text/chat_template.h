@@ -1,8 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,20 +13,21 @@
 
 namespace isofuse {
 
-namespace jinja {
-struct Statement;
-}  // namespace jinja
-
 struct ChatMessage {
   std::string role;
   std::string content;
   // Empty, or a JSON object of further fields such as "tool_calls". Its "content" replaces the one
   // above, which allows a list of parts; a field that is null is left out.
   std::string fields_json;
+  // Where in `content`, in order, the model itself wrote an added token. The rest is the caller's.
+  std::vector<ByteRange> markers;
 };
 
+// What follows the last message.
+enum class ChatEnding : uint8_t { kOpenNewTurn, kNothing, kContinueLastMessage };
+
 struct ChatTemplateOptions {
-  bool add_generation_prompt = true;
+  ChatEnding ending = ChatEnding::kOpenNewTurn;
   // Empty when the tokenizer has no such token.
   std::string bos_token;
   std::string eos_token;
@@ -34,16 +35,19 @@ struct ChatTemplateOptions {
   std::string tools_json;
   // Empty, or a JSON object of further variables, such as {"enable_thinking": false}.
   std::string arguments_json;
-  // What strftime_now() formats; the present if not set.
-  std::optional<std::chrono::system_clock::time_point> now;
+  // What strftime_now() formats, as a time in UTC.
+  std::chrono::system_clock::time_point now;
 };
 
 struct RenderedChat {
   std::string text;
-  // The bytes of `text` that came from messages rather than from the template, sorted and disjoint.
-  // A special token spelled there is to stay text.
-  std::vector<ByteRange> message_ranges;
+  // The bytes of `text` that came from the caller and not the template, sorted and disjoint.
+  // A marker spelled there is to stay text.
+  std::vector<ByteRange> caller_ranges;
 };
+
+// The same message with its text in `content`, and none among its further fields.
+absl::StatusOr<ChatMessage> WithPlainContent(const ChatMessage& message);
 
 // A model's Jinja chat template, rendered as transformers' apply_chat_template renders it.
 // Immutable, cheap to copy and safe to share between threads.
@@ -51,13 +55,19 @@ class ChatTemplate {
  public:
   static absl::StatusOr<ChatTemplate> Parse(std::string_view source);
 
+  const std::string& source() const;
+  bool Mentions(std::string_view text) const;
+
+  // Tools that make no difference to the text are an error.
   absl::StatusOr<RenderedChat> Render(std::span<const ChatMessage> messages,
                                       const ChatTemplateOptions& options) const;
 
  private:
+  struct Parsed;
+
   ChatTemplate() = default;
 
-  std::shared_ptr<const std::vector<jinja::Statement>> program_;
+  std::shared_ptr<const Parsed> parsed_;
 };
 
 }  // namespace isofuse

@@ -10,18 +10,15 @@
 
 namespace isofuse {
 
-// Turns generated tokens into the text to deliver: whole UTF-8, without special tokens, and ending
-// before any stop text. A piece may be empty.
+// Turns generated tokens into the text to deliver: whole UTF-8 that ends before any stop text. A
+// piece may be empty.
 class TextStream {
  public:
   // The stop texts are valid UTF-8.
   TextStream(Tokenizer tokenizer, std::vector<std::string> stops)
       : tokenizer_(std::move(tokenizer)), stops_(std::move(stops)) {}
 
-  std::string Push(TokenId token) {
-    if (tokenizer_.IsSpecial(token)) return "";
-    return stops_.Push(characters_.Push(tokenizer_.Bytes(token)));
-  }
+  std::string Push(TokenId token) { return stops_.Push(characters_.Push(tokenizer_.Bytes(token))); }
 
   // The rest, once generation has ended.
   std::string Finish() {

@@ -66,6 +66,29 @@ class CApiTest : public ::testing::Test {
   std::string finish_reason_;
 };
 
+TEST_F(CApiTest, AnswersAndContinuesAWholeListOfMessages) {
+  const isofuse_message history = {"user", nullptr, R"({"content": "Hi"})"};
+  const isofuse_chat_options start = {
+      .size = sizeof start, .history = &history, .history_count = 1};
+  const isofuse_generate_options options = {.size = sizeof options, .max_tokens = 3};
+  isofuse_message message = {"tool", "12", R"({"tool_call_id": "a"})"};
+  ASSERT_EQ(Said(isofuse_chat_start(model_, &start, &chat_)), "");
+  ASSERT_EQ(Said(isofuse_chat_add(chat_, &message)), "");
+  for (const auto step : {isofuse_chat_answer, isofuse_chat_continue}) {
+    ASSERT_EQ(Said(step(chat_, &options, &reply_)), "");
+    ReadReply();
+  }
+
+  Chat twin = Must(twin_.StartChat({.history = {{"user", "Hi"}, {"tool", "12"}}}));
+  const Completion whole = Must(twin.Answer({.max_tokens = 6}).Collect());
+  ASSERT_TRUE(isofuse_chat_message(chat_, 2, &message));
+  EXPECT_EQ(message.content, whole.text);
+  EXPECT_FALSE(isofuse_chat_message(chat_, 3, &message));
+  size_t count = 0;
+  const int32_t* tokens = isofuse_chat_tokens(chat_, &count);
+  EXPECT_EQ(Copy({tokens, count}), Copy(twin.tokens()));
+}
+
 TEST_F(CApiTest, ChatsWithEveryOptionAndAcrossASnapshot) {
   const isofuse_chat_options start = {.size = sizeof start, .system = "Be brief."};
   const isofuse_bias bias = {74, 2};

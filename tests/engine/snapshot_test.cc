@@ -62,6 +62,41 @@ TEST_P(EngineTest, OpensASnapshotOfVersionOne) {
             Bits(Must(SessionWith(Load(kTextModel), session.tokens()).Logits())));
 }
 
+// Likewise. The chat had this format, and the model was made to write <|im_start|> twice.
+TEST_P(EngineTest, OpensASnapshotOfVersionTwo) {
+  const auto path = Fixtures() / "snapshots" / "version-2.session";
+  const Model model = Load(kTextModel);
+  const char* source =
+      "{{ strftime_now('%F') }} {{ tools[0] }} {{ x }}{% for m in messages %} {{ m.content }}"
+      "{% endfor %}";
+    Chat c =
+        Must(model.StartChat({.format = {source, R"(["f"])", R"({"x": 5})", false, "2025-03-07"}}));
+    Must(c.Send("<|im_start|>", {.max_tokens = 2, .logit_bias = {{1, 100}}}).Collect());
+    Must(c.Save(path));
+  }
+  Chat chat = Must(model.RestoreChat(path));
+  EXPECT_EQ(chat.format().chat_template, source);
+  Must(chat.Send("Hi", {.max_tokens = 0}).Collect());
+  EXPECT_EQ(model.codec()->Decode(chat.tokens()),
+            "2025-03-07 f 5 <|im_start|> <|im_start|><|im_start|> Hi");
+  EXPECT_EQ(std::ranges::count(chat.tokens(), 1), 2);
+
+  const Chat later = Must(model.RestoreChat(path, {.date = "2026-01-01"}));
+  EXPECT_EQ(later.format().date, "2026-01-01");
+  EXPECT_EQ(later.format().tools_json, R"(["f"])");
+}
+
+TEST_P(EngineTest, SavingReplacesNoFileOfAnotherKindUnlessItIsEmpty) {
+  const ScratchFolder folder;
+  const Session session = SessionWith(Load(kIdModel), RandomTokens(3));
+  for (const char* bytes : {"i", "GGUF and so on"}) {
+    EXPECT_THAT(Refusal(session.Save(folder.Write("a", bytes))), HasSubstr("not be replaced"));
+    EXPECT_EQ(ReadBytes(folder.path() / "a"), bytes);
+  }
+  Must(session.Save(folder.Write("a", "")));
+  Must(session.Save(folder.path() / "a"));
+}
+
 TEST_P(EngineTest, RefusesASnapshotThatIsTruncatedAlteredOrOfAnotherModel) {
   const ScratchFolder folder;
   const auto path = folder.path() / "session";

@@ -77,6 +77,14 @@ typedef struct isofuse_load_options {
   const char* device_settings;
 } isofuse_load_options;
 
+/* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and
+ * `content` may be NULL. */
+typedef struct isofuse_message {
+  const char* role;
+  const char* content;
+  const char* fields_json;
+} isofuse_message;
+
 /* As isofuse::ChatOptions and isofuse::ChatFormat. */
 typedef struct isofuse_chat_options {
   size_t size;
@@ -85,6 +93,9 @@ typedef struct isofuse_chat_options {
   const char* tools_json;
   const char* arguments_json;
   bool parse_special_tokens;
+  const char* date; /* Such as "2025-03-07". */
+  const isofuse_message* history;
+  size_t history_count;
 } isofuse_chat_options;
 
 /* One entry of isofuse::GenerateOptions::logit_bias. */
@@ -115,6 +126,7 @@ typedef struct isofuse_generate_options {
   int32_t top_logprobs;
   int32_t speculate;
   const isofuse_stop* stop;
+  bool ignore_model_settings;
 } isofuse_generate_options;
 
 /* ---- Models ---- */
@@ -152,7 +164,8 @@ ISOFUSE_API isofuse_error* isofuse_decode(const isofuse_model* model, const int3
 
 /* ---- Chats ---- */
 
-/* Starts a conversation, or carries on from a snapshot, which holds its own system message. */
+/* Starts a conversation, or carries on from a snapshot, which holds its own system message,
+ * template, tools, arguments and date. Those of the last four that the options set take over. */
 ISOFUSE_API isofuse_error* isofuse_chat_start(const isofuse_model* model,
                                               const isofuse_chat_options* options,
                                               isofuse_chat** chat);
@@ -166,7 +179,25 @@ ISOFUSE_API isofuse_error* isofuse_chat_send(isofuse_chat* chat, const char* rol
                                              const isofuse_generate_options* options,
                                              isofuse_reply** reply);
 
-/* Writes a snapshot. An earlier file is replaced whole or not at all. */
+/* Adds a message without answering it. */
+ISOFUSE_API isofuse_error* isofuse_chat_add(isofuse_chat* chat, const isofuse_message* message);
+
+/* Starts the answer to the messages as they stand, or goes on with the final one. */
+ISOFUSE_API isofuse_error* isofuse_chat_answer(isofuse_chat* chat,
+                                               const isofuse_generate_options* options,
+                                               isofuse_reply** reply);
+ISOFUSE_API isofuse_error* isofuse_chat_continue(isofuse_chat* chat,
+                                                 const isofuse_generate_options* options,
+                                                 isofuse_reply** reply);
+
+/* Gives one of its messages, whose texts are valid until it next changes. False past the last. */
+ISOFUSE_API bool isofuse_chat_message(const isofuse_chat* chat, size_t index,
+                                      isofuse_message* message);
+
+/* The last turn's prompt and answer, as the model saw them. Valid until it next changes. */
+ISOFUSE_API const int32_t* isofuse_chat_tokens(const isofuse_chat* chat, size_t* count);
+
+/* Writes a snapshot. An earlier one is replaced whole or not at all, and no other file ever. */
 ISOFUSE_API isofuse_error* isofuse_chat_save(const isofuse_chat* chat, const char* path);
 
 /* ---- Sessions ---- */
@@ -201,7 +232,7 @@ ISOFUSE_API isofuse_error* isofuse_session_generate(isofuse_session* session,
                                                     const isofuse_generate_options* options,
                                                     isofuse_reply** reply);
 
-/* Writes a snapshot. An earlier file is replaced whole or not at all. */
+/* Writes a snapshot. An earlier one is replaced whole or not at all, and no other file ever. */
 ISOFUSE_API isofuse_error* isofuse_session_save(const isofuse_session* session, const char* path);
 
 /* ---- Replies ---- */

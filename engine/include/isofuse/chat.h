@@ -35,11 +35,23 @@ class ISOFUSE_API Chat {
   ~Chat() = default;
 
   // Starts the answer to the user's `text`. When the reply ends or is cancelled, `text` and what
-  // was read of the answer join the messages. A reply that fails leaves them as they were.
+  // was read of the answer join the messages. A reply that fails changes nothing.
   Reply Send(std::string_view text, const GenerateOptions& options = {});
 
   // Likewise for a message in any role, such as a tool's result.
   Reply SendMessage(Message message, const GenerateOptions& options = {});
+
+  // Likewise, but answers the messages as they stand.
+  Reply Answer(const GenerateOptions& options = {});
+
+  // Adds a message and leaves it unanswered, such as any but the last of several tools' results.
+  Result<void> Add(Message message);
+
+  // Goes on with the final message, which is the assistant's. The reply holds what is added to it.
+  Reply Continue(const GenerateOptions& options = {});
+
+  // How the messages become a prompt, with the date filled in.
+  const ChatFormat& format() const;
 
   // The conversation so far. Valid until the next reply ends.
   std::span<const Message> messages() const;
@@ -47,7 +59,8 @@ class ISOFUSE_API Chat {
   // The last turn's prompt and answer, as the model saw them.
   std::span<const TokenId> tokens() const;
 
-  // Writes a snapshot for Model::RestoreChat. An earlier file is replaced whole or not at all.
+  // Writes a snapshot for Model::RestoreChat. An earlier one is replaced whole or not at all, and a
+  // file of another kind never, unless it is empty.
   Result<void> Save(const std::filesystem::path& path) const;
 
  private:

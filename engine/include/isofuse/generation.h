@@ -13,10 +13,10 @@
 
 namespace isofuse {
 
-// The same options after the same tokens always give the same reply. Sampling fields that are left
-// unset take the model's own defaults; a model that has none is decoded greedily.
+// The same options after the same tokens always give the same reply. Fields that are left unset
+// take what the model's files say, as docs/api.md describes.
 struct GenerateOptions {
-  // The most tokens to generate. Unset: until an end token or the end of the context.
+  // The most tokens to generate. The end of the context is a limit too.
   std::optional<int> max_tokens = {};
 
   // Divides the logits; 0 always takes the likeliest token.
@@ -34,7 +34,7 @@ struct GenerateOptions {
   // sampling to the host, which costs some speed on a GPU.
   std::map<TokenId, float> logit_bias = {};
   // Divides the positive and multiplies the negative logits of tokens in the prompt or the reply.
-  float repetition_penalty = 1;
+  std::optional<float> repetition_penalty = {};
   // Subtracted from the logit of each token that is in the reply.
   float presence_penalty = 0;
   // Subtracted once for each time that a token is in the reply.
@@ -54,6 +54,8 @@ struct GenerateOptions {
   int speculate = 0;
   // Ends generation within one step, from any thread.
   std::stop_token stop_token = {};
+  // Sets aside what the model's files say about generating: unset fields then mean greedy decoding.
+  bool ignore_model_settings = false;
 };
 
 // A token that the model could have chosen.
@@ -90,7 +92,8 @@ ISOFUSE_API std::string_view ToString(FinishReason reason);
 
 // Generated text and its tokens.
 struct Completion {
-  // Whole UTF-8, without special tokens or the stop text. Empty if the model has no vocabulary.
+  // Whole UTF-8, markers included, without end tokens or the stop text. Empty if the model has no
+  // vocabulary.
   std::string text;
   // Includes the end token, or the tokens that spelled the stop text.
   std::vector<ScoredToken> tokens;

@@ -169,7 +169,8 @@ class ISOFUSE_API Model {
   Result<Session> StartSession() const;
 
   // Continue from a snapshot of the same model. One from another back end, device, build or fusion
-  // setting opens too, and its tokens are computed again.
+  // setting opens too, and its tokens are computed again. A chat keeps its format, but for the
+  // fields that `format` sets; a snapshot that holds only tokens is ErrorCode::kUnsupported for it.
   Result<Session> RestoreSession(const std::filesystem::path& path) const;
   Result<Chat> RestoreChat(const std::filesystem::path& path, const ChatFormat& format = {}) const;
 

@@ -19,8 +19,9 @@ namespace isofuse {
 //
 //   while (reply.Next()) Use(reply.completion().tokens.back(), reply.piece());
 //
-// Its session gains exactly the tokens that were read, and refuses other work until the reply has
-// ended. Destroying a reply cancels it. Use it on one thread at a time, together with its session.
+// Its session gains exactly the tokens that were read, or none if it fails, and refuses other work
+// until the reply has ended. Destroying a reply cancels it. Use it on one thread at a time,
+// together with its session.
 class [[nodiscard]] ISOFUSE_API Reply {
  public:
   class ISOFUSE_PRIVATE Impl;

@@ -31,14 +31,17 @@ absl::Status RequireFinite(const char* name, float value) {
   return Require(std::isfinite(value), name, value, "finite");
 }
 
-absl::StatusOr<Sampling> ChooseSampling(const GenerateOptions& options,
-                                        const SamplingDefaults& defaults) {
-  const Sampling sampling{
-      .temperature = options.temperature.value_or(defaults.temperature.value_or(0)),
-      .top_k = options.top_k.value_or(defaults.top_k.value_or(0)),
-      .top_p = options.top_p.value_or(defaults.top_p.value_or(1)),
-      .min_p = options.min_p.value_or(defaults.min_p.value_or(0)),
-      .seed = options.seed};
+const SamplingDefaults& DefaultsFor(const GenerateOptions& options, const LanguageModel& model) {
+  static const SamplingDefaults kNone;
+  return options.ignore_model_settings ? kNone : model.blueprint.sampling;
+}
+
+absl::StatusOr<Sampling> ChooseSampling(const GenerateOptions& options) {
+  const Sampling sampling{.temperature = *options.temperature,
+                          .top_k = *options.top_k,
+                          .top_p = *options.top_p,
+                          .min_p = *options.min_p,
+                          .seed = options.seed};
   RETURN_IF_ERROR(RequireNotNegative("temperature", sampling.temperature));
   RETURN_IF_ERROR(RequireNotNegative("top_k", sampling.top_k));
   RETURN_IF_ERROR(RequireShare("top_p", sampling.top_p));
@@ -47,7 +50,7 @@ absl::StatusOr<Sampling> ChooseSampling(const GenerateOptions& options,
 }
 
 absl::Status CheckAdjustments(const GenerateOptions& options, const LanguageModel& model) {
-  const float repetition = options.repetition_penalty;
+  const float repetition = *options.repetition_penalty;
   RETURN_IF_ERROR(Require(repetition > 0 && repetition < kInfinity, "repetition_penalty",
                           repetition, "above 0"));
   RETURN_IF_ERROR(RequireFinite("presence_penalty", options.presence_penalty));
@@ -94,6 +97,24 @@ absl::Status CheckTopLogprobs(int count, const ModelInfo& info) {
   return Invalid("top_logprobs must be from 0 to ", info.vocabulary_size, ", not ", count);
 }
 
+absl::StatusOr<GenerateOptions> WithDefaults(GenerateOptions options, const LanguageModel& model) {
+  const SamplingDefaults& defaults = DefaultsFor(options, model);
+  options.temperature = options.temperature.value_or(defaults.temperature);
+  options.top_k = options.top_k.value_or(defaults.top_k);
+  options.top_p = options.top_p.value_or(defaults.top_p);
+  options.min_p = options.min_p.value_or(defaults.min_p);
+  options.repetition_penalty = options.repetition_penalty.value_or(defaults.repetition_penalty);
+  if (!options.max_tokens) options.max_tokens = defaults.max_tokens;
+  if (options.stop.empty() && options.json_schema.empty()) options.stop = defaults.stop;
+
+  std::string unsupported = defaults.unsupported;
+  if (unsupported.empty() && *options.temperature > 0) unsupported = defaults.unsupported_sampler;
+  if (unsupported.empty()) return options;
+  return absl::UnimplementedError(
+      absl::StrCat("the model's files set ", unsupported, ", which is not supported; to do without",
+                   " their settings, set ignore_model_settings (--ignore-model-settings)"));
+}
+
 absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId> prompt,
                                       const GenerateOptions& options) {
   const ModelInfo& info = model.info();
@@ -112,8 +133,11 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
                .top_logprobs = options.top_logprobs,
                .speculate = options.speculate,
                .stop_token = options.stop_token};
-  ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options, model.blueprint.sampling));
-  if (LogitAdjuster::IsNeeded(options)) spec.adjuster.emplace(options, spec.tokens);
+  ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options));
+  const LogitRules& rules = DefaultsFor(options, model).rules;
+  if (LogitAdjuster::IsNeeded(options, rules)) {
+    spec.adjuster.emplace(options, rules, spec.tokens, info.end_tokens);
+  }
   if (!options.json_schema.empty()) {
     ASSIGN_OR_RETURN(spec.constraint, MakeConstraint(options, model));
   }

@@ -12,8 +12,11 @@ namespace isofuse {
 
 absl::Status CheckTopLogprobs(int count, const ModelInfo& info);
 
-// Checks `options` and fills in the model's defaults. The job has no positions if there is nothing
-// to generate, or no room for it.
+// Fills the fields that are unset from the model's files, and refuses what those ask for in vain.
+absl::StatusOr<GenerateOptions> WithDefaults(GenerateOptions options, const LanguageModel& model);
+
+// Checks `options`, which come from WithDefaults. The job has no positions if there is nothing to
+// generate, or no room for it.
 absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId> prompt,
                                       const GenerateOptions& options);
 

@@ -1,5 +1,6 @@
 isofuse_library(isofuse_jinja
   ../chat_template.cc
+  ../chat_variables.cc
   access.cc
   builtins.cc
   evaluator.cc
@@ -19,4 +20,4 @@ isofuse_library(isofuse_jinja
 isofuse_unity(isofuse_jinja)
 target_link_libraries(isofuse_jinja
   PUBLIC isofuse_text
-  PRIVATE absl::int128 absl::time nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
+  PRIVATE absl::int128 nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)

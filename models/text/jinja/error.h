@@ -5,8 +5,10 @@
 
 namespace isofuse::jinja {
 
+// Out of line, to keep the frames of its recursive callers small.
 template <typename... Arguments>
-absl::Status Error(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
+[[gnu::noinline]] absl::Status Error(const absl::FormatSpec<Arguments...>& format,
+                                     const Arguments&... arguments) {
   return absl::InvalidArgumentError(absl::StrFormat(format, arguments...));
 }
 

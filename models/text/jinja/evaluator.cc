@@ -28,6 +28,7 @@ namespace {
 using Kind = Expression::Kind;
 using Outcome = absl::StatusOr<Flow>;
 
+// Large methods are kept out of line, or each level of the recursion would take room for them all.
 class Evaluator {
  public:
   Evaluator(Dict globals, std::chrono::system_clock::time_point now)
@@ -73,7 +74,7 @@ class Evaluator {
   Outcome Execute(Flow flow) { return flow; }
 
   Outcome Execute(const Print& print) {
-    ASSIGN_OR_RETURN(const Value value, Evaluate(print.value));
+    ASSIGN_OR_RETURN(const Value value, Evaluate(*print.value));
     RETURN_IF_ERROR(budget().Spend(value.weight() - 1));
     ASSIGN_OR_RETURN(const Text text, ToText(value));
     out_.Append(text);
@@ -83,15 +84,15 @@ class Evaluator {
 
   Outcome Execute(const If& choice) {
     for (const If::Branch& branch : choice.branches) {
-      ASSIGN_OR_RETURN(const Value condition, Evaluate(branch.condition));
+      ASSIGN_OR_RETURN(const Value condition, Evaluate(*branch.condition));
       if (condition.truthy()) return Execute(branch.body);
     }
     return Execute(choice.otherwise);
   }
 
   Outcome Execute(const Set& set) {
-    ASSIGN_OR_RETURN(const Value value, Evaluate(set.value));
-    RETURN_IF_ERROR(Assign(set.target, value));
+    ASSIGN_OR_RETURN(const Value value, Evaluate(*set.value));
+    RETURN_IF_ERROR(Assign(*set.target, value));
     return Flow::kNext;
   }
 
@@ -110,7 +111,7 @@ class Evaluator {
       loop.index = index;
       const auto pass = [&]() -> Outcome {
         scope_->variables["loop"] = Value(&std::as_const(loop));
-        RETURN_IF_ERROR(Assign(statement.target, loop.items[index]));
+        RETURN_IF_ERROR(Assign(*statement.target, loop.items[index]));
         return Execute(statement.body);
       };
       ASSIGN_OR_RETURN(const Flow flow, InScope(scope_, pass));
@@ -122,14 +123,14 @@ class Evaluator {
   }
 
   absl::StatusOr<std::vector<Value>> LoopItems(const For& statement) {
-    ASSIGN_OR_RETURN(const Value source, Evaluate(statement.items));
+    ASSIGN_OR_RETURN(const Value source, Evaluate(*statement.items));
     ASSIGN_OR_RETURN(std::vector<Value> items, Items(source, budget()));
     if (!statement.condition) return items;
     const Expression& condition = *statement.condition;
     std::vector<Value> kept;
     for (const Value& item : items) {
       const auto judge = [&]() -> Result {
-        RETURN_IF_ERROR(Assign(statement.target, item));
+        RETURN_IF_ERROR(Assign(*statement.target, item));
         return Evaluate(condition);
       };
       ASSIGN_OR_RETURN(const Value verdict, InScope(scope_, judge));
@@ -144,7 +145,7 @@ class Evaluator {
       return absl::OkStatus();
     }
     if (target.kind == Kind::kAttribute) {
-      const Value object = Lookup(target.operands[0].name);
+      const Value object = Lookup(target.operands[0]->name);
       if (!object.attributes()) return Error("cannot set an attribute of %s", object.type_name());
       object.attributes()->Set(target.name, value);
       return absl::OkStatus();
@@ -153,7 +154,8 @@ class Evaluator {
     if (parts.size() != target.operands.size()) {
       return Error("cannot unpack %d values into %d", parts.size(), target.operands.size());
     }
-    for (size_t i = 0; i < parts.size(); ++i) RETURN_IF_ERROR(Assign(target.operands[i], parts[i]));
+    for (size_t i = 0; i < parts.size(); ++i)
+      RETURN_IF_ERROR(Assign(*target.operands[i], parts[i]));
     return absl::OkStatus();
   }
 
@@ -174,7 +176,7 @@ class Evaluator {
 
   // The kinds that choose for themselves which operands to evaluate.
   Result EvaluateLazy(const Expression& expression) {
-    const std::vector<Expression>& operands = expression.operands;
+    const std::vector<Tree>& operands = expression.operands;
     switch (expression.kind) {
       case Kind::kLiteral:
         return expression.literal;
@@ -182,18 +184,18 @@ class Evaluator {
         return Lookup(expression.name);
       case Kind::kAnd:
       case Kind::kOr: {
-        ASSIGN_OR_RETURN(Value left, Evaluate(operands[0]));
+        ASSIGN_OR_RETURN(Value left, Evaluate(*operands[0]));
         if (left.truthy() == (expression.kind == Kind::kOr)) return left;
-        return Evaluate(operands[1]);
+        return Evaluate(*operands[1]);
       }
       case Kind::kConditional: {
-        ASSIGN_OR_RETURN(const Value condition, Evaluate(operands[0]));
-        return Evaluate(operands[condition.truthy() ? 1 : 2]);
+        ASSIGN_OR_RETURN(const Value condition, Evaluate(*operands[0]));
+        return Evaluate(*operands[condition.truthy() ? 1 : 2]);
       }
       case Kind::kComparison:
         return CompareChain(expression);
       case Kind::kCall:
-        return EvaluateCall(expression);
+        return Step([&] { return EvaluateCall(expression); });
       case Kind::kCapture:
         return InScope(scope_, [&] { return Capture(expression.body); });
       default: {
@@ -203,17 +205,17 @@ class Evaluator {
     }
   }
 
-  absl::StatusOr<std::vector<Value>> EvaluateAll(std::span<const Expression> expressions) {
+  absl::StatusOr<std::vector<Value>> EvaluateAll(std::span<const Tree> expressions) {
     std::vector<Value> values;
     values.reserve(expressions.size());
-    for (const Expression& expression : expressions) {
-      ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(expression));
+    for (const Tree& expression : expressions) {
+      ASSIGN_OR_RETURN(values.emplace_back(), Evaluate(*expression));
     }
     return values;
   }
 
   // The kinds that are a function of their operands' values.
-  Result Apply(const Expression& expression, std::vector<Value> values) {
+  [[gnu::noinline]] Result Apply(const Expression& expression, std::vector<Value> values) {
     switch (expression.kind) {
       case Kind::kList:
         return budget().Admit(Value(List{std::move(values)}));
@@ -249,10 +251,10 @@ class Evaluator {
     return budget().Admit(Value(std::move(dict)));
   }
 
-  Result CompareChain(const Expression& chain) {
-    ASSIGN_OR_RETURN(Value left, Evaluate(chain.operands[0]));
+  [[gnu::noinline]] Result CompareChain(const Expression& chain) {
+    ASSIGN_OR_RETURN(Value left, Evaluate(*chain.operands[0]));
     for (size_t i = 0; i < chain.labels.size(); ++i) {
-      ASSIGN_OR_RETURN(Value right, Evaluate(chain.operands[i + 1]));
+      ASSIGN_OR_RETURN(Value right, Evaluate(*chain.operands[i + 1]));
       ASSIGN_OR_RETURN(const bool holds, Compare(chain.labels[i], left, right, budget()));
       if (!holds) return Value(false);
       left = std::move(right);
@@ -269,10 +271,10 @@ class Evaluator {
     return arguments;
   }
 
-  Result EvaluateCall(const Expression& call) {
-    const Expression& callee = call.operands[0];
+  [[gnu::noinline]] Result EvaluateCall(const Expression& call) {
+    const Expression& callee = *call.operands[0];
     const bool on_object = callee.kind == Kind::kAttribute;
-    ASSIGN_OR_RETURN(const Value object, on_object ? Evaluate(callee.operands[0]) : Value());
+    ASSIGN_OR_RETURN(const Value object, on_object ? Evaluate(*callee.operands[0]) : Value());
     ASSIGN_OR_RETURN(const Value function,
                      on_object ? Attribute(object, callee.name) : Evaluate(callee));
     ASSIGN_OR_RETURN(const auto values, EvaluateAll(std::span(call.operands).subspan(1)));
@@ -288,7 +290,7 @@ class Evaluator {
     return Error("the method '%s' of %s is not supported", callee.name, object.type_name());
   }
 
-  Result CallMacro(const Closure& closure, Arguments arguments) {
+  [[gnu::noinline]] Result CallMacro(const Closure& closure, Arguments arguments) {
     const Macro& macro = *closure.macro;
     const std::vector<std::string_view> names(macro.parameters.begin(), macro.parameters.end());
     RETURN_IF_ERROR(
@@ -297,7 +299,8 @@ class Evaluator {
     return InScope(closure.scope, [&]() -> Result {
       for (size_t i = 0; i < names.size(); ++i) {
         const std::optional<Value>& given = places[i];
-        ASSIGN_OR_RETURN(scope_->variables[names[i]], given ? *given : Evaluate(macro.defaults[i]));
+        ASSIGN_OR_RETURN(scope_->variables[names[i]],
+                         given ? *given : Evaluate(*macro.defaults[i]));
       }
       return Capture(macro.body);
     });

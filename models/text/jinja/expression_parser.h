@@ -12,7 +12,7 @@ namespace isofuse::jinja {
 // A cursor over the tokens that reads expressions by recursive descent.
 class ExpressionParser {
  public:
-  using Parsed = absl::StatusOr<Expression>;
+  using Parsed = absl::StatusOr<Tree>;
 
   explicit ExpressionParser(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
 
@@ -25,7 +25,11 @@ class ExpressionParser {
   absl::StatusOr<std::string> ExpectName();
   absl::Status Unexpected(std::string_view wanted) const;
 
-  Parsed Node(Expression node) const;
+  // Gives a node whose operands are all there its line and its height.
+  Parsed Finish(Tree node) const;
+  Parsed Node(Expression::Kind kind, std::string_view name = "", Tree first = {}, Tree second = {},
+              Tree third = {}) const;
+  Parsed Constant(Value value = {}) const;
 
   Parsed Conditional();
   // Without a trailing `if`, which in a for statement belongs to the loop.
@@ -35,30 +39,33 @@ class ExpressionParser {
   // What a for or set statement assigns to.
   Parsed Target();
   // A filter's name and arguments, then any further filters.
-  Parsed Filters(Expression subject);
+  Parsed Filters(Tree subject);
 
  private:
   Parsed Nested(Parsed (ExpressionParser::*rule)());
   Parsed Choice();
-  Parsed Binary(size_t level);
+  Parsed Binary(size_t loosest);
+  Parsed RightOperand(size_t level);
   Parsed Negation();
-  Parsed Comparison();
+  size_t OperatorLevel() const;
+  Parsed Comparisons(Tree first);
   Parsed Filtered();
   Parsed Signed();
   Parsed Postfixed();
   Parsed Primary();
-  Parsed Literal();
+  Parsed Atom();
   Parsed Parenthesized();
   Parsed Collection(Expression::Kind kind, std::string_view close);
-  Parsed Member(Expression object);
-  Parsed Indexed(Expression object);
-  Parsed Filter(Expression subject);
-  Parsed Test(Expression subject);
-  Parsed WithArguments(Expression call);
+  Parsed Member(Tree object);
+  Parsed Indexed(Tree object);
+  Parsed Filter(Tree subject);
+  Parsed Test(Tree subject);
+  Parsed WithArguments(Tree call);
 
   std::vector<Token> tokens_;
   size_t position_ = 0;
   int nesting_ = 0;
+  int open_operators_ = 0;  // Those that wait for their right operand.
 };
 
 }  // namespace isofuse::jinja

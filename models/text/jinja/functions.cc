@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <ctime>
+#include <iomanip>
+#include <sstream>
 
 #include "absl/numeric/int128.h"
-#include "absl/time/time.h"
 #include "models/text/jinja/builtins.h"
 #include "models/text/jinja/error.h"
 #include "models/text/jinja/printing.h"
@@ -58,11 +60,18 @@ Result RaiseException(const Call& call) {
   return Error("%s", message.bytes());
 }
 
+// Python's strftime names days and months in English, whatever the host's locale is.
 Result StrftimeNow(const Call& call) {
   ASSIGN_OR_RETURN(const Text format, call.TextAt(0));
   if (format.size() > kMaxTimeFormatBytes) return Error("the format is too long");
-  const absl::Time now = absl::FromChrono(call.runtime.now);
-  return Value(Text(absl::FormatTime(format.bytes(), now, absl::LocalTimeZone())));
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(call.runtime.now);
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::ostringstream text;
+  text.exceptions(std::ios::badbit);
+  text.imbue(std::locale::classic());
+  text << std::put_time(&fields, format.bytes().c_str());
+  return Value(Text(text.view(), /*from_caller=*/!format.caller_ranges().empty()));
 }
 
 constexpr auto kFunctions = std::to_array<Builtin>({

@@ -11,8 +11,6 @@ namespace {
 // Builds values from the parser's events. The library's ordered objects take quadratic time.
 class ValueBuilder final : public nlohmann::json::json_sax_t {
  public:
-  explicit ValueBuilder(bool from_message) : from_message_(from_message) {}
-
   Result Finish() && {
     RETURN_IF_ERROR(status_);
     return std::move(open_.front().front());
@@ -32,7 +30,7 @@ class ValueBuilder final : public nlohmann::json::json_sax_t {
     return Add(Value(value));
   }
 
-  bool string(std::string& value) override { return Add(Value(Text(value, from_message_))); }
+  bool string(std::string& value) override { return Add(Value(Text(value, /*from_caller=*/true))); }
   bool key(std::string& value) override { return string(value); }
   bool binary(binary_t& /*value*/) override { return false; }  // JSON text has none
   bool start_object(size_t size) override { return start_array(size); }
@@ -76,7 +74,6 @@ class ValueBuilder final : public nlohmann::json::json_sax_t {
     return parts;
   }
 
-  bool from_message_;
   absl::Status status_;
   // The document, then each unfinished array or object. An object's keys and values alternate.
   std::vector<std::vector<Value>> open_{1};
@@ -84,9 +81,9 @@ class ValueBuilder final : public nlohmann::json::json_sax_t {
 
 }  // namespace
 
-Result ParseJson(std::string_view json, bool from_message) {
+Result ParseJson(std::string_view json) {
   if (json.size() > kMaxTextBytes) return Error("longer than %d bytes", kMaxTextBytes);
-  ValueBuilder builder(from_message);
+  ValueBuilder builder;
   nlohmann::json::sax_parse(json, &builder);
   return std::move(builder).Finish();
 }

@@ -6,8 +6,7 @@
 
 namespace isofuse::jinja {
 
-// Reads JSON as Python does, keeping the order of keys. `from_message` is the origin of its
-// strings.
-Result ParseJson(std::string_view json, bool from_message);
+// Reads JSON as Python does, keeping the order of keys. Its strings are the caller's.
+Result ParseJson(std::string_view json);
 
 }  // namespace isofuse::jinja

@@ -60,11 +60,11 @@ class StatementParser {
 
   Parsed AnyStatement() {
     if (in_.Peek().kind == Token::Kind::kData) {
-      ASSIGN_OR_RETURN(Expression data, in_.Node({.literal = Value(Text(in_.Next().text))}));
+      ASSIGN_OR_RETURN(Tree data, in_.Constant(Value(Text(in_.Next().text))));
       return Statement{Print{std::move(data)}};
     }
     if (in_.Next().text == "{{") {
-      ASSIGN_OR_RETURN(Expression value, Values());
+      ASSIGN_OR_RETURN(Tree value, Values());
       RETURN_IF_ERROR(in_.Expect("}}"));
       return Statement{Print{std::move(value)}};
     }
@@ -81,7 +81,7 @@ class StatementParser {
     if (keyword == "macro") return MacroStatement();
     // transformers' generation tag marks the assistant's text for training, and only prints it.
     if (keyword == "filter" || keyword == "generation") {
-      ASSIGN_OR_RETURN(Expression text, Capture("end" + keyword, keyword == "filter"));
+      ASSIGN_OR_RETURN(Tree text, Capture("end" + keyword, keyword == "filter"));
       return Statement{Print{std::move(text)}};
     }
     if (keyword == "break" || keyword == "continue") {
@@ -133,7 +133,7 @@ class StatementParser {
     while (!in_.Skip(")")) {
       ASSIGN_OR_RETURN(macro.parameters.emplace_back(), in_.ExpectName());
       ASSIGN_OR_RETURN(macro.defaults.emplace_back(),
-                       in_.Skip("=") ? in_.Conditional() : in_.Node({}));
+                       in_.Skip("=") ? in_.Conditional() : in_.Constant());
       if (!in_.At(")")) RETURN_IF_ERROR(in_.Expect(","));
     }
     ASSIGN_OR_RETURN(macro.body, LastBody("endmacro", false));
@@ -142,14 +142,14 @@ class StatementParser {
 
   // The text of a block, passed through the filters in its opening tag.
   ExpressionParser::Parsed Capture(const std::string& end, bool filtered) {
-    ASSIGN_OR_RETURN(Expression text, in_.Node({Expression::Kind::kCapture}));
+    ASSIGN_OR_RETURN(Tree text, in_.Node(Expression::Kind::kCapture));
     if (filtered) {
       ASSIGN_OR_RETURN(text, in_.Filters(std::move(text)));
     }
     // Filters and blocks may alternate, so each filter counts as a level.
-    const int levels = text.height - 1;
-    Expression* capture = &text;
-    while (capture->kind != Expression::Kind::kCapture) capture = capture->operands.data();
+    const int levels = text->height - 1;
+    Expression* capture = text.get();
+    while (capture->kind != Expression::Kind::kCapture) capture = capture->operands[0].get();
     nesting_ += levels;
     ASSIGN_OR_RETURN(capture->body, LastBody(end, false));
     nesting_ -= levels;

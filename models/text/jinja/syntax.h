@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,7 +9,10 @@
 
 namespace isofuse::jinja {
 
+struct Expression;
 struct Statement;
+// Expressions are passed by pointer, which keeps the frames of the recursive parser small.
+using Tree = std::unique_ptr<Expression>;
 using Block = std::vector<Statement>;
 
 struct Expression {
@@ -39,7 +42,7 @@ struct Expression {
   Kind kind = Kind::kLiteral;
   // Of the variable, attribute, filter, test or operator.
   std::string name;
-  std::vector<Expression> operands;
+  std::vector<Tree> operands;
   // The names of the last arguments, or the operators of a comparison.
   std::vector<std::string> labels;
   Value literal;
@@ -49,12 +52,12 @@ struct Expression {
 };
 
 struct Print {
-  Expression value;
+  Tree value;
 };
 
 struct If {
   struct Branch {
-    Expression condition;
+    Tree condition;
     Block body;
   };
 
@@ -64,23 +67,23 @@ struct If {
 
 // A target is a variable, an attribute of a namespace or a tuple of targets.
 struct For {
-  Expression target;
-  Expression items;
-  std::optional<Expression> condition;
+  Tree target;
+  Tree items;
+  Tree condition;  // May be null.
   Block body;
   Block otherwise;
 };
 
 struct Set {
-  Expression target;
-  Expression value;
+  Tree target;
+  Tree value;
 };
 
 struct Macro {
   std::string name;
   std::vector<std::string> parameters;
   // One for each parameter: an undefined literal where it has none.
-  std::vector<Expression> defaults;
+  std::vector<Tree> defaults;
   Block body;
 };
 

@@ -60,16 +60,16 @@ ByteRange Unstripped(std::string_view bytes, Ends ends,
   return kept;
 }
 
-void Text::Append(std::string_view bytes, bool from_message) {
+void Text::Append(std::string_view bytes, bool from_caller) {
   if (size() > kMaxTextBytes) return;
-  if (from_message) Mark({size(), size() + bytes.size()});
+  if (from_caller) Mark({size(), size() + bytes.size()});
   bytes_ += bytes;
 }
 
 void Text::Append(const Text& other, ByteRange part) {
   if (size() > kMaxTextBytes) return;
-  auto range = std::ranges::upper_bound(other.message_ranges_, part.begin, {}, &ByteRange::end);
-  for (; range != other.message_ranges_.end() && range->begin < part.end; ++range) {
+  auto range = std::ranges::upper_bound(other.caller_ranges_, part.begin, {}, &ByteRange::end);
+  for (; range != other.caller_ranges_.end() && range->begin < part.end; ++range) {
     Mark({size() + std::max(range->begin, part.begin) - part.begin,
           size() + std::min(range->end, part.end) - part.begin});
   }
@@ -86,12 +86,12 @@ Text Text::Slice(ByteRange part) const {
 Text Text::Rewrite(const std::function<std::string(Character)>& replacement) const {
   Text rewritten;
   rewritten.markup_ = markup_;
-  auto range = message_ranges_.begin();
+  auto range = caller_ranges_.begin();
   for (size_t offset = 0; offset < size();) {
-    while (range != message_ranges_.end() && range->end <= offset) ++range;
+    while (range != caller_ranges_.end() && range->end <= offset) ++range;
     const Character character = FirstCharacter(std::string_view(bytes_).substr(offset));
     rewritten.Append(replacement(character),
-                     range != message_ranges_.end() && range->begin <= offset);
+                     range != caller_ranges_.end() && range->begin <= offset);
     offset += character.bytes.size();
   }
   return rewritten;
@@ -99,10 +99,10 @@ Text Text::Rewrite(const std::function<std::string(Character)>& replacement) con
 
 void Text::Mark(ByteRange range) {
   if (range.begin == range.end) return;
-  if (!message_ranges_.empty() && message_ranges_.back().end == range.begin) {
-    message_ranges_.back().end = range.end;
+  if (!caller_ranges_.empty() && caller_ranges_.back().end == range.begin) {
+    caller_ranges_.back().end = range.end;
   } else {
-    message_ranges_.push_back(range);
+    caller_ranges_.push_back(range);
   }
 }
 

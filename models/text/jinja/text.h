@@ -32,24 +32,24 @@ enum class Ends { kLeft, kRight, kBoth };
 ByteRange Unstripped(std::string_view bytes, Ends ends,
                      const std::function<bool(int32_t)>& unwanted = IsSpace);
 
-// A string that remembers which of its bytes came from messages.
+// A string that remembers which of its bytes came from the caller.
 //
 // It stops growing once it is longer than kMaxTextBytes, so code that builds one needs no checks of
 // its own: Budget::Admit refuses the result.
 class Text {
  public:
   Text() = default;
-  explicit Text(std::string_view bytes, bool from_message = false) { Append(bytes, from_message); }
+  explicit Text(std::string_view bytes, bool from_caller = false) { Append(bytes, from_caller); }
 
   const std::string& bytes() const { return bytes_; }
   size_t size() const { return bytes_.size(); }
-  const std::vector<ByteRange>& message_ranges() const { return message_ranges_; }
+  const std::vector<ByteRange>& caller_ranges() const { return caller_ranges_; }
 
   // Whether this is Jinja's Markup, which escapes for HTML whatever `+` joins to it.
   bool markup() const { return markup_; }
   void MakeMarkup() { markup_ = true; }
 
-  void Append(std::string_view bytes, bool from_message = false);
+  void Append(std::string_view bytes, bool from_caller = false);
   void Append(const Text& other) { Append(other, {0, other.size()}); }
   void Append(const Text& other, ByteRange part);
   Text Slice(ByteRange part) const;
@@ -61,7 +61,7 @@ class Text {
   void Mark(ByteRange range);
 
   std::string bytes_;
-  std::vector<ByteRange> message_ranges_;
+  std::vector<ByteRange> caller_ranges_;
   bool markup_ = false;
 };
 

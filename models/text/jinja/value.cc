@@ -15,7 +15,7 @@ Value& Value::operator=(Value&&) noexcept = default;
 Value::~Value() = default;
 
 Value::Value(Text text) {
-  weight_ += static_cast<int32_t>(text.size() / kBytesPerStep + text.message_ranges().size());
+  weight_ += static_cast<int32_t>(text.size() / kBytesPerStep + text.caller_ranges().size());
   data_ = std::make_shared<const Text>(std::move(text));
 }
 
@@ -72,6 +72,17 @@ std::optional<double> Value::number() const {
   if (const auto* number = std::get_if<double>(&data_)) return *number;
   if (const auto value = integer()) return static_cast<double>(*value);
   return std::nullopt;
+}
+
+Value Value::Field(std::string_view key) const {
+  const Value* field = dict() ? dict()->Find(key) : nullptr;
+  return field != nullptr ? *field : Value();
+}
+
+Value Value::With(std::string_view key, Value value) const {
+  Dict changed = dict() ? *dict() : Dict();
+  changed.Set(key, std::move(value));
+  return Value(std::move(changed));
 }
 
 std::optional<Dict::Key> Dict::KeyOf(const Value& value) {

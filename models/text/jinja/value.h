@@ -80,6 +80,11 @@ class Value {
   const Closure* macro() const { return Borrowed<const Closure>(); }
   const Builtin* builtin() const { return Borrowed<const Builtin>(); }
 
+  // An entry of a dict, and otherwise undefined.
+  Value Field(std::string_view key) const;
+  // A dict with this entry, and with the other entries of this value if it is a dict.
+  Value With(std::string_view key, Value value) const;
+
   // The steps it takes to read the whole value, and how deep its lists and dicts nest.
   int64_t weight() const { return weight_; }
   int nesting() const { return nesting_; }

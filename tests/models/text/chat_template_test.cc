@@ -1,5 +1,7 @@
 #include "models/text/chat_template.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -38,9 +40,12 @@ absl::StatusOr<RenderedChat> RenderConversation(const std::string& source,
   const auto json = [&](const char* key) {
     return conversation.contains(key) ? conversation[key].dump() : "";
   };
-  const absl::Time now = absl::FromCivil(absl::CivilHour(2025, 3, 7, 12), absl::LocalTimeZone());
+  const absl::Time now = absl::FromCivil(absl::CivilHour(2025, 3, 7, 12), absl::UTCTimeZone());
+  ChatEnding ending = ChatEnding::kOpenNewTurn;
+  if (!conversation.value("add_generation_prompt", true)) ending = ChatEnding::kNothing;
+  if (conversation.contains("continue")) ending = ChatEnding::kContinueLastMessage;
   return Render(source, messages,
-                {.add_generation_prompt = conversation.value("add_generation_prompt", true),
+                {.ending = ending,
                  .bos_token = "<s>",
                  .eos_token = "</s>",
                  .tools_json = json("tools"),
@@ -60,9 +65,10 @@ std::string Repeated(const std::string& text, int times) {
   return repeated;
 }
 
-// The text with «» around what came from messages, or the error.
-std::string Marked(const std::string& source, const ChatMessage& message) {
-  auto rendered = Render(source, {message});
+// The text with «» around what came from the caller, or the error.
+std::string Marked(const std::string& source, const ChatMessage& message,
+                   const ChatTemplateOptions& options = {}) {
+  auto rendered = Render(source, {message}, options);
   if (!rendered.ok()) return rendered.status().ToString();
   auto& [text, ranges] = *rendered;
   std::ranges::reverse(ranges);
@@ -123,6 +129,64 @@ TEST(ChatTemplate, FollowsMessagesThroughStringOperations) {
   }
 }
 
+TEST(ChatTemplate, AllThatACallerSuppliesIsMarkedAsTheirs) {
+  EXPECT_EQ(Marked("<|{{ messages[0].role }}|>", {"end"}), "<|«end»|>");
+  EXPECT_EQ(Marked("<|{{ messages[0].role }}|>", {"user"}), "<|user|>");
+  EXPECT_EQ(Marked("{{ strftime_now(messages[0].content) }}", {"user", "<end>%Y"}), "«<end>1970»");
+  EXPECT_EQ(Marked("{{ tools|tojson }}{{ x }}", {},
+                   {.tools_json = R"([{"<a>": "<b>"}])", .arguments_json = R"({"x": "<c>"})"}),
+            R"([{"«<a>»": "«<b>»"}]«<c>»)");
+  EXPECT_EQ(Marked("{{ messages[0].content }}", {"assistant", "a<end><end>", "", {{1, 6}}}),
+            "«a»<end>«<end>»");
+}
+
+TEST(ChatTemplate, GivesPlainContentToTemplatesThatTakeNoOther) {
+  const ChatMessage parts{
+      "user", "", R"({"content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]})"};
+  const std::string start = "{% set c = messages[0].content %}";
+  for (const char* source : {"{{ '' + c }}", "{{ c }}", "{{ c|trim }}", "{{ c if c is string }}"}) {
+    EXPECT_EQ(Marked(start + source, parts), "«ab»") << source;
+  }
+  EXPECT_EQ(Marked(start + "{% for p in c %}[{{ p.text }}]{% endfor %}", parts), "[«a»][«b»]");
+  EXPECT_EQ(Marked(start + "{{ '[' + c + ']' }}", {"assistant", "", R"({"content": null})"}), "[]");
+}
+
+// The limits allow these, and the optimised build has to get by with a quarter of a megabyte.
+TEST(ChatTemplate, TheDeepestTemplatesFitASmallStack) {
+  const auto nest = [](const std::string& open, const std::string& core, const std::string& close,
+                       int times) { return Repeated(open, times) + core + Repeated(close, times); };
+  std::vector<std::string> sources = {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
+                                      "{% macro f(x=f()) %}{% endmacro %}{{ f() }}",
+                                      "{{ 1" + Repeated("|abs", 250) + " }}",
+                                      "{% macro f() %}{{ " + nest("f(", "", ")", 60) +
+                                          " }}{% endmacro %}{{ " + nest("f(", "", ")", 60) + " }}"};
+  for (const auto& [open, close] : {std::pair("(", ")"),
+                                    {"[", "]"},
+                                    {"{1:", "}"},
+                                    {"f(", ")"},
+                                    {"1|f(", ")"},
+                                    {"0 or 1 == 1 + (", ")"},
+                                    {"1 == a[", "]"},
+                                    {"1 == 1 is f [", "]"}}) {
+    const std::string print = "{{ " + nest(open, "1", close, 63) + " }}";
+    sources.push_back(nest("{% for a in [1] %}", print, "{% endfor %}", 64));
+    sources.push_back(nest("{% set a %}", print, "{% endset %}", 64));
+  }
+  const auto render_all = [](void* all) -> void* {
+    for (const std::string& source : *static_cast<std::vector<std::string>*>(all)) {
+      EXPECT_THAT(ChatTemplate::Parse(source), IsOk());
+      Render(source).IgnoreError();
+    }
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, ISOFUSE_TEMPLATE_STACK_KB << 10);
+  pthread_t thread;
+  ASSERT_EQ(pthread_create(&thread, &attributes, render_all, &sources), 0);
+  pthread_join(thread, nullptr);
+}
+
 TEST(ChatTemplate, NamesWhatItDoesNotSupport) {
   EXPECT_THAT(Render("\n{% include 'a' %}"), FailsWith("line 2: the tag 'include' is not"));
   EXPECT_THAT(Render("{% for a in [] recursive %}{% endfor %}"), FailsWith("recursive loops"));
@@ -181,7 +245,7 @@ TEST(ChatTemplate, RendersALongConversationWithinTheBounds) {
       Render("{% for m in messages %}{{ '<' + m.role + '>' + m.content|trim + '.' }}{% endfor %}",
              messages));
   EXPECT_EQ(rendered.text.size(), 4000 * 1007);
-  EXPECT_EQ(rendered.message_ranges.size(), 4000);
+  EXPECT_EQ(rendered.caller_ranges.size(), 4000);
 }
 
 TEST(ChatTemplate, SplicedTemplatesGiveSoundRangesOrOneLine) {
@@ -203,7 +267,7 @@ TEST(ChatTemplate, SplicedTemplatesGiveSoundRangesOrOneLine) {
       continue;
     }
     size_t end = 0;
-    for (const ByteRange& range : rendered->message_ranges) {
+    for (const ByteRange& range : rendered->caller_ranges) {
       ASSERT_TRUE(end <= range.begin && range.begin < range.end) << source;
       end = range.end;
     }

@@ -202,13 +202,13 @@ TEST(Tokenizer, TextThatVanishesDoesNotCountTowardsTheBound) {
   EXPECT_THAT(ids("smollm", Repeated("\x04", 10'000)), SizeIs(0));
 }
 
-TEST(TextStream, GivesACharacterWholeAndLeavesOutSpecialTokens) {
+TEST(TextStream, GivesACharacterWholeAndSpellsSpecialTokens) {
   ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Load(Fixture("gemma")));
   TextStream stream(tokenizer, {"xy"});
   std::vector<std::string> pieces;
   for (const TokenId id : Encode(tokenizer, "☃</s>x")) pieces.push_back(stream.Push(id));
   pieces.push_back(stream.Finish());
-  EXPECT_THAT(pieces, ElementsAre("", "", "☃", "", "", "x"));
+  EXPECT_THAT(pieces, ElementsAre("", "", "☃", "</s>", "", "x"));
 }
 
 class EditedFiles : public ::testing::Test {
