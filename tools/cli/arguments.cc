@@ -152,6 +152,9 @@ std::vector<CLI::Option*> AddTemplate(CLI::App& app, TemplateArguments& chat) {
       app.add_option("--template-arguments", chat.variables_json,
                      R"(Variables, such as '{"enable_thinking": false}')")
           ->type_name("JSON"),
+      app.add_option("--date", chat.date, "For templates that write it (default: today)")
+          ->type_name("2025-03-07"),
+      app.add_flag("--continue", chat.continues, "Go on with the final assistant message"),
       app.add_flag("--parse-special", chat.parse_special_tokens,
                    "Let messages spell special tokens")};
 }
@@ -180,7 +183,7 @@ void AddTopLogprobs(CLI::App& app, GenerateOptions& options) {
 }
 
 void AddSampling(CLI::App& app, GenerateOptions& options) {
-  StartGroup(app, "Generation (default: the model's own settings, or else greedy)");
+  StartGroup(app, "Generation (default: the model's own settings)");
   AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
       ->check(NotNegative());
   AddOptional(app, "--temperature", options.temperature, "0 takes the likeliest token")
@@ -199,10 +202,12 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
   const auto bias = [&options](const std::string& text) { AddBias(text, options); };
   AddRepeatable(app, "--logit-bias", bias, "Add to a token's logit, or ban it with -inf")
       ->type_name("ID=BIAS");
-  app.add_option("--repetition-penalty", options.repetition_penalty, "1 is none")
+  AddOptional(app, "--repetition-penalty", options.repetition_penalty, "1 is none")
       ->check(Within(std::numeric_limits<float>::min(), kLargest, "above 0"));
   app.add_option("--presence-penalty", options.presence_penalty, "0 is none")->check(Finite());
   app.add_option("--frequency-penalty", options.frequency_penalty, "0 is none")->check(Finite());
+  app.add_flag("--ignore-model-settings", options.ignore_model_settings,
+               "Set aside what the model's files say about generating");
   AddTopLogprobs(app, options);
   app.add_option("--speculate", options.speculate,
                  "Check up to this many guessed tokens a step; changes only the speed")
@@ -348,7 +353,14 @@ void ChooseGeneration(Arguments& arguments) {
     arguments.command = RunBatch;
     return;
   }
-  const bool chat = !arguments.input.given() && isatty(STDIN_FILENO) != 0;
+  InputArguments& input = arguments.input;
+  if (arguments.chat.continues && !input.messages_file) {
+    if (input.given() || arguments.load_session.empty()) {
+      throw UsageError("--continue needs --messages, or --load-session and no other input");
+    }
+    input.text = "";
+  }
+  const bool chat = !input.given() && isatty(STDIN_FILENO) != 0;
   if (chat && arguments.raw) throw UsageError("--raw needs a text to continue: give -p or -f");
   arguments.command = chat ? RunChat : RunGenerate;
 }

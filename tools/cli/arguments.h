@@ -22,7 +22,9 @@ struct TemplateArguments {
   std::string template_file;
   std::string tools_file;
   std::string variables_json;
+  std::string date;
   bool parse_special_tokens = false;
+  bool continues = false;
 };
 
 struct BenchArguments {

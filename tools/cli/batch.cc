@@ -79,7 +79,10 @@ Batch ReadBatch(const std::string& file, const Arguments& arguments, const Model
       ParseBatchLine(text, line);
       const Prompt prompt =
           AsConversation(line.prompt, line.raw, line.system, model.codec(), format);
-      batch.requests.push_back({Encode(prompt, model.codec(), format).tokens, line.options});
+      batch.requests.push_back(
+          {Encode(prompt, model.codec(), format, {model.info().context, arguments.chat.continues})
+               .tokens,
+           line.options});
       batch.places.push_back(batch.results.Add(number, line.id_json));
     } catch (const Failure& failure) {
       batch.results.Finish(batch.results.Add(number, line.id_json),

@@ -13,8 +13,8 @@ namespace isofuse::tools::cli {
 namespace {
 
 // A chat with the same format and system message.
-Chat Cleared(const Chat& chat, const ChatFormat& format, const Model& model) {
-  ChatOptions options = {.format = format};
+Chat Cleared(const Chat& chat, const Model& model) {
+  ChatOptions options = {.format = chat.format()};
   const std::span<const Message> messages = chat.messages();
   if (!messages.empty() && messages.front().role == "system") options.history = {messages.front()};
   return Must(model.StartChat(options));
@@ -29,7 +29,7 @@ void AnswerTurn(const std::string& text, Chat& chat, const Model& model,
              model, arguments);
   } catch (const Failure& failure) {
     Complain(failure.what());  // The conversation is as it was, and may go on.
-    if (absl::StrContains(failure.what(), "context")) Note("Type /clear to start afresh.");
+    if (absl::StrContains(failure.what(), "--context")) Note("Type /clear to start afresh.");
   }
 }
 
@@ -38,14 +38,16 @@ void AnswerTurn(const std::string& text, Chat& chat, const Model& model,
 void RunChat(const Arguments& arguments) {
   const ChatOptions options{.system = arguments.system, .format = ReadChatFormat(arguments.chat)};
   const Model model = LoadModel(arguments);
-  Chat chat = OpenChat(arguments, model, options);
+  Chat chat = Must(arguments.load_session.empty()
+                       ? model.StartChat(options)
+                       : model.RestoreChat(arguments.load_session, options.format));
   Note(
       "End a line with \\ to add another. /clear forgets what was said.\n"
       "Ctrl-C stops a reply, and Ctrl-D ends the chat.\n");
   LineEditor editor;
   while (const std::optional<std::string> text = editor.ReadText()) {
     if (*text == "/clear") {
-      chat = Cleared(chat, options.format, model);
+      chat = Cleared(chat, model);
       Note("The conversation starts afresh.");
     } else if (!text->empty()) {
       AnswerTurn(*text, chat, model, arguments);

@@ -1,5 +1,6 @@
 #include "tools/cli/prompt.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -55,7 +56,8 @@ ChatFormat ReadChatFormat(const TemplateArguments& arguments) {
   return {.chat_template = ReadOptionalText(arguments.template_file),
           .tools_json = ReadOptionalText(arguments.tools_file),
           .arguments_json = arguments.variables_json,
-          .parse_special_tokens = arguments.parse_special_tokens};
+          .parse_special_tokens = arguments.parse_special_tokens,
+          .date = arguments.date};
 }
 
 Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
@@ -77,12 +79,28 @@ Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
 }
 
 ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const ChatFormat& format,
-                  bool starts) {
-  if (const auto* tokens = std::get_if<std::vector<TokenId>>(&prompt)) return {.tokens = *tokens};
-  if (const auto* text = std::get_if<std::string>(&prompt)) {
-    return {*text, Must(Must(codec).Encode(*text, /*add_special_tokens=*/starts))};
+                  const PromptOptions& options, bool starts) {
+  const std::optional<int> limit = options.max_tokens;
+  const auto fitting = [&](auto encoded) {
+    if (!encoded && limit &&
+        absl::StrContains(encoded.error().message(),
+                          absl::StrFormat("more than %d tokens", *limit))) {
+      throw ContextFull(*limit);
+    }
+    return Must(std::move(encoded));
+  };
+  if (const auto* messages = std::get_if<std::vector<Message>>(&prompt)) {
+    return fitting(Must(codec).EncodeChat(*messages, format, options));
   }
-  return Must(Must(codec).EncodeChat(std::get<std::vector<Message>>(prompt), format));
+  if (options.continue_final_message) throw Failure("only messages have a final one to continue");
+  if (const auto* text = std::get_if<std::string>(&prompt)) {
+    std::vector<TokenId> tokens =
+        fitting(Must(codec).Encode(*text, /*add_special_tokens=*/starts, limit));
+    return {*text, std::move(tokens)};
+  }
+  const auto& tokens = std::get<std::vector<TokenId>>(prompt);
+  if (limit && std::ssize(tokens) > *limit) throw ContextFull(*limit);
+  return {.tokens = tokens};
 }
 
 }  // namespace isofuse::tools::cli

@@ -25,6 +25,6 @@ Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
 // Messages go through the template. Text gets the tokenizer's special tokens if it `starts` a
 // sequence. For token ids the text is left empty, and the codec may be missing.
 ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const ChatFormat& format,
-                  bool starts = true);
+                  const PromptOptions& options, bool starts = true);
 
 }  // namespace isofuse::tools::cli

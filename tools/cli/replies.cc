@@ -118,10 +118,4 @@ void TakeTurn(const Turn& turn, const Model& model, const Arguments& arguments) 
   if (failure) std::rethrow_exception(failure);
 }
 
-Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions& options) {
-  if (arguments.load_session.empty()) return Must(model.StartChat(options));
-  if (!options.history.empty()) throw UsageError("--load-session takes one new message at a time");
-  return Must(model.RestoreChat(arguments.load_session, options.format));
-}
-
 }  // namespace isofuse::tools::cli

@@ -29,7 +29,4 @@ struct Turn {
 // --save-session is then carried out.
 void TakeTurn(const Turn& turn, const Model& model, const Arguments& arguments);
 
-// The conversation that --load-session names, or else a new one.
-Chat OpenChat(const Arguments& arguments, const Model& model, const ChatOptions& options);
-
 }  // namespace isofuse::tools::cli

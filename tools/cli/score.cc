@@ -70,7 +70,9 @@ void RunScore(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.input);
   const ChatFormat format = ReadChatFormat(arguments.chat);
   const Model model = LoadModel(arguments);
-  const std::vector<TokenId> tokens = Encode(prompt, model.codec(), format).tokens;
+  const std::vector<TokenId> tokens =
+      Encode(prompt, model.codec(), format, {model.info().context, arguments.chat.continues})
+          .tokens;
   if (tokens.empty()) throw Failure("the input has no tokens to score");
   const Scores scores = Score(model, tokens, arguments);
   const double perplexity = Perplexity(scores.tokens);

@@ -12,7 +12,8 @@ void RunTokenize(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.input);
   const ChatFormat format = ReadChatFormat(arguments.chat);
   const TextCodec codec = Must(TextCodec::Load(LocateTokenizer(arguments)));
-  auto [text, tokens] = Encode(prompt, codec, format);
+  auto [text, tokens] =
+      Encode(prompt, codec, format, {.continue_final_message = arguments.chat.continues});
   const bool decodes = arguments.input.token_ids.has_value();
   if (decodes) text = codec.Decode(tokens);
   if (arguments.json) {

@@ -31,6 +31,14 @@ class UsageError : public Failure {
   using Failure::Failure;
 };
 
+// A prompt is too long.
+class ContextFull : public Failure {
+ public:
+  explicit ContextFull(int limit)
+      : Failure("the prompt has more than the " + std::to_string(limit) +
+                " tokens that the context has room for (--context)") {}
+};
+
 // Such as "cannot write a.npy: No space left on device".
 inline Failure SystemFailure(const std::string& action, int error = errno) {
   return Failure(action + ": " + std::strerror(error), ErrorCode::kSystem);

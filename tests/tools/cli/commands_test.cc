@@ -181,6 +181,16 @@ TEST_F(CommandsTest, ABadModelGivesStatus1) {
   ExpectRefusal({llama_, "-p", "a", "--backend", "cpu", "--device", "9"}, 1, "9");
 }
 
+TEST_F(CommandsTest, AHugePromptIsRefusedInTheMemoryOfAFewCopies) {
+  const std::string file = Write("huge.txt", std::string(20 << 20, 'a'));
+  const long idle = Run(Tokens("1") + Words{"-p", "a"}).peak_bytes;
+  for (const Words& words : {Words{llama_}, Words{llama_, "--raw"}, Words{"score", llama_}}) {
+    const Outcome outcome = Run(words + Words{"-f", file});
+    EXPECT_THAT(outcome.err, HasSubstr("--context"));
+    EXPECT_LT(outcome.peak_bytes, idle + (60 << 20));
+  }
+}
+
 TEST_F(CommandsTest, ABadPromptGivesStatus1) {
   ExpectRefusal({llama_}, 1, "standard input is empty");
   ExpectRefusal({llama_, "--token-ids", "1,2,3,4,5", "--context", "4"}, 1, "context");

@@ -51,6 +51,24 @@ TEST_F(FilesTest, ARefusedCommandLeavesAnEarlierOutputAlone) {
   }
 }
 
+TEST_F(FilesTest, AChatsSnapshotKeepsItsMessagesAndItsFormat) {
+  const Words format = {"--tools",
+                        Write("tools.json", R"([{"type": "function", "function": {"name": "f"}}])"),
+                        "--date",
+                        "2001-02-03",
+                        "--chat-template",
+                        Write("t.jinja",
+                              "{{ tools[0].function.name }}{{ strftime_now('%Y') }}"
+                              "{% for m in messages %}[{{ m.content }}]{% endfor %}[")};
+  const Words plain = {"--logit-bias", "74=100"};  // Token 74 is "h".
+  const Words reuse = plain + Words{"--load-session", Path("s"), "--save-session", Path("s")};
+  Generate(format + plain + Words{"-p", "Hi", "--save-session", Path("s")});
+  Generate(reuse + Words{"-p", ""});
+  ExpectRefusal(Tokens("1") + reuse + Words{"--raw", "-p", "a"}, 1, "messages would be lost");
+  EXPECT_EQ(Generate(reuse + Words{"-p", "Yo"}),
+            Generate(plain + Words{"--raw", "-p", "f2001[Hi][" + std::string(16, 'h') + "][Yo]["}));
+}
+
 TEST_F(FilesTest, ASaveHappensHoweverTheReplyEnds) {
   const Words endless = {llama_,           "-p",           "Remember me", "--logit-bias", "263=100",
                          "--save-session", Path("session")};

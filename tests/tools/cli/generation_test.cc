@@ -47,6 +47,15 @@ TEST_F(GenerationTest, AQuestionFollowsThePipedTextOnlyIfAskedTo) {
   ExpectRefusal({llama_, "--tools", "-"}, 2, "read only once");
 }
 
+TEST_F(GenerationTest, ContinuesTheFinalAssistantMessage) {
+  const Words begun =
+      Conversation({Turn("user", "Hi"), Turn("assistant", "Well")}) + Words{"--continue"};
+  const std::string prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nWell";
+  EXPECT_EQ(RunJson(Words{"tokenize", llama_} + begun)["text"], prompt);
+  EXPECT_EQ(Generate(begun), Generate({"--raw", "-p", prompt}));
+  ExpectRefusal({llama_, "-p", "Hi", "--continue"}, 2, "--messages");
+}
+
 TEST_F(GenerationTest, StreamsTheTextThatJsonReports) {
   const Outcome streamed = Run(Tokens("8") + Words{"-p", "Hi"});
   EXPECT_EQ(streamed.out, Generate({"-p", "Hi"})["text"].get<std::string>() + "\n");

@@ -104,7 +104,7 @@ TEST_F(TerminalTest, AFullContextNamesItsOptionAndCanBeCleared) {
   const Json first = Generate(small + Words{"-p", "Hi"});
   EXPECT_THAT(Converse(small, {"Hi\n", std::string(40, '?') + "\n", "/clear\n", "Hi\n"}),
               ElementsAre(first, first));
-  EXPECT_THAT(screen_, ::testing::ContainsRegex("context.*Type /clear"));
+  EXPECT_THAT(screen_, ::testing::ContainsRegex("--context.*Type /clear"));
 }
 
 TEST_F(TerminalTest, ControlCharactersAreSpelledOutOnATerminalAlone) {

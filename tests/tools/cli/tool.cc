@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,9 +90,10 @@ pid_t ToolTest::Start(Words words, const std::string& input, int output,
 
 Outcome ToolTest::Finish(pid_t process) const {
   int status = 0;
-  EXPECT_EQ(waitpid(process, &status, 0), process);
+  rusage usage = {};
+  EXPECT_EQ(wait4(process, &status, 0, &usage), process);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          ReadBytes(Path("stdout")), ReadBytes(Path("stderr"))};
+          ReadBytes(Path("stdout")), ReadBytes(Path("stderr")), usage.ru_maxrss * 1024};
 }
 
 Outcome ToolTest::Run(const Words& words, const std::string& input) const {

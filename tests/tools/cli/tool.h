@@ -52,6 +52,7 @@ struct Outcome {
   int status = 0;  // As a shell reports it: 128 + N for signal N.
   std::string out;
   std::string err;
+  long peak_bytes = 0;
 };
 
 // Runs the run-model that lies beside this test program.
