@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "tests/support/devices.h"
+
 namespace isofuse::testing {
 
 void BackendTest::SetUp() {
   if (const auto devices = ListDevices(GetParam()); !devices.ok()) {
-    GTEST_SKIP() << devices.status().message();
+    return LackDevice(GetParam(), std::string(devices.status().message()));
   }
   ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.name = GetParam()}));
 }

@@ -20,3 +20,5 @@ isofuse_test(engine_test
   LIBRARIES isofuse_audio isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)
 # An exported plan is read back through its schema.
 target_include_directories(engine_test SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/engine/load/generated)
+
+isofuse_test(digest_test SOURCES digest_test.cc LIBRARIES isofuse::isofuse PkgConfig::xxhash)

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <random>
 
+#include "tests/support/devices.h"
 #include "tests/support/paths.h"
 
 namespace isofuse {
@@ -17,7 +18,7 @@ INSTANTIATE_TEST_SUITE_P(On, EngineTest, ::testing::ValuesIn(Backends()),
                          [](const auto& backend) { return backend.param; });
 
 void EngineTest::SetUp() {
-  if (const auto devices = Devices(GetParam()); !devices) GTEST_SKIP() << devices.error().message();
+  if (const auto devices = Devices(GetParam()); !devices) LackDevice(GetParam(), devices.error().message());
 }
 
 Result<Model> EngineTest::TryLoad(const std::filesystem::path& name, LoadOptions options) {

@@ -10,6 +10,7 @@
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "tests/models/fixtures.h"
+#include "tests/support/devices.h"
 #include "tests/support/results.h"
 #include "tests/support/status_matchers.h"
 
@@ -51,7 +52,7 @@ class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::s
  protected:
   void SetUp() override {
     if (const auto devices = ListDevices(backend()); !devices.ok()) {
-      GTEST_SKIP() << devices.status().message();
+      LackDevice(backend(), std::string(devices.status().message()));
     }
   }
 

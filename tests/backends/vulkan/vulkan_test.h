@@ -8,6 +8,7 @@
 
 #include "backends/registry/registry.h"
 #include "backends/vulkan/driver/device_facts.h"
+#include "tests/support/devices.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/support/status_matchers.h"
 
@@ -40,7 +41,7 @@ class OnVulkan : public ::testing::Test {
  protected:
   void SetUp() override {
     const auto devices = isofuse::ListDevices("vulkan");
-    if (!devices.ok()) GTEST_SKIP() << devices.status().message();
+    if (!devices.ok()) return testing::LackDevice("vulkan", std::string(devices.status().message()));
   }
 
   static std::unique_ptr<Backend> Opened(const std::string& settings = "") {

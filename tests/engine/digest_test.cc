@@ -1,0 +1,76 @@
+// The bits themselves. fixtures/digests has a file for each kind of device, with a line for each
+// model and graph. A change that means to alter them runs this with ISOFUSE_PIN=1, which prints the
+// new lines.
+#include <xxhash.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <random>
+
+#include "tests/support/devices.h"
+#include "tests/support/paths.h"
+#include "tests/support/results.h"
+
+namespace isofuse::testing {
+namespace {
+
+constexpr int kTokens = 270;  // More than a span of attention, and than any fixture's window.
+constexpr int kDecoded = 3;
+
+// Empty for a kind that has no digests.
+std::string KindOf(const Device& device) {
+  if (device.backend == "cpu") return device.details.starts_with("AVX") ? "cpu" : "";
+  if (device.name.starts_with("NVIDIA H100")) return "h100-" + device.backend;
+  return device.name.starts_with("llvmpipe (LLVM 15.") ? "lavapipe" : "";
+}
+
+// Of the logits of a prompt and of a few tokens, one at a time, after it.
+uint64_t DigestOf(const Model& model) {
+  std::mt19937 random(1);
+  std::vector<TokenId> tokens(kTokens + kDecoded);
+  for (TokenId& token : tokens) token = random() % model.info().vocabulary_size;
+  uint64_t digest = 0;
+  const auto mix = [&](std::span<const float> logits) {
+    digest = XXH3_64bits_withSeed(logits.data(), logits.size_bytes(), digest);
+  };
+  Session session = Must(model.StartSession());
+  for (size_t done = 0, count = kTokens; done < tokens.size(); done += count, count = 1) {
+    Must(session.Score(std::span(tokens).subspan(done, count), {.on_logits = mix}));
+  }
+  return digest;
+}
+
+class DigestTest : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
+  const auto devices = Devices(GetParam());
+  if (!devices) return LackDevice(GetParam(), devices.error().message());
+  const std::string kind = KindOf(devices->front());
+  if (kind.empty()) GTEST_SKIP() << "no digests for " << devices->front().name;
+
+  std::ifstream pinned(Fixtures() / "digests" / (kind + ".txt"));
+  std::string name;
+  std::string graph;  // "fused", "plain", or "q8_0" for a fused one with that cache.
+  uint64_t expected = 0;
+  while (pinned >> name >> graph >> std::hex >> expected) {
+    const uint64_t digest = DigestOf(
+        Must(Model::Load(Fixtures() / "models" / name, {.backend = GetParam(),
+                                                        .threads = 1,
+                                                        .context = 320,
+                                                        .fusion = graph != "plain",
+                                                        .kv_cache = graph == "q8_0" ? graph : "f16",
+                                                        .long_rope = name.starts_with("phi3")})));
+    if (std::getenv("ISOFUSE_PIN") != nullptr) {
+      std::cout << kind << ": " << name << ' ' << graph << ' ' << std::hex << digest << std::endl;
+    }
+    EXPECT_EQ(digest, expected) << name << ", " << graph;
+  }
+  EXPECT_TRUE(pinned.eof() && !name.empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(On, DigestTest, ::testing::ValuesIn(Backends()),
+                         [](const auto& backend) { return backend.param; });
+
+}  // namespace
+}  // namespace isofuse::testing
