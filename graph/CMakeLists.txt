@@ -2,7 +2,6 @@ isofuse_library(isofuse_graph
   builder.cc
   dump.cc
   formats.cc
-  ops.cc
   traffic.cc
   verifier.cc
   weight.cc
@@ -20,7 +19,10 @@ isofuse_library(isofuse_graph
   fusion/product_residual.cc
   fusion/qkv.cc
   fusion/rewriter.cc
+  ops/fields.cc
+  ops/names.cc
   plan/demand.cc
-  plan/plan.cc)
+  plan/plan.cc
+  plan/state_groups.cc)
 isofuse_unity(isofuse_graph)
 target_link_libraries(isofuse_graph PUBLIC absl::status absl::statusor absl::strings absl::str_format)

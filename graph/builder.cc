@@ -27,13 +27,30 @@ Weight ChannelsLast(const Weight& filters, size_t channels) {
 
 }  // namespace
 
+ValueId GraphBuilder::AddResult(const Op& op, const std::string& name, Shape shape) {
+  const std::vector<ValueId> inputs = OperandsOf(op).inputs;
+  return graph_.AddValue(absl::StrCat(scope_, name, ".", graph_.values.size()), shape,
+                         inputs.empty() ? entry_ : graph_[inputs[0]].entry);
+}
+
 template <typename T>
 ValueId GraphBuilder::Emit(T op, Shape shape, ValueId T::*result) {
-  const ValueId value =
-      graph_.AddValue(absl::StrCat(scope_, NameOf(op), ".", graph_.values.size()), shape);
-  op.*result = value;
+  op.*result = AddResult(op, NameOf(op), shape);
+  graph_.ops.emplace_back(op);
+  return op.*result;
+}
+
+ValueId GraphBuilder::EmitProduct(ops::Product op, Shape shape) {
+  const ValueId out = AddResult(op, NameOf(op), shape);
+  op.parts[0].out = out;
   graph_.ops.emplace_back(std::move(op));
-  return value;
+  return out;
+}
+
+void GraphBuilder::SetEntry(const std::string& name) {
+  std::vector<std::string>& entries = graph_.entries;
+  entry_ = static_cast<EntryId>(std::ranges::find(entries, name) - entries.begin());
+  if (entry_ == std::ssize(entries)) entries.push_back(name);
 }
 
 WeightId GraphBuilder::Constant(Weight weight) {
@@ -43,7 +60,7 @@ WeightId GraphBuilder::Constant(Weight weight) {
 
 ValueId GraphBuilder::Input(int columns, Rows rows) {
   return graph_.inputs.emplace_back(
-      graph_.AddValue(absl::StrCat("input.", graph_.values.size()), {rows, columns}));
+      graph_.AddValue(absl::StrCat("input.", graph_.values.size()), {rows, columns}, entry_));
 }
 
 ValueId GraphBuilder::Embed(WeightId table) {
@@ -92,8 +109,8 @@ ValueId GraphBuilder::RmsNorm(ValueId x, WeightId gain, float epsilon) {
 }
 
 ValueId GraphBuilder::Product(ValueId x, WeightId weight) {
-  return Emit(ops::Product{.input = {x}, .projection = {weight}},
-              {graph_[x].shape.rows, graph_[weight].rows});
+  return EmitProduct({.input = {x}, .parts = {{{weight}}}},
+                     {graph_[x].shape.rows, graph_[weight].rows});
 }
 
 ValueId GraphBuilder::Im2col(ValueId x, ops::Sweep down, ops::Sweep across) {
@@ -103,8 +120,7 @@ ValueId GraphBuilder::Im2col(ValueId x, ops::Sweep down, ops::Sweep across) {
 
 ops::Route GraphBuilder::Route(ValueId logits, int slots, bool among_chosen) {
   const Shape shape = {graph_[logits].shape.rows, slots};
-  const ValueId shares =
-      graph_.AddValue(absl::StrCat(scope_, "shares.", graph_.values.size()), shape);
+  const ValueId shares = AddResult(ops::Route{logits}, "shares", shape);
   Emit(ops::Route{.logits = logits, .among_chosen = among_chosen, .shares = shares}, shape,
        &ops::Route::experts);
   return std::get<ops::Route>(graph_.ops.back());
@@ -113,8 +129,8 @@ ops::Route GraphBuilder::Route(ValueId logits, int slots, bool among_chosen) {
 ValueId GraphBuilder::ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts) {
   const int64_t columns =
       int64_t{graph_.columns(experts)} * (weights.empty() ? 0 : graph_[weights[0]].rows);
-  return Emit(ops::ExpertProduct{.input = {x}, .weights = std::move(weights), .experts = experts},
-              {graph_[x].shape.rows, ZeroIfTooWide(columns)});
+  return EmitProduct({{x}, {{std::move(weights)}}, experts},
+                     {graph_[x].shape.rows, ZeroIfTooWide(columns)});
 }
 
 ValueId GraphBuilder::MixExperts(ValueId x, ValueId shares) {
@@ -126,14 +142,13 @@ ValueId GraphBuilder::Rope(ValueId x, ops::Rotation rotation) {
   return Emit(ops::Rope{.x = x, .rotation = rotation}, graph_[x].shape);
 }
 
-ValueId GraphBuilder::CacheWrite(ValueId x, int head_size, Format format) {
-  return Emit(ops::CacheWrite{.x = x},
-              {Rows::CacheOf(graph_.rows(x)), graph_.columns(x), head_size, format},
+ValueId GraphBuilder::CacheWrite(ValueId x, CacheLayout layout) {
+  return Emit(ops::CacheWrite{.x = x}, {Rows::CacheOf(graph_.rows(x)), graph_.columns(x), layout},
               &ops::CacheWrite::cache);
 }
 
 ValueId GraphBuilder::AttentionScores(ValueId queries, ValueId key_cache) {
-  const int64_t heads = graph_.columns(queries) / std::max(graph_[key_cache].shape.head_size, 1);
+  const int64_t heads = graph_.columns(queries) / std::max(graph_.cache(key_cache).head_size, 1);
   return Emit(ops::AttentionScores{.queries = queries, .key_cache = key_cache},
               {graph_.rows(queries), ZeroIfTooWide(heads * graph_.positions(key_cache))});
 }
@@ -157,7 +172,7 @@ ValueId GraphBuilder::Softmax(ValueId x, int width) {
 ValueId GraphBuilder::AttentionValues(ValueId weights, ValueId value_cache) {
   const int heads = graph_.columns(weights) / std::max(graph_.positions(value_cache), 1);
   return Emit(ops::AttentionValues{.weights = weights, .value_cache = value_cache},
-              {graph_.rows(weights), heads * graph_[value_cache].shape.head_size});
+              {graph_.rows(weights), heads * graph_.cache(value_cache).head_size});
 }
 
 void GraphBuilder::Sample(ValueId logits) { graph_.ops.emplace_back(ops::Sample{logits}); }

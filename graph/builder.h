@@ -29,6 +29,10 @@ class GraphBuilder {
   // Starts the names of the values that follow, as in "layer3.".
   void SetScope(std::string scope) { scope_ = std::move(scope); }
 
+  // The inputs and embeddings that follow are of this entry point. Any other op is of the one
+  // that its operands are.
+  void SetEntry(const std::string& name);
+
   WeightId Constant(Weight weight);
   ValueId Input(int columns, Rows rows = Rows::kTokens);
   void Output(ValueId value) { graph_.outputs.push_back(value); }
@@ -52,8 +56,7 @@ class GraphBuilder {
   ValueId ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts);
   ValueId MixExperts(ValueId x, ValueId shares);
   ValueId Rope(ValueId x, ops::Rotation rotation);
-  ValueId CacheWrite(ValueId x, int head_size,
-                     Format format = Format::kF16);  // Returns a new cache.
+  ValueId CacheWrite(ValueId x, CacheLayout layout);  // Returns a new cache.
   ValueId AttentionScores(ValueId queries, ValueId key_cache);
   ValueId Alibi(ValueId x, WeightId slopes);
   ValueId AddMask(ValueId x, ValueId mask);
@@ -76,8 +79,12 @@ class GraphBuilder {
   template <typename T>
   ValueId Emit(T op, Shape shape, ValueId T::*result = &T::out);
 
+  ValueId AddResult(const Op& op, const std::string& name, Shape shape);
+  ValueId EmitProduct(ops::Product op, Shape shape);
+
   Graph graph_;
   std::string scope_;
+  EntryId entry_ = 0;
 };
 
 }  // namespace isofuse

@@ -13,6 +13,22 @@ namespace {
 // Names come from model files, so they must not be able to end a line or a quoted string.
 std::string OneLine(const std::string& name) { return absl::Utf8SafeCHexEscape(name); }
 
+std::string RowsText(Rows rows) {
+  switch (rows.kind) {
+    case Rows::Kind::kTokens:
+      return "tokens";
+    case Rows::Kind::kOutputs:
+      return "outputs";
+    case Rows::Kind::kRecurrent:
+      return "sequences";
+    case Rows::Kind::kCache:
+      return rows.fixed > 0 ? absl::StrCat("cache of ", rows.fixed) : "cache";
+    case Rows::Kind::kFixed:
+      break;
+  }
+  return absl::StrCat(rows.fixed);
+}
+
 std::string Label(const Value& value) { return OneLine(value.name) + " " + ToText(value.shape); }
 
 std::string Label(const Weight& weight) {
@@ -38,16 +54,14 @@ std::string Quoted(const std::string& text) {
 }  // namespace
 
 std::string ToText(const Shape& shape) {
-  const std::string rows =
-      shape.rows == Rows::kTokens    ? "tokens"
-      : shape.rows == Rows::kOutputs ? "outputs"
-      : shape.rows == Rows::kCache
-          ? "cache"
-          : absl::StrCat(shape.rows.is_cache() ? "cache of " : "", shape.rows.fixed);
-  std::string text = absl::StrCat("[", rows, " x ", shape.columns);
-  if (shape.rows.is_cache()) absl::StrAppend(&text, ", heads of ", shape.head_size);
-  if (shape.cache_format != Format::kF16) text.append(", ").append(Info(shape.cache_format).name);
-  return text + "]";
+  std::string text = absl::StrCat("[", RowsText(shape.rows), " x ", shape.columns);
+  if (!shape.rows.is_cache()) return text + "]";
+  const auto& [role, head_size, format, window, lasting] = shape.cache;
+  absl::StrAppend(&text, role == CacheRole::kKeys ? ", keys" : ", values", " in heads of ",
+                  head_size);
+  if (format != Format::kF16) text.append(", ").append(Info(format).name);
+  if (window > 0) absl::StrAppend(&text, ", the last ", window);
+  return text + (lasting ? ", lasting]" : "]");
 }
 
 std::string ToText(const Weight& weight) {
@@ -64,6 +78,10 @@ std::string ToText(const Graph& graph) {
     for (ValueId id : operands.outputs) results.push_back(Label(graph[id]));
     for (ValueId id : operands.inputs) arguments.push_back(OneLine(graph[id].name));
     for (const std::string& weight : Labels(graph, operands.weights)) arguments.push_back(weight);
+    for (const std::string& setting : SettingsOf(op)) arguments.push_back(setting);
+    if (const EntryId entry = graph[Graph::Domain(op)].entry; entry > 0) {
+      absl::StrAppend(&text, graph.entries[entry], ": ");
+    }
     absl::StrAppend(&text, absl::StrJoin(results, ", "), results.empty() ? "" : " = ", NameOf(op),
                     "(", absl::StrJoin(arguments, ", "), ")\n");
   }

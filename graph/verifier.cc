@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -55,33 +56,32 @@ class ShapeCheck {
     AddsTo(op.x, *op.addition);
   }
   void operator()(const ops::Product& op) {
-    Has(op.out, Projected(op.input, op.projection));
-    if (op.residual) Has(*op.residual, Activation(op.out));
-    SquaresOf(op.out, op.squares);
-  }
-  void operator()(const ops::GatedProduct& op) {
-    Has(op.out, Projected(op.input, op.gate));
-    Has(op.out, Projected(op.input, op.up));
+    Require(!op.parts.empty(), "it has no parts");
+    if (op.input.norm) NormalisesBySquares(*op.input.norm, op.input.x);
+    std::optional<Shape> gate;  // The result of the part before, if that stored nothing.
+    for (const ops::Part& part : op.parts) {
+      Shape result = Sums(op, part);
+      if (!problem_.empty()) return;
+      Require(gate.has_value() == (part.Find<ops::stage::Gate>() != nullptr) &&
+                  gate.value_or(result) == result,
+              "a gate does not match its partner");
+      for (const ops::Stage& stage : part.stages) {
+        std::visit([&](const auto& typed) { Passes(typed, op, part, result); }, stage);
+      }
+      if (part.out) Has(*part.out, result);
+      gate = part.out || part.Find<ops::stage::Cache>() ? std::nullopt : std::optional(result);
+    }
+    Require(!gate, "its last part stores nothing");
   }
   void operator()(const ops::Rope& op) {
     Has(op.out, graph_[op.x].shape);
-    Rotates(op.rotation, op.x);
+    Rotates(op.rotation, graph_[op.x].shape);
   }
   void operator()(const ops::CacheWrite& op) { Has(op.x, Cached(op.cache)); }
-  void operator()(const ops::QkvProduct& op) {
-    const int head_size = graph_[op.rotation.table].columns;
-    Has(op.queries, Projected(op.input, op.q));
-    Rotates(op.rotation, op.queries);
-    Has(op.key_cache, {Rows::CacheOf(graph_.rows(op.queries)), Projected(op.input, op.k).columns,
-                       head_size, graph_[op.key_cache].shape.cache_format});
-    Require(Cached(op.key_cache) == Projected(op.input, op.k), "the keys do not fit their cache");
-    Require(Cached(op.value_cache) == Projected(op.input, op.v),
-            "the values do not fit their cache");
-    Require(op.q_norm.has_value() == op.k_norm.has_value(), "only one of q and k has a norm");
-    if (op.q_norm) IsVector(op.q_norm->gain, head_size);
-    if (op.k_norm) IsVector(op.k_norm->gain, head_size);
+  void operator()(const ops::AttentionScores& op) {
+    Holds(op.key_cache, CacheRole::kKeys);
+    ScoresOf(op.queries, op.key_cache, op.out);
   }
-  void operator()(const ops::AttentionScores& op) { ScoresOf(op.queries, op.key_cache, op.out); }
   void operator()(const ops::CausalMask& op) {
     Has(op.out, Positioned(op.x));
     Require(Divides(graph_.positions(op.x), graph_.columns(op.x)),
@@ -92,7 +92,10 @@ class ShapeCheck {
     Has(op.out, Activation(op.x));
     Require(Divides(op.width, graph_.columns(op.x)), "its width does not divide the row");
   }
-  void operator()(const ops::AttentionValues& op) { ScoresOf(op.out, op.value_cache, op.weights); }
+  void operator()(const ops::AttentionValues& op) {
+    Holds(op.value_cache, CacheRole::kValues);
+    ScoresOf(op.out, op.value_cache, op.weights);
+  }
   void operator()(const ops::Attention& op) {
     const int heads = HeadsOver(op.queries, op.key_cache);
     Require(op.causal ? graph_.rows(op.key_cache) == Rows::CacheOf(graph_.rows(op.queries))
@@ -100,7 +103,11 @@ class ShapeCheck {
             "its causal mask does not suit its cache");
     if (op.slopes) IsVector(*op.slopes, heads);
     if (op.mask) Has(*op.mask, {graph_.rows(op.queries), graph_.positions(op.key_cache)});
-    Has(op.value_cache, graph_[op.key_cache].shape);
+    const auto& [rows, columns, keys] = graph_[op.key_cache].shape;
+    Holds(op.key_cache, CacheRole::kKeys);
+    Has(op.value_cache, {rows, columns, keys.As(CacheRole::kValues)});
+    Require(keys.window == 0 || (op.window > 0 && op.window <= keys.window),
+            "it looks further back than its cache reaches");
     Has(op.out, Activation(op.queries));
   }
   void operator()(const ops::Sample& op) {
@@ -134,22 +141,7 @@ class ShapeCheck {
     Require(graph_.rows(op.logits).fixed == 0, "only tokens can be routed");
     Require(slots <= graph_.columns(op.logits), "it has more slots than experts");
   }
-  void operator()(const ops::ExpertProduct& op) {
-    const Shape slots = Slots(op.input, op.weights, op.experts);
-    if (!op.shares) {
-      Require(!op.residual && !op.squares, "it does not mix its slots");
-      return Has(op.out, slots);
-    }
-    Has(*op.shares, graph_[op.experts].shape);
-    Mixes(slots, *op.shares, op.out);
-    if (op.residual) Has(*op.residual, Activation(op.out));
-    SquaresOf(op.out, op.squares);
-  }
-  void operator()(const ops::GatedExperts& op) {
-    Has(op.out, Slots(op.input, op.gates, op.experts));
-    Has(op.out, Slots(op.input, op.ups, op.experts));
-  }
-  void operator()(const ops::MixExperts& op) { Mixes(Activation(op.x), op.shares, op.out); }
+  void operator()(const ops::MixExperts& op) { Has(op.out, Mixed(Activation(op.x), op.shares)); }
   void operator()(const ops::LayerNorm& op) {
     Has(op.out, Activation(op.x));
     IsVector(op.gain, graph_.columns(op.x));
@@ -176,7 +168,8 @@ class ShapeCheck {
   }
 
   Shape Activation(ValueId value) {
-    Require(!graph_.rows(value).is_cache(), graph_[value].name, " is a cache");
+    Require(!graph_.rows(value).is_cache() && graph_.rows(value) != Rows::kRecurrent,
+            graph_[value].name, " is not an activation");
     return graph_[value].shape;
   }
 
@@ -192,12 +185,20 @@ class ShapeCheck {
   // The shape of what is written to `cache`.
   Shape Cached(ValueId cache) {
     const Shape& shape = graph_[cache].shape;
-    Require(shape.rows.is_cache() && Divides(shape.head_size, shape.columns), graph_[cache].name,
-            " is not a cache of whole heads");
-    Require(shape.cache_format == Format::kF16 ||
-                (shape.cache_format == Format::kQ8_0 && Divides(32, shape.head_size)),
+    Require(shape.rows.is_cache() && Divides(shape.cache.head_size, shape.columns),
+            graph_[cache].name, " is not a cache of whole heads");
+    Require(shape.cache.format == Format::kF16 ||
+                (shape.cache.format == Format::kQ8_0 && Divides(32, shape.cache.head_size)),
             "a cache is F16, or Q8_0 with heads of a multiple of 32, not ", ToText(shape));
+    Require(shape.rows.fixed > 0 ? shape.cache.window == 0
+                                 : shape.cache.window >= 0 && !shape.cache.lasting,
+            "only tokens have a window, and only fixed rows need to last");
     return {shape.rows.fixed > 0 ? Rows::Fixed(shape.rows.fixed) : Rows::kTokens, shape.columns};
+  }
+
+  void Holds(ValueId cache, CacheRole role) {
+    Require(graph_.cache(cache).role == role, graph_[cache].name, " does not hold ",
+            role == CacheRole::kKeys ? "keys" : "values");
   }
 
   void IsVector(WeightId id, int columns) {
@@ -227,64 +228,94 @@ class ShapeCheck {
     Normalises(norm, x);
   }
 
-  // The shape of all slots. `experts` must come from a Route, or it could name any number.
-  Shape Slots(const ops::ProductInput& input, const std::vector<WeightId>& weights,
-              ValueId experts) {
-    const auto chooses_among_weights = [&](const Op& op) {
-      const auto* route = std::get_if<ops::Route>(&op);
-      return route && route->experts == experts && graph_.columns(route->logits) == weights.size();
-    };
-    Require(std::ranges::any_of(graph_.ops, chooses_among_weights), "no route chooses among its ",
-            weights.size(), " experts");
+  // The shape of a part's result before its stages.
+  Shape Sums(const ops::Product& op, const ops::Part& part) {
+    const Shape x = op.input.outputs_only ? PerToken(op.input.x) : Activation(op.input.x);
+    const int slots = op.experts ? Slots(op, part) : 1;
+    Require(op.experts || part.weights.size() == 1, "it has several weights but no experts");
     if (!problem_.empty()) return {};
-    const Weight& first = graph_[weights[0]];
-    for (const WeightId id : weights) {
+    const Weight& first = graph_[part.weights[0]];
+    for (const WeightId id : part.weights) {
       const Weight& other = graph_[id];
       Require(other.rows == first.rows && other.columns == first.columns &&
                   other.format == first.format,
               other.name, " differs from ", first.name, " in shape or format");
     }
-    const Shape x = Activation(input.x);
-    const int slots = graph_.columns(experts);
-    Has(experts, {x.rows, slots});
-    Require(!input.outputs_only, "it cannot select rows");
-    Require(
-        x.columns == first.columns || (!input.norm && x.columns == int64_t{slots} * first.columns),
-        first.name, " has ", first.columns, " columns but its input has ", x.columns);
-    if (input.norm) NormalisesBySquares(*input.norm, input.x);
-    return {x.rows, slots * first.rows};
+    Require(x.columns == first.columns ||
+                (!op.input.norm && x.columns == int64_t{slots} * first.columns),
+            first.name, " has ", first.columns, " columns but its input has ", x.columns);
+    return {op.input.outputs_only ? Rows::kOutputs : x.rows, slots * first.rows};
   }
 
-  void Mixes(const Shape& slots, ValueId shares, ValueId out) {
+  // The experts must come from a Route, or they could be any number.
+  int Slots(const ops::Product& op, const ops::Part& part) {
+    const auto chooses_among_weights = [&](const Op& other) {
+      const auto* route = std::get_if<ops::Route>(&other);
+      return route && route->experts == op.experts &&
+             graph_.columns(route->logits) == part.weights.size();
+    };
+    Require(std::ranges::any_of(graph_.ops, chooses_among_weights), "no route chooses among its ",
+            part.weights.size(), " experts");
+    Require(!op.input.outputs_only, "it cannot select rows");
+    Has(*op.experts, {graph_.rows(op.input.x), graph_.columns(*op.experts)});
+    return graph_.columns(*op.experts);
+  }
+
+  // Checks one stage, and leaves in `result` the shape that it gives.
+  template <typename Kind>
+  void Passes(const Kind& stage, const ops::Product& op, const ops::Part& part, Shape& result) {
+    namespace kinds = ops::stage;
+    [[maybe_unused]] const bool last = std::holds_alternative<Kind>(part.stages.back());
+    [[maybe_unused]] const int head_size = graph_.head_size(op);
+    if constexpr (std::is_same_v<Kind, kinds::Bias>) {
+      IsVector(stage.bias, result.columns);
+    } else if constexpr (std::is_same_v<Kind, kinds::HeadNorm>) {
+      IsVector(stage.norm.gain, head_size);
+      Require(!stage.norm.squares && Divides(head_size, result.columns),
+              "its norm is not by heads");
+    } else if constexpr (std::is_same_v<Kind, kinds::Rotate>) {
+      Rotates(stage.rotation, result);
+      Require(graph_[stage.rotation.table].columns == head_size, "its heads are of two sizes");
+    } else if constexpr (std::is_same_v<Kind, kinds::Mix>) {
+      Require(op.experts && graph_[*op.experts].shape == graph_[stage.shares].shape,
+              "its shares are not one for each slot");
+      result = Mixed(result, stage.shares);
+    } else if constexpr (std::is_same_v<Kind, kinds::Residual>) {
+      Has(stage.term, result);
+    } else if constexpr (std::is_same_v<Kind, kinds::Squares>) {
+      Require(last && part.out, "its squares are not those of its result");
+      Has(stage.squares, {result.rows, SquaresPieces(result.columns)});
+    } else if constexpr (std::is_same_v<Kind, kinds::Cache>) {
+      Require(last && !part.out && Cached(stage.cache) == result,
+              "its result does not fit its cache");
+      Require(graph_.cache(stage.cache).head_size == head_size, "its heads are of two sizes");
+    } else {
+      static_assert(std::is_same_v<Kind, kinds::Activate> || std::is_same_v<Kind, kinds::Gate>);
+    }
+  }
+
+  Shape Mixed(const Shape& slots, ValueId shares) {
     Has(shares, {slots.rows, graph_.columns(shares)});
     Require(Divides(graph_.columns(shares), slots.columns), "its shares do not divide the row");
-    if (problem_.empty()) Has(out, {slots.rows, slots.columns / graph_.columns(shares)});
+    return {slots.rows, problem_.empty() ? slots.columns / graph_.columns(shares) : 0};
   }
 
-  Shape Projected(const ops::ProductInput& input, const ops::Projection& projection) {
-    const Weight& weight = graph_[projection.weight];
-    const Shape x = input.outputs_only ? PerToken(input.x) : Activation(input.x);
-    Require(weight.columns == x.columns, weight.name, " has ", weight.columns,
-            " columns but its input has ", x.columns);
-    if (projection.bias) IsVector(*projection.bias, weight.rows);
-    if (input.norm) NormalisesBySquares(*input.norm, input.x);
-    return {input.outputs_only ? Rows::kOutputs : x.rows, weight.rows};
-  }
-
-  void Rotates(const ops::Rotation& rotation, ValueId x) {
-    const int columns = Positioned(x).columns;
+  void Rotates(const ops::Rotation& rotation, const Shape& x) {
     const Weight& table = graph_[rotation.table];
-    Require(table.format == Format::kF32 && table.rows >= graph_.positions(x), table.name,
-            " is not F32 with a row for each position");
-    Require(Divides(2, table.columns) && Divides(table.columns, columns), "heads of ",
-            table.columns, " cannot be rotated in rows of ", columns);
+    Require(x.rows == Rows::kTokens || x.rows.kind == Rows::Kind::kFixed,
+            "its rows have no positions");
+    Require(table.format == Format::kF32 &&
+                table.rows >= (x.rows.fixed > 0 ? x.rows.fixed : graph_.context),
+            table.name, " is not F32 with a row for each position");
+    Require(Divides(2, table.columns) && Divides(table.columns, x.columns), "heads of ",
+            table.columns, " cannot be rotated in rows of ", x.columns);
   }
 
   int HeadsOver(ValueId queries, ValueId cache) {
-    if (graph_.rows(cache).fixed == 0) PerToken(queries);
+    if (graph_[cache].shape.is_state()) PerToken(queries);
     Require(Divides(Cached(cache).columns, Positioned(queries).columns),
             "the query heads are not a multiple of the cache's heads");
-    return problem_.empty() ? graph_.columns(queries) / graph_[cache].shape.head_size : 0;
+    return problem_.empty() ? graph_.columns(queries) / graph_.cache(cache).head_size : 0;
   }
 
   void ScoresOf(ValueId queries, ValueId cache, ValueId scores) {
@@ -322,8 +353,11 @@ bool Fits(const ops::Sweep& sweep) {
 
 std::string ProblemWith(const Graph& graph, const Op& op, std::vector<bool>& written) {
   const Operands operands = OperandsOf(op);
+  const EntryId entry = graph[Graph::Domain(op)].entry;
   for (ValueId input : operands.inputs) {
     if (!written[static_cast<size_t>(input)]) return graph[input].name + " is not written yet";
+    if (graph[input].entry != entry && !graph[input].shape.is_state())
+      return graph[input].name + " is of another entry point";
   }
   for (ValueId output : operands.outputs) {
     if (written[static_cast<size_t>(output)]) return graph[output].name + " is written twice";
@@ -369,6 +403,13 @@ absl::Status Verify(const Graph& graph) {
     if (const std::string problem = ProblemWith(graph, op, written); !problem.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(NameOf(op), ": ", problem));
     }
+  }
+  std::set<std::pair<EntryId, bool>> kinds;
+  for (const Value& value : graph.values) {
+    if (kinds.contains({value.entry, value.shape.rows.fixed == 0})) {
+      return absl::InvalidArgumentError("an entry point has either tokens or fixed rows, not both");
+    }
+    kinds.insert({value.entry, value.shape.rows.fixed > 0});
   }
   for (ValueId output : graph.outputs) {
     if (!written[static_cast<size_t>(output)]) {

@@ -14,6 +14,8 @@ function(isofuse_test name)
 endfunction()
 
 add_library(isofuse_test_environment OBJECT support/environment.cc)
+add_library(isofuse_failing_allocator OBJECT support/failing_allocator.cc)
+target_link_libraries(isofuse_failing_allocator PRIVATE isofuse_testing)
 
 isofuse_library(isofuse_testing support/paths.cc)
 target_link_libraries(isofuse_testing PUBLIC isofuse_graph GTest::gmock)
@@ -27,3 +29,4 @@ add_subdirectory(models)
 add_subdirectory(engine)
 add_subdirectory(fuzz)
 add_subdirectory(tools)
+include(rooms.cmake)

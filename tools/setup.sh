@@ -9,6 +9,7 @@ build_packages=(
   libabsl-dev libbenchmark-dev libcli11-dev libcurl4-openssl-dev libedit-dev
   libflatbuffers-dev libgmock-dev libgtest-dev libhwy-dev libpcre2-dev
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev glslc libvulkan-dev
+  zlib1g-dev
 )
 
 say() { echo "isofuse: $*" >&2; }

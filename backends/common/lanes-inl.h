@@ -58,10 +58,10 @@ HWY_INLINE Vec ExpBelowOne(Vec x) {
   return hn::IfThenElseZero(matters, hn::Exp(kFloats, hn::IfThenElseZero(matters, x)));
 }
 
-// cap * tanh(x / cap). NaN stays NaN, so that a broken model is still noticed.
+// cap * tanh(x / cap). What is not finite is left alone, so that a broken model is still noticed.
 HWY_INLINE Vec Capped(Vec x, float cap) {
   const Vec capped = hn::Mul(Splat(cap), hn::Tanh(kFloats, hn::Div(x, Splat(cap))));
-  return hn::IfThenElse(hn::IsNaN(x), x, capped);
+  return hn::IfThenElse(hn::IsFinite(x), capped, x);
 }
 
 struct LaneSums {

@@ -46,7 +46,7 @@ struct Trial {
   bool kept = false;
 };
 
-// A plan on a device, with its weights, arena and KV cache. One thread at a time may use it, though
+// A plan on a device, with its weights, arena and state. One thread at a time may use it, though
 // not always the same one. Steps must be within the plan's limits, with valid tokens and pages.
 class Program {
  public:
@@ -54,19 +54,23 @@ class Program {
 
   virtual ~Program() = default;
 
-  // Queues a step. Ops whose rows it lacks are skipped.
+  // Queues a step. Ops of other entry points, and those whose rows it lacks, are skipped.
   virtual absl::Status Submit(const Step& step) = 0;
 
-  // Waits for the oldest step in flight. Gives one choice an output if the graph samples.
-  virtual absl::StatusOr<std::vector<Choice>> Wait() = 0;
+  // Waits for the oldest step in flight.
+  virtual absl::StatusOr<StepResult> Wait() = 0;
+
+  // Forgets the steps in flight, and any that a failed call has left half done. They may or may not
+  // have written their pages. Takes no memory.
+  virtual absl::Status Discard() = 0;
 
   // Copy to and from the arena, after all steps submitted so far.
   virtual absl::Status Upload(size_t offset, std::span<const std::byte> bytes) = 0;
   virtual absl::Status Download(size_t offset, std::span<std::byte> bytes) = 0;
 
-  // Likewise for one page of every cache: Plan::page_bytes in the back end's own layout.
-  virtual absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) = 0;
-  virtual absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) = 0;
+  // Likewise for one page of a group: StateGroup::page_bytes in the back end's own layout.
+  virtual absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) = 0;
+  virtual absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) = 0;
 
   // Runs `step`, with none in flight, and times each of its kernels.
   virtual absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) = 0;

@@ -1,4 +1,4 @@
-// What one run of a program works on: a ragged batch of tokens over a paged KV cache.
+// What one run of a program works on: a ragged batch of tokens over paged state.
 #pragma once
 
 #include <cstdint>
@@ -15,11 +15,17 @@ using PageId = int32_t;
 constexpr TokenId ChosenFor(int output) { return -1 - output; }
 constexpr int OutputOf(TokenId pending) { return -1 - pending; }
 
+// A sequence's pages in one of the plan's groups, up to the last position of a run. Those that the
+// run has no need of may be kNoPage (see StateGroup). In a checkpointed group, the run writes the
+// pages that it has from its first position on, and must have the last.
+using PageTable = std::vector<PageId>;
+inline constexpr PageId kNoPage = -1;
+
 // Consecutive tokens of one sequence. A step's rows are the tokens of its runs, in order.
 struct TokenRun {
   int first_position = 0;
   std::vector<TokenId> tokens;
-  std::vector<PageId> pages;  // Page i holds the positions from i * kPageTokens; covers `tokens`.
+  std::vector<PageTable> pages;  // By group.
 };
 
 // The filters apply in this order, each to what the one before kept (see
@@ -48,7 +54,9 @@ struct Step {
 
   std::vector<TokenRun> runs;
   std::vector<Output> outputs;
-  bool fixed_rows = false;  // Whether the ops on fixed rows run. Only then may `runs` be empty.
+  // An index into Graph::entries. With fixed rows, a step has no tokens, and one run at most: that
+  // of the sequence whose state it writes.
+  int entry = 0;
 };
 
 // A token's log-probability is its logit - log_normalizer: before temperature and filters.
@@ -56,6 +64,13 @@ struct Choice {
   TokenId token;
   float logprob;
   float log_normalizer;
+};
+
+struct StepResult {
+  std::vector<Choice> choices;  // One for each output, if the graph samples.
+  // In order. A row is faulty if a query, key, value or logit of it is not finite, or is more than
+  // attention can hold. From there on its sequence's results are void, but no other's.
+  std::vector<int> faulty_rows;
 };
 
 }  // namespace isofuse

@@ -60,6 +60,31 @@ DeviceDescription Describe(int threads) {
               absl::StrCat(InstructionSet(), ", ", threads, threads == 1 ? " thread" : " threads")};
 }
 
+absl::Status CheckHeadSize(int size) {
+  if (size <= kMaxHeadSize) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("the CPU fuses heads of up to ", kMaxHeadSize, ", not ", size));
+}
+
+// Without experts or heads, any stages run in any order.
+absl::Status CheckProduct(const Graph& graph, const ops::Product& op) {
+  namespace stage = ops::stage;
+  const auto follows = [&](const ops::Part& part) {
+    if (op.experts) {
+      return op.gated() ? part.Follows<stage::Activate, stage::Gate>()
+                        : op.parts.size() == 1 &&
+                              (part.stages.empty() || part.Find<stage::Mix>() != nullptr) &&
+                              part.Follows<stage::Mix, stage::Residual, stage::Squares>();
+    }
+    if (part.Find<stage::Gate>() && !op.gated()) return false;
+    return !op.has_heads() || (!op.input.outputs_only && !part.Find<stage::Squares>());
+  };
+  if (!std::ranges::all_of(op.parts, follows)) {
+    return absl::UnimplementedError("the CPU cannot run " + NameOf(op) + " as one op");
+  }
+  return CheckHeadSize(graph.head_size(op));
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, BackendHooks hooks)
@@ -68,19 +93,11 @@ class CpuBackend final : public Backend {
   const DeviceDescription& device() const override { return device_; }
 
   absl::Status Supports(const Graph& graph, const Op& op) const override {
-    const auto check = [&](const auto& typed) {
-      if constexpr (requires { typed.key_cache, typed.value_cache; }) {
-        const int keys = graph[typed.key_cache].shape.head_size;
-        const int values = graph[typed.value_cache].shape.head_size;
-        if (keys != values || keys > kMaxHeadSize) {
-          return absl::UnimplementedError(
-              absl::StrCat("the CPU fuses keys and values of one size up to ", kMaxHeadSize,
-                           ", not ", keys, " and ", values));
-        }
-      }
-      return absl::OkStatus();
-    };
-    return std::visit(check, op);
+    if (const auto* attention = std::get_if<ops::Attention>(&op)) {
+      return CheckHeadSize(graph.cache(attention->key_cache).head_size);
+    }
+    const auto* product = std::get_if<ops::Product>(&op);
+    return product ? CheckProduct(graph, *product) : absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "backends/common/launch_profile.h"
 #include "backends/cpu/lowering/kernels.h"
 #include "graph/plan/demand.h"
 #include "graph/traffic.h"
@@ -29,14 +30,20 @@ class CpuProgram final : public Program {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Choice>> Wait() override {
+  absl::StatusOr<StepResult> Wait() override {
     if (finished_.empty()) {
       if (queued_.empty()) return absl::FailedPreconditionError("no step is in flight");
       RunOldest();
     }
-    std::vector<Choice> choices = std::move(finished_.front());
+    StepResult result = std::move(finished_.front());
     finished_.pop_front();
-    return choices;
+    return result;
+  }
+
+  absl::Status Discard() override {
+    queued_.clear();
+    finished_.clear();
+    return absl::OkStatus();
   }
 
   absl::Status Upload(size_t offset, std::span<const std::byte> bytes) override {
@@ -51,15 +58,15 @@ class CpuProgram final : public Program {
     return absl::OkStatus();
   }
 
-  absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) override {
-    ASSIGN_OR_RETURN(const std::span<std::byte> target, SettledPage(page, bytes.size()));
-    space_.cache().Use({&page, 1});
+  absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> target, SettledPage(group, page, bytes.size()));
+    space_.state().Use(group, {&page, 1});
     std::ranges::copy(bytes, target.begin());
     return absl::OkStatus();
   }
 
-  absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) override {
-    ASSIGN_OR_RETURN(const std::span<std::byte> source, SettledPage(page, bytes.size()));
+  absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::span<std::byte> source, SettledPage(group, page, bytes.size()));
     std::ranges::copy(source, bytes.begin());
     return absl::OkStatus();
   }
@@ -96,7 +103,7 @@ class CpuProgram final : public Program {
 
   void RunOldest() {
     ForEachOp(queued_.front(), [this](const Op& op) { RunOp(op); });
-    finished_.push_back(space_.choices());
+    finished_.push_back(space_.TakeResult());
     queued_.pop_front();
   }
 
@@ -109,30 +116,32 @@ class CpuProgram final : public Program {
     return space_.arena().subspan(offset, bytes);
   }
 
-  absl::StatusOr<std::span<std::byte>> SettledPage(PageId page, size_t bytes) {
-    if (page < 0 || page >= plan_.limits.pages || bytes != plan_.page_bytes) {
+  absl::StatusOr<std::span<std::byte>> SettledPage(int group, PageId page, size_t bytes) {
+    const StateGroup& pool = plan_.groups[group];
+    if (page < 0 || page >= pool.pages || bytes != pool.page_bytes) {
       return absl::OutOfRangeError(absl::StrCat("page ", page, " of ", bytes,
-                                                " bytes is not one of ", plan_.limits.pages,
-                                                " pages of ", plan_.page_bytes));
+                                                " bytes is not one of ", pool.pages, " pages of ",
+                                                pool.page_bytes));
     }
     while (!queued_.empty()) RunOldest();
-    return space_.cache().Page(page);
+    return space_.state().Page(group, page);
   }
 
   size_t BytesRead(const Step& step, const Op& op) const {
-    size_t bytes = WeightBytesRead(plan_.graph, op, step.rows());
-    for (const TokenRun& run : step.runs) {
-      bytes +=
-          CacheBytesRead(plan_.graph, op, run.first_position, static_cast<int>(run.tokens.size()));
+    std::optional<int> experts;
+    if (const auto* product = std::get_if<ops::Product>(&op); product && product->experts) {
+      const Matrix slots = space_[*product->experts];
+      experts = CountExperts({slots.data, slots.rows * slots.stride});
     }
-    return bytes;
+    return WeightBytesRead(plan_.graph, op, step.rows(), experts) +
+           StateBytesRead(plan_.graph, op, step);
   }
 
   const Plan& plan_;
   Workspace space_;
   std::vector<bool> for_outputs_;
   std::deque<Step> queued_;
-  std::deque<std::vector<Choice>> finished_;
+  std::deque<StepResult> finished_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "backends/cuda/cuda_backend.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -36,8 +37,12 @@ absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
                        .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
                        .dependent_launch = compiled.ptxVersion >= 90,
                        .clusters = compiled.ptxVersion >= 90 && device.clusterLaunch != 0};
-  const auto half =
+  auto half =
       static_cast<int>(device.sharedMemPerMultiprocessor / 2 - device.reservedSharedMemPerBlock);
+  if (std::getenv("ISOFUSE_CUDA_LEAST_SHARED") != nullptr) {  // To test the paths of small GPUs.
+    hardware.max_shared_bytes = Hardware::kLeastSharedBytes;
+    half = 0;
+  }
   const bool two_fit = hardware.dependent_launch && half >= Hardware::kLeastSharedBytes;
   hardware.resident_shared_bytes = two_fit ? half : hardware.max_shared_bytes;
   return hardware;

@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "backends/common/replay_cache.h"
 #include "backends/cuda/driver/launcher.h"
 #include "backends/cuda/kernels/probes.h"
 #include "backends/cuda/lowering/lowering.h"
@@ -18,17 +18,16 @@ namespace {
 
 // Larger steps last long enough to hide their launches, and seldom repeat a shape.
 constexpr int kMaxRecordedRows = 64;
-constexpr size_t kMaxRecordings = 32;
 
 struct Flight {
   PinnedMemory host_tables;
   PinnedMemory choices;
+  PinnedMemory faults;
   std::byte* tables = nullptr;
   Event sent;
   Event done;
   int outputs = 0;
-  // The most recently used is last. A shape is recorded when it comes for the second time.
-  std::vector<std::pair<StepShape, Recording>> recordings;
+  ReplayCache<StepShape, Recording> recordings;
 };
 
 class CudaProgram final : public Program {
@@ -42,11 +41,16 @@ class CudaProgram final : public Program {
         table_stream_(std::move(table_stream)),
         launcher_(hardware, stream_.get()),
         weights_(plan.graph),
+        table_bytes_(MaxEncodedBytes(plan)),
+        most_rows_(MostRows(plan)),
         samples_(std::ranges::any_of(
             plan.graph.ops, [](const Op& op) { return std::holds_alternative<ops::Sample>(op); })) {
   }
 
-  ~CudaProgram() override { cudaStreamSynchronize(stream_.get()); }
+  ~CudaProgram() override {
+    cudaStreamSynchronize(table_stream_.get());
+    cudaStreamSynchronize(stream_.get());
+  }
 
   absl::Status Prepare() {
     // Kernels index activations with 32 bits.
@@ -58,17 +62,18 @@ class CudaProgram final : public Program {
     Divide(Region(memory_.get()), largest);
     peak_bytes_ = bytes + weights_.upload_bytes();
     for (Flight& flight : flights_) {
-      ASSIGN_OR_RETURN(flight.host_tables, AllocatePinned(MaxEncodedBytes(plan_), hooks_));
+      ASSIGN_OR_RETURN(flight.host_tables,
+                       AllocatePinned(FlatGroups(plan_) * table_bytes_, hooks_));
+      ASSIGN_OR_RETURN(flight.faults, AllocatePinned(most_rows_ * sizeof(uint32_t), hooks_));
+      std::ranges::fill(FaultsOf(flight), 0);
       ASSIGN_OR_RETURN(flight.choices,
                        AllocatePinned((plan_.limits.outputs + 1) * sizeof(Choice), hooks_));
       ASSIGN_OR_RETURN(flight.sent, CreateEvent());
       ASSIGN_OR_RETURN(flight.done, CreateEvent());
     }
-    const std::vector<TokenRow> fixed_rows = FixedRowTable(plan_.graph);
-    if (!fixed_rows.empty()) {
-      RETURN_IF_ERROR(
-          Copy({{storage_.fixed_rows, fixed_rows.data(), fixed_rows.size() * sizeof(TokenRow)}}));
-    }
+    const std::vector<TokenRow> fixed_rows = FixedRowTable(static_cast<int>(most_rows_));
+    RETURN_IF_ERROR(
+        Copy({{storage_.fixed_rows, fixed_rows.data(), most_rows_ * sizeof(TokenRow)}}));
     return weights_.Upload(hardware_, hooks_, stream_.get());
   }
 
@@ -88,12 +93,21 @@ class CudaProgram final : public Program {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Choice>> Wait() override {
+  absl::StatusOr<StepResult> Wait() override {
     if (awaited_ == submitted_) return absl::FailedPreconditionError("no step is in flight");
     const Flight& flight = flights_[awaited_++ % flights_.size()];
     CUDA_TRY(cudaEventSynchronize(flight.done.get()));
     const auto* choices = reinterpret_cast<const Choice*>(flight.choices.get());
-    return std::vector(choices, choices + flight.outputs);
+    return StepResult{{choices, choices + flight.outputs}, TakeFaults(FaultsOf(flight))};
+  }
+
+  absl::Status Discard() override {
+    const DeviceScope scope(hardware_.device);
+    CUDA_TRY(cudaStreamSynchronize(table_stream_.get()));
+    CUDA_TRY(cudaStreamSynchronize(stream_.get()));
+    awaited_ = submitted_;
+    for (const Flight& flight : flights_) std::ranges::fill(FaultsOf(flight), 0);
+    return absl::OkStatus();
   }
 
   absl::Status Upload(size_t offset, std::span<const std::byte> bytes) override {
@@ -104,17 +118,17 @@ class CudaProgram final : public Program {
     return Copy({{bytes.data(), storage_.arena + offset, bytes.size()}});
   }
 
-  absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) override {
+  absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) override {
     std::vector<Transfer> transfers;
-    ForEachCache(page, [&](void* cached, size_t at, size_t size) {
+    ForEachValue(group, page, [&](void* cached, size_t at, size_t size) {
       transfers.push_back({cached, &bytes[at], size});
     });
     return Copy(transfers);
   }
 
-  absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) override {
+  absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) override {
     std::vector<Transfer> transfers;
-    ForEachCache(page, [&](void* cached, size_t at, size_t size) {
+    ForEachValue(group, page, [&](void* cached, size_t at, size_t size) {
       transfers.push_back({&bytes[at], cached, size});
     });
     return Copy(transfers);
@@ -127,7 +141,11 @@ class CudaProgram final : public Program {
     const DeviceScope scope(hardware_.device);
     ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
     Chain chain = ChainFor(binding);
-    std::vector<KernelProfile> kernels = Describe(chain, step);
+    const auto run_some = [&](size_t first, size_t end) {
+      return launcher_.Run(std::span(chain.launches).subspan(first, end - first));
+    };
+    ASSIGN_OR_RETURN(std::vector<KernelProfile> kernels,
+                     DescribeLaunches(chain.origins, plan_, step, *this, run_some));
     chain.launches.push_back(MarkEnd());
     std::vector<uint64_t> stamps(chain.launches.size());
     const size_t bytes = stamps.size() * sizeof(uint64_t);
@@ -144,6 +162,7 @@ class CudaProgram final : public Program {
             static_cast<double>(static_cast<int64_t>(stamps[i + 1] - stamps[i])) * 1e-9 / kRuns;
       }
     }
+    RETURN_IF_ERROR(Discard());
     return kernels;
   }
 
@@ -161,27 +180,28 @@ class CudaProgram final : public Program {
     weights_.Place(region);
     storage_.arena = region.Take(plan_.arena_bytes);
     storage_.scratch = region.Take(largest.scratch_bytes);
-    storage_.fixed_rows = region.Take<TokenRow>(FixedRowTable(plan_.graph).size());
+    storage_.fixed_rows = region.Take<TokenRow>(most_rows_);
     storage_.chosen = region.Take<TokenId>(plan_.limits.outputs);
-    for (Flight& flight : flights_) flight.tables = region.Take(MaxEncodedBytes(plan_));
-    for (const ValueId cache : plan_.caches) {
-      storage_.caches[cache] = region.Take(plan_.limits.pages * PageBytes(cache));
+    for (Flight& flight : flights_) flight.tables = region.Take(FlatGroups(plan_) * table_bytes_);
+    for (const StateGroup& group : plan_.groups) {
+      for (const ValueId value : group.values)
+        storage_.state[value] = region.Take(group.pages * PageBytes(plan_.graph[value].shape));
     }
     return region.used();
   }
 
-  size_t PageBytes(ValueId cache) const {
-    return kPageTokens * plan_.graph[cache].shape.cached_bytes();
-  }
-
-  // Calls visit(the page of a cache, its offset among the pages of all caches, its size).
-  void ForEachCache(PageId page, auto visit) const {
+  // Calls visit(a value's page, its offset in the page of the whole group, its size).
+  void ForEachValue(int group, PageId page, auto visit) const {
     size_t offset = 0;
-    for (const auto& [cache, data] : storage_.caches) {
-      const size_t bytes = PageBytes(cache);
-      visit(data + page * bytes, offset, bytes);
+    for (const ValueId value : plan_.groups[group].values) {
+      const size_t bytes = PageBytes(plan_.graph[value].shape);
+      visit(storage_.state.at(value) + page * bytes, offset, bytes);
       offset += bytes;
     }
+  }
+
+  std::span<uint32_t> FaultsOf(const Flight& flight) const {
+    return {reinterpret_cast<uint32_t*>(flight.faults.get()), most_rows_};
   }
 
   absl::Status Copy(const std::vector<Transfer>& transfers) const {
@@ -199,13 +219,19 @@ class CudaProgram final : public Program {
     if (submitted_ - awaited_ == flights_.size())
       return absl::FailedPreconditionError("too many steps are in flight");
     const Flight& flight = next_flight();
-    const auto [shape, bytes] = EncodeStep(step, plan_, flight.host_tables.get());
-    CUDA_TRY(cudaMemcpyAsync(flight.tables, flight.host_tables.get(), bytes, cudaMemcpyHostToDevice,
-                             table_stream_.get()));
+    StepBinding binding = {.shape = {StepSize::Of(step)},
+                           .choices = reinterpret_cast<Choice*>(flight.choices.get())};
+    for (int group = 0; group < FlatGroups(plan_); ++group) {
+      std::byte* from = flight.host_tables.get() + group * table_bytes_;
+      std::byte* to = flight.tables + group * table_bytes_;
+      const auto [shape, bytes] = EncodeGroup(step, plan_, group, from);
+      CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, table_stream_.get()));
+      binding.shape.groups.push_back(shape);
+      binding.tables.emplace_back(TablesIn(to, shape)).faults = FaultsOf(flight).data();
+    }
     CUDA_TRY(cudaEventRecord(flight.sent.get(), table_stream_.get()));
     CUDA_TRY(cudaStreamWaitEvent(stream_.get(), flight.sent.get()));
-    return StepBinding{shape, TablesIn(flight.tables, shape),
-                       reinterpret_cast<Choice*>(flight.choices.get())};
+    return binding;
   }
 
   Chain ChainFor(const StepBinding& binding) {
@@ -215,32 +241,12 @@ class CudaProgram final : public Program {
   // Null if the step should be launched kernel by kernel.
   absl::StatusOr<cudaGraphExec_t> RecordingFor(const StepBinding& binding, Flight& flight) {
     if (binding.shape.rows > kMaxRecordedRows) return nullptr;
-    auto& recordings = flight.recordings;
-    const auto found =
-        std::ranges::find(recordings, binding.shape, [](const auto& entry) { return entry.first; });
-    if (found == recordings.end()) {
-      if (recordings.size() == kMaxRecordings) recordings.erase(recordings.begin());
-      recordings.emplace_back(binding.shape, nullptr);
-      return nullptr;
-    }
-    std::rotate(found, found + 1, recordings.end());
-    Recording& recording = recordings.back().second;
-    if (recording == nullptr) {
+    auto& [shape, uses, recording] = flight.recordings.Use(binding.shape);
+    if (uses == 1) return nullptr;  // It may never come again.
+    if (!recording) {
       ASSIGN_OR_RETURN(recording, launcher_.Record(ChainFor(binding).launches));
     }
-    return recording.get();
-  }
-
-  static std::vector<KernelProfile> Describe(const Chain& chain, const Step& step) {
-    size_t keys = 0;
-    for (const TokenRun& run : step.runs) keys += run.first_position + run.tokens.size();
-    std::vector<KernelProfile> kernels;
-    kernels.reserve(chain.origins.size());
-    for (const auto& [stage, weight_bytes, bytes_per_key, op] : chain.origins) {
-      kernels.push_back({.name = absl::StrCat(NameOf(*op), *stage == '\0' ? "" : ": ", stage),
-                         .bytes = weight_bytes + keys * bytes_per_key});
-    }
-    return kernels;
+    return recording->get();
   }
 
   const Plan& plan_;
@@ -251,6 +257,8 @@ class CudaProgram final : public Program {
   Launcher launcher_;
   DeviceMemory memory_;
   Weights weights_;
+  size_t table_bytes_;  // For one group.
+  size_t most_rows_;
   Storage storage_;
   std::array<Flight, kMaxStepsInFlight> flights_;
   bool samples_;

@@ -3,18 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <map>
 #include <variant>
 
+#include "backends/common/replay_cache.h"
 #include "backends/vulkan/lowering/lowering.h"
 #include "backends/vulkan/measurements.h"
 #include "backends/vulkan/tuning.h"
 
 namespace isofuse::vulkan {
 namespace {
-
-// For each step in flight. Recording takes about as long as a short step.
-constexpr size_t kMaxRecordings = 32;
 
 class VulkanProgram final : public Program {
  public:
@@ -36,7 +33,9 @@ class VulkanProgram final : public Program {
     for (Slot& slot : slots_) {
       ASSIGN_OR_RETURN(slot.mailbox.tables, memory_.AllocateOnHost(largest.bytes()));
       ASSIGN_OR_RETURN(slot.mailbox.choices,
-                       memory_.AllocateOnHost(sizeof(Choice) * largest.outputs));
+                       memory_.AllocateOnHost(sizeof(Choice) * largest.size.outputs));
+      ASSIGN_OR_RETURN(slot.mailbox.faults, memory_.AllocateOnHost(sizeof(uint) * MostRows(plan_)));
+      std::ranges::fill(FaultsIn(slot.mailbox), 0);
     }
     RETURN_IF_ERROR(LaunchesOf(largest, slots_[0]).status());
     return stream_.Drain();
@@ -48,30 +47,36 @@ class VulkanProgram final : public Program {
     }
     Slot& slot = slots_[submitted_ % slots_.size()];
     ASSIGN_OR_RETURN(const StepShape shape, Post(step, slot));
-    if (!slot.recordings.contains(shape)) {
-      if (slot.recordings.size() == kMaxRecordings) slot.recordings.clear();
+    std::optional<Recording>& recording = slot.recordings.Use(shape).recording;
+    if (!recording) {
       ASSIGN_OR_RETURN(const std::vector<Launch> launches, LaunchesOf(shape, slot));
-      ASSIGN_OR_RETURN(Recording recording,
+      ASSIGN_OR_RETURN(recording,
                        Recording::Make(stream_, *context_.pipelines, launches, SubmissionFlops()));
-      slot.recordings.emplace(shape, std::move(recording));
     }
-    const absl::StatusOr<Ticket> ticket = slot.recordings.at(shape).Replay(stream_);
+    const absl::StatusOr<Ticket> ticket = recording->Replay(stream_);
     if (!ticket.ok()) {
       stream_.Drain().IgnoreError();  // Its first parts may be running.
       return ticket.status();
     }
-    in_flight_.push_back({*ticket, &slot.mailbox, samples_ ? shape.outputs : 0});
+    in_flight_.push_back({*ticket, &slot.mailbox, samples_ ? shape.size.outputs : 0});
     ++submitted_;
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Choice>> Wait() override {
+  absl::StatusOr<StepResult> Wait() override {
     if (in_flight_.empty()) return absl::FailedPreconditionError("no step is in flight");
     const Flight flight = in_flight_.front();
     in_flight_.pop_front();
     RETURN_IF_ERROR(context_.device->Wait(flight.ticket));
     const auto* choices = reinterpret_cast<const Choice*>(flight.mailbox->choices.mapped);
-    return std::vector(choices, choices + flight.choices);
+    return StepResult{{choices, choices + flight.choices}, TakeFaults(FaultsIn(*flight.mailbox))};
+  }
+
+  absl::Status Discard() override {
+    RETURN_IF_ERROR(stream_.Drain());
+    in_flight_.clear();
+    for (const Slot& slot : slots_) std::ranges::fill(FaultsIn(slot.mailbox), 0);
+    return absl::OkStatus();
   }
 
   absl::Status Upload(size_t offset, std::span<const std::byte> bytes) override {
@@ -85,8 +90,8 @@ class VulkanProgram final : public Program {
     return memory_.Read(std::array{arena.Part(offset, bytes.size())}, bytes);
   }
 
-  absl::Status UploadPage(PageId page, std::span<const std::byte> bytes) override {
-    ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(page));
+  absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(group, page));
     for (const Region& part : parts) {
       RETURN_IF_ERROR(memory_.Write(part, bytes.first(part.bytes)));
       bytes = bytes.subspan(part.bytes);
@@ -94,24 +99,28 @@ class VulkanProgram final : public Program {
     return memory_.Flush();
   }
 
-  absl::Status DownloadPage(PageId page, std::span<std::byte> bytes) override {
-    ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(page));
+  absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) override {
+    ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(group, page));
     return memory_.Read(parts, bytes);
   }
 
   absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) override {
     ASSIGN_OR_RETURN(const StepShape shape, Post(step, slots_[0]));
     ASSIGN_OR_RETURN(const std::vector<Launch> launches, LaunchesOf(shape, slots_[0]));
-    ASSIGN_OR_RETURN(const std::vector<double> seconds,
-                     TimeLaunches(stream_, *context_.pipelines, launches, SubmissionFlops()));
-    size_t positions = 0;
-    for (const TokenRun& run : step.runs) positions += run.first_position + run.tokens.size();
-    std::vector<KernelProfile> profile;
-    for (size_t i = 0; i < launches.size(); ++i) {
-      const Launch& launch = launches[i];
-      profile.push_back(
-          {launch.name, seconds[i], launch.bytes + launch.position_bytes * positions});
-    }
+    const auto time = [&](size_t first, size_t end) {
+      return TimeLaunches(stream_, *context_.pipelines,
+                          std::span(launches).subspan(first, end - first), SubmissionFlops());
+    };
+    std::vector<LaunchOrigin> origins;
+    origins.reserve(launches.size());
+    for (const Launch& launch : launches) origins.push_back(launch.origin);
+    ASSIGN_OR_RETURN(std::vector<KernelProfile> profile,
+                     DescribeLaunches(origins, plan_, step, *this, [&](size_t first, size_t end) {
+                       return time(first, end).status();
+                     }));
+    ASSIGN_OR_RETURN(const std::vector<double> seconds, time(0, launches.size()));
+    for (size_t i = 0; i < launches.size(); ++i) profile[i].seconds = seconds[i];
+    RETURN_IF_ERROR(Discard());
     return profile;
   }
 
@@ -134,29 +143,33 @@ class VulkanProgram final : public Program {
  private:
   struct Slot {
     Mailbox mailbox;
-    std::map<StepShape, Recording> recordings;
+    ReplayCache<StepShape, Recording> recordings;
   };
 
   struct Flight {
     Ticket ticket;
     const Mailbox* mailbox;
-    uint choices;
+    int choices;
   };
 
   double SubmissionFlops() const { return 1e9 * settings_.submission_gflop; }
 
   void Adopt(const Settings& settings) {
     settings_ = settings;
-    for (Slot& slot : slots_) slot.recordings.clear();
+    for (Slot& slot : slots_) slot.recordings.Clear();
   }
 
-  static absl::StatusOr<StepShape> Post(const Step& step, const Slot& slot) {
-    const StepShape shape = StepShape::Of(step);
-    if (shape.bytes() > slot.mailbox.tables.bytes) {
+  static std::span<uint> FaultsIn(const Mailbox& mailbox) {
+    return {reinterpret_cast<uint*>(mailbox.faults.mapped), mailbox.faults.bytes / sizeof(uint)};
+  }
+
+  absl::StatusOr<StepShape> Post(const Step& step, const Slot& slot) const {
+    const EncodedStep encoded(step, plan_);
+    if (encoded.shape().bytes() > slot.mailbox.tables.bytes) {
       return absl::InvalidArgumentError("the step is beyond the plan's limits");
     }
-    WriteTables(step, shape, slot.mailbox.tables.mapped);
-    return shape;
+    encoded.WriteTo(slot.mailbox.tables.mapped);
+    return encoded.shape();
   }
 
   absl::StatusOr<std::vector<Launch>> LaunchesOf(const StepShape& shape, const Slot& slot) {
@@ -166,11 +179,11 @@ class VulkanProgram final : public Program {
     return launches;
   }
 
-  absl::StatusOr<std::vector<Region>> PartsOf(PageId page) {
+  absl::StatusOr<std::vector<Region>> PartsOf(int group, PageId page) {
     std::vector<Region> parts;
-    for (const ValueId cache : plan_.caches) {
+    for (const ValueId cache : plan_.groups[group].values) {
       ASSIGN_OR_RETURN(const Region pages, resources_.Value(cache));
-      const size_t bytes = pages.bytes / plan_.limits.pages;
+      const size_t bytes = PageBytes(plan_.graph[cache].shape);
       parts.push_back(pages.Part(page * bytes, bytes));
     }
     return parts;

@@ -6,6 +6,8 @@
 #include <array>
 #include <chrono>
 
+#include "backends/common/flat_step.h"
+
 namespace isofuse::vulkan {
 namespace {
 
@@ -56,11 +58,7 @@ absl::StatusOr<Timing> TimeSteps(Program& program, const Plan& plan, std::span<c
   for (const Step& step : steps) {
     ASSIGN_OR_RETURN(timing.seconds.emplace_back(), MedianSeconds(program, step));
     for (const ValueId output : plan.graph.outputs) {
-      const Rows kind = plan.graph.rows(output);
-      const size_t rows = kind == Rows::kTokens    ? step.rows()
-                          : kind == Rows::kOutputs ? step.outputs.size()
-                          : step.fixed_rows        ? kind.fixed
-                                                   : 0;
+      const size_t rows = StepSize::Of(step).RowsOf(plan.graph[output]);
       std::vector<std::byte> bytes(rows * plan.graph.columns(output) * sizeof(float));
       RETURN_IF_ERROR(program.Download(plan.buffer(output).offset, bytes));
       timing.bits = XXH3_64bits_withSeed(bytes.data(), bytes.size(), timing.bits);

@@ -10,7 +10,7 @@ namespace isofuse {
 namespace {
 
 struct OpenRequest {
-  const Job* job() const { return Internals::Of(reply)->job(); }
+  Job* job() const { return Internals::Of(reply)->job(); }
 
   size_t index;
   Reply reply;
@@ -29,7 +29,7 @@ Reply StartRequest(const std::shared_ptr<Model::Impl>& model, const Request& req
 
 // Waits until a reply has a token, and reads one from each that has.
 void ReadReady(Scheduler& scheduler, std::vector<OpenRequest>& open) {
-  std::vector<const Job*> jobs;
+  std::vector<Job*> jobs;
   jobs.reserve(open.size());
   for (const OpenRequest& request : open) jobs.push_back(request.job());
   const std::vector<bool> ready = scheduler.WaitForAny(jobs);

@@ -204,8 +204,9 @@ Tensor Builder::Attention(Tensor queries, Tensor keys, Tensor values,
       ASSIGN_OR_RETURN(scoring.slopes,
                        VectorOf(g, "alibi_slopes", options.alibi_slopes, queries.columns() / size));
     }
-    const ValueId key_cache = g.CacheWrite(Impl::Id(keys), size);
-    return g.Attention(Impl::Id(queries), key_cache, g.CacheWrite(Impl::Id(values), size), scoring);
+    const ValueId key_cache = g.CacheWrite(Impl::Id(keys), {CacheRole::kKeys, size});
+    const ValueId value_cache = g.CacheWrite(Impl::Id(values), {CacheRole::kValues, size});
+    return g.Attention(Impl::Id(queries), key_cache, value_cache, scoring);
   };
   return Emit("Attention", {queries, keys, values, options.mask.value_or(queries)}, attend);
 }

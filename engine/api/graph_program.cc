@@ -12,6 +12,12 @@
 namespace isofuse::graph {
 
 struct Program::Impl {
+  std::unique_lock<std::mutex> TakeTurn() {
+    process.Require();
+    return std::unique_lock(turn);
+  }
+
+  OwningProcess process;
   std::unique_ptr<Backend> backend;
   Plan plan;
   Device device;
@@ -44,13 +50,18 @@ absl::Status RunOn(Program::Impl& program, const Program::Inputs& inputs,
   const Plan& plan = program.plan;
   RETURN_IF_ERROR(CheckSizes(plan.graph, plan.graph.inputs, inputs, "input"));
   RETURN_IF_ERROR(CheckSizes(plan.graph, plan.graph.outputs, outputs, "output"));
-  const std::lock_guard turn(program.turn);
+  const std::unique_lock turn = program.TakeTurn();
   isofuse::Program& compiled = *program.compiled;
+  RETURN_IF_ERROR(compiled.Discard());  // An earlier call may have failed half-way.
   for (size_t i = 0; i < inputs.size(); ++i)
     RETURN_IF_ERROR(compiled.Upload(plan.buffer(plan.graph.inputs[i]).offset, as_bytes(inputs[i])));
   program.has_inputs = true;
-  RETURN_IF_ERROR(compiled.Submit({.fixed_rows = true}));
-  RETURN_IF_ERROR(compiled.Wait().status());
+  RETURN_IF_ERROR(compiled.Submit({}));
+  ASSIGN_OR_RETURN(const StepResult result, compiled.Wait());
+  if (!result.faulty_rows.empty()) {
+    return Invalid("in row ", result.faulty_rows[0], ", attention has a query, key or value that ",
+                   "is not finite, or is beyond its range of -65504 to 65504");
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     RETURN_IF_ERROR(compiled.Download(plan.buffer(plan.graph.outputs[i]).offset,
                                       as_writable_bytes(outputs[i])));
@@ -62,7 +73,7 @@ absl::Status RunOn(Program::Impl& program, const Program::Inputs& inputs,
 
 absl::StatusOr<Program> CompileProgram(Graph plain, const CompileOptions& options) {
   if (options.threads < 0) return Invalid("threads must be 0 or more, not ", options.threads);
-  auto program = std::make_shared<Program::Impl>();
+  auto program = OwnedByThisProcess(std::make_unique<Program::Impl>());
   ASSIGN_OR_RETURN(
       program->backend,
       OpenBackend({options.backend, options.device, options.threads, {}, options.device_settings}));
@@ -88,16 +99,16 @@ Result<void> Program::Run(const Inputs& inputs, const Outputs& outputs) const {
 
 Result<std::vector<KernelTiming>> Program::Profile() const {
   return Attempt([&]() -> absl::StatusOr<std::vector<KernelTiming>> {
-    const std::lock_guard turn(impl_->turn);
+    const std::unique_lock turn = impl_->TakeTurn();
     if (!impl_->has_inputs) return Invalid("there are no inputs to profile with; call Run first");
-    ASSIGN_OR_RETURN(const auto kernels, impl_->compiled->Profile({.fixed_rows = true}));
+    ASSIGN_OR_RETURN(const auto kernels, impl_->compiled->Profile({}));
     return ToTimings(kernels);
   });
 }
 
 Result<double> Program::MeasureBandwidth() const {
   return Attempt([&] {
-    const std::lock_guard turn(impl_->turn);
+    const std::unique_lock turn = impl_->TakeTurn();
     return impl_->backend->MeasureBandwidth();
   });
 }

@@ -24,12 +24,13 @@ absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& opti
   }
   std::shared_ptr<Model::Impl> model;
   const auto keep = [&](Blueprint made) {
-    model = std::make_shared<Model::Impl>(std::move(made), options.on_log);
+    model = OwnedByThisProcess(std::make_unique<Model::Impl>(std::move(made), options.on_log));
+    model->shares_prefixes = options.share_prefixes;
     return &model->blueprint;
   };
   ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
                    LoadProgram(files, options, std::move(hooks), keep));
-  model->scheduler.emplace(model->blueprint.plan, std::move(program), options.share_prefixes);
+  model->scheduler.emplace(model->blueprint.plan, std::move(program));
   return Internals::Wrap<Model>(std::move(model));
 }
 
@@ -62,17 +63,27 @@ const ModelInfo& Model::info() const { return impl_->info(); }
 
 const Result<TextCodec>& Model::codec() const { return impl_->blueprint.codec; }
 
-Result<Session> Model::StartSession() const {
+Result<Session> Model::StartSession(const SessionOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Session> {
-    return Internals::Wrap<Session>(std::make_shared<Session::Impl>(impl_));
+    return Internals::Wrap<Session>(
+        std::make_shared<Session::Impl>(impl_, ScopeCalled(options.cache_scope)));
   });
 }
 
-Result<Session> Model::RestoreSession(const std::filesystem::path& path) const {
+Result<Session> Model::RestoreSession(const std::filesystem::path& path,
+                                      const SessionOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Session> {
-    auto session = std::make_shared<Session::Impl>(impl_);
+    auto session = std::make_shared<Session::Impl>(impl_, ScopeCalled(options.cache_scope));
     RETURN_IF_ERROR(RestoreSnapshot(path, *session, nullptr));
     return Internals::Wrap<Session>(std::move(session));
+  });
+}
+
+Result<std::string> Model::Fingerprint() const {
+  return Attempt([&]() -> absl::StatusOr<std::string> {
+    const Identity& identity = impl_->identity();
+    return absl::StrCat(absl::Hex(identity.model, absl::kZeroPad16),
+                        absl::Hex(identity.cache, absl::kZeroPad16));
   });
 }
 

@@ -14,6 +14,8 @@ struct Model::Impl : LanguageModel {
   // Reads every weight when it is first called.
   const Identity& identity();
 
+  bool shares_prefixes = true;
+
  private:
   std::once_flag identified_;
   Identity identity_;

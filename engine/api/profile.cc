@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <random>
 #include <utility>
 #include <vector>
 
@@ -29,29 +30,39 @@ absl::Status CheckFits(const ProfileOptions& options, const Plan& plan) {
   return absl::OkStatus();
 }
 
-absl::Status FillTo(int depth, SequenceState& state, Program& program, const Limits& limits) {
-  while (state.length() < depth) {
-    std::vector<TokenId> tokens(std::min(depth - state.length(), limits.tokens));
-    RETURN_IF_ERROR(program.Submit({.runs = {state.Extend(std::move(tokens))}}));
-    RETURN_IF_ERROR(program.Wait().status());
-  }
-  return absl::OkStatus();
+// Each sequence has others, as they would choose the same experts if not.
+std::vector<TokenId> AnyTokens(int count, int vocabulary, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
+  return tokens;
 }
 
 absl::StatusOr<std::vector<KernelProfile>> ProfileStep(const ProfileOptions& options,
-                                                       const ModelInfo& info, const Plan& plan,
-                                                       Program& program, Batcher& batcher) {
+                                                       const ModelInfo& info, Program& program,
+                                                       Batcher& batcher) {
+  const int length = options.depth + options.tokens;
   std::deque<SequenceState> states;
   Step step;
   for (int sequence = 0; sequence < options.sequences; ++sequence) {
-    SequenceState& state = states.emplace_back(batcher.pool());
-    if (!batcher.Commandeer(state, options.depth + options.tokens)) {
-      return Invalid("cannot profile ", options.sequences, " sequences of ",
-                     options.depth + options.tokens, " tokens: the cache holds ",
-                     info.cache_tokens);
+    SequenceState& state = states.emplace_back(batcher.store(), PrivateScope());
+    const std::vector<TokenId> tokens = AnyTokens(length, info.vocabulary_size, sequence);
+    const auto run_to = [&](int end) -> absl::StatusOr<TokenRun> {
+      if (!batcher.MakeRoom([&] { return state.Reserve(end); })) {
+        return Invalid("cannot profile ", options.sequences, " sequences of ", length,
+                       " tokens: the cache holds ", info.cache_tokens);
+      }
+      return state.Extend({tokens.begin() + state.length(), tokens.begin() + end});
+    };
+    while (state.length() < options.depth) {
+      ASSIGN_OR_RETURN(const TokenRun run,
+                       run_to(std::min(state.length() + info.prefill_chunk, options.depth)));
+      RETURN_IF_ERROR(program.Submit({.runs = {run}}));
+      RETURN_IF_ERROR(program.Wait().status());
+      state.Share(std::span(tokens).first(state.length()));
     }
-    RETURN_IF_ERROR(FillTo(options.depth, state, program, plan.limits));
-    step.runs.push_back(state.Extend(std::vector<TokenId>(options.tokens)));
+    ASSIGN_OR_RETURN(TokenRun run, run_to(length));
+    step.runs.push_back(std::move(run));
     step.outputs.push_back({.row = step.rows() - 1});
   }
   return program.Profile(step);
@@ -64,12 +75,12 @@ Result<std::vector<KernelTiming>> Model::Profile(const ProfileOptions& options) 
     const Plan& plan = impl_->blueprint.plan;
     RETURN_IF_ERROR(CheckFits(options, plan));
     std::vector<KernelTiming> timings;
-    RETURN_IF_ERROR(impl_->scheduler->WithDevice([&](Program& program,
-                                                     Batcher& batcher) -> absl::Status {
-      ASSIGN_OR_RETURN(const auto kernels, ProfileStep(options, info(), plan, program, batcher));
-      timings = ToTimings(kernels);
-      return absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(
+        impl_->scheduler->WithDevice([&](Program& program, Batcher& batcher) -> absl::Status {
+          ASSIGN_OR_RETURN(const auto kernels, ProfileStep(options, info(), program, batcher));
+          timings = ToTimings(kernels);
+          return absl::OkStatus();
+        }));
     return timings;
   });
 }

@@ -97,7 +97,7 @@ absl::Status Reply::Impl::ReadToken() {
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(prediction.status());
-  if (prediction->json == JsonProgress::kStuck) {
+  if (prediction->progress == Progress::kStuck) {
     return Invalid("each token that the JSON Schema allows next is banned or missing");
   }
   const TokenId token = prediction->token.id;
@@ -106,7 +106,7 @@ absl::Status Reply::Impl::ReadToken() {
 
   const bool is_end = std::ranges::count(end_tokens_, token) > 0;
   FinishReason reason = is_end ? FinishReason::kEndToken : LimitReached();
-  if (prediction->json == JsonProgress::kComplete) reason = FinishReason::kJsonComplete;
+  if (prediction->progress == Progress::kComplete) reason = FinishReason::kJsonComplete;
   if (text_ && std::ranges::count(session_->model->info().end_tokens, token) == 0) {
     completion_.text += text_->Push(token);
     if (text_->stopped()) reason = FinishReason::kStopText;

@@ -36,7 +36,7 @@ class Reply::Impl {
   void Try(absl::FunctionRef<absl::Status()> work);
 
   // Null once the reply has ended.
-  const Job* job() const { return job_ ? &job_->job() : nullptr; }
+  Job* job() const { return job_ ? &job_->job() : nullptr; }
   std::string_view piece() const { return std::string_view(completion_.text).substr(piece_); }
   const Completion& completion() const { return completion_; }
   const std::optional<Error>& error() const { return error_; }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "engine/api/reply_impl.h"
@@ -56,16 +55,21 @@ absl::StatusOr<std::vector<ScoredToken>> ScoreTokens(Session::Impl& session,
 
 }  // namespace
 
-Session::Impl::Impl(std::shared_ptr<Model::Impl> owner)
-    : model(std::move(owner)), state(scheduler().WithBatcher([](Batcher& batcher) {
-        return SequenceState(batcher.pool());
+Session::Impl::Impl(std::shared_ptr<Model::Impl> owner, CacheScope scope)
+    : model(std::move(owner)), state(*scheduler().WithBatcher([&](Batcher& batcher) {
+        return &batcher.Open(model->shares_prefixes ? std::move(scope) : PrivateScope());
       })) {}
 
-Session::Impl::~Impl() {
+Session::Impl::~Impl() { scheduler().Close(state); }
+
+std::shared_ptr<Session::Impl> Session::Impl::Fork() const {
+  auto fork = std::make_shared<Impl>(model, state.scope());
+  fork->tokens = tokens;
   scheduler().WithBatcher([&](Batcher& batcher) {
-    batcher.UnmarkIdle(state);
-    state.CutBack(0);
+    fork->state.ForkFrom(state);
+    batcher.MarkIdle(fork->state);
   });
+  return fork;
 }
 
 absl::Status Session::Impl::CheckFree() const {
@@ -86,8 +90,15 @@ absl::Status Session::Impl::CheckSplice(size_t kept, std::span<const TokenId> mo
 absl::Status Session::Impl::Splice(size_t kept, std::span<const TokenId> more) {
   RETURN_IF_ERROR(CheckSplice(kept, more));
   const std::vector<TokenId> copy(more.begin(), more.end());
+  // Whatever can fail comes first.
+  if (const size_t length = kept + copy.size(); length > tokens.capacity()) {
+    tokens.reserve(std::max(length, 2 * tokens.capacity()));
+  }
   if (kept < tokens.size()) {
-    scheduler().WithBatcher([&](Batcher& /*batcher*/) { state.CutBack(static_cast<int>(kept)); });
+    scheduler().WithBatcher([&](Batcher& batcher) {
+      state.CutBack(static_cast<int>(kept));
+      batcher.MarkIdle(state);
+    });
     tokens.resize(kept);
   }
   tokens.insert(tokens.end(), copy.begin(), copy.end());
@@ -106,24 +117,11 @@ OpenJob::OpenJob(Session::Impl& session, JobSpec spec)
 }
 
 OpenJob::~OpenJob() {
-  const int length = static_cast<int>(session_.tokens.size());
-  session_.scheduler().WithBatcher([&](Batcher& batcher) {
-    const absl::Status kept = Catching([&] {
-      batcher.Finish(*job_, length);
-      return absl::OkStatus();
-    });
-    if (!kept.ok()) session_.state.CutBack(0);  // Without memory to index the cache, do without it.
-  });
+  session_.scheduler().Finish(*job_, static_cast<int>(session_.tokens.size()));
   session_.busy = false;
 }
 
-absl::StatusOr<Prediction> OpenJob::Next() {
-  ASSIGN_OR_RETURN(Prediction prediction, session_.scheduler().Next(*job_));
-  if (!std::isfinite(prediction.token.logprob)) {
-    return absl::DataLossError("the model's logits are not finite: its weights may be damaged");
-  }
-  return prediction;
-}
+absl::StatusOr<Prediction> OpenJob::Next() { return session_.scheduler().Next(*job_); }
 
 Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -171,13 +169,7 @@ Reply Session::Generate(const GenerateOptions& options) {
 Result<Session> Session::Fork() const {
   return Attempt([&]() -> absl::StatusOr<Session> {
     RETURN_IF_ERROR(impl_->CheckFree());
-    auto fork = std::make_shared<Impl>(impl_->model);
-    fork->tokens = impl_->tokens;
-    impl_->scheduler().WithBatcher([&](Batcher& batcher) {
-      fork->state.ForkFrom(impl_->state);
-      batcher.MarkIdle(fork->state);
-    });
-    return Session(std::move(fork));
+    return Session(impl_->Fork());
   });
 }
 

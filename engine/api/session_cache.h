@@ -1,4 +1,5 @@
-// A session's cache, on its way to and from a snapshot.
+// A session's state, on its way to and from a snapshot. It is a uint32, the number of positions
+// that it stands for, and then the pages that are needed to go on from there, group by group.
 #pragma once
 
 #include "engine/api/session_impl.h"

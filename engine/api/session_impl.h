@@ -14,7 +14,8 @@ namespace isofuse {
 
 // The tokens belong to the session's thread; the state is shared with whichever thread drives.
 struct Session::Impl {
-  explicit Impl(std::shared_ptr<Model::Impl> owner);
+  // Unless the model shares prefixes, `scope` gives way to a private one.
+  explicit Impl(std::shared_ptr<Model::Impl> owner, CacheScope scope = PrivateScope());
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
@@ -32,11 +33,19 @@ struct Session::Impl {
 
   absl::Status Assign(std::span<const TokenId> all);
 
+  // A session with the same tokens and scope, and as much of the state as can be shared.
+  std::shared_ptr<Impl> Fork() const;
+
   const std::shared_ptr<Model::Impl> model;
   std::vector<TokenId> tokens;
-  SequenceState state;
+  SequenceState& state;  // The batcher's.
   bool busy = false;
 };
+
+// The scope that a caller names; a private one if `name` is empty.
+inline CacheScope ScopeCalled(const std::string& name) {
+  return name.empty() ? PrivateScope() : NamedScope(name);
+}
 
 // A job on a session's state, for as long as this object lives. The session's tokens must always be
 // a prefix of the job's; what was computed beyond them is forgotten at the end.
@@ -47,7 +56,7 @@ class OpenJob {
   OpenJob& operator=(const OpenJob&) = delete;
   ~OpenJob();
 
-  const Job& job() const { return *job_; }
+  Job& job() const { return *job_; }
   absl::StatusOr<Prediction> Next();
 
  private:

@@ -45,11 +45,12 @@ absl::StatusOr<SpeechModel> LoadSpeechModel(const std::filesystem::path& path,
                      made.info.context);
     }
     ASSIGN_OR_RETURN(SpeechVocabulary words, ReadWords(files, made));
-    model.reset(new SpeechModel::Impl{std::move(made), options.on_log, std::move(words)});
+    model = OwnedByThisProcess(std::unique_ptr<SpeechModel::Impl>(
+        new SpeechModel::Impl{std::move(made), options.on_log, std::move(words)}));
     return &model->blueprint;
   };
   ASSIGN_OR_RETURN(std::unique_ptr<Program> program, LoadProgram(files, options, {}, keep));
-  model->program.emplace(model->blueprint.plan, std::move(program));
+  model->scheduler.emplace(model->blueprint.plan, std::move(program));
   return Internals::Wrap<SpeechModel>(std::move(model));
 }
 
@@ -65,6 +66,8 @@ Result<SpeechModel> SpeechModel::Load(const std::filesystem::path& path,
 const ModelInfo& SpeechModel::info() const { return impl_->blueprint.info; }
 
 const std::vector<std::string>& SpeechModel::languages() const { return impl_->words.languages; }
+
+ModelStatistics SpeechModel::statistics() const { return impl_->scheduler->Statistics(); }
 
 Result<Transcript> SpeechModel::Transcribe(std::span<const float> samples,
                                            const TranscribeOptions& options) const {

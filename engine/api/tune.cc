@@ -13,14 +13,17 @@ constexpr int kTunedPrompt = 512;
 absl::StatusOr<std::vector<TuningTrial>> TuneOnPrompt(const ModelInfo& info, Program& program,
                                                       Batcher& batcher) {
   const int length = std::min({kTunedPrompt, info.prefill_chunk, info.context - 1});
-  SequenceState state(batcher.pool());
-  if (length < 1 || !batcher.Commandeer(state, length + 1)) {
+  SequenceState state(batcher.store(), PrivateScope());
+  const auto reserve = [&](int end) {
+    if (length > 0 && batcher.MakeRoom([&] { return state.Reserve(end); })) return absl::OkStatus();
     return Invalid("the context or the cache is too small to tune with");
-  }
+  };
+  RETURN_IF_ERROR(reserve(length));
   std::vector<TokenId> prompt(length);
   for (int i = 0; i < length; ++i) prompt[i] = i % info.vocabulary_size;
-  const Step steps[] = {{{state.Extend(prompt)}, {{.row = length - 1}}},
-                        {{state.Extend({0})}, {{.row = 0}}}};
+  std::vector<Step> steps = {{{state.Extend(prompt)}, {{.row = length - 1}}}};
+  RETURN_IF_ERROR(reserve(length + 1));
+  steps.push_back({{state.Extend({0})}, {{.row = 0}}});
   ASSIGN_OR_RETURN(const std::vector<Trial> timed, program.Tune(steps));
   std::vector<TuningTrial> trials;
   for (const auto& [settings, seconds, kept] : timed) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "engine/base/host.h"
 #include "graph/status.h"
 #include "isofuse/result.h"
 
@@ -30,9 +31,11 @@ Result<T> ToResult(absl::StatusOr<T> outcome) {
   return *std::move(outcome);
 }
 
-// Calls `work`, which returns a Status or a StatusOr, and turns an exception into one too.
+// Calls `work`, which returns a Status or a StatusOr, and turns an exception into one too. All of
+// the engine's arithmetic happens within this.
 template <typename Work>
 auto Catching(const Work& work) -> decltype(work()) {
+  const DefaultArithmetic arithmetic;
   try {
     return work();
   } catch (const std::bad_alloc&) {

@@ -19,6 +19,8 @@ constexpr int kDefaultContext = 8192;
 constexpr int kGpuPrefillChunk = 2048;
 constexpr int kCpuPrefillChunk = 512;
 constexpr int kMaxOutputs = 64;
+// The default cache for sequences that each keep a whole encoding, however few tokens they have.
+constexpr int kEncodedSequences = 4;
 constexpr size_t kArenaBudget = size_t{256} << 20;
 constexpr int kMaxOption = 1 << 30;  // Keeps arithmetic on positions within an int.
 
@@ -55,13 +57,19 @@ absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptio
 // Plans for the largest steps whose activations fit the budget.
 absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescription& device,
                                       const LoadOptions& options) {
-  const int pages = CeilDiv(std::max(options.cache_tokens, graph.context), kPageTokens);
-  // A graph with an input is a speech model's, which decodes one token at a time.
-  int chunk = graph.inputs.empty() ? options.prefill_chunk : 1;
+  const auto lasts = [](const Value& value) { return value.shape.cache.lasting; };
+  const int sequences =
+      options.cache_tokens == 0 && std::ranges::any_of(graph.values, lasts) ? kEncodedSequences : 1;
+  const int pages = std::max(CeilDiv(options.cache_tokens, kPageTokens),
+                             sequences * CeilDiv(graph.context, kPageTokens));
+  // An encoder takes what it takes, and the tokens' values share its room.
+  ASSIGN_OR_RETURN(const Plan least, MakePlan(graph, {1, 1, pages}));
+  const size_t budget = std::max(kArenaBudget, least.arena_bytes + kArenaBudget / 8);
+  int chunk = options.prefill_chunk;
   if (chunk == 0) chunk = device.backend == "cpu" ? kCpuPrefillChunk : kGpuPrefillChunk;
   for (int tokens = std::min(chunk, pages * kPageTokens);; tokens /= 2) {
     ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
-    if (plan.arena_bytes <= kArenaBudget || tokens == 1) return plan;
+    if (plan.arena_bytes <= budget || tokens == 1) return plan;
   }
 }
 
@@ -70,6 +78,16 @@ size_t WeightBytesPerToken(const Graph& unfused) {
   for (const Op& op : unfused.ops) {
     if (unfused.rows(Graph::Domain(op)).fixed == 0)
       bytes += WeightBytesRead(unfused, op, /*tokens=*/1);
+  }
+  return bytes;
+}
+
+// Of the groups that grow with the context.
+size_t BytesPerPosition(const Plan& plan) {
+  size_t bytes = 0;
+  for (const StateGroup& group : plan.groups) {
+    const bool of_tokens = group.kind != StateGroup::Kind::kCheckpointed && group.fixed_rows == 0;
+    if (of_tokens && group.pages == plan.limits.pages) bytes += group.page_bytes / kPageTokens;
   }
   return bytes;
 }
@@ -109,7 +127,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
                     .parameters = model.parameters,
                     .weight_bytes = model.weight_bytes,
                     .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused),
-                    .kv_bytes_per_position = blueprint.plan.page_bytes / kPageTokens,
+                    .kv_bytes_per_position = BytesPerPosition(blueprint.plan),
                     .working_bytes = blueprint.plan.arena_bytes};
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
   return blueprint;

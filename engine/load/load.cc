@@ -30,6 +30,7 @@ absl::Status CheckRoom(const Blueprint& blueprint, size_t room, const std::strin
 
 void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
   const auto log = [&](LogLevel level, const auto&... parts) {
+    const DefaultArithmetic restored;
     options.on_log(level, absl::StrCat(parts...));
   };
   const ModelInfo& info = blueprint.info;
@@ -50,6 +51,7 @@ void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
 }
 
 absl::Status ReportProgress(double fraction, const LoadOptions& options) {
+  const DefaultArithmetic restored;  // Whatever the callback leaves behind.
   if (options.on_progress && !options.stop_token.stop_requested()) options.on_progress(fraction);
   return options.stop_token.stop_requested() ? absl::CancelledError("loading was cancelled")
                                              : absl::OkStatus();
@@ -58,8 +60,7 @@ absl::Status ReportProgress(double fraction, const LoadOptions& options) {
 }  // namespace
 
 MemoryEstimate MemoryOf(const Plan& plan) {
-  MemoryEstimate memory{.cache_bytes = plan.page_bytes * plan.limits.pages,
-                        .working_bytes = plan.arena_bytes};
+  MemoryEstimate memory{.cache_bytes = plan.state_bytes(), .working_bytes = plan.arena_bytes};
   std::set<const std::byte*> counted;  // Tied weights share their bytes.
   for (const Weight& weight : plan.graph.weights) {
     if (counted.insert(weight.data.data()).second) memory.weight_bytes += weight.data.size();

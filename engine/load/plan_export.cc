@@ -1,5 +1,6 @@
 #include "engine/load/plan_export.h"
 
+#include <array>
 #include <vector>
 
 #include "graph/dump.h"
@@ -42,11 +43,21 @@ std::string ExportPlan(const Plan& plan) {
     ops.push_back(
         stored::CreatePlanOpDirect(builder, NameOf(op).c_str(), &inputs, &outputs, &read));
   }
+  constexpr std::array kKinds = {"full", "windowed", "checkpointed"};
+  std::vector<flatbuffers::Offset<stored::PlanGroup>> groups;
+  size_t page_bytes = 0;
+  for (const StateGroup& group : plan.groups) {
+    const std::vector<int32_t> members = Indexes(group.values);
+    groups.push_back(stored::CreatePlanGroupDirect(builder, kKinds[static_cast<size_t>(group.kind)],
+                                                   group.window, group.fixed_rows, group.pages,
+                                                   group.page_bytes, &members));
+    page_bytes += group.page_bytes;
+  }
   const Limits& limits = plan.limits;
   stored::FinishPlanBuffer(
       builder, stored::CreatePlanDirect(builder, kPlanVersion, plan.graph.context, limits.tokens,
-                                        limits.outputs, limits.pages, plan.page_bytes,
-                                        plan.arena_bytes, &values, &weights, &ops));
+                                        limits.outputs, limits.pages, page_bytes, plan.arena_bytes,
+                                        &values, &weights, &ops, &groups));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 

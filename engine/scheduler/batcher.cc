@@ -1,6 +1,7 @@
 #include "engine/scheduler/batcher.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "graph/arithmetic.h"
@@ -14,56 +15,82 @@ constexpr int kPromptShare = 4;
 
 }  // namespace
 
-Batcher::Batcher(const Limits& limits, bool share_prefixes)
-    : limits_(limits), pool_(limits.pages, share_prefixes) {}
+Batcher::Batcher(const Plan& plan) : plan_(plan), store_(plan) {}
 
-void Batcher::MarkIdle(SequenceState& state) {
-  if (!state.empty()) idle_places_.emplace(&state, idle_.insert(idle_.end(), &state));
+SequenceState& Batcher::Open(CacheScope scope) {
+  const auto place = others_.emplace(others_.end(), store_, std::move(scope));
+  place->list = &others_;
+  place->place = place;
+  return *place;
 }
 
-void Batcher::UnmarkIdle(const SequenceState& state) {
-  if (const auto place = idle_places_.extract(&state)) idle_.erase(place.mapped());
+void Batcher::Close(SequenceState& state) {
+  const auto& sequence = static_cast<Sequence&>(state);
+  sequence.list->erase(sequence.place);
 }
+
+void Batcher::Move(SequenceState& state, std::list<Sequence>& to) {
+  auto& sequence = static_cast<Sequence&>(state);
+  to.splice(to.end(), *std::exchange(sequence.list, &to), sequence.place);
+}
+
+void Batcher::MarkIdle(SequenceState& state) { Move(state, state.empty() ? others_ : idle_); }
 
 void Batcher::Start(const std::shared_ptr<Job>& job) {
   jobs_.push_back(job);
-  UnmarkIdle(job->state());
-  job->state().CutBack(static_cast<int>(job->shareable().size()));
+  Move(job->state(), others_);
+  job->Begin();
 }
 
 void Batcher::Finish(Job& job, int length) {
   job.Abandon(length);
+  SequenceState& state = job.state();
+  try {
+    state.Share(job.shareable().first(std::min<size_t>(state.length(), job.shareable().size())));
+  } catch (const std::bad_alloc&) {
+    state.Clear();  // Without memory to index the cache, do without it.
+  }
+  MarkIdle(state);
   std::erase_if(jobs_, [&](const std::shared_ptr<Job>& other) { return other.get() == &job; });
-  job.state().Share(job.shareable().first(job.state().length()));
-  MarkIdle(job.state());
 }
 
 Batch Batcher::Gather() {
   std::vector<std::shared_ptr<Job>> waiting = Admit();
+  // An encoder fills the device by itself. It goes first, so that its job can join the others.
+  const auto unencoded = std::ranges::find_if(waiting, &Job::pending_encoding);
+  if (unencoded != waiting.end()) return EncodeFor(*unencoded);
+
   std::ranges::stable_sort(waiting, {}, &Job::backlog);
   const bool anyone_decodes = !waiting.empty() && waiting.front()->backlog() == 1;
 
   Batch batch;
-  Room room = {limits_.tokens, limits_.outputs};
+  Room room = {plan_.limits.tokens, plan_.limits.outputs};
   int others = static_cast<int>(waiting.size());
   for (const std::shared_ptr<Job>& job : waiting) {
     if (room.rows == 0 || room.outputs == 0) break;
     if (anyone_decodes && job->backlog() > 1) {
-      room.rows = std::min(room.rows, CeilDiv(limits_.tokens, kPromptShare));
+      room.rows = std::min(room.rows, CeilDiv(plan_.limits.tokens, kPromptShare));
     }
     --others;
     Job::Claim claim = job->Join(batch.step, room, {room.rows - others, room.outputs - others});
-    const int rows = static_cast<int>(batch.step.runs.back().tokens.size());
-    room = {room.rows - rows, room.outputs - claim.outputs};
-    counts_.computed_tokens += rows;
-    if (claim.outputs == 0) continue;
-    batch.reads_logits |= job->reads_logits();
+    room = {room.rows - claim.rows, room.outputs - claim.outputs};
+    counts_.computed_tokens += claim.rows;
+    batch.reads_logits |= claim.outputs > 0 && job->reads_logits();
     batch.members.push_back({job, std::move(claim)});
   }
   // Only now: sharing may release a page that this step writes, which no other run may then get.
   for (const std::shared_ptr<Job>& job : waiting) Share(*job);
   counts_.steps += waiting.empty() ? 0 : 1;
   return batch;
+}
+
+Batch Batcher::EncodeFor(const std::shared_ptr<Job>& job) {
+  const Encoding* encoding = job->pending_encoding();
+  const Value& input = plan_.graph[encoding->input];
+  ++counts_.steps;
+  return {.step = {.runs = {job->state().Encode()}, .entry = input.entry},
+          .members = {{job, {.rows = input.shape.rows.fixed}}},
+          .encoding = encoding};
 }
 
 // The jobs that have a backlog and the pages for all of it.
@@ -74,25 +101,25 @@ std::vector<std::shared_ptr<Job>> Batcher::Admit() {
     const Job& job = *jobs_[age];
     if (!job.active()) continue;
     Share(job);
-    if (!Reserve(job.state(), job.horizon(), age + 1)) break;
+    if (!MakeRoom([&] { return job.state().Reserve(job.horizon()); }, age + 1)) break;
     if (job.backlog() > 0) admitted.push_back(jobs_[age]);
   }
   return admitted;
 }
 
-bool Batcher::Reserve(SequenceState& state, int length, size_t first_younger) {
-  while (!state.Reserve(length)) {
+bool Batcher::MakeRoom(absl::FunctionRef<bool()> reserve, size_t first_younger) {
+  while (!reserve()) {
     SequenceState* victim = FindVictim(first_younger);
     if (victim == nullptr) return false;
-    UnmarkIdle(*victim);
-    victim->CutBack(0);
+    Move(*victim, others_);
+    victim->Clear();
     ++counts_.evictions;
   }
   return true;
 }
 
-SequenceState* Batcher::FindVictim(size_t first_younger) const {
-  if (!idle_.empty()) return idle_.front();
+SequenceState* Batcher::FindVictim(size_t first_younger) {
+  if (!idle_.empty()) return &idle_.front();
   SequenceState* youngest = nullptr;
   for (size_t age = 0; age < jobs_.size(); ++age) {
     const Job& job = *jobs_[age];
@@ -108,6 +135,7 @@ void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share
 void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
                       std::span<const float> logits) {
   for (const auto& [job, claim] : batch.members) {
+    if (claim.outputs == 0) continue;
     const size_t width = job->reads_logits() ? logits.size() / choices.size() : 0;
     counts_.drafted_tokens += std::ssize(claim.draft);
     counts_.accepted_tokens +=
@@ -116,9 +144,20 @@ void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
   }
 }
 
+void Batcher::Restart() {
+  while (!idle_.empty()) Move(idle_.front(), others_);
+  for (Sequence& sequence : others_) sequence.Clear();
+  for (PagePool& pool : store_.pools) pool.UnpublishAll();
+  for (const std::shared_ptr<Job>& job : jobs_) job->Restart();
+}
+
 ModelStatistics Batcher::statistics() const {
   ModelStatistics statistics = counts_;
-  statistics.cache_tokens_in_use = pool_.held() * kPageTokens;
+  for (size_t group = 0; group < store_.groups.size(); ++group) {
+    if (store_.groups[group].fixed_rows > 0) continue;
+    statistics.cache_tokens_in_use =
+        std::max(statistics.cache_tokens_in_use, store_.pools[group].held() * kPageTokens);
+  }
   return statistics;
 }
 

@@ -6,17 +6,16 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "backends/contract/step.h"
 #include "engine/scheduler/job.h"
-#include "engine/state/page_pool.h"
 #include "engine/state/sequence_state.h"
 #include "graph/plan/plan.h"
 #include "isofuse/model.h"
 
 namespace isofuse {
 
-// A step, and whom its outputs are for.
+// A step, and whom it is for.
 struct Batch {
   struct Member {
     std::shared_ptr<Job> job;
@@ -24,7 +23,8 @@ struct Batch {
   };
 
   Step step;
-  std::vector<Member> members;  // The jobs that have outputs.
+  std::vector<Member> members;         // One for each run.
+  const Encoding* encoding = nullptr;  // If that is what the step does. Its member owns it.
   bool reads_logits = false;
 };
 
@@ -35,21 +35,24 @@ struct Batch {
 // job always gets on. Rows go to the shortest backlog first, so decoding never waits for a prompt.
 class Batcher {
  public:
-  Batcher(const Limits& limits, bool share_prefixes);
+  explicit Batcher(const Plan& plan);
 
-  PagePool& pool() { return pool_; }
+  StateStore& store() { return store_; }
+
+  // An empty state, which lasts until it is closed.
+  SequenceState& Open(CacheScope scope);
+  void Close(SequenceState& state);
 
   // A state that has no job is idle: it may be evicted, after those that fell idle before it.
   void MarkIdle(SequenceState& state);
-  void UnmarkIdle(const SequenceState& state);
 
-  // Reserves `length` positions for a state that is neither idle nor a job's, evicting whoever it
-  // must. False if the cache is too small.
-  bool Commandeer(SequenceState& state, int length) { return Reserve(state, length, 0); }
+  // Evicts whoever it must until `reserve` succeeds, for a state that is neither idle nor a job's.
+  // False if the cache is too small.
+  bool MakeRoom(absl::FunctionRef<bool()> reserve) { return MakeRoom(reserve, 0); }
 
   void Start(const std::shared_ptr<Job>& job);
 
-  // Ends a job whose sequence has come to hold `length` of its tokens.
+  // Ends a job whose sequence has come to hold `length` of its tokens. It cannot fail.
   void Finish(Job& job, int length);
 
   // The next step, which has no runs if no job can join one. At most one may be in flight.
@@ -58,19 +61,31 @@ class Batcher {
   // `logits` has a row for each choice, of which only those of jobs that read logits are filled.
   void Deliver(const Batch& batch, std::span<const Choice> choices, std::span<const float> logits);
 
+  // Forgets all state and all steps in flight. Jobs compute again what they need. Takes no memory.
+  void Restart();
+
   ModelStatistics statistics() const;
 
  private:
+  struct Sequence : SequenceState {
+    using SequenceState::SequenceState;
+
+    std::list<Sequence>* list = nullptr;
+    std::list<Sequence>::iterator place;
+  };
+
+  static void Move(SequenceState& state, std::list<Sequence>& to);
   std::vector<std::shared_ptr<Job>> Admit();
-  bool Reserve(SequenceState& state, int length, size_t first_younger);
-  SequenceState* FindVictim(size_t first_younger) const;
+  Batch EncodeFor(const std::shared_ptr<Job>& job);
+  bool MakeRoom(absl::FunctionRef<bool()> reserve, size_t first_younger);
+  SequenceState* FindVictim(size_t first_younger);
   void Share(const Job& job);
 
-  Limits limits_;
-  PagePool pool_;
+  const Plan& plan_;
+  StateStore store_;
+  std::list<Sequence> idle_;                // The longest idle first.
+  std::list<Sequence> others_;              // Those that have a job, or nothing to give up.
   std::vector<std::shared_ptr<Job>> jobs_;  // The oldest first.
-  std::list<SequenceState*> idle_;          // The longest idle first.
-  absl::flat_hash_map<const SequenceState*, std::list<SequenceState*>::iterator> idle_places_;
   ModelStatistics counts_;
 };
 

@@ -17,7 +17,7 @@ std::vector<TokenId> Drafter::Guess(std::span<const TokenId> tokens, int most) {
 
 void Drafter::ReadLast(std::span<const TokenId> tokens) {
   if (tokens.size() < kGram) return;
-  std::array<TokenId, kGram> gram{};
+  Gram gram{};
   std::ranges::copy(tokens.last<kGram>(), gram.begin());
   const int earlier = std::exchange(ends_[gram], static_cast<int>(tokens.size()));
   if (matched_ > 0 && tokens[source_] == tokens.back()) {

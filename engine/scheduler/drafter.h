@@ -2,9 +2,10 @@
 
 #include <array>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
 #include "backends/contract/step.h"
 
 namespace isofuse {
@@ -18,11 +19,12 @@ class Drafter {
 
  private:
   static constexpr int kGram = 3;
+  using Gram = std::array<TokenId, kGram>;
 
   void ReadLast(std::span<const TokenId> tokens);
 
   // The position after the latest occurrence of each n-gram.
-  absl::flat_hash_map<std::array<TokenId, kGram>, int> ends_;
+  std::unordered_map<Gram, int, absl::Hash<Gram>> ends_;
   int read_ = 0;
   int matched_ = 0;  // This many of the last tokens repeat those just before source_.
   int source_ = 0;

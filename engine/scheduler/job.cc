@@ -1,10 +1,11 @@
 #include "engine/scheduler/job.h"
 
 #include <algorithm>
-#include <limits>
+#include <new>
 #include <utility>
 
-#include "backends/common/host_sampler.h"
+#include "absl/strings/str_cat.h"
+#include "engine/sampling/logits.h"
 
 namespace isofuse {
 namespace {
@@ -12,10 +13,22 @@ namespace {
 // Bounds the work and memory spent on a reader that is slow or has lost interest.
 constexpr size_t kMaxUnread = 32;
 
+// A chat's next turn may rewrite the few tokens that open the answer.
+constexpr int kAnswerOpening = 16;
+
 }  // namespace
 
 Job::Job(JobSpec spec, SequenceState& state)
     : spec_(std::move(spec)), state_(state), asked_(spec_.first), answered_(spec_.first) {}
+
+void Job::Begin() {
+  state_.CutBack(spec_.first);
+  state_.ExpectReturnTo(known() - kAnswerOpening);
+}
+
+void Job::Fail(absl::Status cause) {
+  if (!std::exchange(finished_, true)) failure_ = std::move(cause);
+}
 
 bool Job::active() const { return !finished_ && unread_.size() < kMaxUnread; }
 
@@ -23,7 +36,7 @@ int Job::horizon() const {
   // Nobody knows where the sequence goes on until a draft has been checked.
   if (drafting_) return state_.length();
   // A token that the device is still choosing can be fed back unseen.
-  const bool feeds_back = asked_ == known() && !spec_.samples_on_host();
+  const bool feeds_back = asked_ == known() && !spec_.chooser;
   return std::min(known() + (feeds_back ? 1 : 0), spec_.end);
 }
 
@@ -39,17 +52,19 @@ Job::Claim Job::Join(Step& step, Room room, Room spare) {
     tokens.push_back(position < known() ? spec_.tokens[position] : ChosenFor(last_output_));
   }
 
-  Claim claim{.first_output = static_cast<int>(step.outputs.size())};
+  Claim claim{.first_row = step.rows(),
+              .first_position = begin,
+              .first_output = static_cast<int>(step.outputs.size())};
   if (spec_.speculate > 0 && end > asked_) {
     claim.draft = Draft({spare.rows - (end - begin), spare.outputs - 1});
     tokens.insert(tokens.end(), claim.draft.begin(), claim.draft.end());
     drafting_ = !claim.draft.empty();
   }
 
-  const int first_row = step.rows();
+  claim.rows = static_cast<int>(tokens.size());
   step.runs.push_back(state_.Extend(std::move(tokens)));
   for (; asked_ < state_.length(); ++asked_, ++claim.outputs) {
-    Output output{.row = first_row + asked_ - begin, .sampling = spec_.sampling};
+    Output output{.row = claim.first_row + asked_ - begin, .sampling = spec_.sampling};
     if (asked_ + 1 < known()) output.forced = spec_.tokens[asked_ + 1];
     last_output_ = static_cast<int>(step.outputs.size());
     step.outputs.push_back(output);
@@ -72,6 +87,16 @@ std::vector<TokenId> Job::Draft(Room spare) {
 int Job::Accept(const Claim& claim, std::span<const Choice> choices,
                 std::span<const float> logits) {
   if (finished_) return 0;
+  try {
+    return RecordAll(claim, choices, logits);
+  } catch (const std::bad_alloc&) {
+    Fail(absl::ResourceExhaustedError(""));
+    return 0;
+  }
+}
+
+int Job::RecordAll(const Claim& claim, std::span<const Choice> choices,
+                   std::span<const float> logits) {
   const size_t width = logits.size() / choices.size();
   int right = 0;
   for (size_t i = 0; i < choices.size() && !finished_; ++i) {
@@ -89,35 +114,41 @@ int Job::Accept(const Claim& claim, std::span<const Choice> choices,
   return right;
 }
 
-void Job::Resample(std::span<const float> logits, int position, Prediction& prediction) {
-  std::vector<float> adjusted(logits.begin(), logits.end());
-  if (spec_.adjuster) spec_.adjuster->Apply(adjusted);
-  if (spec_.constraint) spec_.constraint->Apply(adjusted);
-  const TokenId token = SampleOnHost(adjusted, {.sampling = spec_.sampling}, position).token;
-  prediction.token.id = token;
-  if (spec_.adjuster) spec_.adjuster->CountGenerated(token);
-  if (!spec_.constraint) return;
-  if (adjusted[token] == -std::numeric_limits<float>::infinity()) {
-    prediction.json = JsonProgress::kStuck;
-  } else if (spec_.constraint->Advance(token)) {
-    prediction.json = JsonProgress::kComplete;
-  }
-}
-
 TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
   const int position = answered_++;
   Prediction prediction{.token = {choice.token, choice.logprob}};
   ScoredToken& token = prediction.token;
   token.top = TopAlternatives(logits, spec_.top_logprobs, choice.log_normalizer);
   if (spec_.keep_logits) prediction.logits.assign(logits.begin(), logits.end());
-  if (spec_.samples_on_host()) {
-    Resample(logits, position, prediction);
+  if (spec_.chooser) {
+    std::vector<float> copy(logits.begin(), logits.end());
+    const Pick pick = spec_.chooser->Choose(copy, spec_.sampling, position);
+    prediction.progress = pick.progress;
+    token.id = pick.token;
     token.logprob = logits[token.id] - choice.log_normalizer;
   }
   if (answered_ == known()) spec_.tokens.push_back(token.id);
-  finished_ = answered_ == spec_.end || std::ranges::count(spec_.end_tokens, token.id) > 0 ||
-              prediction.json != JsonProgress::kOpen;
-  return unread_.emplace_back(std::move(prediction)).token.id;
+  const Prediction& queued = unread_.emplace_back(std::move(prediction));
+  finished_ = answered_ == spec_.end || std::ranges::count(spec_.end_tokens, queued.token.id) > 0 ||
+              queued.progress != Progress::kOpen;
+  return queued.token.id;
+}
+
+void Job::NoticeFault(const Claim& claim, int row) {
+  const int index = row - claim.first_row;
+  if (!claim.draft.empty() && index >= claim.rows - std::ssize(claim.draft)) {
+    spec_.speculate = 0;  // It may only be the guess that is at fault.
+    return;
+  }
+  Fail(absl::DataLossError(absl::StrCat(
+      "at position ", claim.first_position + index,
+      ", the model computed a number that is not finite, or one beyond attention's range of "
+      "-65504 to 65504; its weights may be damaged")));
+}
+
+void Job::Restart() {
+  asked_ = answered_;
+  drafting_ = false;
 }
 
 void Job::Abandon(int length) {

@@ -1,46 +1,48 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
 
 #include "backends/contract/step.h"
-#include "engine/sampling/logits.h"
-#include "engine/sampling/schema/constraint.h"
+#include "engine/sampling/chooser.h"
 #include "engine/scheduler/drafter.h"
 #include "engine/state/sequence_state.h"
+#include "graph/status.h"
 #include "isofuse/generation.h"
 
 namespace isofuse {
 
+// What an entry point of fixed rows has to turn into a sequence's state before any token can run.
+struct Encoding {
+  ValueId input;
+  std::vector<float> rows;
+};
+
 // One call's worth of work: a prediction at each position in [first, end). Where `tokens` go on
 // past a position, their next token is scored; where they do not, one is sampled and appended.
 struct JobSpec {
-  bool samples_on_host() const { return adjuster || constraint; }
-
   std::vector<TokenId> tokens;
   int first = 0;
   int end = 0;
   Sampling sampling;
-  std::optional<LogitAdjuster> adjuster;
-  std::optional<schema::Constraint> constraint;
-  std::vector<TokenId> end_tokens;  // Sampling one of these ends the job early.
+  std::shared_ptr<TokenChooser> chooser;  // Null leaves the choice to the device.
+  std::vector<TokenId> end_tokens;        // Sampling one of these ends the job early.
   int top_logprobs = 0;
   bool keep_logits = false;
   int speculate = 0;
   std::stop_token stop_token;
+  std::shared_ptr<const Encoding> encoding;  // The same for all jobs on one state.
 };
-
-// Where a token leaves a job's constraint. If stuck, that allowed none, and the token is void.
-enum class JsonProgress : uint8_t { kOpen, kComplete, kStuck };
 
 // The token after one position.
 struct Prediction {
   ScoredToken token;
   std::vector<float> logits;  // With keep_logits.
-  JsonProgress json = JsonProgress::kOpen;
+  Progress progress = Progress::kOpen;
 };
 
 // The rows and outputs of a step that a job may take.
@@ -53,8 +55,11 @@ struct Room {
 // it may run ahead of.
 class Job {
  public:
-  // The outputs that a job has in one step.
+  // The rows and outputs that a job has in one step.
   struct Claim {
+    int first_row = 0;
+    int rows = 0;
+    int first_position = 0;
     int first_output = 0;
     int outputs = 0;
     std::vector<TokenId> draft;  // The guess that each output but the last is checked against.
@@ -63,11 +68,21 @@ class Job {
   // `state` is for the job's tokens, and is not touched after Abandon.
   Job(JobSpec spec, SequenceState& state);
 
+  // Readies the state. Unlike the constructor, it needs the scheduler's lock.
+  void Begin();
+
   SequenceState& state() const { return state_; }
-  bool reads_logits() const {
-    return spec_.keep_logits || spec_.top_logprobs > 0 || spec_.samples_on_host();
-  }
+  bool reads_logits() const { return spec_.keep_logits || spec_.top_logprobs > 0 || spec_.chooser; }
   bool cancelled() const { return spec_.stop_token.stop_requested(); }
+
+  // Why it will make no more predictions, if that is a failure.
+  const absl::Status& failure() const { return failure_; }
+  void Fail(absl::Status cause);
+
+  // What has to be encoded before it can join a step, or null.
+  const Encoding* pending_encoding() const {
+    return state_.encoded() ? nullptr : spec_.encoding.get();
+  }
 
   // Whether it wants to get on. If not, its state may be taken away at no cost to anyone waiting.
   bool active() const;
@@ -89,6 +104,12 @@ class Job {
   // Returns how much of the draft was right.
   int Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits);
 
+  // Takes the news that a row of its claim was faulty, in place of the results.
+  void NoticeFault(const Claim& claim, int row);
+
+  // Asks again for whatever is in flight, whose results will not come.
+  void Restart();
+
   // Ends the job and cuts its state back to `length`. Steps in flight are not waited for.
   void Abandon(int length);
 
@@ -98,7 +119,7 @@ class Job {
  private:
   int known() const { return static_cast<int>(spec_.tokens.size()); }
   std::vector<TokenId> Draft(Room spare);
-  void Resample(std::span<const float> logits, int position, Prediction& prediction);
+  int RecordAll(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits);
   TokenId Record(const Choice& choice, std::span<const float> logits);
 
   JobSpec spec_;
@@ -108,6 +129,7 @@ class Job {
   int last_output_ = 0;    // Which output of its step the last one asked for is.
   bool drafting_ = false;  // Whether a draft is in flight.
   bool finished_ = false;
+  absl::Status failure_;
   Drafter drafter_;
   std::deque<Prediction> unread_;
 };

@@ -7,41 +7,57 @@
 
 namespace isofuse {
 
-Scheduler::Scheduler(const Plan& plan, std::unique_ptr<Program> program, bool share_prefixes)
-    : logits_offset_(plan.buffer(plan.graph.outputs.front()).offset),
-      vocabulary_(plan.graph.columns(plan.graph.outputs.front())),
-      program_(std::move(program)),
-      batcher_(plan.limits, share_prefixes) {}
+Scheduler::Scheduler(const Plan& plan, std::unique_ptr<Program> program)
+    : plan_(plan), program_(std::move(program)), batcher_(plan) {}
+
+Scheduler::Lock Scheduler::Acquire() {
+  process_.Require();
+  return Lock(mutex_);
+}
+
+void Scheduler::Close(SequenceState& state) {
+  if (process_.is_this()) WithBatcher([&](Batcher& batcher) { batcher.Close(state); });
+}
+
+void Scheduler::Finish(Job& job, int length) {
+  if (process_.is_this()) WithBatcher([&](Batcher& batcher) { batcher.Finish(job, length); });
+}
 
 absl::Status Scheduler::WithDevice(absl::FunctionRef<absl::Status(Program&, Batcher&)> work) {
-  Lock lock(mutex_);
+  Lock lock = Acquire();
   WaitForDevice(lock);
   while (health_.ok() && !in_flight_.empty()) {
-    health_ = Catching([&] { return CollectOldest(lock); });
+    if (absl::Status status = Catching([&] { return CollectOldest(lock); }); !status.ok()) {
+      Recover(status);
+      return status;
+    }
   }
   RETURN_IF_ERROR(health_);
-  return work(*program_, batcher_);
+  absl::Status status = Catching([&] { return work(*program_, batcher_); });
+  if (!status.ok()) health_ = program_->Discard();
+  return status;
 }
 
 absl::StatusOr<Prediction> Scheduler::Next(Job& job) {
-  Lock lock(mutex_);
-  DriveUntil(lock, [&] { return IsReady(job); });
+  Lock lock = Acquire();
+  DriveUntil(lock, job, [&] { return IsReady(job); });
   if (job.cancelled()) return absl::CancelledError("cancelled");
-  if (!job.has_prediction()) return health_;
-  return job.TakePrediction();
+  if (job.has_prediction()) return job.TakePrediction();
+  return job.failure().ok() ? health_ : job.failure();
 }
 
-std::vector<bool> Scheduler::WaitForAny(std::span<const Job* const> jobs) {
+std::vector<bool> Scheduler::WaitForAny(std::span<Job* const> jobs) {
   const auto is_ready = [&](const Job* job) { return IsReady(*job); };
   std::vector<bool> ready(jobs.size());
-  Lock lock(mutex_);
-  DriveUntil(lock, [&] { return std::ranges::any_of(jobs, is_ready); });
+  Lock lock = Acquire();
+  DriveUntil(lock, *jobs.back(), [&] { return std::ranges::any_of(jobs, is_ready); });
   std::transform(jobs.begin(), jobs.end(), ready.begin(), is_ready);
   return ready;
 }
 
 ModelStatistics Scheduler::Statistics() {
-  Lock lock(mutex_);
+  if (!process_.is_this()) return {};
+  Lock lock = Acquire();
   WaitForDevice(lock);
   ModelStatistics statistics = batcher_.statistics();
   statistics.peak_device_bytes = program_->peak_bytes();
@@ -49,18 +65,33 @@ ModelStatistics Scheduler::Statistics() {
 }
 
 bool Scheduler::IsReady(const Job& job) const {
-  return job.has_prediction() || job.cancelled() || !health_.ok();
+  return job.has_prediction() || job.cancelled() || !job.failure().ok() || !health_.ok();
 }
 
 // Every call of the device ends by waking all who wait, so they see a cancellation within a step.
-void Scheduler::DriveUntil(Lock& lock, absl::FunctionRef<bool()> done) {
+// If driving fails, `own` is the job that pays.
+void Scheduler::DriveUntil(Lock& lock, Job& own, absl::FunctionRef<bool()> done) {
   while (!done()) {
     if (driving_ || borrowers_ > 0) {
       changed_.wait(lock);
-    } else {
-      health_ = Catching([&] { return Advance(lock); });
+    } else if (const absl::Status status = Catching([&] { return Advance(lock); }); !status.ok()) {
+      own.Fail(status);
+      Recover(status);
     }
   }
+}
+
+void Scheduler::Recover(const absl::Status& cause) {
+  if (absl::IsResourceExhausted(cause)) return Restart();
+  health_ = cause;
+  changed_.notify_all();
+}
+
+void Scheduler::Restart() {
+  health_ = program_->Discard();
+  in_flight_.clear();
+  batcher_.Restart();
+  changed_.notify_all();
 }
 
 void Scheduler::WaitForDevice(Lock& lock) {
@@ -77,34 +108,54 @@ absl::Status Scheduler::Advance(Lock& lock) {
                          (in_flight_.empty() || !in_flight_.back().reads_logits);
   if (may_queue) {
     if (Batch batch = batcher_.Gather(); !batch.step.runs.empty()) {
-      const Step& step = in_flight_.emplace_back(std::move(batch)).step;
-      return CallDevice(lock, [&] { return program_->Submit(step); });
+      const Batch& queued = in_flight_.emplace_back(std::move(batch));
+      return CallDevice(lock, [&] { return Submit(queued); });
     }
   }
   return in_flight_.empty() ? absl::OkStatus() : CollectOldest(lock);
 }
 
+absl::Status Scheduler::Submit(const Batch& batch) {
+  if (const Encoding* encoding = batch.encoding) {
+    RETURN_IF_ERROR(program_->Upload(plan_.buffer(encoding->input).offset,
+                                     std::as_bytes(std::span(encoding->rows))));
+  }
+  return program_->Submit(batch.step);
+}
+
 absl::Status Scheduler::CollectOldest(Lock& lock) {
   const Batch& batch = in_flight_.front();
-  std::vector<Choice> choices;
+  StepResult result;
   RETURN_IF_ERROR(CallDevice(lock, [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(choices, program_->Wait());
+    ASSIGN_OR_RETURN(result, program_->Wait());
     return DownloadLogits(batch);
   }));
-  batcher_.Deliver(batch, choices, logits_);
-  in_flight_.pop_front();
+  if (result.faulty_rows.empty()) {
+    batcher_.Deliver(batch, result.choices, logits_);
+    in_flight_.pop_front();
+    return absl::OkStatus();
+  }
+  for (const auto& [job, claim] : batch.members) {
+    const auto row = std::ranges::lower_bound(result.faulty_rows, claim.first_row);
+    if (row != result.faulty_rows.end() && *row < claim.first_row + claim.rows)
+      job->NoticeFault(claim, *row);
+  }
+  // The pages of those rows are published already, and the next step may be reading them.
+  Restart();
   return absl::OkStatus();
 }
 
 absl::Status Scheduler::DownloadLogits(const Batch& batch) {
   if (!batch.reads_logits) return absl::OkStatus();
-  logits_.resize(batch.step.outputs.size() * vocabulary_);
+  const ValueId logits = plan_.graph.outputs.front();
+  const size_t vocabulary = plan_.graph.columns(logits);
+  logits_.resize(batch.step.outputs.size() * vocabulary);
   for (const auto& [job, claim] : batch.members) {
-    if (!job->reads_logits()) continue;
-    const size_t first = claim.first_output * vocabulary_;
-    const std::span rows = std::span(logits_).subspan(first, claim.outputs * vocabulary_);
-    RETURN_IF_ERROR(
-        program_->Download(logits_offset_ + first * sizeof(float), std::as_writable_bytes(rows)));
+    if (claim.outputs == 0 || !job->reads_logits()) continue;
+    const size_t first = claim.first_output * vocabulary;
+    const std::span rows = std::span(logits_).subspan(first, claim.outputs * vocabulary);
+    RETURN_IF_ERROR(program_->Download(plan_.buffer(logits).offset + first * sizeof(float),
+                                       std::as_writable_bytes(rows)));
   }
   return absl::OkStatus();
 }

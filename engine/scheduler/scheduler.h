@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "backends/contract/backend.h"
+#include "engine/base/host.h"
 #include "engine/scheduler/batcher.h"
 #include "engine/scheduler/job.h"
 #include "graph/status.h"
@@ -20,26 +21,33 @@ namespace isofuse {
 // hands over to another thread, and an idle model uses no processor time.
 //
 // It keeps the device's queue full, so a step is on its way while callers read the one before.
-// Once the device has failed, nothing in the cache can be trusted, and every later wait fails too.
+//
+// State is only a cache, so there is one way to recover from a faulty row or a lack of memory: one
+// job fails, all state is dropped, and the others compute theirs again. Once the device itself has
+// failed, every later wait fails too. In a forked child, every call throws but those that clean up.
 class Scheduler {
  public:
-  Scheduler(const Plan& plan, std::unique_ptr<Program> program, bool share_prefixes);
+  Scheduler(const Plan& plan, std::unique_ptr<Program> program);
 
   // Calls work(batcher) under the lock that guards it, every job and every sequence's state.
   template <typename Work>
   auto WithBatcher(const Work& work) {
-    const Lock lock(mutex_);
+    const Lock lock = Acquire();
     return work(batcher_);
   }
 
-  // Likewise, with the device to itself and no step in flight.
+  // As the batcher's. They cannot fail.
+  void Close(SequenceState& state);
+  void Finish(Job& job, int length);
+
+  // Like WithBatcher, with the device to itself and no step in flight.
   absl::Status WithDevice(absl::FunctionRef<absl::Status(Program&, Batcher&)> work);
 
-  // Waits for the job's next prediction, of which there must be one to come, or its cancellation.
+  // Waits for the job's next prediction, of which there must be one to come, or for its failure.
   absl::StatusOr<Prediction> Next(Job& job);
 
   // Waits until Next would not wait for at least one of `jobs`, and says for which.
-  std::vector<bool> WaitForAny(std::span<const Job* const> jobs);
+  std::vector<bool> WaitForAny(std::span<Job* const> jobs);
 
   ModelStatistics Statistics();
 
@@ -47,15 +55,19 @@ class Scheduler {
   using Lock = std::unique_lock<std::mutex>;
 
   bool IsReady(const Job& job) const;
-  void DriveUntil(Lock& lock, absl::FunctionRef<bool()> done);
+  Lock Acquire();
+  void DriveUntil(Lock& lock, Job& own, absl::FunctionRef<bool()> done);
+  void Recover(const absl::Status& cause);
+  void Restart();
   void WaitForDevice(Lock& lock);
   absl::Status Advance(Lock& lock);
+  absl::Status Submit(const Batch& batch);
   absl::Status CollectOldest(Lock& lock);
   absl::Status DownloadLogits(const Batch& batch);
   absl::Status CallDevice(Lock& lock, absl::FunctionRef<absl::Status()> call);
 
-  const size_t logits_offset_;
-  const size_t vocabulary_;
+  const Plan& plan_;
+  const OwningProcess process_;
   const std::unique_ptr<Program> program_;
   std::vector<float> logits_;  // Of the last step that had readers. Like the program, the driver's.
 

@@ -77,20 +77,13 @@ uint64_t CacheIdentity(const Blueprint& blueprint) {
   const DeviceDescription& device = blueprint.backend->device();
   uint64_t hash = Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic,
                                                 ToText(blueprint.plan.graph))));
-  // These come from a configuration file, and show neither in the weights nor in the graph's text.
-  const auto mix = [&](auto number) { hash = Hash(std::as_bytes(std::span(&number, 1)), hash); };
-  const auto mix_settings = [&](const auto& op) {
-    if constexpr (requires { op.norm.epsilon; }) mix(op.norm.epsilon);
-    if constexpr (requires { op.epsilon; }) mix(op.epsilon);
-    if constexpr (requires { op.factor; }) mix(op.factor);
-    if constexpr (requires { op.cap; }) mix(op.cap);
-    if constexpr (requires { op.window; }) mix(op.window);
-    if constexpr (requires { op.rotation; }) {
-      const Weight& table = blueprint.unfused[op.rotation.table];
+  // The graph's text has every setting but those that went into its tables of rotations.
+  for (const Op& op : blueprint.unfused.ops) {
+    if (const auto* rope = std::get_if<ops::Rope>(&op)) {
+      const Weight& table = blueprint.unfused[rope->rotation.table];
       hash = Hash(table.data.last(table.row_bytes()), hash);
     }
-  };
-  for (const Op& op : blueprint.unfused.ops) std::visit(mix_settings, op);
+  }
   return hash;
 }
 

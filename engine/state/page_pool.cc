@@ -1,51 +1,59 @@
 #include "engine/state/page_pool.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace isofuse {
 
-PagePool::PagePool(int pages, bool share_prefixes)
-    : share_prefixes_(share_prefixes), pages_(pages) {
-  for (PageId page = 0; page < pages; ++page) {
-    pages_[page].place = unheld_.insert(unheld_.end(), page);
-  }
+PagePool::PagePool(PrefixTree& tree, int group, int pages)
+    : tree_(tree), group_(group), pages_(pages) {
+  std::list<PageId>& blank = Unheld(Worth::kBlank);
+  for (PageId page = 0; page < pages; ++page) pages_[page].place = blank.insert(blank.end(), page);
 }
 
 PageId PagePool::Allocate() {
-  const PageId page = unheld_.front();
-  if (const std::optional<Key> key = std::exchange(pages_[page].key, std::nullopt)) {
-    published_.erase(*key);
-  }
+  const PageId page = std::ranges::find_if_not(unheld_, &std::list<PageId>::empty)->front();
   Retain(page);
+  Unpublish(page);
   return page;
 }
 
 void PagePool::Retain(PageId page) {
-  if (pages_[page].holders++ == 0) held_.splice(held_.end(), unheld_, pages_[page].place);
+  Page& own = pages_[page];
+  if (own.holders++ == 0) held_.splice(held_.end(), Unheld(own.worth), own.place);
 }
 
 void PagePool::Release(PageId page) {
-  if (--pages_[page].holders > 0) return;
-  unheld_.splice(pages_[page].key ? unheld_.end() : unheld_.begin(), held_, pages_[page].place);
+  Page& own = pages_[page];
+  if (--own.holders > 0) return;
+  // Among blank pages, those that have been touched come first.
+  std::list<PageId>& unheld = Unheld(own.worth);
+  unheld.splice(own.worth == Worth::kBlank ? unheld.begin() : unheld.end(), held_, own.place);
 }
 
-std::optional<PageId> PagePool::Find(std::optional<PageId> previous,
-                                     std::span<const TokenId> tokens) const {
-  const auto found = published_.find(KeyOf(previous, tokens));
-  if (found == published_.end()) return std::nullopt;
-  return found->second;
+void PagePool::Publish(PageId page, Prefix& prefix, Worth worth) {
+  Page& own = pages_[page];
+  own.worth = std::max(own.worth, worth);
+  if (std::exchange(own.prefix, &prefix) != nullptr) return;
+  prefix.pages[group_] = page;
+  PrefixTree::Retain(&prefix);
 }
 
-void PagePool::Publish(std::optional<PageId> previous, std::span<const TokenId> tokens,
-                       PageId page) {
-  if (!share_prefixes_) return;
-  Key key = KeyOf(previous, tokens);
-  published_.emplace(key, page);
-  pages_[page].key = std::move(key);
-  pages_[page].serial = ++last_serial_;
+void PagePool::UnpublishAll() {
+  for (PageId page = 0; page < std::ssize(pages_); ++page) {
+    if (pages_[page].prefix == nullptr) continue;
+    Retain(page);
+    Unpublish(page);
+    Release(page);
+  }
 }
 
-PagePool::Key PagePool::KeyOf(std::optional<PageId> previous,
-                              std::span<const TokenId> tokens) const {
-  return {previous ? pages_[*previous].serial : 0, {tokens.begin(), tokens.end()}};
+void PagePool::Unpublish(PageId page) {
+  pages_[page].worth = Worth::kBlank;
+  Prefix* prefix = std::exchange(pages_[page].prefix, nullptr);
+  if (prefix == nullptr) return;
+  prefix->pages[group_] = kNoPage;
+  tree_.Release(prefix);
 }
 
 }  // namespace isofuse

@@ -24,13 +24,24 @@ ops::Add WithItsChain(const Rewriter& rewriter, ops::Add add) {
   return add;
 }
 
+ValueId NewSquares(Rewriter& rewriter, ValueId x) {
+  const Value row = rewriter.graph()[x];
+  return rewriter.AddValue(row.name + ".squares",
+                           {row.shape.rows, SquaresPieces(row.shape.columns)}, row.entry);
+}
+
 Match ShareSquares(Rewriter& rewriter, auto writer, ops::RmsNorm norm) {
-  if (!writer.squares) {
-    const Value row = rewriter.graph()[norm.x];
-    writer.squares = rewriter.AddValue(row.name + ".squares",
-                                       {row.shape.rows, SquaresPieces(row.shape.columns)});
-  }
+  if (!writer.squares) writer.squares = NewSquares(rewriter, norm.x);
   norm.norm.squares = writer.squares;
+  return {.replacements = {writer, norm}};
+}
+
+Match ShareSquares(Rewriter& rewriter, ops::Product writer, ops::RmsNorm norm) {
+  ops::Part& part = writer.parts[0];
+  if (!part.Find<ops::stage::Squares>()) {
+    part.stages.emplace_back(ops::stage::Squares{NewSquares(rewriter, norm.x)});
+  }
+  norm.norm.squares = part.Find<ops::stage::Squares>()->squares;
   return {.replacements = {writer, norm}};
 }
 
@@ -43,12 +54,8 @@ Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor) {
   if (const auto* add = rewriter.Writer<ops::Add>(norm->x)) {
     return ShareSquares(rewriter, WithItsChain(rewriter, *add), *norm);
   }
-  if (const auto* product = rewriter.Writer<ops::Product>(norm->x)) {
+  if (const ops::Product* product = ProductOfRows(rewriter, norm->x)) {
     return ShareSquares(rewriter, *product, *norm);
-  }
-  if (const auto* experts = rewriter.Writer<ops::ExpertProduct>(norm->x);
-      experts && experts->shares) {
-    return ShareSquares(rewriter, *experts, *norm);
   }
   if (const auto* embed = rewriter.Writer<ops::Embed>(norm->x)) {
     return ShareSquares(rewriter, *embed, *norm);

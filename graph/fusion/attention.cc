@@ -26,9 +26,12 @@ const char* AttentionObstacle(const Graph& graph, const ops::Attention& op, int 
     return "the causal mask is not over the keys";
   if (softmax_width != keys) return "the softmax is not over the context";
   if (op.mask && graph.columns(*op.mask) != keys) return "the mask is not over the keys";
-  if (op.slopes && graph[*op.slopes].columns != graph.columns(op.queries) / cache.head_size)
+  if (op.slopes && graph[*op.slopes].columns != graph.columns(op.queries) / cache.cache.head_size)
     return "the slopes are not one for each head";
-  return cache == graph[op.value_cache].shape ? nullptr : "keys and values differ in shape";
+  if (cache.cache.window > 0 && (op.window == 0 || op.window > cache.cache.window))
+    return "the mask looks further back than the cache reaches";
+  const Shape values = {cache.rows, cache.columns, cache.cache.As(CacheRole::kValues)};
+  return values == graph[op.value_cache].shape ? nullptr : "keys and values differ in shape";
 }
 
 }  // namespace

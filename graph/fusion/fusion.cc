@@ -17,7 +17,7 @@ struct Rule {
   fusion::Match (*match)(fusion::Rewriter&, const Op& anchor);
 };
 
-// The input is a plain graph, so a rule meets only the fused fields that the rules above it fill.
+// A rule builds on the results of those above it.
 constexpr std::array kRules = {
     Rule{"attention", fusion::FuseAttention},
     Rule{"product_bias", fusion::FuseProductBias},

@@ -6,28 +6,29 @@ namespace {
 
 Match FuseGate(const Rewriter& rewriter, const ops::Activate& activated, ValueId linear,
                ValueId out) {
-  const auto fuse = [&](const auto& gate, const auto& up, Op fused) {
-    if (gate.input.x != up.input.x) return Match::Declined("the products have different inputs");
-    return Match::Absorbing(rewriter, {gate.out, activated.out, up.out}, std::move(fused));
-  };
-  if (const auto* gate = rewriter.Writer<ops::Product>(activated.x),
-      *up = rewriter.Writer<ops::Product>(linear);
-      gate && up) {
-    return fuse(*gate, *up,
-                ops::GatedProduct{gate->input, gate->projection, up->projection, out,
-                                  activated.activation});
-  }
-  const auto* gate = rewriter.Writer<ops::ExpertProduct>(activated.x);
-  const auto* up = rewriter.Writer<ops::ExpertProduct>(linear);
-  if (!gate || !up) return {};
-  const Graph& graph = rewriter.graph();
-  if (gate->experts != up->experts ||
-      graph[gate->weights[0]].columns != graph[up->weights[0]].columns) {
+  const ops::Product* gate = rewriter.LoneProduct(activated.x);
+  const ops::Product* up = rewriter.LoneProduct(linear);
+  if (!gate || !up || gate == up) return {};
+  if (gate->input.x != up->input.x) return Match::Declined("the products have different inputs");
+  const Weight& gate_weight = rewriter.graph()[gate->parts[0].weights[0]];
+  const Weight& up_weight = rewriter.graph()[up->parts[0].weights[0]];
+  if (gate->experts != up->experts || gate_weight.columns != up_weight.columns) {
     return Match::Declined("the products are routed differently");
   }
-  return fuse(*gate, *up,
-              ops::GatedExperts{gate->input, gate->weights, up->weights, gate->experts, out,
-                                activated.activation});
+
+  ops::Product fused = {gate->input, {gate->parts[0], up->parts[0]}, gate->experts};
+  fused.parts[0].stages.emplace_back(ops::stage::Activate{activated.activation});
+  // Kernels interleave a gate's rows with its partner's, which takes one format. Otherwise the two
+  // still share their input, and the multiplication stays.
+  if (gate_weight.format != up_weight.format) {
+    if (fused.experts) return Match::Declined("the experts are of two formats");
+    fused.parts[0].out = activated.out;
+    return Match::Absorbing(rewriter, {activated.x}, std::move(fused));
+  }
+  fused.parts[0].out.reset();
+  fused.parts[1].stages.emplace_back(ops::stage::Gate{});
+  fused.parts[1].out = out;
+  return Match::Absorbing(rewriter, {activated.x, activated.out, linear}, std::move(fused));
 }
 
 }  // namespace

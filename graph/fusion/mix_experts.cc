@@ -5,15 +5,12 @@ namespace isofuse::fusion {
 
 Match FuseMixExperts(Rewriter& rewriter, const Op& anchor) {
   const auto* mix = std::get_if<ops::MixExperts>(&anchor);
-  const auto* product = mix ? rewriter.Writer<ops::ExpertProduct>(mix->x) : nullptr;
-  if (!product || product->shares) return {};
-  if (rewriter.graph().columns(mix->shares) != rewriter.graph().columns(product->experts)) {
+  const ops::Product* product = mix ? rewriter.LoneProduct(mix->x) : nullptr;
+  if (!product || !product->experts || product->parts[0].Find<ops::stage::Mix>()) return {};
+  if (rewriter.graph().columns(mix->shares) != rewriter.graph().columns(*product->experts)) {
     return Match::Declined("the shares are not one for each slot");
   }
-  ops::ExpertProduct fused = *product;
-  fused.shares = mix->shares;
-  fused.out = mix->out;
-  return Match::Absorbing(rewriter, {product->out}, fused);
+  return Match::Extending(rewriter, *product, ops::stage::Mix{mix->shares}, mix->out);
 }
 
 }  // namespace isofuse::fusion

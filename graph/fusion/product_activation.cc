@@ -5,14 +5,10 @@ namespace isofuse::fusion {
 
 Match FuseProductActivation(Rewriter& rewriter, const Op& anchor) {
   const auto* activate = std::get_if<ops::Activate>(&anchor);
-  const auto* product = activate ? rewriter.Writer<ops::Product>(activate->x) : nullptr;
-  if (!product) return {};
-  if (product->activation) return Match::Declined("the product already has an activation");
-
-  ops::Product fused = *product;
-  fused.activation = activate->activation;
-  fused.out = activate->out;
-  return Match::Absorbing(rewriter, {product->out}, fused);
+  const ops::Product* product = activate ? rewriter.LoneProduct(activate->x) : nullptr;
+  if (!product || product->experts) return {};
+  return Match::Extending(rewriter, *product, ops::stage::Activate{activate->activation},
+                          activate->out);
 }
 
 }  // namespace isofuse::fusion

@@ -5,14 +5,9 @@ namespace isofuse::fusion {
 
 Match FuseProductBias(Rewriter& rewriter, const Op& anchor) {
   const auto* add = std::get_if<ops::AddBias>(&anchor);
-  const auto* product = add ? rewriter.Writer<ops::Product>(add->x) : nullptr;
-  if (!product) return {};
-  if (product->projection.bias) return Match::Declined("the product already has a bias");
-
-  ops::Product fused = *product;
-  fused.projection.bias = add->bias;
-  fused.out = add->out;
-  return Match::Absorbing(rewriter, {product->out}, fused);
+  const ops::Product* product = add ? rewriter.LoneProduct(add->x) : nullptr;
+  if (!product || product->experts) return {};
+  return Match::Extending(rewriter, *product, ops::stage::Bias{add->bias}, add->out);
 }
 
 }  // namespace isofuse::fusion

@@ -8,15 +8,10 @@ Match FuseProductResidual(Rewriter& rewriter, const Op& anchor) {
   if (!add) return {};
   Match match;
   for (int term = 0; term < 2 && match.replacements.empty(); ++term) {
-    const auto absorb = [&](auto product) {
-      if (product.residual) return;
-      product.residual = add->terms[1 - term];
-      product.out = add->out;
-      match = Match::Absorbing(rewriter, {add->terms[term]}, std::move(product));
-    };
-    if (const auto* product = rewriter.Writer<ops::Product>(add->terms[term])) absorb(*product);
-    const auto* experts = rewriter.Writer<ops::ExpertProduct>(add->terms[term]);
-    if (experts && experts->shares) absorb(*experts);
+    const ops::Product* product = ProductOfRows(rewriter, add->terms[term]);
+    if (!product || product->parts[0].Find<ops::stage::Residual>()) continue;
+    match =
+        Match::Extending(rewriter, *product, ops::stage::Residual{add->terms[1 - term]}, add->out);
   }
   return match;
 }

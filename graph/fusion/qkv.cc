@@ -1,128 +1,80 @@
-// Three products of one input, with their head norms, rotations and cache writes, as one op.
-#include <algorithm>
-
-#include "absl/strings/str_cat.h"
+// The products that feed one attention from one input, with their head norms, rotations and cache
+// writes, as one op.
 #include "graph/fusion/rules.h"
 
 namespace isofuse::fusion {
 namespace {
 
-// product -> [norm] -> [rope] -> [cache write]
+// product -> [norm] -> [rope] -> [cache write], as one part.
 struct Branch {
-  const ops::Product* product = nullptr;
-  const ops::RmsNorm* norm = nullptr;
-  const ops::Rope* rope = nullptr;
-  const ops::CacheWrite* write = nullptr;
+  ValueId input;
+  ops::Part part;
   std::vector<ValueId> absorbed;
 };
 
-Branch Follow(const Rewriter& rewriter, const ops::Product* product) {
-  Branch branch{product};
-  ValueId end = product->out;
-  const auto extend = [&]<typename T>(const T*& stage) {
-    const std::vector<const T*> readers = rewriter.Readers<T>(end);
-    if (readers.empty()) return;
-    stage = readers.front();
-    branch.absorbed.push_back(end);
-    end = OperandsOf(*stage).outputs.front();
+// Nothing unless `end` comes from a product, through ops on heads of `head_size`.
+std::optional<Branch> BranchTo(const Rewriter& rewriter, ValueId end, int head_size) {
+  const Graph& graph = rewriter.graph();
+  std::vector<ops::Stage> stages;
+  std::vector<ValueId> passed = {end};
+  const auto climb = [&](ops::Stage stage, ValueId x) {
+    stages.insert(stages.begin(), stage);
+    passed.push_back(x);
   };
-  extend(branch.norm);
-  extend(branch.rope);
-  extend(branch.write);
+  const auto* write = rewriter.Writer<ops::CacheWrite>(end);
+  if (write) climb(ops::stage::Cache{end}, write->x);
+  const auto* rope = rewriter.Writer<ops::Rope>(passed.back());
+  if (rope && graph[rope->rotation.table].columns == head_size)
+    climb(ops::stage::Rotate{rope->rotation}, rope->x);
+  const auto* norm = rewriter.Writer<ops::RmsNorm>(passed.back());
+  if (norm && graph[norm->norm.gain].columns == head_size)
+    climb(ops::stage::HeadNorm{norm->norm}, norm->x);
+
+  const ops::Product* product = rewriter.LoneProduct(passed.back());
+  if (!product || product->experts) return std::nullopt;
+  Branch branch = {product->input.x, product->parts[0], {passed.begin() + 1, passed.end()}};
+  branch.part.stages.insert(branch.part.stages.end(), stages.begin(), stages.end());
+  branch.part.out = write ? std::nullopt : std::optional(end);
   return branch;
 }
 
-const char* Obstacle(const Graph& graph, const Branch& q, const Branch& k) {
-  const ops::Rotation& rotation = k.rope->rotation;
-  if (q.rope->rotation.table != rotation.table || q.rope->rotation.pairing != rotation.pairing) {
-    return "queries and keys are rotated differently";
+// The queries and the two caches of the attention that `op` ends, fused or not.
+std::vector<ValueId> OperandsOfAttention(const Rewriter& rewriter, const Op& op) {
+  if (const auto* fused = std::get_if<ops::Attention>(&op))
+    return {fused->queries, fused->key_cache, fused->value_cache};
+  const auto* values = std::get_if<ops::AttentionValues>(&op);
+  if (!values) return {};
+  const Op* writer = rewriter.WriterOf(values->weights);
+  while (writer && !std::holds_alternative<ops::AttentionScores>(*writer)) {
+    const std::vector<ValueId> inputs = OperandsOf(*writer).inputs;
+    writer = inputs.empty() ? nullptr : rewriter.WriterOf(inputs[0]);
   }
-  const int head_size = graph[rotation.table].columns;
-  if (graph[k.write->cache].shape.head_size != head_size) return "the rotation is not by heads";
-  if ((q.norm == nullptr) != (k.norm == nullptr)) return "only one of queries and keys has a norm";
-  for (const ops::RmsNorm* norm : {q.norm, k.norm}) {
-    if (norm && graph[norm->norm.gain].columns != head_size) return "a norm is not by heads";
-  }
-  return nullptr;
-}
-
-std::optional<ops::Norm> NormOf(const Branch& branch) {
-  return branch.norm ? std::optional(branch.norm->norm) : std::nullopt;
-}
-
-// A model without RoPE shares the kernel by turning its heads through no angle, which is exact.
-ops::Rotation NoRotation(Rewriter& rewriter, ValueId cache) {
-  const Graph& graph = rewriter.graph();
-  const int positions = graph.positions(cache);
-  const int head_size = graph[cache].shape.head_size;
-  const std::string name = absl::StrCat("no_rotation.", positions, "x", head_size);
-  const auto made = std::ranges::find(graph.weights, name, &Weight::name);
-  auto table = static_cast<WeightId>(made - graph.weights.begin());
-  if (made == graph.weights.end()) {
-    std::vector<float> turns(static_cast<size_t>(positions) * head_size);
-    for (size_t i = 0; i < turns.size(); i += 2) turns[i] = 1;
-    table = rewriter.AddWeight(Weight::FromFloats(name, positions, std::move(turns)));
-  }
-  return {table, ops::Pairing::kAdjacent};
-}
-
-// Without rotations, only the attention that reads them tells queries from keys.
-Match FuseUnrotated(Rewriter& rewriter, const ops::Attention& attention) {
-  const auto cached = [&](ValueId cache) {
-    const auto* write = rewriter.Writer<ops::CacheWrite>(cache);
-    return write ? rewriter.Writer<ops::Product>(write->x) : nullptr;
-  };
-  const auto* q = rewriter.Writer<ops::Product>(attention.queries);
-  const ops::Product* k = cached(attention.key_cache);
-  const ops::Product* v = cached(attention.value_cache);
-  if (!q || !k || !v || q->input.x != k->input.x || q->input.x != v->input.x) return {};
-  const int head_size = rewriter.graph()[attention.key_cache].shape.head_size;
-  if (head_size % 2 != 0) return Match::Declined("the head size is odd");
-  return Match::Absorbing(rewriter, {k->out, v->out},
-                          ops::QkvProduct{.input = q->input,
-                                          .q = q->projection,
-                                          .k = k->projection,
-                                          .v = v->projection,
-                                          .rotation = NoRotation(rewriter, attention.key_cache),
-                                          .queries = q->out,
-                                          .key_cache = attention.key_cache,
-                                          .value_cache = attention.value_cache});
+  if (!writer) return {};
+  const auto& scores = std::get<ops::AttentionScores>(*writer);
+  return {scores.queries, scores.key_cache, values->value_cache};
 }
 
 }  // namespace
 
 Match FuseQkv(Rewriter& rewriter, const Op& anchor) {
-  if (const auto* attention = std::get_if<ops::Attention>(&anchor))
-    return FuseUnrotated(rewriter, *attention);
-  const auto* write = std::get_if<ops::CacheWrite>(&anchor);
-  const auto* values = write ? rewriter.Writer<ops::Product>(write->x) : nullptr;
-  if (!values) return {};
+  const std::vector<ValueId> ends = OperandsOfAttention(rewriter, anchor);
+  if (ends.empty()) return {};
+  const int head_size = rewriter.graph().cache(ends[1]).head_size;
+  if (rewriter.graph().cache(ends[2]).head_size != head_size)
+    return Match::Declined("keys and values have heads of two sizes");
 
-  Branch q;
-  Branch k;
-  for (const ops::Product* sibling : rewriter.Readers<ops::Product>(values->input.x)) {
-    if (Branch branch = Follow(rewriter, sibling); branch.rope) (branch.write ? k : q) = branch;
+  ops::Product fused;
+  std::vector<ValueId> absorbed;
+  for (const ValueId end : ends) {
+    const std::optional<Branch> branch = BranchTo(rewriter, end, head_size);
+    if (fused.parts.empty() && !branch) return {};
+    if (fused.parts.empty()) fused.input.x = branch->input;
+    // A cache may be another layer's, or be made from another entry point's rows.
+    if (!branch || branch->input != fused.input.x) break;
+    fused.parts.push_back(branch->part);
+    absorbed.insert(absorbed.end(), branch->absorbed.begin(), branch->absorbed.end());
   }
-  if (!q.product && !k.product) return {};
-  if (!q.product || !k.product) {
-    return Match::Declined("no rotated queries and keys come from the same input");
-  }
-  if (const char* obstacle = Obstacle(rewriter.graph(), q, k)) return Match::Declined(obstacle);
-
-  std::vector<ValueId> absorbed = {values->out};
-  absorbed.insert(absorbed.end(), q.absorbed.begin(), q.absorbed.end());
-  absorbed.insert(absorbed.end(), k.absorbed.begin(), k.absorbed.end());
-  return Match::Absorbing(rewriter, absorbed,
-                          ops::QkvProduct{.input = values->input,
-                                          .q = q.product->projection,
-                                          .k = k.product->projection,
-                                          .v = values->projection,
-                                          .q_norm = NormOf(q),
-                                          .k_norm = NormOf(k),
-                                          .rotation = k.rope->rotation,
-                                          .queries = q.rope->out,
-                                          .key_cache = k.write->cache,
-                                          .value_cache = write->cache});
+  return fused.has_heads() ? Match::Absorbing(rewriter, absorbed, std::move(fused)) : Match();
 }
 
 }  // namespace isofuse::fusion

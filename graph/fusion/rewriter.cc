@@ -19,14 +19,9 @@ bool Rewriter::IsPrivate(ValueId value) const {
   return uses(value).readers.size() == 1 && !IsOutput(value);
 }
 
-ValueId Rewriter::AddValue(std::string name, Shape shape) {
+ValueId Rewriter::AddValue(std::string name, Shape shape, EntryId entry) {
   uses_.emplace_back();
-  return graph_.AddValue(std::move(name), shape);
-}
-
-WeightId Rewriter::AddWeight(Weight weight) {
-  graph_.weights.push_back(std::move(weight));
-  return static_cast<WeightId>(graph_.weights.size() - 1);
+  return graph_.AddValue(std::move(name), shape, entry);
 }
 
 void Rewriter::Insert(int slot, Op op) {

@@ -17,11 +17,22 @@ class Rewriter {
   int slots() const { return static_cast<int>(slots_.size()); }
   const Op* op(int slot) const { return slots_[slot] ? &*slots_[slot] : nullptr; }
 
+  // Null for an input.
+  const Op* WriterOf(ValueId value) const {
+    const std::optional<int>& slot = uses(value).writer;
+    return slot ? op(*slot) : nullptr;
+  }
+
   // The op that writes `value`, if it is a T.
   template <typename T>
   const T* Writer(ValueId value) const {
-    const std::optional<int>& slot = uses(value).writer;
-    return slot ? std::get_if<T>(op(*slot)) : nullptr;
+    return std::get_if<T>(WriterOf(value));
+  }
+
+  // The product that writes `value`, if it has just one part.
+  const ops::Product* LoneProduct(ValueId value) const {
+    const auto* product = Writer<ops::Product>(value);
+    return product && product->parts.size() == 1 ? product : nullptr;
   }
 
   template <typename T>
@@ -36,8 +47,7 @@ class Rewriter {
   // Whether `value` has one use only, so that it can vanish into a fused op.
   bool IsPrivate(ValueId value) const;
 
-  ValueId AddValue(std::string name, Shape shape);
-  WeightId AddWeight(Weight weight);
+  ValueId AddValue(std::string name, Shape shape, EntryId entry);
 
   // Puts `replacement` in place of the ops that wrote its outputs, and drops whatever only they
   // needed.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/fusion/rewriter.h"
@@ -22,9 +23,24 @@ struct Match {
     return {.replacements = {std::move(fused)}};
   }
 
+  // A product of one part takes on the `stage` that turns its result into `out`.
+  static Match Extending(const Rewriter& rewriter, ops::Product product, ops::Stage stage,
+                         ValueId out) {
+    product.parts[0].stages.push_back(stage);
+    const ValueId before = *std::exchange(product.parts[0].out, out);
+    return Absorbing(rewriter, {before}, std::move(product));
+  }
+
   std::vector<Op> replacements;  // Each writes values that the graph already has.
   std::string declined;          // Why a pattern that is there cannot be fused.
 };
+
+// The product of one part that writes `value`, unless that still has a slot for each expert.
+inline const ops::Product* ProductOfRows(const Rewriter& rewriter, ValueId value) {
+  const ops::Product* product = rewriter.LoneProduct(value);
+  return product && (!product->experts || product->parts[0].Find<ops::stage::Mix>()) ? product
+                                                                                     : nullptr;
+}
 
 Match FuseAttention(Rewriter& rewriter, const Op& anchor);
 Match FuseProductBias(Rewriter& rewriter, const Op& anchor);

@@ -29,20 +29,13 @@ std::vector<Lifetime> Lifetimes(const Graph& graph) {
     int& last = lifetimes[index[static_cast<size_t>(value)]].last;
     last = std::max(last, until);
   };
-  // Steps that skip the fixed rows must leave this value alone.
-  const auto keep = [&](ValueId value) {
-    lifetimes[index[static_cast<size_t>(value)]] = {value, 0, end};
-  };
-  const auto is_fixed = [&](ValueId value) { return graph.rows(value).fixed > 0; };
   for (ValueId input : graph.inputs) begin(input, 0, end);
   for (int i = 0; i < end; ++i) {
     const Operands operands = OperandsOf(graph.ops[i]);
     for (ValueId output : operands.outputs) begin(output, i, i);
-    for (ValueId input : operands.inputs) {
-      is_fixed(input) && !is_fixed(Graph::Domain(graph.ops[i])) ? keep(input) : extend(input, i);
-    }
+    for (ValueId input : operands.inputs) extend(input, i);
   }
-  for (ValueId output : graph.outputs) is_fixed(output) ? keep(output) : extend(output, end);
+  for (ValueId output : graph.outputs) extend(output, end);
   return lifetimes;
 }
 
@@ -80,11 +73,11 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
   Plan plan{.graph = std::move(graph), .limits = limits};
   plan.buffers.resize(plan.graph.values.size());
   std::vector<Lifetime> activations;
+  std::vector<ValueId> state;
   for (const Lifetime& lifetime : Lifetimes(plan.graph)) {
     const Shape& shape = plan.graph[lifetime.value].shape;
-    if (shape.rows == Rows::kCache) {
-      plan.caches.push_back(lifetime.value);
-      plan.page_bytes += kPageTokens * shape.cached_bytes();
+    if (shape.is_state()) {
+      state.push_back(lifetime.value);
     } else {
       const size_t rows = plan.capacity(lifetime.value);
       plan.buffers[static_cast<size_t>(lifetime.value)].bytes =
@@ -94,6 +87,11 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
     }
   }
   PlaceBuffers(std::move(activations), options.guard_bytes, plan);
+  plan.groups = GroupState(plan.graph, state, limits);
+  for (int group = 0; group < std::ssize(plan.groups); ++group) {
+    for (const ValueId value : plan.groups[group].values)
+      plan.buffers[static_cast<size_t>(value)].group = group;
+  }
   return plan;
 }
 

@@ -4,22 +4,17 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/plan/state_groups.h"
 #include "graph/status.h"
 
 namespace isofuse {
-
-// The most that one step may ask for.
-struct Limits {
-  int tokens = 0;
-  int outputs = 0;
-  int pages = 0;  // In the KV cache, shared by all sequences.
-};
 
 // Where a value lies in the arena: dense f32 rows, with room for as many as the limits allow, or
 // the pages of a fixed cache, one after another in the back end's own layout.
 struct Buffer {
   size_t offset = 0;  // A multiple of kBufferAlignment.
-  size_t bytes = 0;   // 0 for the caches of sequences, and for values fused away.
+  size_t bytes = 0;   // 0 for the state of sequences, and for values fused away.
+  int group = -1;     // For such state: an index into Plan::groups.
 };
 
 inline constexpr size_t kBufferAlignment = 256;
@@ -34,12 +29,17 @@ struct Plan {
     return rows.fixed > 0 ? rows.fixed : rows == Rows::kOutputs ? limits.outputs : limits.tokens;
   }
 
+  size_t state_bytes() const {
+    size_t bytes = 0;
+    for (const StateGroup& group : groups) bytes += group.pages * group.page_bytes;
+    return bytes;
+  }
+
   Graph graph;
   Limits limits;
   std::vector<Buffer> buffers;
   size_t arena_bytes = 0;
-  std::vector<ValueId> caches;  // Those of sequences.
-  size_t page_bytes = 0;        // One page of each.
+  std::vector<StateGroup> groups;
 };
 
 struct PlanOptions {

@@ -58,6 +58,11 @@ bool IsJoined(const Network& net, Name joined) {
          (net.tensors.IsInSomeLayer(joined) && !net.tensors.IsInSomeLayer(tensor::kQuery));
 }
 
+// A window that holds the whole context hides nothing, and need not ask anything of a back end.
+int WindowOf(const Network& net, const AttentionConfig& attention) {
+  return attention.window < net.builder.graph().context ? attention.window : 0;
+}
+
 }  // namespace
 
 std::array<Linear, 3> TakeQkv(Network& net, const LayerConfig& layer, int query_rows,
@@ -94,29 +99,36 @@ ValueId RotateQueries(Network& net, ValueId queries, const AttentionConfig& atte
   return attention.rope ? Rotate(net, queries, *attention.rope, attention.head_size) : queries;
 }
 
-Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionConfig& attention) {
+Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionConfig& attention,
+                   bool lasting) {
   GraphBuilder& builder = net.builder;
   if (attention.rope) keys = Rotate(net, keys, WithoutGrowth(*attention.rope), attention.head_size);
   const bool of_tokens = builder.graph().rows(keys) == Rows::kTokens;
-  const Format format = of_tokens ? net.options.cache_format : Format::kF16;
-  return {builder.CacheWrite(keys, attention.head_size, format),
-          builder.CacheWrite(values, attention.head_size, format)};
+  const CacheLayout layout = {.head_size = attention.head_size,
+                              .format = of_tokens ? net.options.cache_format : Format::kF16,
+                              .window = WindowOf(net, attention),
+                              .lasting = lasting};
+  return {builder.CacheWrite(keys, layout.As(CacheRole::kKeys)),
+          builder.CacheWrite(values, layout.As(CacheRole::kValues))};
 }
 
 ValueId AttendTo(Network& net, ValueId queries, Caches caches, const AttentionConfig& attention) {
   const Graph& graph = net.builder.graph();
   const int divisor = attention.divisor > 0 ? attention.divisor : attention.head_size;
-  // A window that holds the whole context hides nothing, and need not ask anything of a back end.
   const Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(divisor)),
                            .soft_cap = attention.soft_cap,
                            .causal = graph.rows(caches.keys) == Rows::kCache,
-                           .window = attention.window < graph.context ? attention.window : 0};
+                           .window = WindowOf(net, attention)};
   return net.builder.Attention(queries, caches.keys, caches.values, scoring);
 }
 
 ValueId Attend(Network& net, Qkv qkv, const AttentionConfig& attention) {
+  const Graph& graph = net.builder.graph();
   const ValueId queries = RotateQueries(net, qkv.q, attention);
-  return AttendTo(net, queries, WriteCaches(net, qkv.k, qkv.v, attention), attention);
+  return AttendTo(
+      net, queries,
+      WriteCaches(net, qkv.k, qkv.v, attention, graph[qkv.k].entry != graph[qkv.q].entry),
+      attention);
 }
 
 ValueId SelfAttention(Network& net, ValueId x, const LayerConfig& layer,

@@ -49,7 +49,8 @@ ValueId NormHeads(Network& net, ValueId x, Name name, const LayerConfig& layer);
 ValueId RotateQueries(Network& net, ValueId queries, const AttentionConfig& attention);
 
 // Rotates the keys first.
-Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionConfig& attention);
+Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionConfig& attention,
+                   bool lasting = false);
 
 // Over tokens, attention is causal. Over an encoder's rows it sees them all.
 ValueId AttendTo(Network& net, ValueId queries, Caches caches, const AttentionConfig& attention);

@@ -114,6 +114,7 @@ ValueId EmitStack(Network& net, const std::string& name, const WhisperConfig::St
 
 absl::StatusOr<Graph> BuildWhisper(Network net, const WhisperConfig& config) {
   GraphBuilder& builder = net.builder;
+  builder.SetEntry("encoder");
   ValueId x =
       builder.Input(config.mel_bins, Rows::Fixed(kWhisperStride * config.encoder.positions));
   Enter(net, "encoder");
@@ -121,10 +122,13 @@ absl::StatusOr<Graph> BuildWhisper(Network net, const WhisperConfig& config) {
   x = Convolve(net, x, {"*.conv2"}, config.width, kWhisperStride);
   const ValueId states = EmitStack(net, "encoder", config.encoder, x);
 
+  builder.SetEntry("main");
   Enter(net, "decoder");
   const WeightId embedding = TakeEmbedding(net, {"*.embed_tokens"}, config.width);
   x = EmitStack(net, "decoder", config.decoder, builder.Embed(embedding), states);
-  builder.Output(Head(net, x, {"proj_out"}, embedding, config.tied_head));
+  const ValueId logits = Head(net, x, {"proj_out"}, embedding, config.tied_head);
+  builder.Output(logits);
+  builder.Sample(logits);
   builder.Output(states);
   return std::move(net).Finish();
 }

@@ -22,9 +22,9 @@ ISOFUSE_ON_EVERY_BACKEND(AttentionTest);
 TEST_P(AttentionTest, PlainOps) {
   TestGraph g(263);
   const ValueId queries = g.Input(4 * 32);
-  g.Output(g.AttentionScores(queries, g.CacheWrite(g.Input(2 * 32), 32)));
+  g.Output(g.AttentionScores(queries, g.CacheWrite(g.Input(2 * 32), {CacheRole::kKeys, 32})));
   const ValueId weights = g.Input(4 * 263);
-  Expect(g, g.AttentionValues(weights, g.CacheWrite(g.Input(2 * 32), 32)));
+  Expect(g, g.AttentionValues(weights, g.CacheWrite(g.Input(2 * 32), {CacheRole::kValues, 32})));
 }
 
 TEST_P(AttentionTest, EveryHeadSizeAndGroup) {

@@ -45,7 +45,7 @@ class FixedRowsTest : public BackendTest {
     };
     ASSERT_OK(rig.Write(graph.inputs[0], three));
     ASSERT_OK(rig.Write(graph.inputs[1], repeated(three)));
-    ASSERT_OK(rig.Run({.fixed_rows = true}));
+    ASSERT_OK(rig.Run({.entry = TestGraph::kFixedEntry}));
     ASSERT_OK_AND_ASSIGN(const std::vector<float> few_results, rig.Read(graph.outputs[0], 3));
     ASSERT_OK_AND_ASSIGN(const std::vector<float> results, rig.Read(graph.outputs[1], many));
     EXPECT_TRUE(results == repeated(few_results)) << many << " rows of " << width;

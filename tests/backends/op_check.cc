@@ -11,22 +11,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "graph/dump.h"
-#include "graph/plan/reductions.h"
+#include "tests/backends/dealer.h"
 #include "tests/backends/rig.h"
 #include "tests/reference/interpreter.h"
 
 namespace isofuse::testing {
 namespace {
-
-using Sequences = std::vector<reference::Sequence>;
-
-// How tokens are dealt into steps.
-struct Schedule {
-  const char* name;
-  std::vector<int> sizes;  // Rows of each step, repeated for as long as tokens are left.
-  bool ragged;             // Whether the sequences share each step, or take turns.
-  size_t guard_bytes = 1024;
-};
 
 const std::vector<Schedule>& Schedules() {
   static const std::vector<Schedule> schedules = {
@@ -37,14 +27,6 @@ const std::vector<Schedule>& Schedules() {
   };
   return schedules;
 }
-
-// Fixed rows are those of the first sequence, which may have no tokens.
-struct Place {
-  auto operator<=>(const Place&) const = default;
-
-  int sequence;
-  int position;
-};
 
 struct ResultRow {
   std::vector<float> values;
@@ -73,10 +55,11 @@ Sequences MakeSequences(const Graph& graph, const OpCheck& check) {
     }
   };
   const auto fixed_rows = [&](int input) { return graph.rows(graph.inputs[input]).fixed; };
-  reference::Sequence shared;
-  for (int input = 0; input < std::ssize(graph.inputs); ++input)
-    add_rows(shared, input, 0, fixed_rows(input));
-  Sequences sequences(std::max<size_t>(check.lengths.size(), 1), shared);
+  Sequences sequences(std::max<size_t>(check.lengths.size(), 1));
+  for (reference::Sequence& sequence : sequences) {
+    for (int input = 0; input < std::ssize(graph.inputs); ++input)
+      add_rows(sequence, input, 0, fixed_rows(input));
+  }
   for (auto sequence = sequences.begin(); const int length : check.lengths) {
     for (int position = 0; position < length; ++position) {
       sequence->tokens.push_back(static_cast<TokenId>(random() % Vocabulary(graph)));
@@ -90,93 +73,20 @@ Sequences MakeSequences(const Graph& graph, const OpCheck& check) {
   return sequences;
 }
 
-// Deals sequences into the steps of a schedule, over shuffled pages.
-class Dealer {
- public:
-  struct Deal {
-    Step step;
-    std::vector<Place> rows;
-    std::vector<Place> outputs;
-  };
-
-  Dealer(const Sequences& sequences, const Schedule& schedule)
-      : sequences_(sequences), schedule_(schedule), done_(sequences.size()) {
-    int pages = 2;  // Spares.
-    for (size_t i = 0; i < sequences.size(); ++i) pages += CeilDiv(Left(i), kPageTokens);
-    const int rows = std::ranges::max(schedule.sizes) + 3;
-    limits_ = {.tokens = rows, .outputs = rows, .pages = pages};
-    std::vector<PageId> unused(pages);
-    std::iota(unused.begin(), unused.end(), 0);
-    std::ranges::shuffle(unused, std::mt19937(rows));
-    auto next = unused.begin();
-    for (size_t i = 0; i < sequences.size(); ++i) {
-      pages_.emplace_back(next, next + CeilDiv(Left(i), kPageTokens));
-      next += std::ssize(pages_.back());
-    }
-  }
-
-  const Limits& limits() const { return limits_; }
-
-  // A deal without rows is the end.
-  Deal Next() {
-    const int size = schedule_.sizes[steps_++ % schedule_.sizes.size()];
-    std::vector<int> counts(sequences_.size());
-    for (int dealt = 0, before = -1; dealt != before;) {
-      before = dealt;
-      for (size_t i = 0; i < counts.size(); ++i) {
-        const int more = std::min({size - dealt, Left(i) - counts[i], schedule_.ragged ? 1 : size});
-        counts[i] += more;
-        dealt += more;
-      }
-    }
-    Deal deal;
-    for (size_t i = 0; i < counts.size(); ++i) {
-      const int sequence = static_cast<int>((i + steps_) % counts.size());
-      if (counts[sequence] > 0) AddRun(sequence, counts[sequence], deal);
-    }
-    return deal;
-  }
-
- private:
-  int Left(size_t sequence) const {
-    return static_cast<int>(sequences_[sequence].tokens.size()) - done_[sequence];
-  }
-
-  void AddRun(int index, int count, Deal& deal) {
-    const reference::Sequence& sequence = sequences_[index];
-    TokenRun run = {.first_position = done_[index], .pages = pages_[index]};
-    done_[index] += count;
-    run.pages.resize(CeilDiv(done_[index], kPageTokens));
-    for (int position = run.first_position; position < done_[index]; ++position) {
-      if (std::ranges::binary_search(sequence.wanted, position)) {
-        deal.step.outputs.push_back({.row = static_cast<int>(deal.rows.size())});
-        deal.outputs.push_back({index, position});
-      }
-      run.tokens.push_back(sequence.tokens[position]);
-      deal.rows.push_back({index, position});
-    }
-    deal.step.runs.push_back(std::move(run));
-  }
-
-  const Sequences& sequences_;
-  const Schedule& schedule_;
-  Limits limits_;
-  std::vector<std::vector<PageId>> pages_;
-  std::vector<int> done_;
-  size_t steps_ = 0;
-};
-
-std::vector<Place> PlacesOf(Rows rows, const Dealer::Deal& deal) {
+std::vector<Place> PlacesOf(const Value& value, const Deal& deal) {
+  if (value.entry != deal.step.entry) return {};
+  const Rows rows = value.shape.rows;
   if (rows.fixed == 0) return rows == Rows::kTokens ? deal.rows : deal.outputs;
   std::vector<Place> places;
-  for (int row = 0; deal.step.fixed_rows && row < rows.fixed; ++row) places.push_back({0, row});
+  places.reserve(rows.fixed);
+  for (int row = 0; row < rows.fixed; ++row) places.push_back({deal.encoded, row});
   return places;
 }
 
-absl::Status WriteInputs(const Rig& rig, const Sequences& sequences, const Dealer::Deal& deal) {
+absl::Status WriteInputs(const Rig& rig, const Sequences& sequences, const Deal& deal) {
   for (const ValueId input : rig.plan().graph.inputs) {
     std::vector<float> rows;
-    for (const Place& place : PlacesOf(rig.plan().graph.rows(input), deal)) {
+    for (const Place& place : PlacesOf(rig.plan().graph[input], deal)) {
       const reference::Row& row = sequences[place.sequence].inputs.at(input)[place.position];
       rows.insert(rows.end(), row.begin(), row.end());
     }
@@ -185,11 +95,11 @@ absl::Status WriteInputs(const Rig& rig, const Sequences& sequences, const Deale
   return absl::OkStatus();
 }
 
-absl::Status ReadOutputs(const Rig& rig, const Schedule& schedule, const Dealer::Deal& deal,
+absl::Status ReadOutputs(const Rig& rig, const Schedule& schedule, const Deal& deal,
                          Results& results) {
   const Graph& graph = rig.plan().graph;
   for (const ValueId output : graph.outputs) {
-    const std::vector<Place> places = PlacesOf(graph.rows(output), deal);
+    const std::vector<Place> places = PlacesOf(graph[output], deal);
     ASSIGN_OR_RETURN(const std::vector<float> values, rig.Read(output, places.size()));
     for (size_t row = 0; row < places.size(); ++row) {
       const float* first = &values[row * graph.columns(output)];
@@ -204,22 +114,18 @@ absl::Status ReadOutputs(const Rig& rig, const Schedule& schedule, const Dealer:
 
 absl::StatusOr<Results> RunSchedule(Backend& backend, const Graph& graph,
                                     const Sequences& sequences, const Schedule& schedule) {
-  Dealer dealer(sequences, schedule);
-  ASSIGN_OR_RETURN(const Rig rig,
-                   Rig::Create(backend, graph, dealer.limits(), {schedule.guard_bytes}));
+  ASSIGN_OR_RETURN(const Rig rig, Rig::Create(backend, graph, LimitsFor(graph, sequences, schedule),
+                                              {schedule.guard_bytes}));
+  Dealer dealer(rig.plan(), sequences, schedule);
   Results results;
   std::set<size_t> guarded_sizes;
-  const bool fixed = std::ranges::any_of(
-      graph.values, [](const Value& value) { return value.shape.rows.fixed > 0; });
-  Dealer::Deal deal = fixed ? Dealer::Deal{.step = {.fixed_rows = true}} : dealer.Next();
-  for (; !deal.rows.empty() || deal.step.fixed_rows; deal = dealer.Next()) {
-    const bool guard = schedule.guard_bytes > 0 && guarded_sizes.insert(deal.rows.size()).second;
+  while (const std::optional<Deal> deal = dealer.Next()) {
+    const bool guard = schedule.guard_bytes > 0 && guarded_sizes.insert(deal->rows.size()).second;
     if (guard) RETURN_IF_ERROR(rig.PoisonArena());
-    if (guard) deal.step.fixed_rows = fixed;
-    RETURN_IF_ERROR(WriteInputs(rig, sequences, deal));
-    RETURN_IF_ERROR(rig.Run(deal.step).status());
-    if (guard) RETURN_IF_ERROR(rig.CheckGuards(deal.step));
-    RETURN_IF_ERROR(ReadOutputs(rig, schedule, deal, results));
+    RETURN_IF_ERROR(WriteInputs(rig, sequences, *deal));
+    RETURN_IF_ERROR(rig.Run(deal->step).status());
+    if (guard) RETURN_IF_ERROR(rig.CheckGuards(deal->step));
+    RETURN_IF_ERROR(ReadOutputs(rig, schedule, *deal, results));
   }
   return results;
 }

@@ -34,8 +34,8 @@ struct OpCheck {
 //   - they have the same bits however the tokens are dealt into steps (of 1 to 300 rows, in turn or
 //     ragged), whatever the pages and the limits, and with buffers reused or not;
 //   - nothing is written outside the rows of a step, and nothing stale (NaN) has any effect.
-// Logits are wanted for some tokens only, so that some steps have no outputs. Fixed rows are
-// computed first, in a step of their own, and again in some steps with tokens.
+// Logits are wanted for some tokens only, so that some steps have no outputs. Each sequence has
+// fixed rows of its own, which are computed before any token.
 absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check);
 
 // Requires the outputs of the fused graph to have the same bits on `first` as on `second`, calling

@@ -20,7 +20,7 @@ std::vector<std::string> LanguageModelRules() {
 Output Sampled(int row, uint64_t seed) { return {row, {.temperature = 1000, .seed = seed}}; }
 
 TokenRun Prompt(std::vector<PageId> pages, TokenId first_token = 0) {
-  TokenRun run = {.tokens = std::vector<TokenId>(kPrompt), .pages = std::move(pages)};
+  TokenRun run = {.tokens = std::vector<TokenId>(kPrompt), .pages = {std::move(pages)}};
   std::iota(run.tokens.begin(), run.tokens.end(), first_token);
   return run;
 }
@@ -71,8 +71,9 @@ Step Continue(int index, const std::function<TokenId(int output)>& next) {
             {Sampled(kPrompt - 1, 1), Sampled(2 * kPrompt - 1, 2)}};
   }
   const int position = kPrompt + index - 1;
-  return {{{position, {next(1)}, pages[index % 2]}, {position, {next(0)}, pages[1 - index % 2]}},
-          {Sampled(0, 3), Sampled(1, 4)}};
+  return {
+      {{position, {next(1)}, {pages[index % 2]}}, {position, {next(0)}, {pages[1 - index % 2]}}},
+      {Sampled(0, 3), Sampled(1, 4)}};
 }
 
 TEST_P(ProgramTest, ChosenForWithTwoStepsInFlight) {
@@ -87,7 +88,8 @@ TEST_P(ProgramTest, ChosenForWithTwoStepsInFlight) {
     if (index + 1 < kSteps) {
       ASSERT_OK(eager.program().Submit(Continue(index + 1, ChosenFor)));
     }
-    ASSERT_OK_AND_ASSIGN(const std::vector<Choice> got, eager.program().Wait());
+    ASSERT_OK_AND_ASSIGN(const StepResult result, eager.program().Wait());
+    const std::vector<Choice>& got = result.choices;
     ASSERT_EQ(got.size(), 2);
     for (const int output : {0, 1}) {
       ASSERT_EQ(got[output].token, expected[output].token) << "step " << index;
@@ -97,7 +99,7 @@ TEST_P(ProgramTest, ChosenForWithTwoStepsInFlight) {
 }
 
 TEST_P(ProgramTest, DownloadComesAfterStepsInFlight) {
-  const Step last = {{{kPrompt, {7}, {0, 1}}}, {{0}}};
+  const Step last = {{{kPrompt, {7}, {PageTable{0, 1}}}}, {{0}}};
   ASSERT_OK_AND_ASSIGN(const Rig waiting, Model());
   ASSERT_OK(waiting.Run({{Prompt({0, 1})}}));
   ASSERT_OK_AND_ASSIGN(const std::vector<float> expected, Logits(waiting, last));
@@ -108,8 +110,8 @@ TEST_P(ProgramTest, DownloadComesAfterStepsInFlight) {
   ASSERT_OK_AND_ASSIGN(const std::vector<float> got, eager.Read(logits_, 1));
   EXPECT_EQ(got, expected);
   for (const size_t outputs : {0, 1}) {
-    ASSERT_OK_AND_ASSIGN(const std::vector<Choice> choices, eager.program().Wait());
-    EXPECT_EQ(choices.size(), outputs);
+    ASSERT_OK_AND_ASSIGN(const StepResult result, eager.program().Wait());
+    EXPECT_EQ(result.choices.size(), outputs);
   }
 }
 
@@ -119,23 +121,23 @@ TEST_P(ProgramTest, PagesMoveToAnotherProgram) {
   ASSERT_OK_AND_ASSIGN(const Rig source, Model());
   ASSERT_OK_AND_ASSIGN(const Rig target, Model());
   ASSERT_OK(source.Run({{Prompt(from)}}));
-  std::vector<std::byte> page(source.plan().page_bytes);
+  std::vector<std::byte> page(source.plan().groups[0].page_bytes);
   for (size_t i = 0; i < from.size(); ++i) {
-    ASSERT_OK(source.program().DownloadPage(from[i], page));
-    ASSERT_OK(target.program().UploadPage(to[i], page));
+    ASSERT_OK(source.program().DownloadPage(0, from[i], page));
+    ASSERT_OK(target.program().UploadPage(0, to[i], page));
   }
-  ASSERT_OK_AND_ASSIGN(const auto expected, Logits(source, {{{kPrompt, {7}, from}}, {{0}}}));
-  ASSERT_OK_AND_ASSIGN(const auto got, Logits(target, {{{kPrompt, {7}, to}}, {{0}}}));
+  ASSERT_OK_AND_ASSIGN(const auto expected, Logits(source, {{{kPrompt, {7}, {from}}}, {{0}}}));
+  ASSERT_OK_AND_ASSIGN(const auto got, Logits(target, {{{kPrompt, {7}, {to}}}, {{0}}}));
   EXPECT_EQ(got, expected);
 }
 
 TEST_P(ProgramTest, OtherPagesAreLeftAlone) {
   ASSERT_OK_AND_ASSIGN(const Rig rig, Model());
   ASSERT_OK(rig.Run({{Prompt({3, 1})}}));
-  const std::vector<std::byte> poison(rig.plan().page_bytes, std::byte{0xff});
+  const std::vector<std::byte> poison(rig.plan().groups[0].page_bytes, std::byte{0xff});
   for (PageId id = 0; id < rig.plan().limits.pages; ++id) {
     std::vector<std::byte> page(poison.size());
-    ASSERT_OK(rig.program().DownloadPage(id, page));
+    ASSERT_OK(rig.program().DownloadPage(0, id, page));
     EXPECT_EQ(page != poison, id == 3 || id == 1) << "page " << id;
   }
 }
@@ -143,7 +145,7 @@ TEST_P(ProgramTest, OtherPagesAreLeftAlone) {
 TEST_P(ProgramTest, ProfileTimesEveryKernel) {
   ASSERT_OK_AND_ASSIGN(const Rig rig, Model());
   ASSERT_OK_AND_ASSIGN(const std::vector<KernelProfile> profile,
-                       rig.program().Profile({{{0, {7}, {0}}}, {{0}}}));
+                       rig.program().Profile({{{0, {7}, {PageTable{0}}}}, {{0}}}));
   size_t bytes = 0;
   for (const KernelProfile& kernel : profile) {
     EXPECT_NE(kernel.name, "");

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "backends/common/flat_step.h"
 #include "graph/dump.h"
 #include "graph/fusion/fusion.h"
 
@@ -57,9 +58,12 @@ absl::StatusOr<Rig> Rig::Create(Backend& backend, Graph graph, Limits limits, Pl
   rig.plan_ = std::make_unique<Plan>(std::move(plan));
   ASSIGN_OR_RETURN(rig.program_, backend.Compile(*rig.plan_));
   RETURN_IF_ERROR(rig.PoisonArena());
-  const std::vector<std::byte> poison(rig.plan_->page_bytes, kPoison);
-  for (PageId page = 0; page < limits.pages && !poison.empty(); ++page) {
-    RETURN_IF_ERROR(rig.program_->UploadPage(page, poison));
+  for (int index = 0; const StateGroup& group : rig.plan_->groups) {
+    const std::vector<std::byte> poison(group.page_bytes, kPoison);
+    for (PageId page = 0; page < group.pages; ++page) {
+      RETURN_IF_ERROR(rig.program_->UploadPage(index, page, poison));
+    }
+    ++index;
   }
   return rig;
 }
@@ -78,7 +82,8 @@ absl::StatusOr<std::vector<float>> Rig::Read(ValueId value, size_t rows) const {
 
 absl::StatusOr<std::vector<Choice>> Rig::Run(const Step& step) const {
   RETURN_IF_ERROR(program_->Submit(step));
-  return program_->Wait();
+  ASSIGN_OR_RETURN(StepResult result, program_->Wait());
+  return std::move(result.choices);
 }
 
 absl::Status Rig::PoisonArena() const {
@@ -90,10 +95,10 @@ absl::Status Rig::CheckGuards(const Step& step) const {
   RETURN_IF_ERROR(program_->Download(0, arena));
   for (size_t id = 0; id < plan_->buffers.size(); ++id) {
     const Buffer& buffer = plan_->buffers[id];
-    const Shape& shape = plan_->graph.values[id].shape;
-    const size_t rows = shape.rows == Rows::kTokens ? step.rows() : step.outputs.size();
-    size_t bytes = std::min(buffer.bytes, rows * shape.columns * sizeof(float));
-    if (shape.rows.fixed > 0) bytes = step.fixed_rows ? buffer.bytes : 0;
+    const Value& value = plan_->graph.values[id];
+    const size_t rows = StepSize::Of(step).RowsOf(value);
+    size_t bytes = std::min(buffer.bytes, rows * value.shape.columns * sizeof(float));
+    if (value.shape.rows.is_cache() && rows > 0) bytes = buffer.bytes;
     std::fill_n(arena.data() + buffer.offset, bytes, kPoison);
   }
   const auto stray = std::find_if(arena.begin(), arena.end(), [](auto b) { return b != kPoison; });

@@ -105,6 +105,16 @@ ops::Rotation TestGraph::Rotation(int head_size, ops::Pairing pairing) {
   return {Constant(Weight::FromFloats("rope", graph().context, std::move(turns))), pairing};
 }
 
+ValueId TestGraph::Input(int columns, Rows rows) {
+  SetEntry(rows.fixed > 0 ? "fixed" : "main");
+  return GraphBuilder::Input(columns, rows);
+}
+
+ValueId TestGraph::EmbedPositions(WeightId table, Rows rows) {
+  SetEntry(rows.fixed > 0 ? "fixed" : "main");
+  return GraphBuilder::EmbedPositions(table, rows);
+}
+
 ValueId TestGraph::NormGroups(ValueId x, int size) {
   return RmsNorm(x, Vector(size, 1, 0.2f), 1e-5f);
 }
@@ -142,8 +152,13 @@ ValueId TestGraph::GatedExperts(ValueId x, const ops::Route& route, Format forma
 
 ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int head_size,
                           const AttentionOptions& options) {
-  const ValueId key_cache = CacheWrite(keys, head_size, options.cache);
-  const ValueId value_cache = CacheWrite(values, head_size, options.cache);
+  const bool fixed = graph().rows(keys).fixed > 0;
+  const CacheLayout layout = {.head_size = head_size,
+                              .format = options.cache,
+                              .window = fixed ? 0 : options.window,
+                              .lasting = fixed && graph().rows(queries).fixed == 0};
+  const ValueId key_cache = CacheWrite(keys, layout.As(CacheRole::kKeys));
+  const ValueId value_cache = CacheWrite(values, layout.As(CacheRole::kValues));
   Scoring scoring = {.scale = 1 / std::sqrt(static_cast<float>(head_size)),
                      .soft_cap = options.soft_cap,
                      .mask = options.mask,

@@ -44,8 +44,13 @@ struct QkvOptions {
 class TestGraph : public GraphBuilder {
  public:
   static constexpr int kDefaultContext = 320;
+  static constexpr EntryId kFixedEntry = 1;
 
   explicit TestGraph(int context = kDefaultContext) : GraphBuilder(context) {}
+
+  // Fixed rows get an entry point of their own.
+  ValueId Input(int columns, Rows rows = Rows::kTokens);
+  ValueId EmbedPositions(WeightId table, Rows rows = Rows::kTokens);
 
   // Weights of about `magnitude`, at an odd address. Block formats get random bytes and scales.
   WeightId Matrix(Format format, int rows, int columns, float magnitude);

@@ -18,7 +18,8 @@ INSTANTIATE_TEST_SUITE_P(On, EngineTest, ::testing::ValuesIn(Backends()),
                          [](const auto& backend) { return backend.param; });
 
 void EngineTest::SetUp() {
-  if (const auto devices = Devices(GetParam()); !devices) LackDevice(GetParam(), devices.error().message());
+  if (const auto devices = Devices(GetParam()); !devices)
+    LackDevice(GetParam(), devices.error().message());
 }
 
 Result<Model> EngineTest::TryLoad(const std::filesystem::path& name, LoadOptions options) {
@@ -38,7 +39,8 @@ int EngineTest::Effort(int usual, int little) {
 Tokens RandomTokens(int count, uint32_t seed) {
   std::mt19937 random(seed);
   Tokens tokens(count);
-  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % 320);
+  for (TokenId& token : tokens)
+    token = static_cast<TokenId>(random() % 96);  // Any fixture has these.
   return tokens;
 }
 

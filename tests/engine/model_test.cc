@@ -138,8 +138,12 @@ TEST_P(EngineTest, SessionsShareTheCacheOfACommonPrefix) {
   const Tokens prompt = RandomTokens(100);
   for (const bool share : {true, false}) {
     const Model model = Load(kIdModel, {.share_prefixes = share});
-    const std::vector<float> cold = Must(SessionWith(model, prompt).Logits());
-    Session second = SessionWith(model, prompt);
+    Session first = Must(model.StartSession({.cache_scope = "ours"}));
+    Session second = Must(model.StartSession({.cache_scope = "ours"}));
+    Must(first.Append(prompt));
+    Must(second.Append(prompt));
+    const std::vector<float> cold = Must(first.Logits());
+    Must(first.Rewind(0));
     EXPECT_EQ(Bits(Must(second.Logits())), Bits(cold));
     EXPECT_EQ(model.statistics().computed_tokens, share ? 104 : 200);
 

@@ -1,7 +1,6 @@
 // What the scheduler asks of a device, and when.
 #include "engine/scheduler/scheduler.h"
 
-#include <deque>
 #include <functional>
 
 #include "tests/engine/engine_test.h"
@@ -22,9 +21,14 @@ class RecordingProgram : public Program {
     steps.push_back(step);
     return on_submit();
   }
-  absl::StatusOr<std::vector<Choice>> Wait() override {
+  absl::StatusOr<StepResult> Wait() override {
     calls += 'W';
-    return std::vector<Choice>(steps[waited_++].outputs.size(), {.token = 1});
+    return StepResult{std::vector<Choice>(steps[waited_++].outputs.size(), {.token = 1}),
+                      std::exchange(faulty_rows, {})};
+  }
+  absl::Status Discard() override {
+    waited_ = steps.size();
+    return absl::OkStatus();
   }
   absl::Status Download(size_t /*offset*/, std::span<std::byte> /*bytes*/) override {
     calls += 'D';
@@ -33,10 +37,12 @@ class RecordingProgram : public Program {
   absl::Status Upload(size_t /*offset*/, std::span<const std::byte> /*bytes*/) override {
     return Unexpected();
   }
-  absl::Status UploadPage(PageId /*page*/, std::span<const std::byte> /*bytes*/) override {
+  absl::Status UploadPage(int /*group*/, PageId /*page*/,
+                          std::span<const std::byte> /*bytes*/) override {
     return Unexpected();
   }
-  absl::Status DownloadPage(PageId /*page*/, std::span<std::byte> /*bytes*/) override {
+  absl::Status DownloadPage(int /*group*/, PageId /*page*/,
+                            std::span<std::byte> /*bytes*/) override {
     return Unexpected();
   }
   absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& /*step*/) override {
@@ -46,6 +52,7 @@ class RecordingProgram : public Program {
 
   std::string calls;
   std::vector<Step> steps;
+  std::vector<int> faulty_rows;  // Of the next step to end.
   std::function<absl::Status()> on_submit = absl::OkStatus;
 
  private:
@@ -57,17 +64,19 @@ class RecordingProgram : public Program {
 class SchedulerTest : public ::testing::Test {
  protected:
   static Plan SmallPlan() {
-    Plan plan{.limits = {.tokens = kChunk, .outputs = 8, .pages = 32}, .buffers = {{}}};
+    Plan plan{.limits = {.tokens = kChunk, .outputs = 8, .pages = 32},
+              .buffers = {{}},
+              .groups = {{.pages = 32}}};
     plan.graph.outputs = {plan.graph.AddValue("logits", {Rows::kOutputs, 320})};
     return plan;
   }
 
   Job& Start(int prompt, int count, JobSpec spec = {}) {
-    spec.tokens = RandomTokens(prompt, states_.size());
+    spec.tokens = RandomTokens(prompt, ++started_);
     spec.first = prompt - 1;
     spec.end = spec.first + count;
     return scheduler_.WithBatcher([&](Batcher& batcher) -> std::reference_wrapper<Job> {
-      const auto job = std::make_shared<Job>(std::move(spec), states_.emplace_back(batcher.pool()));
+      const auto job = std::make_shared<Job>(std::move(spec), batcher.Open(PrivateScope()));
       batcher.Start(job);
       return *job;
     });
@@ -78,8 +87,9 @@ class SchedulerTest : public ::testing::Test {
   }
 
   RecordingProgram* device_ = new RecordingProgram;
-  Scheduler scheduler_{SmallPlan(), std::unique_ptr<Program>(device_), true};
-  std::deque<SequenceState> states_;
+  Plan plan_ = SmallPlan();
+  Scheduler scheduler_{plan_, std::unique_ptr<Program>(device_)};
+  int started_ = 0;
 };
 
 TEST_F(SchedulerTest, QueuesTheNextStepBeforeItWaitsAndDownloadsNothing) {
@@ -131,6 +141,15 @@ TEST_F(SchedulerTest, ADeviceFailureReachesEveryJob) {
   EXPECT_THAT(scheduler_.Next(Start(5, 5)), FailsWith("is lost"));
   EXPECT_THAT(scheduler_.Next(Start(5, 5)), FailsWith("is lost"));
   EXPECT_EQ(device_->calls, "S");
+}
+
+TEST_F(SchedulerTest, AFaultyRowFailsItsOwnJobAndTheOthersStartAgain) {
+  Job& sound = Start(3, 4);
+  Job& faulty = Start(5, 4);
+  device_->faulty_rows = {3 + 2, 3 + 4};
+  Read(sound, 4);
+  EXPECT_THAT(scheduler_.Next(faulty), FailsWith("at position 2"));
+  EXPECT_THAT(device_->steps[2].runs, ElementsAre(::testing::Field(&TokenRun::first_position, 0)));
 }
 
 TEST(DrafterTest, GuessesMoreTheLongerARepetitionHasLasted) {

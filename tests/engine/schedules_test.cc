@@ -57,10 +57,14 @@ class Schedule {
   bool OneIn(int count) { return Below(count) == 0; }
   Slot& AnySlot() { return slots_[Below(slots_.size())]; }
 
+  SessionOptions Scope() { return {.cache_scope = OneIn(8) ? "" : "all"}; }
+
   // All prompts start alike, and so can share pages.
   Session NewSession() {
     const int length = OneIn(4) ? context() - Below(60) : 1 + Below(std::min(context(), 100));
-    return SessionWith(model_, std::span(trunk_).first(length));
+    Session session = Must(model_.StartSession(Scope()));
+    Must(session.Append(std::span(trunk_).first(length)));
+    return session;
   }
 
   // A repeated passage now and then gives speculation something to guess.
@@ -101,7 +105,7 @@ class Schedule {
         return Replace(slot, NewSession());
       case 4:
         Must(session.Save(folder_.path() / "session"));
-        return Replace(AnySlot(), Must(model_.RestoreSession(folder_.path() / "session")));
+        return Replace(AnySlot(), Must(model_.RestoreSession(folder_.path() / "session", Scope())));
       case 5:
       case 6:
         return ObserveLogits(session);
@@ -243,12 +247,16 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
   const int longest_context = Setting("ISOFUSE_LONGEST_CONTEXT", Effort(600, 300));
   const int threads = Setting("ISOFUSE_SCHEDULE_THREADS", 1);
   const char* chosen = std::getenv("ISOFUSE_SCHEDULE_MODEL");
-  const std::string name = chosen != nullptr ? chosen : "qwen3-f16.gguf";
+  // One model for each kind of state.
+  const std::vector<std::string> names =
+      chosen != nullptr ? std::vector<std::string>{chosen}
+                        : std::vector<std::string>{"qwen3-f16.gguf", "gemma3", "gemma2-q8_0.gguf"};
   const int loads = std::min(schedules / 2, 32);
   std::atomic<int> next_load = 0;
   const auto work = [&] {
     Tally tally;
     for (int load = next_load++; load < loads; load = next_load++) {
+      const std::string& name = names[load % names.size()];
       const LoadOptions options = AnyLoadOptions(load, longest_context);
       const LoadOptions lone = {
           .context = options.context, .prefill_chunk = 1, .share_prefixes = false};

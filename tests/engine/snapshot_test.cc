@@ -69,11 +69,6 @@ TEST_P(EngineTest, OpensASnapshotOfVersionTwo) {
   const char* source =
       "{{ strftime_now('%F') }} {{ tools[0] }} {{ x }}{% for m in messages %} {{ m.content }}"
       "{% endfor %}";
-    Chat c =
-        Must(model.StartChat({.format = {source, R"(["f"])", R"({"x": 5})", false, "2025-03-07"}}));
-    Must(c.Send("<|im_start|>", {.max_tokens = 2, .logit_bias = {{1, 100}}}).Collect());
-    Must(c.Save(path));
-  }
   Chat chat = Must(model.RestoreChat(path));
   EXPECT_EQ(chat.format().chat_template, source);
   Must(chat.Send("Hi", {.max_tokens = 0}).Collect());

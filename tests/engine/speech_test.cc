@@ -1,8 +1,9 @@
 // Whisper against transformers: a tiny random model, and the real whisper-tiny where it is at hand.
 #include <cstdlib>
+#include <future>
+#include <latch>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "engine/base/internals.h"
 #include "engine/tasks/transcription/speech_model_impl.h"
@@ -10,6 +11,7 @@
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"
 #include "tests/support/paths.h"
+#include "tests/support/status_matchers.h"
 #include "tools/audio/audio_file.h"
 
 namespace isofuse::testing {
@@ -30,11 +32,23 @@ class SpeechTest : public EngineTest {
 
   // The expected states are every `stride`th row.
   static void ExpectStates(const SpeechModel& model, const std::string& name, size_t stride) {
-    SpeechProgram& program = *Internals::Of(model)->program;
-    ASSERT_TRUE(
-        program.Encode(LogMel(Recording("sentence.flac"), program.bins(), program.frames())).ok());
-    const std::vector<float> states = program.ReadStates().value();
-    const size_t width = states.size() * 2 / program.frames();
+    SpeechModel::Impl& impl = *Internals::Of(model);
+    const Plan& plan = impl.blueprint.plan;
+    std::vector<float> window = LogMel(Recording("sentence.flac"), impl.bins(), impl.frames());
+    window.resize(static_cast<size_t>(impl.frames()) * impl.bins());
+    const Buffer& output = plan.buffer(plan.graph.outputs[1]);
+    std::vector<float> states(output.bytes / sizeof(float));
+    ASSERT_OK(impl.scheduler->WithDevice([&](Program& program, Batcher& batcher) {
+      SequenceState state(batcher.store(), PrivateScope());
+      EXPECT_TRUE(batcher.MakeRoom([&] { return state.Reserve(0); }));
+      RETURN_IF_ERROR(
+          program.Upload(plan.buffer(impl.input()).offset, std::as_bytes(std::span(window))));
+      RETURN_IF_ERROR(
+          program.Submit({.runs = {state.Encode()}, .entry = plan.graph[impl.input()].entry}));
+      RETURN_IF_ERROR(program.Wait().status());
+      return program.Download(output.offset, std::as_writable_bytes(std::span(states)));
+    }));
+    const size_t width = plan.graph.columns(plan.graph.outputs[1]);
     std::vector<float> some;
     for (size_t i = 0; i < states.size(); ++i) {
       if (i / width % stride == 0) some.push_back(states[i]);
@@ -104,12 +118,39 @@ TEST_P(SpeechTest, EveryRuleOfTheFamilyFires) {
                                                      "add_layer_norm"));
 }
 
-TEST_P(SpeechTest, ThreadsThatShareAModelGetTheSameTranscript) {
-  const std::vector<float> samples = Recording("sentence.flac");
-  const Transcript alone = Must(LoadSpeech("whisper", {.threads = 1}).Transcribe(samples));
-  const SpeechModel model = LoadSpeech("whisper", {.threads = 3});
-  const std::jthread other([&] { Must(model.Transcribe(Recording("spanish.ogg"))); });
-  EXPECT_EQ(Must(model.Transcribe(samples)), alone);
+TEST_P(SpeechTest, TranscriptionsShareStepsAndGetWhatTheyGetAlone) {
+  const std::vector<float> recordings[] = {Recording("sentence.flac"), Recording("spanish.ogg")};
+  const SpeechModel lone = LoadSpeech("whisper", {.threads = 1});
+  const Transcript alone[] = {Must(lone.Transcribe(recordings[0])),
+                              Must(lone.Transcribe(recordings[1]))};
+  const auto together = [&](const SpeechModel& model) {
+    std::latch start(2);
+    const auto transcribe = [&](int which) {
+      const auto meet = [&](double fraction) {
+        if (fraction == 0) start.arrive_and_wait();
+      };
+      EXPECT_EQ(Must(model.Transcribe(recordings[which], {.on_progress = meet})), alone[which]);
+    };
+    std::future<void> other = std::async(std::launch::async, transcribe, 1);
+    transcribe(0);
+    other.get();
+    return model.statistics();
+  };
+  // Whether two threads overlap is up to the system, so they get several chances.
+  bool shared = false;
+  for (int attempt = 0; attempt < 20 && !shared; ++attempt) {
+    shared = together(LoadSpeech("whisper", {.threads = 1})).steps < lone.statistics().steps;
+  }
+  EXPECT_TRUE(shared);
+  together(LoadSpeech("whisper", {.threads = 1, .cache_tokens = lone.info().context}));
+}
+
+TEST_P(SpeechTest, NoiseGivesNeitherTextNorALanguage) {
+  const char* folder = std::getenv("ISOFUSE_REAL_WHISPER");
+  const auto data = ThirdPartyData();
+  if (folder == nullptr || !data) GTEST_SKIP() << "needs whisper-tiny and ISOFUSE_TEST_DATA";
+  const SpeechModel model = LoadSpeech(folder);
+  EXPECT_EQ(Must(model.Transcribe(Recording(*data / "../hiss.flac"))), Transcript{});
 }
 
 TEST_P(SpeechTest, SilenceGivesNoTextUnlessItIsKept) {

@@ -11,6 +11,8 @@ namespace isofuse::testing {
 inline constexpr int kContext = 64;
 inline constexpr int kWidth = 32;
 inline constexpr int kHeadSize = 8;
+inline constexpr CacheLayout kKeys = {CacheRole::kKeys, kHeadSize};
+inline constexpr CacheLayout kValues = {CacheRole::kValues, kHeadSize};
 
 inline WeightId Zeros(GraphBuilder& b, int rows, int columns, std::string name = "w") {
   const std::vector<float> zeros(static_cast<size_t>(rows) * columns);
@@ -36,8 +38,8 @@ inline Graph Decoder(int layers) {
       return b.AddBias(Project(b, normed, rows), Zeros(b, 1, rows));
     };
     const ValueId q = b.Rope(Norm(b, biased(kWidth), kHeadSize), rotation);
-    const ValueId keys = b.CacheWrite(b.Rope(Norm(b, biased(16), kHeadSize), rotation), kHeadSize);
-    const ValueId values = b.CacheWrite(biased(16), kHeadSize);
+    const ValueId keys = b.CacheWrite(b.Rope(Norm(b, biased(16), kHeadSize), rotation), kKeys);
+    const ValueId values = b.CacheWrite(biased(16), kValues);
     const ValueId scores = b.CausalMask(b.Scale(b.AttentionScores(q, keys), 0.5f));
     x = b.Add(x, Project(b, b.AttentionValues(b.Softmax(scores, kContext), values)));
     const ValueId hidden = Norm(b, x);
@@ -56,8 +58,8 @@ inline Graph OtherBlocks() {
   ValueId x = b.Add(tokens, b.EmbedPositions(Zeros(b, kContext, kWidth)));
   const ValueId centred = b.LayerNorm(x, Zeros(b, 1, kWidth), Zeros(b, 1, kWidth), 1e-5f);
   const ValueId q = Project(b, centred);
-  const ValueId keys = b.CacheWrite(Project(b, centred), kHeadSize);
-  const ValueId values = b.CacheWrite(Project(b, centred), kHeadSize);
+  const ValueId keys = b.CacheWrite(Project(b, centred), kKeys);
+  const ValueId values = b.CacheWrite(Project(b, centred), kValues);
   const ValueId scores = b.CausalMask(b.SoftCap(b.Scale(b.AttentionScores(q, keys), 0.5f), 50), 9);
   x = b.Add(x, Norm(b, Project(b, b.AttentionValues(b.Softmax(scores, kContext), values))));
 

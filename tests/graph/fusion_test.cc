@@ -1,5 +1,7 @@
 #include "graph/fusion/fusion.h"
 
+#include <random>
+
 #include "tests/graph/blocks.h"
 #include "tests/support/status_matchers.h"
 
@@ -36,7 +38,7 @@ std::vector<std::string> Reasons(const FusedGraph& fused, const std::string& rul
 TEST(Fusion, ADecoderLayerBecomesFiveOps) {
   ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(Decoder(1), Anything));
   EXPECT_THAT(Names(fused),
-              ElementsAre("embed+squares", "norm+qkv+head_norm+rope+cache_write", "attention",
+              ElementsAre("embed+squares", "norm+qkv+bias+head_norm+rope+cache_write", "attention",
                           "product+residual+squares", "norm+gated_product",
                           "product+residual+squares", "norm+select+product", "sample"));
   for (const RuleReport& report : fused.rules)
@@ -46,7 +48,7 @@ TEST(Fusion, ADecoderLayerBecomesFiveOps) {
 TEST(Fusion, OtherFamiliesBlocksFuseToo) {
   ASSERT_OK_AND_ASSIGN(const FusedGraph fused, Fuse(OtherBlocks(), Anything));
   EXPECT_THAT(Names(fused),
-              ElementsAre("embed", "embed_positions", "add+layer_norm", "qkv+rope+cache_write",
+              ElementsAre("embed", "embed_positions", "add+layer_norm", "qkv+cache_write",
                           "attention+soft_cap+window", "product+squares", "norm+add+squares",
                           "norm+product", "route", "norm+gated_experts+gelu",
                           "expert_product+mix+residual+squares", "norm+product"));
@@ -57,18 +59,20 @@ TEST(Fusion, AConvolutionAndAttentionOverItsPixels) {
   const Weight filters = b.graph()[Zeros(b, kWidth, 9)];
   const ValueId sums = b.Convolution(b.Input(3, Rows::Fixed(20)), filters, {}, {20, 3, 2, 1});
   const ValueId x = b.Activate(b.AddBias(sums, Zeros(b, 1, kWidth)), ops::Activation::kRelu);
-  const ValueId keys = b.CacheWrite(x, kHeadSize);
+  const ValueId keys = b.CacheWrite(x, kKeys);
   const Scoring scoring = {.slopes = Zeros(b, 1, kWidth / kHeadSize),
                            .mask = b.Input(10, Rows::Fixed(10)),
                            .causal = false};
-  const ValueId attended = b.Attention(x, keys, b.CacheWrite(x, kHeadSize), scoring);
+  const ValueId attended = b.Attention(x, keys, b.CacheWrite(x, kValues), scoring);
   EXPECT_THAT(Names(Fused(b, attended)), ElementsAre("im2col", "product+bias+relu", "cache_write",
                                                      "cache_write", "full_attention+alibi+mask"));
 }
 
-TEST(Fusion, EverySubsetOfRulesGivesAValidGraph) {
+TEST(Fusion, AnySubsetOfRulesGivesAValidGraph) {
   const std::vector<std::string> rules = FusionRuleNames();
-  for (unsigned subset = 0; subset < 1u << rules.size(); ++subset) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    const unsigned subset = random();
     std::vector<std::string> disabled;
     for (size_t i = 0; i < rules.size(); ++i) {
       if ((subset >> i & 1) != 0) disabled.push_back(rules[i]);

@@ -29,7 +29,7 @@ TEST(Verifier, RefusesMixedRows) {
 
 TEST(Verifier, RefusesUnevenQueryGroups) {
   GraphBuilder b(kContext);
-  b.AttentionScores(b.Input(24), b.CacheWrite(b.Input(16), kHeadSize));
+  b.AttentionScores(b.Input(24), b.CacheWrite(b.Input(16), kKeys));
   EXPECT_THAT(std::move(b).Finish(), FailsWith("not a multiple of the cache's heads"));
 }
 
@@ -54,7 +54,7 @@ TEST(Verifier, RefusesExpertsThatARouteCouldMiss) {
 
 TEST(Verifier, RefusesAQuantisedCacheOfPartialBlocks) {
   GraphBuilder b(kContext);
-  b.CacheWrite(b.Input(96), 48, Format::kQ8_0);
+  b.CacheWrite(b.Input(96), {CacheRole::kKeys, 48, Format::kQ8_0});
   EXPECT_THAT(std::move(b).Finish(), FailsWith("heads of a multiple of 32"));
 }
 
@@ -74,7 +74,7 @@ TEST(Verifier, RefusesAWindowThatDoesNotFit) {
 
 TEST(Verifier, RefusesFixedQueriesOfASequence) {
   GraphBuilder b(kContext);
-  b.AttentionScores(b.Input(16, Rows::Fixed(4)), b.CacheWrite(b.Input(16), kHeadSize));
+  b.AttentionScores(b.Input(16, Rows::Fixed(4)), b.CacheWrite(b.Input(16), kKeys));
   EXPECT_THAT(std::move(b).Finish(), FailsWith("[4 x 16] where [tokens x 16] is needed"));
 }
 
@@ -86,10 +86,10 @@ TEST(Traffic, CountsTheChosenExpertsAndTheWindow) {
   EXPECT_EQ(WeightBytesRead(b.graph(), experts, 1), 2 * kWidth * sizeof(float));
   EXPECT_EQ(WeightBytesRead(b.graph(), experts, 9), 8 * kWidth * sizeof(float));
 
-  const ValueId cache = b.CacheWrite(b.Input(32), 32, Format::kQ8_0);
+  const ValueId cache = b.CacheWrite(b.Input(32), {CacheRole::kKeys, 32, Format::kQ8_0, 5});
   const Op attention = ops::Attention{.key_cache = cache, .value_cache = cache, .window = 5};
-  EXPECT_EQ(CacheBytesRead(b.graph(), attention, 1, 1), 2 * 2 * 34);
-  EXPECT_EQ(CacheBytesRead(b.graph(), attention, 50, 1), 2 * 5 * 34);
+  EXPECT_EQ(StateBytesRead(b.graph(), attention, 1, 1), 2 * 2 * 34);
+  EXPECT_EQ(StateBytesRead(b.graph(), attention, 50, 1), 2 * 5 * 34);
 }
 
 TEST(Dump, NamesStayText) {
@@ -119,22 +119,45 @@ TEST(Plan, TheArenaDoesNotGrowWithDepth) {
   ASSERT_OK_AND_ASSIGN(const Plan shallow, MakePlan(Decoder(3), kLimits));
   ASSERT_OK_AND_ASSIGN(const Plan deep, MakePlan(Decoder(12), kLimits));
   EXPECT_EQ(deep.arena_bytes, shallow.arena_bytes);
-  EXPECT_EQ(deep.page_bytes, 12 * 2 * kPageTokens * 16 * 2);
+  EXPECT_EQ(deep.groups.at(0).page_bytes, 12 * 2 * kPageTokens * 16 * 2);
 }
 
-TEST(Plan, TheFixedCachesThatTokensReadShareTheirPlaceWithNothing) {
-  GraphBuilder b(kContext);
-  const ValueId queries = b.Silu(b.Silu(b.Input(kWidth)));
-  const ValueId cache = b.CacheWrite(b.Input(kWidth, Rows::Fixed(33)), kHeadSize);
-  b.Silu(b.Silu(b.AttentionScores(queries, cache)));
-  ASSERT_OK_AND_ASSIGN(const Plan plan, MakePlan(std::move(b).Finish().value(), kLimits));
-  const Buffer& kept = plan.buffer(cache);
-  EXPECT_EQ(kept.bytes, 2 * kPageTokens * kWidth * 2);
-  EXPECT_EQ(plan.page_bytes, 0);
-  const auto overlaps = [&](const Buffer& other) {
-    return other.offset < kept.offset + kept.bytes && kept.offset < other.offset + other.bytes;
+TEST(Verifier, EntryPointsShareNothingButState) {
+  const auto attend = [](bool lasting) {
+    GraphBuilder b(kContext);
+    const ValueId queries = b.Input(kWidth);
+    b.SetEntry("encoder");
+    b.AttentionScores(queries, b.CacheWrite(b.Input(kWidth, Rows::Fixed(33)),
+                                            {.head_size = kHeadSize, .lasting = lasting}));
+    return std::move(b).Finish();
   };
-  EXPECT_EQ(std::ranges::count_if(plan.buffers, overlaps), 1);
+  EXPECT_OK(attend(true));
+  EXPECT_THAT(attend(false), FailsWith("is of another entry point"));
+}
+
+TEST(Plan, StateIsGroupedByHowLongItIsNeeded) {
+  constexpr int kLong = 32768;
+  GraphBuilder b(kLong);
+  for (const int window : {1024, 0, 1024, kLong}) {
+    b.CacheWrite(b.Input(kWidth), {.head_size = kHeadSize, .window = window});
+  }
+  b.SetEntry("encoder");
+  b.CacheWrite(b.Input(kWidth, Rows::Fixed(33)), {.head_size = kHeadSize, .lasting = true});
+  ASSERT_OK_AND_ASSIGN(const Plan plan,
+                       MakePlan(std::move(b).Finish().value(), {2048, 1, kLong / kPageTokens}));
+  using ::testing::FieldsAre, ::testing::SizeIs;
+  using enum StateGroup::Kind;
+  constexpr size_t kPage = size_t{kPageTokens} * kWidth * 2;
+  EXPECT_THAT(plan.groups, ::testing::ElementsAre(
+                               FieldsAre(kWindowed, 1024, 0, 32 + 64 + 2, 2 * kPage, SizeIs(2)),
+                               FieldsAre(kFull, 0, 0, 1024, 2 * kPage, SizeIs(2)),
+                               FieldsAre(kFull, 0, 33, 2, kPage, SizeIs(1))));
+}
+
+TEST(Dump, ShowsEverySettingInFull) {
+  GraphBuilder b(kContext);
+  b.SoftCap(b.Input(2), 30.000002f);
+  EXPECT_THAT(ToText(b.graph()), HasSubstr("soft_cap(input.0, cap=30.000002)"));
 }
 
 TEST(Demand, WhatFollowsTheLastCacheWriteServesOnlyTheLogits) {

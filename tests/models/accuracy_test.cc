@@ -149,6 +149,8 @@ Fusion FusionOf(const std::string& model) {
     fusion.rules.emplace_back("mix_experts");
     fusion.ops_a_layer = 7;
   }
+  // A gate in another format than its partner's is a product of its own.
+  if (model == "llama-formats-all.gguf" || model == "llama-biased-mixed.gguf") ++fusion.ops_a_layer;
   return fusion;
 }
 
@@ -164,7 +166,7 @@ TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
 
   Fusion expected = FusionOf(name());
   expected.rules.emplace_back("attention");
-  if (name().starts_with("ministral3")) {
+  if (name().starts_with("ministral3") && backend() == "vulkan") {
     expected.ops_a_layer += 7;  // Its queries and keys have tables of their own.
   } else {
     expected.rules.emplace_back("qkv_rope_cache");

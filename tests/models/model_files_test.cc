@@ -340,7 +340,7 @@ TEST(ModelFiles, UsesTheEmbeddingAsTheHeadWhenThereIsNoOther) {
                                    {"mistral", false},
                                    {"mistral-q4_0.gguf", false}}) {
     ASSERT_OK_AND_ASSIGN(const Graph graph, GraphOf(FixtureModel(name)));
-    const WeightId head = std::get<ops::Product>(graph.ops.end()[-2]).projection.weight;
+    const WeightId head = std::get<ops::Product>(graph.ops.end()[-2]).parts[0].weights[0];
     EXPECT_EQ(head == std::get<ops::Embed>(graph.ops.front()).table, tied) << name;
   }
 }

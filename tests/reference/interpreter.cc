@@ -121,7 +121,8 @@ class Interpreter {
   }
 
   void operator()(const ops::SoftCap& op) {
-    Map(op.x, op.out, [&](double x, auto...) { return op.cap * std::tanh(x / op.cap); });
+    Map(op.x, op.out,
+        [&](double x, auto...) { return std::isfinite(x) ? op.cap * std::tanh(x / op.cap) : x; });
   }
 
   void operator()(const ops::LayerNorm& op) {
@@ -146,14 +147,15 @@ class Interpreter {
   }
 
   void operator()(const ops::Product& op) {
+    if (op.experts) return MultiplyByExperts(op.input.x, op.parts[0], *op.experts);
     constexpr int kColumnsAtOnce = 16;  // So that the input is not read once for each column.
     const Table& x = values_[op.input.x];
-    const Weight& weight = graph_[op.projection.weight];
-    Table& out = Zeros(op.out, x.size());
+    const Weight& weight = graph_[op.parts[0].weights[0]];
+    Table& out = Zeros(*op.parts[0].out, x.size());
     for (int first = 0; first < weight.rows; first += kColumnsAtOnce) {
       Table weights;
       for (int i = first; i < std::min(first + kColumnsAtOnce, weight.rows); ++i) {
-        weights.push_back(RowOf(op.projection.weight, i));
+        weights.push_back(RowOf(op.parts[0].weights[0], i));
       }
       for (size_t row = 0; row < x.size(); ++row) {
         for (size_t i = 0; i < weights.size(); ++i) {
@@ -177,25 +179,6 @@ class Interpreter {
       Softmax(weights);
       experts.emplace_back(ranking.begin(), ranking.begin() + slots);
       shares.emplace_back(weights.begin(), weights.begin() + slots);
-    }
-  }
-
-  void operator()(const ops::ExpertProduct& op) {
-    const Table& x = values_[op.input.x];
-    Table& out = Zeros(op.out, x.size());
-    for (size_t expert = 0; expert < op.weights.size(); ++expert) {
-      const Weight& weight = graph_[op.weights[expert]];
-      const std::vector<float> decoded = weight.Decode();
-      const Row numbers(decoded.begin(), decoded.end());
-      const size_t depth = weight.columns;
-      for (size_t row = 0; row < x.size(); ++row) {
-        const Row& chosen = values_[op.experts][row];
-        const size_t slot = std::ranges::find(chosen, expert) - chosen.begin();
-        if (slot == chosen.size()) continue;
-        const double* input = &x[row][x[row].size() == depth ? 0 : slot * depth];
-        for (int i = 0; i < weight.rows; ++i)
-          out[row][slot * weight.rows + i] = Dot(input, &numbers[i * depth], weight.columns);
-      }
     }
   }
 
@@ -226,7 +209,7 @@ class Interpreter {
   }
 
   void operator()(const ops::CacheWrite& op) {
-    if (graph_[op.cache].shape.cache_format == Format::kF16) {
+    if (graph_.cache(op.cache).format == Format::kF16) {
       return Map(op.x, op.cache, [](double x, auto...) { return RoundedToHalf(x); });
     }
     MapGroups(op.x, op.cache, 32, [](std::span<double> block, int /*row*/) {
@@ -239,7 +222,7 @@ class Interpreter {
 
   void operator()(const ops::AttentionScores& op) {
     const Table& queries = values_[op.queries];
-    const int size = graph_[op.key_cache].shape.head_size;
+    const int size = graph_.cache(op.key_cache).head_size;
     Table& out = Zeros(op.out, queries.size());
     ForEachVisible(op.key_cache, op.queries, [&](int row, int head, int score, const double* key) {
       out[row][score] = Dot(&queries[row][head], key, size);
@@ -274,7 +257,7 @@ class Interpreter {
 
   void operator()(const ops::AttentionValues& op) {
     const Table& weights = values_[op.weights];
-    const int size = graph_[op.value_cache].shape.head_size;
+    const int size = graph_.cache(op.value_cache).head_size;
     Table& out = Zeros(op.out, weights.size());
     ForEachVisible(op.value_cache, op.out, [&](int row, int head, int score, const double* value) {
       for (int i = 0; i < size; ++i) out[row][head + i] += weights[row][score] * value[i];
@@ -293,6 +276,25 @@ class Interpreter {
     std::vector<float> decoded(graph_[id].columns);
     graph_[id].DecodeRow(row, decoded);
     return {decoded.begin(), decoded.end()};
+  }
+
+  void MultiplyByExperts(ValueId inputs, const ops::Part& part, ValueId experts) {
+    const Table& x = values_[inputs];
+    Table& out = Zeros(*part.out, x.size());
+    for (size_t expert = 0; expert < part.weights.size(); ++expert) {
+      const Weight& weight = graph_[part.weights[expert]];
+      const std::vector<float> decoded = weight.Decode();
+      const Row numbers(decoded.begin(), decoded.end());
+      const size_t depth = weight.columns;
+      for (size_t row = 0; row < x.size(); ++row) {
+        const Row& chosen = values_[experts][row];
+        const size_t slot = std::ranges::find(chosen, expert) - chosen.begin();
+        if (slot == chosen.size()) continue;
+        const double* input = &x[row][x[row].size() == depth ? 0 : slot * depth];
+        for (int i = 0; i < weight.rows; ++i)
+          out[row][slot * weight.rows + i] = Dot(input, &numbers[i * depth], weight.columns);
+      }
+    }
   }
 
   Table& Zeros(ValueId id, size_t rows) {
@@ -322,13 +324,15 @@ class Interpreter {
   template <typename Visit>
   void ForEachVisible(ValueId cache, ValueId queries, Visit visit) {
     const Table& cached = values_[cache];
-    const int size = graph_[cache].shape.head_size;
+    const int size = graph_.cache(cache).head_size;
     const int group = graph_.columns(queries) / graph_.columns(cache);
     const int fixed = graph_.rows(cache).fixed;
+    const int window = graph_.cache(cache).window;
     for (int row = 0; row < std::ssize(values_[queries]); ++row) {
+      const int oldest = window > 0 ? std::max(row + 1 - window, 0) : 0;
       for (int head = 0; head < graph_.columns(queries) / size; ++head) {
         const int column = head / group * size;
-        for (int position = 0; position < (fixed > 0 ? fixed : row + 1); ++position) {
+        for (int position = oldest; position < (fixed > 0 ? fixed : row + 1); ++position) {
           visit(row, head * size, head * graph_.positions(cache) + position,
                 &cached[position][column]);
         }

@@ -1,6 +1,7 @@
 #include "backends/cpu/driver/thread_pool.h"
 
 #include <chrono>
+#include <new>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -68,6 +69,7 @@ void ThreadPool::Run(int count, Task task) {
   round_.notify_all();
   RunUnclaimed(0);
   Await(unfinished_, [](int tasks) { return tasks == 0; });
+  if (out_of_memory_ && out_of_memory_.exchange(false)) throw std::bad_alloc();
 }
 
 void ThreadPool::Serve(int thread) {
@@ -85,7 +87,11 @@ void ThreadPool::RunUnclaimed(int thread) {
     while (share.unclaimed > 0) {
       const int left = share.unclaimed--;
       if (left <= 0) break;
-      (*task_)(share.end - left, thread);
+      try {
+        (*task_)(share.end - left, thread);
+      } catch (const std::bad_alloc&) {
+        out_of_memory_ = true;
+      }
       ++done;
     }
   }

@@ -24,7 +24,8 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
-  // Runs `task` for each index below `count`, and waits for all.
+  // Runs `task` for each index below `count`, and waits for all. Throws std::bad_alloc if any task
+  // did.
   void Run(int count, Task task);
 
  private:
@@ -45,6 +46,7 @@ class ThreadPool {
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<uint32_t> round_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> out_of_memory_ = false;
   std::vector<std::thread> workers_;
 };
 

@@ -2,30 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <variant>
 
 #include "backends/cpu/driver/half.h"
 
 namespace isofuse::cpu {
-namespace {
-
-struct CacheRoles {
-  std::vector<ValueId> keys;
-  std::vector<ValueId> values;
-};
-
-CacheRoles RolesIn(const Graph& graph) {
-  CacheRoles roles;
-  const auto note = [&](const auto& op) {
-    if constexpr (requires { op.key_cache; }) roles.keys.push_back(op.key_cache);
-    if constexpr (requires { op.value_cache; }) roles.values.push_back(op.value_cache);
-  };
-  for (const Op& op : graph.ops) std::visit(note, op);
-  return roles;
-}
-
-}  // namespace
 
 void CachedHead::Read(int position, std::span<float> head) const {
   const HalfTable& halves = Halves();
@@ -58,60 +38,63 @@ void CachedHead::Write(int position, std::span<const float> head) const {
   }
 }
 
-absl::StatusOr<KvCache> KvCache::Create(const Plan& plan, std::byte* arena,
-                                        const BackendHooks& hooks) {
-  KvCache cache;
-  cache.page_bytes_ = plan.page_bytes;
-  cache.used_.resize(plan.limits.pages);
-  ASSIGN_OR_RETURN(cache.memory_,
-                   LazyMemory::Reserve(plan.limits.pages * plan.page_bytes + kOverreadBytes,
-                                       "the KV cache", hooks));
-  const CacheRoles roles = RolesIn(plan.graph);
-  size_t offset = 0;
-  for (const auto& [name, shape] : plan.graph.values) {
-    const auto id = static_cast<ValueId>(cache.layouts_.size());
-    Layout& layout = cache.layouts_.emplace_back();
-    if (!shape.rows.is_cache()) continue;
-    layout = {.head_size = shape.head_size,
-              .keys = std::ranges::count(roles.keys, id) > 0,
-              .format = shape.cache_format};
-    if (layout.keys && std::ranges::count(roles.values, id) > 0) {
-      return absl::UnimplementedError("cache " + name + " is read as both keys and values");
-    }
-    if (shape.rows.fixed > 0) {
-      layout.first_page = arena + plan.buffer(id).offset;
-      layout.page_stride = kPageTokens * shape.cached_bytes();
-      layout.fixed_pages.resize(CeilDiv(shape.rows.fixed, kPageTokens));
-      std::iota(layout.fixed_pages.begin(), layout.fixed_pages.end(), 0);
-    } else if (std::ranges::count(plan.caches, id) > 0) {
-      layout.first_page = cache.memory_.at(offset);
-      layout.page_stride = plan.page_bytes;
-      offset += kPageTokens * shape.cached_bytes();
+absl::StatusOr<StateMemory> StateMemory::Create(const Plan& plan, std::byte* arena,
+                                                const BackendHooks& hooks) {
+  StateMemory state;
+  state.plan_ = &plan;
+  for (const Value& value : plan.graph.values) {
+    const Buffer& buffer = plan.buffers[state.places_.size()];
+    state.places_.push_back({arena + buffer.offset, PageBytes(value.shape)});
+    while (value.shape.rows.is_cache() &&
+           std::ssize(state.in_order_) * kPageTokens < value.shape.rows.fixed) {
+      state.in_order_.push_back(static_cast<PageId>(state.in_order_.size()));
     }
   }
-  return cache;
+  for (const StateGroup& group : plan.groups) {
+    Pool& pool = state.pools_.emplace_back();
+    pool.used.resize(group.pages);
+    ASSIGN_OR_RETURN(pool.memory,
+                     LazyMemory::Reserve(group.pages * group.page_bytes + kOverreadBytes,
+                                         "the KV cache", hooks));
+    size_t offset = 0;
+    for (const ValueId value : group.values) {
+      state.places_[static_cast<size_t>(value)] = {pool.memory.at(offset), group.page_bytes};
+      offset += PageBytes(plan.graph[value].shape);
+    }
+  }
+  return state;
 }
 
-CachedHead KvCache::Head(ValueId cache, int head, const TokenRun* run) const {
-  const Layout& layout = layouts_[static_cast<size_t>(cache)];
+CachedHead StateMemory::Head(ValueId cache, int head, const TokenRun* run) const {
+  const Place& place = places_[static_cast<size_t>(cache)];
+  const CacheLayout& layout = plan_->graph.cache(cache);
+  const int group = plan_->buffer(cache).group;
   const size_t offset = head * BytesOf(layout.format, layout.head_size) * kPageTokens;
-  return {reinterpret_cast<uint16_t*>(layout.first_page + offset),
-          layout.page_stride / sizeof(uint16_t),
-          layout.fixed_pages.empty() ? run->pages : layout.fixed_pages,
+  return {reinterpret_cast<uint16_t*>(place.first_page + offset),
+          place.page_stride / sizeof(uint16_t),
+          group < 0 ? in_order_ : run->pages[group],
           layout.head_size,
-          layout.keys,
+          layout.role == CacheRole::kKeys,
           layout.format == Format::kQ8_0};
 }
 
-std::span<std::byte> KvCache::Page(PageId page) const {
-  return {memory_.at(page * page_bytes_), page_bytes_};
+std::span<std::byte> StateMemory::Page(int group, PageId page) const {
+  const size_t bytes = plan_->groups[group].page_bytes;
+  return {pools_[group].memory.at(page * bytes), bytes};
 }
 
-void KvCache::Use(std::span<const PageId> pages) {
-  if (page_bytes_ == 0) return;
-  for (const PageId page : pages) used_[page] = true;
+void StateMemory::Use(int group, std::span<const PageId> pages) {
+  for (const PageId page : pages) {
+    if (page != kNoPage) pools_[group].used[page] = true;
+  }
 }
 
-size_t KvCache::used_bytes() const { return std::ranges::count(used_, true) * page_bytes_; }
+size_t StateMemory::used_bytes() const {
+  size_t bytes = 0;
+  for (size_t group = 0; group < pools_.size(); ++group) {
+    bytes += std::ranges::count(pools_[group].used, true) * plan_->groups[group].page_bytes;
+  }
+  return bytes;
+}
 
 }  // namespace isofuse::cpu

@@ -1,6 +1,6 @@
-// A page holds kPageTokens positions of every cache, one head after another, in f16. Within a head,
-// values lie position by position and keys column by column. Both products of attention then run
-// along rows of memory, with no sum across the lanes of a vector.
+// A page holds kPageTokens positions of each cache of its group, one head after another, in f16.
+// Within a head, values lie position by position and keys column by column. Both products of
+// attention then run along rows of memory, with no sum across the lanes of a vector.
 //
 // In Q8_0, a head's codes lie in the same order. Its f16 scales follow, by blocks of 32 columns and
 // within a block by position.
@@ -49,33 +49,35 @@ struct CachedHead {
   bool quantised;
 };
 
-class KvCache {
+// The state of all sequences, and where the arena has the caches of fixed rows.
+class StateMemory {
  public:
-  static absl::StatusOr<KvCache> Create(const Plan& plan, std::byte* arena,
-                                        const BackendHooks& hooks);
+  static absl::StatusOr<StateMemory> Create(const Plan& plan, std::byte* arena,
+                                            const BackendHooks& hooks);
 
-  // A fixed cache needs no `run`.
+  // A cache in the arena needs no `run`.
   CachedHead Head(ValueId cache, int head, const TokenRun* run) const;
-  std::span<std::byte> Page(PageId page) const;
+  std::span<std::byte> Page(int group, PageId page) const;
 
   // Counts `pages` towards used_bytes.
-  void Use(std::span<const PageId> pages);
+  void Use(int group, std::span<const PageId> pages);
   size_t used_bytes() const;
 
  private:
-  struct Layout {
+  struct Place {
     std::byte* first_page = nullptr;
     size_t page_stride = 0;
-    std::vector<PageId> fixed_pages;
-    int head_size = 0;
-    bool keys = false;
-    Format format = Format::kF16;
   };
 
-  LazyMemory memory_;
-  size_t page_bytes_ = 0;
-  std::vector<Layout> layouts_;  // By ValueId.
-  std::vector<bool> used_;       // By PageId.
+  struct Pool {
+    LazyMemory memory;
+    std::vector<bool> used;  // By PageId.
+  };
+
+  const Plan* plan_ = nullptr;
+  std::vector<Pool> pools_;    // By group.
+  std::vector<Place> places_;  // By ValueId.
+  PageTable in_order_;         // For the caches in the arena.
 };
 
 }  // namespace isofuse::cpu

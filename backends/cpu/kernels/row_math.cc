@@ -122,6 +122,12 @@ void Softmax(ConstRow row, Row out) {
   if (peak != -kInfinity) Scale(out, 1 / Sum(out), out);
 }
 
+bool AllWithin(ConstRow row, float limit) {
+  return SumOf(row, 0, [limit](Vec x) HWY_ATTR {
+           return hn::IfThenZeroElse(hn::Le(hn::Abs(x), Splat(limit)), Splat(1));
+         }) == 0;
+}
+
 void SquaresByPiece(ConstRow row, Row out) {
   for (size_t piece = 0; piece < out.size(); ++piece) {
     const ConstRow rest = row.subspan(piece * kSquaresPiece);
@@ -151,6 +157,7 @@ HWY_EXPORT(AddScaled);
 HWY_EXPORT(SoftCap);
 HWY_EXPORT(Centre);
 HWY_EXPORT(Softmax);
+HWY_EXPORT(AllWithin);
 HWY_EXPORT(SquaresByPiece);
 HWY_EXPORT(Normalize);
 
@@ -166,6 +173,7 @@ void AddScaled(ConstRow x, float factor, Row sum) {
 void SoftCap(ConstRow x, float cap, Row out) { HWY_DYNAMIC_DISPATCH(SoftCap)(x, cap, out); }
 void Centre(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Centre)(x, out); }
 void Softmax(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Softmax)(x, out); }
+bool AllWithin(ConstRow x, float limit) { return HWY_DYNAMIC_DISPATCH(AllWithin)(x, limit); }
 void SquaresByPiece(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(SquaresByPiece)(x, out); }
 
 void Normalize(ConstRow x, ConstRow squares, ConstRow gain, float epsilon, Row out) {

@@ -18,6 +18,9 @@ void Activate(ops::Activation activation, ConstRow x, Row out);
 void SoftCap(ConstRow x, float cap, Row out);
 void Softmax(ConstRow x, Row out);
 
+// Whether no magnitude is above `limit`, or NaN.
+bool AllWithin(ConstRow x, float limit);
+
 // One sum for each piece of kSquaresPiece columns.
 void SquaresByPiece(ConstRow x, Row out);
 

@@ -4,6 +4,7 @@ isofuse_library(isofuse_cpu_lowering
   plain_attention.cc
   products.cc
   row_ops.cc
+  stages.cc
   workspace.cc)
 isofuse_unity(isofuse_cpu_lowering)
 target_link_libraries(isofuse_cpu_lowering PUBLIC isofuse_cpu_kernels)

@@ -26,24 +26,25 @@ int SpansOf(const QueryTile& tile) {
 std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
   const Matrix queries = space[op.queries];
   const Shape& cache = space.graph()[op.key_cache].shape;
-  const int group_columns = queries.columns / cache.columns * cache.head_size;
+  const int head_size = cache.cache.head_size;
+  const int group_columns = queries.columns / cache.columns * head_size;
   std::vector<QueryTile> tiles;
-  for (int head = 0; head < cache.columns / cache.head_size; ++head) {
+  for (int head = 0; head < cache.columns / head_size; ++head) {
     const Matrix group = queries.ColumnRange(head * group_columns, group_columns);
     const size_t first_tile = tiles.size();
     const TokenRun* run = nullptr;
     for (int row = 0; row < group.rows; ++row) {
       const StepToken token = space.token(op.queries, row);
-      for (int column = 0; column < group.columns; column += cache.head_size) {
+      for (int column = 0; column < group.columns; column += head_size) {
         if (tiles.size() == first_tile || token.run != run || tiles.back().count == kTileQueries) {
           run = token.run;
-          tiles.push_back({space.cache().Head(op.key_cache, head, run),
-                           space.cache().Head(op.value_cache, head, run), op.scale, op.soft_cap,
+          tiles.push_back({space.state().Head(op.key_cache, head, run),
+                           space.state().Head(op.value_cache, head, run), op.scale, op.soft_cap,
                            op.window});
         }
         QueryTile& tile = tiles.back();
         tile.queries[tile.count] = &group[row][column];
-        const int query_head = (head * group_columns + column) / cache.head_size;
+        const int query_head = (head * group_columns + column) / head_size;
         tile.biases[tile.count] = {space.RowOf(op.mask, row).data(),
                                    op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
                                    token.position};
@@ -96,6 +97,8 @@ void AttendBySpan(const ops::Attention& op, std::span<const QueryTile> tiles, in
 }  // namespace
 
 void Run(const ops::Attention& op, Workspace& space) {
+  const Matrix queries = space[op.queries];
+  for (int row = 0; row < queries.rows; ++row) space.Check(op.queries, row, queries[row]);
   const std::vector<QueryTile> tiles = MakeTiles(op, space);
   int spans = 0;
   for (const QueryTile& tile : tiles) spans = std::max(spans, SpansOf(tile));

@@ -21,7 +21,7 @@ Matrix BySlot(const Matrix& matrix, int slots) {
 // The input of a product, sorted by expert.
 class Dispatcher {
  public:
-  Dispatcher(const ops::ProductInput& input, ValueId experts, int depth, Workspace& space)
+  Dispatcher(const ops::Prologue& input, ValueId experts, int depth, Workspace& space)
       : space_(space) {
     const Matrix chosen = space[experts];
     order_.resize(static_cast<size_t>(chosen.rows) * chosen.columns);
@@ -48,7 +48,7 @@ class Dispatcher {
   }
 
   // Calls work(project) for each task. project(weights, take) multiplies by the task's expert and
-  // calls take(sums, place) for each slot, with the place in `out`, which has a row for each slot.
+  // calls take(stretch) for each slot, whose place is in `out`, which has a row for each slot.
   template <typename Work>
   void ForEachTask(const Matrix& out, Work work) const {
     const int across = CeilDiv(out.columns, kPanelRows);
@@ -61,8 +61,10 @@ class Dispatcher {
         DotProducts(MethodFor(group.count, staged_.columns),
                     staged_.RowRange(group.first, group.count),
                     space_.graph()[weights[group.expert]], first, sums, space_.Panel(thread));
-        for (int i = 0; i < group.count; ++i)
-          take(sums[i], out[order_[group.first + i]].subspan(first, sums.columns));
+        for (int i = 0; i < group.count; ++i) {
+          const int slot = order_[group.first + i];
+          take(Stretch{sums[i], slot, first, out[slot].subspan(first, sums.columns)});
+        }
       });
     });
   }
@@ -92,6 +94,7 @@ void Run(const ops::Route& op, Workspace& space) {
   space.ForEachRow(op.experts, [&](int row) {
     const Row logits = space[op.logits][row];
     const Row shares = space[op.shares][row];
+    space.Check(op.logits, row, logits);
     std::vector<int> ranking(logits.size());
     std::iota(ranking.begin(), ranking.end(), 0);
     // NaN has to rank somewhere. Last, it is chosen only when nothing else is left.
@@ -110,28 +113,31 @@ void Run(const ops::Route& op, Workspace& space) {
   });
 }
 
-void Run(const ops::ExpertProduct& op, Workspace& space) {
-  const Weight& weight = space.graph()[op.weights[0]];
-  const Matrix out = space[op.out];
-  const int count = space[op.experts].columns;
-  const Matrix slots =
-      op.shares ? space.SlotResults(out.rows * count, weight.rows) : BySlot(out, count);
-  Dispatcher(op.input, op.experts, weight.columns, space).ForEachTask(slots, [&](auto project) {
-    project(op.weights, [](ConstRow sums, Row place) { std::ranges::copy(sums, place.begin()); });
+void MultiplyByExperts(const ops::Product& op, Workspace& space) {
+  const auto before_mix = [](const ops::Part& part) {
+    const auto is_mix = [](const ops::Stage& stage) {
+      return std::holds_alternative<ops::stage::Mix>(stage);
+    };
+    return std::span(part.stages.begin(), std::ranges::find_if(part.stages, is_mix));
+  };
+  const ops::Part& last = op.parts.back();
+  const Weight& weight = space.graph()[last.weights[0]];
+  const auto* mix = last.Find<ops::stage::Mix>();
+  const Matrix out = space[*last.out];
+  const int count = space[*op.experts].columns;
+  const Matrix slots = mix ? space.SlotResults(out.rows * count, weight.rows) : BySlot(out, count);
+  Dispatcher(op.input, *op.experts, weight.columns, space).ForEachTask(slots, [&](auto project) {
+    for (const ops::Part& part : op.parts) {
+      project(part.weights, [&](const Stretch& stretch) {
+        FinishStretch(before_mix(part), stretch, op.input.x, space);
+      });
+    }
   });
-  if (!op.shares) return;
-  space.ForEachRow(op.out, [&](int row) {
-    Mix(slots, row, space[*op.shares][row], out[row]);
-    if (op.residual) Add(out[row], space[*op.residual][row], out[row]);
-    SquaresByPiece(out[row], space.RowOf(op.squares, row));
-  });
-}
-
-void Run(const ops::GatedExperts& op, Workspace& space) {
-  const Dispatcher dispatcher(op.input, op.experts, space.graph()[op.gates[0]].columns, space);
-  dispatcher.ForEachTask(BySlot(space[op.out], space[op.experts].columns), [&](auto project) {
-    project(op.gates, [&](ConstRow sums, Row place) { Activate(op.activation, sums, place); });
-    project(op.ups, [](ConstRow sums, Row place) { Multiply(place, sums, place); });
+  if (!mix) return;
+  space.ForEachRow(*last.out, [&](int row) {
+    Mix(slots, row, space[mix->shares][row], out[row]);
+    FinishStretch(std::span(last.stages).subspan(before_mix(last).size() + 1),
+                  {out[row], row, 0, out[row]}, op.input.x, space);
   });
 }
 

@@ -6,6 +6,8 @@
 
 namespace isofuse::cpu {
 
+static_assert(kOpFields<> == 95, "honour the new field here, or refuse it in cpu_backend.cc");
+
 // row_ops.cc
 void Run(const ops::Embed& op, Workspace& space);
 void Run(const ops::EmbedPositions& op, Workspace& space);
@@ -28,18 +30,29 @@ void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row
 
 // products.cc
 void Run(const ops::Product& op, Workspace& space);
-void Run(const ops::GatedProduct& op, Workspace& space);
-void Run(const ops::QkvProduct& op, Workspace& space);
 
 // Fills a row of Workspace::ProductInput from `x`, which is row `source` of the input or part of
 // it.
-void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row staged,
+void StageInput(const ops::Prologue& input, int source, ConstRow x, Row staged,
                 const Workspace& space);
+
+// stages.cc
+
+// Some columns of one row of a product's result, or of one slot of it.
+struct Stretch {
+  Row values;
+  int row;
+  int first_column;
+  Row out;  // Where they go, if anywhere. Until then it holds their gate.
+};
+
+// Takes `stretch` through `stages`, none of which is a Mix, and stores it.
+void FinishStretch(std::span<const ops::Stage> stages, const Stretch& stretch, ValueId domain,
+                   Workspace& space);
 
 // experts.cc
 void Run(const ops::Route& op, Workspace& space);
-void Run(const ops::ExpertProduct& op, Workspace& space);
-void Run(const ops::GatedExperts& op, Workspace& space);
+void MultiplyByExperts(const ops::Product& op, Workspace& space);
 void Run(const ops::MixExperts& op, Workspace& space);
 
 // plain_attention.cc

@@ -15,16 +15,18 @@ namespace {
 template <typename Visit>
 void ForEachCached(ValueId cache, ValueId scores, int row, Workspace& space, Visit visit) {
   const Graph& graph = space.graph();
-  const int size = graph[cache].shape.head_size;
+  const int size = graph.cache(cache).head_size;
   const int positions = graph.positions(cache);
   const int heads = graph.columns(scores) / positions;
   const int group = heads * size / graph.columns(cache);
   std::vector<float> numbers(size);
   const StepToken token = space.token(scores, row);
   const int reach = graph.rows(cache).fixed > 0 ? positions : token.position + 1;
+  const int window = graph.cache(cache).window;
+  const int oldest = window > 0 ? std::max(reach - window, 0) : 0;
   for (int head = 0; head < heads; ++head) {
-    const CachedHead cached = space.cache().Head(cache, head / group, token.run);
-    for (int position = 0; position < reach; ++position) {
+    const CachedHead cached = space.state().Head(cache, head / group, token.run);
+    for (int position = oldest; position < reach; ++position) {
       cached.Read(position, numbers);
       for (int column = 0; column < size; ++column) {
         visit(head * positions + position, head * size + column, numbers[column]);
@@ -39,6 +41,7 @@ void Run(const ops::AttentionScores& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row queries = space[op.queries][row];
     const Row out = space[op.out][row];
+    space.Check(op.queries, row, queries);
     std::ranges::fill(out, 0.0f);
     ForEachCached(op.key_cache, op.out, row, space,
                   [&](int score, int column, float key) { out[score] += queries[column] * key; });

@@ -26,7 +26,7 @@ struct Block {
 
 class Multiplier {
  public:
-  Multiplier(const ops::ProductInput& input, Workspace& space)
+  Multiplier(const ops::Prologue& input, Workspace& space)
       : space_(space),
         input_(Reserve(input, space)),
         method_(MethodFor(input_.rows, input_.columns)) {
@@ -49,26 +49,22 @@ class Multiplier {
     });
   }
 
-  // One block of the projection. It lies in the thread's scratch, until that thread's next call.
-  Matrix Project(const ops::Projection& projection, const Block& block) const {
+  // One block of a weight's sums. It lies in the thread's scratch, until that thread's next call.
+  Matrix Project(WeightId weight, const Block& block) const {
     const Matrix out = space_.TaskResults(block.thread, block.tokens, block.columns);
-    DotProducts(method_, input_.RowRange(block.first_token, block.tokens),
-                space_.graph()[projection.weight], block.first_column, out,
-                space_.Panel(block.thread));
-    if (!projection.bias) return out;
-    const ConstRow bias = space_.Vector(*projection.bias).subspan(block.first_column, out.columns);
-    for (int row = 0; row < out.rows; ++row) Add(out[row], bias, out[row]);
+    DotProducts(method_, input_.RowRange(block.first_token, block.tokens), space_.graph()[weight],
+                block.first_column, out, space_.Panel(block.thread));
     return out;
   }
 
  private:
-  static Matrix Reserve(const ops::ProductInput& input, Workspace& space) {
+  static Matrix Reserve(const ops::Prologue& input, Workspace& space) {
     const Matrix x = space[input.x];
     const int rows = input.outputs_only ? static_cast<int>(space.step().outputs.size()) : x.rows;
     return space.ProductInput(rows, x.columns);
   }
 
-  void Gather(const ops::ProductInput& input) const {
+  void Gather(const ops::Prologue& input) const {
     const Matrix x = space_[input.x];
     space_.pool().Run(input_.rows, [&](int row, int thread) {
       const int source = input.outputs_only ? space_.step().outputs[row].row : row;
@@ -82,37 +78,9 @@ class Multiplier {
   Method method_;
 };
 
-// Projects one head. The heads of the queries, keys and values are numbered in one sequence.
-void ProjectHead(const ops::QkvProduct& op, const Multiplier& multiplier, Block head,
-                 Workspace& space) {
-  const int first_key = space.graph().columns(op.queries);
-  const int first_value = first_key + space.graph().columns(op.key_cache);
-  const bool is_query = head.first_column < first_key;
-  const bool is_value = head.first_column >= first_value;
-  head.first_column -= is_query ? 0 : is_value ? first_value : first_key;
-
-  const Matrix out = multiplier.Project(is_query ? op.q : is_value ? op.v : op.k, head);
-  for (int row = 0; row < head.tokens; ++row) {
-    const StepToken token = space.token(op.queries, head.first_token + row);
-    if (!is_value) {
-      if (const std::optional<ops::Norm>& norm = is_query ? op.q_norm : op.k_norm) {
-        Normalize(out[row], {}, space.Vector(norm->gain), norm->epsilon, out[row]);
-      }
-      Rotate(space.graph(), op.rotation, token.position, out[row]);
-    }
-    if (is_query) {
-      std::ranges::copy(out[row], head.Of(space[op.queries])[row].begin());
-    } else {
-      const ValueId cache = is_value ? op.value_cache : op.key_cache;
-      const int index = head.first_column / head.columns;
-      space.cache().Head(cache, index, token.run).Write(token.position, out[row]);
-    }
-  }
-}
-
 }  // namespace
 
-void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row staged,
+void StageInput(const ops::Prologue& input, int source, ConstRow x, Row staged,
                 const Workspace& space) {
   if (const std::optional<ops::Norm>& norm = input.norm) {
     Normalize(x, space.RowOf(norm->squares, source), space.Vector(norm->gain), norm->epsilon,
@@ -123,43 +91,38 @@ void StageInput(const ops::ProductInput& input, int source, ConstRow x, Row stag
 }
 
 void Run(const ops::Product& op, Workspace& space) {
-  const Multiplier multiplier(op.input, space);
-  multiplier.ForEachBlock(space[op.out].columns, kSquaresPiece, [&](const Block& block) {
-    const Matrix sums = multiplier.Project(op.projection, block);
-    for (int row = 0; row < block.tokens; ++row) {
-      if (op.activation) Activate(*op.activation, sums[row], sums[row]);
-      if (op.residual) Add(sums[row], block.Of(space[*op.residual])[row], sums[row]);
-      std::ranges::copy(sums[row], block.Of(space[op.out])[row].begin());
-      if (!op.squares) continue;
-      const Row squares = space[*op.squares][block.first_token + row];
-      SquaresByPiece(sums[row], squares.subspan(block.first_column / kSquaresPiece,
-                                                SquaresPieces(block.columns)));
-    }
-  });
-}
-
-void Run(const ops::GatedProduct& op, Workspace& space) {
-  const Multiplier multiplier(op.input, space);
-  multiplier.ForEachBlock(space[op.out].columns, kSquaresPiece, [&](const Block& block) {
-    const Matrix out = block.Of(space[op.out]);
-    const Matrix gate = multiplier.Project(op.gate, block);
-    for (int row = 0; row < block.tokens; ++row) Activate(op.activation, gate[row], out[row]);
-    const Matrix up = multiplier.Project(op.up, block);
-    for (int row = 0; row < block.tokens; ++row) Multiply(out[row], up[row], out[row]);
-  });
-}
-
-void Run(const ops::QkvProduct& op, Workspace& space) {
+  if (op.experts) return MultiplyByExperts(op, space);
   const Graph& graph = space.graph();
-  const int size = graph[op.key_cache].shape.head_size;
-  const int columns =
-      graph.columns(op.queries) + graph.columns(op.key_cache) + graph.columns(op.value_cache);
   const Multiplier multiplier(op.input, space);
-  multiplier.ForEachBlock(columns, size, [&](const Block& block) {
-    for (int first = 0; first < block.columns; first += size) {
-      const Block head = {block.first_token, block.tokens, block.first_column + first, size,
-                          block.thread};
-      ProjectHead(op, multiplier, head, space);
+  const auto finish = [&](const ops::Part& part, const Block& block, std::optional<ValueId> out) {
+    const Matrix sums = multiplier.Project(part.weights[0], block);
+    for (int row = 0; row < block.tokens; ++row) {
+      FinishStretch(part.stages,
+                    {sums[row], block.first_token + row, block.first_column,
+                     out ? block.Of(space[*out])[row] : Row()},
+                    op.input.x, space);
+    }
+  };
+  const auto columns = [&](const ops::Part& part) { return graph[part.weights[0]].rows; };
+  const int unit = op.has_heads() ? graph.head_size(op) : kSquaresPiece;
+  if (op.gated()) {
+    return multiplier.ForEachBlock(columns(op.parts[0]), unit, [&](const Block& block) {
+      for (const ops::Part& part : op.parts) finish(part, block, op.parts[1].out);
+    });
+  }
+
+  // The columns of all parts are numbered in one sequence, in which each part starts a unit.
+  int total = 0;
+  for (const ops::Part& part : op.parts) total += RoundUp(columns(part), unit);
+  multiplier.ForEachBlock(total, unit, [&](Block block) {
+    int end = block.first_column + block.columns;
+    for (const ops::Part& part : op.parts) {
+      const int first = std::max(block.first_column, 0);
+      const int count = std::min(end, columns(part)) - first;
+      if (count > 0)
+        finish(part, {block.first_token, block.tokens, first, count, block.thread}, part.out);
+      block.first_column -= RoundUp(columns(part), unit);
+      end -= RoundUp(columns(part), unit);
     }
   });
 }

@@ -149,12 +149,10 @@ void Run(const ops::Rope& op, Workspace& space) {
 }
 
 void Run(const ops::CacheWrite& op, Workspace& space) {
-  const int size = space.graph()[op.cache].shape.head_size;
+  const int size = space.graph().cache(op.cache).head_size;
   space.ForEachRow(op.x, [&](int row) {
-    const StepToken token = space.token(op.x, row);
     for (int first = 0; first < space[op.x].columns; first += size) {
-      const CachedHead head = space.cache().Head(op.cache, first / size, token.run);
-      head.Write(token.position, space[op.x][row].subspan(first, size));
+      space.Store(op.cache, row, first / size, space[op.x][row].subspan(first, size));
     }
   });
 }
@@ -163,6 +161,7 @@ void Run(const ops::Sample& op, Workspace& space) {
   space.choices().resize(space.step().outputs.size());
   space.ForEachRow(op.logits, [&](int row) {
     const Output& output = space.step().outputs[row];
+    space.Check(op.logits, row, space[op.logits][row]);
     space.choices()[row] =
         SampleOnHost(space[op.logits][row], output, space.token(output.row).position);
   });

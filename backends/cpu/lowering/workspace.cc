@@ -1,6 +1,7 @@
 #include "backends/cpu/lowering/workspace.h"
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 #include <variant>
 
@@ -22,24 +23,18 @@ ProductScratch ScratchFor(const Plan& plan) {
   const Graph& graph = plan.graph;
   const size_t step_rows = std::max(plan.limits.tokens, plan.limits.outputs);
   ProductScratch scratch;
-  const auto note_input = [&](int depth, size_t rows) {
-    scratch.depth = std::max(scratch.depth, depth);
-    scratch.input_floats = std::max(scratch.input_floats, rows * InputStride(depth));
-  };
-  const auto note = [&]<typename T>(const T& op) {
-    if constexpr (std::is_same_v<T, ops::ExpertProduct>) {
-      const size_t slots = step_rows * graph.columns(op.experts);
-      note_input(graph[op.weights[0]].columns, slots);
-      if (op.shares)
-        scratch.slot_floats = std::max(scratch.slot_floats, slots * graph.columns(op.out));
-    } else if constexpr (std::is_same_v<T, ops::GatedExperts>) {
-      note_input(graph[op.gates[0]].columns, step_rows * graph.columns(op.experts));
-    } else if constexpr (requires { op.input; }) {
-      note_input(graph.columns(op.input.x),
-                 std::max<size_t>(step_rows, graph.rows(op.input.x).fixed));
-    }
-  };
-  for (const Op& op : graph.ops) std::visit(note, op);
+  for (const Op& op : graph.ops) {
+    const auto* product = std::get_if<ops::Product>(&op);
+    if (!product) continue;
+    const ops::Part& part = product->parts[0];
+    const Weight& weight = graph[part.weights[0]];
+    const size_t rows = std::max<size_t>(step_rows, graph.rows(product->input.x).fixed) *
+                        (product->experts ? graph.columns(*product->experts) : 1);
+    scratch.depth = std::max(scratch.depth, weight.columns);
+    scratch.input_floats = std::max(scratch.input_floats, rows * InputStride(weight.columns));
+    if (part.Find<ops::stage::Mix>())
+      scratch.slot_floats = std::max(scratch.slot_floats, rows * weight.rows);
+  }
   return scratch;
 }
 
@@ -49,10 +44,11 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
                                             const BackendHooks& hooks) {
   Workspace space;
   space.plan_ = &plan;
+  space.faults_.resize(MostRows(plan));
   ASSIGN_OR_RETURN(space.pool_, ThreadPool::Create(threads));
   ASSIGN_OR_RETURN(space.arena_,
                    LazyMemory::Reserve(plan.arena_bytes + kOverreadBytes, "activations", hooks));
-  ASSIGN_OR_RETURN(space.cache_, KvCache::Create(plan, space.arena_.at(), hooks));
+  ASSIGN_OR_RETURN(space.state_, StateMemory::Create(plan, space.arena_.at(), hooks));
   for (const Weight& weight : plan.graph.weights) {
     space.vectors_.push_back(weight.rows == 1 ? weight.Decode() : std::vector<float>());
     PageIn(weight.data);
@@ -72,9 +68,12 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
 
 void Workspace::Begin(const Step& step) {
   step_ = &step;
+  size_ = StepSize::Of(step);
+  std::ranges::fill(faults_, 0);
   tokens_.clear();
   for (const TokenRun& run : step.runs) {
-    cache_.Use(run.pages);
+    for (int group = 0; group < std::ssize(plan_->groups); ++group)
+      state_.Use(group, run.pages[group]);
     int position = run.first_position;
     for (const TokenId id : run.tokens) {
       tokens_.push_back({id >= 0 ? id : choices_[OutputOf(id)].token, position++, &run});
@@ -88,11 +87,23 @@ void Workspace::Begin(const Step& step) {
 
 Matrix Workspace::operator[](ValueId id) const {
   const Shape& shape = graph()[id].shape;
-  size_t rows = shape.rows == Rows::kOutputs ? step_->outputs.size() : tokens_.size();
-  if (shape.rows.fixed > 0) rows = step_->fixed_rows ? shape.rows.fixed : 0;
-  const Matrix all = {arena_.at<float>(plan_->buffer(id).offset), static_cast<int>(rows),
+  const Matrix all = {arena_.at<float>(plan_->buffer(id).offset), size_.RowsOf(graph()[id]),
                       shape.columns, static_cast<size_t>(shape.columns)};
-  return shape.rows == Rows::kTokens ? all.RowRange(first_row_, all.rows - first_row_) : all;
+  const bool hides = shape.rows == Rows::kTokens && all.rows > 0;
+  return hides ? all.RowRange(first_row_, all.rows - first_row_) : all;
+}
+
+void Workspace::Check(ValueId value, int row, ConstRow numbers, float limit) {
+  if (AllWithin(numbers, limit)) return;
+  const Rows rows = graph().rows(value);
+  if (rows.fixed == 0) row = rows == Rows::kOutputs ? step_->outputs[row].row : first_row_ + row;
+  std::atomic_ref(faults_[row]).store(1, std::memory_order_relaxed);
+}
+
+void Workspace::Store(ValueId cache, int row, int head, ConstRow numbers) {
+  Check(cache, row, numbers, graph().cache(cache).limit());
+  const StepToken place = token(cache, row);
+  state_.Head(cache, head, place.run).Write(place.position, numbers);
 }
 
 Matrix Workspace::ProductInput(int rows, int depth) const {
@@ -117,7 +128,7 @@ size_t Workspace::bytes() const {
   for (const Weight& weight : graph().weights) {
     if (counted.insert(weight.data.data()).second) total += weight.data.size();
   }
-  return total + cache_.used_bytes();
+  return total + state_.used_bytes();
 }
 
 }  // namespace isofuse::cpu

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "backends/contract/step.h"
+#include "backends/common/flat_step.h"
 #include "backends/cpu/driver/memory.h"
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/kv_cache.h"
@@ -19,7 +20,7 @@ namespace isofuse::cpu {
 inline constexpr int kTaskTokens = 256;
 inline constexpr int kTaskColumns = 256;
 
-// The token in one row of a step. A fixed row has only its position.
+// The token in one row of a step. A fixed row has no id.
 struct StepToken {
   TokenId id;
   int position;
@@ -41,11 +42,12 @@ class Workspace {
   const Step& step() const { return *step_; }
   const StepToken& token(int row) const { return tokens_[first_row_ + row]; }
   StepToken token(ValueId id, int row) const {
-    return graph().rows(id).fixed > 0 ? StepToken{.position = row} : token(row);
+    if (graph().rows(id).fixed == 0) return token(row);
+    return {.position = row, .run = step_->runs.empty() ? nullptr : step_->runs.data()};
   }
   std::vector<Choice>& choices() { return choices_; }
   ThreadPool& pool() const { return *pool_; }
-  KvCache& cache() { return cache_; }
+  StateMemory& state() { return state_; }
   std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
 
   // The rows that a value has in this step; of a cache, those that are written to it.
@@ -65,6 +67,14 @@ class Workspace {
   // Scratch for the slots that an ExpertProduct mixes.
   Matrix SlotResults(int rows, int columns) const;
 
+  // Notes a fault in a row of `value` unless `numbers` are within `limit`. Any thread may call it.
+  void Check(ValueId value, int row, ConstRow numbers,
+             float limit = std::numeric_limits<float>::max());
+  // Writes one head of a row to its cache, and checks it.
+  void Store(ValueId cache, int row, int head, ConstRow numbers);
+
+  StepResult TakeResult() { return {choices_, TakeFaults(faults_)}; }
+
   // Calls work(row) for each row of `value`, each row being one task.
   template <typename Work>
   void ForEachRow(ValueId value, Work work) const {
@@ -78,7 +88,7 @@ class Workspace {
   const Plan* plan_ = nullptr;
   std::unique_ptr<ThreadPool> pool_;
   LazyMemory arena_;
-  KvCache cache_;
+  StateMemory state_;
   std::vector<std::vector<float>> vectors_;  // By WeightId.
   LazyMemory product_input_;
   LazyMemory slot_results_;
@@ -86,10 +96,12 @@ class Workspace {
   size_t floats_per_thread_ = 0;
 
   const Step* step_ = nullptr;
+  StepSize size_;
   std::vector<StepToken> tokens_;
   int first_wanted_row_ = 0;
   int first_row_ = 0;
-  std::vector<Choice> choices_;  // The previous step's, until this one samples.
+  std::vector<uint32_t> faults_;  // By row.
+  std::vector<Choice> choices_;   // The previous step's, until this one samples.
 };
 
 }  // namespace isofuse::cpu

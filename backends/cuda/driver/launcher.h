@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "backends/cuda/driver/launch.h"
 #include "backends/cuda/driver/resources.h"
 
@@ -26,7 +26,7 @@ class Launcher {
 
   Hardware hardware_;
   cudaStream_t stream_;
-  absl::flat_hash_map<const void*, int> static_shared_bytes_;
+  std::unordered_map<const void*, int> static_shared_bytes_;
 };
 
 }  // namespace isofuse::cuda

@@ -14,6 +14,14 @@ namespace isofuse::cuda {
 #define ISOFUSE_BULK_COPY 1
 #endif
 
+// From sm_120 on, a copy that might reach another block's memory becomes a system call, for whose
+// stacks the driver takes gigabytes.
+#if __CUDA_ARCH__ >= 1200
+#define ISOFUSE_OWN_SHARED "shared::cta"
+#else
+#define ISOFUSE_OWN_SHARED "shared::cluster"
+#endif
+
 inline constexpr unsigned kAllLanes = ~0u;
 
 __device__ inline int Lane() { return threadIdx.x % kWarpSize; }
@@ -129,8 +137,9 @@ __device__ inline void CopyAsync(void* to, const void* from, int bytes, Barrier&
       "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
       "setp.ne.and.b32 leader, %5, 0, leader;"
       "@leader mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
-      "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1], %2, [%3], %4;}" ::"r"(SharedAddress(to)),
+      "@leader cp.async.bulk." ISOFUSE_OWN_SHARED
+      ".global.mbarrier::complete_tx::bytes"
+      ".L2::cache_hint [%0], [%1], %2, [%3], %4;}" ::"r"(SharedAddress(to)),
       "l"(from), "r"(bytes), "r"(landed.address()), "l"(static_cast<uint64_t>(reuse)),
       "r"(int{wanted})
       : "memory");
@@ -175,6 +184,10 @@ __device__ inline void StoreIf(bool wanted, float* to, float value) {
   asm volatile(
       "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{wanted}),
       "l"(to), "f"(value));
+}
+
+__device__ inline void StoreIf(bool wanted, uint32_t* to, uint32_t value) {
+  StoreIf(wanted, reinterpret_cast<float*>(to), __uint_as_float(value));
 }
 
 __device__ inline void StoreIf(bool wanted, uint16_t* to, uint16_t value) {

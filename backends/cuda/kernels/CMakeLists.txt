@@ -16,5 +16,5 @@ isofuse_library(isofuse_cuda_kernels
   routing.cu
   sampling.cu
   softmax.cu)
-target_link_libraries(isofuse_cuda_kernels PUBLIC isofuse_cuda_weights)
+target_link_libraries(isofuse_cuda_kernels PUBLIC isofuse_common isofuse_cuda_weights)
 isofuse_cuda_options(isofuse_cuda_kernels)

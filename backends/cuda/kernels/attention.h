@@ -57,8 +57,9 @@ struct AttentionParams {
   float* out;
   int rows;
 
-  // General. All rows share a fixed cache, so its work follows from its size and needs no tables.
-  int fixed_keys;  // 0 for the caches of sequences.
+  // General.
+  int fixed_keys;  // 0 for a cache of tokens.
+  bool in_arena;   // If so, all rows share the cache, and their work follows from its size alone.
   bool causal;
   const float* slopes;
   const float* mask;
@@ -98,7 +99,7 @@ struct SpanStates {
   float* values;
 };
 
-// Over a fixed cache, which must not be causal, each row has the same number of spans.
+// Over a cache in the arena, which must not be causal, each row has the same number of spans.
 struct SplitParams : AttentionParams {
   constexpr int fixed_spans() const { return CeilDiv(fixed_keys, kAttentionSpan); }
   // A block takes as many of those rows as fill the tensor cores' 16 queries.
@@ -109,7 +110,7 @@ struct SplitParams : AttentionParams {
 
 Launch SplitAttention(const SplitParams& params, const Hardware& hardware);
 Launch MergeSpans(const SplitParams& params, const Hardware& hardware);
-// Does the work of those two for a fixed cache, if a cluster can have a block for each span.
+// Does the work of those two in the arena, if a cluster can have a block for each span.
 std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardware& hardware);
 Launch TiledAttention(const AttentionParams& params, int tiles);
 

@@ -60,9 +60,11 @@ __global__ void __launch_bounds__(kThreads, 2)
     const int row = item / WarpsPerRow(p);
     RowSpans spans = {row * p.fixed_spans(), p.fixed_spans()};
     int first_seen = 0;
+    if (!p.in_arena) spans = p.tables.row_spans[row];
     if (p.fixed_keys == 0) {
-      spans = p.tables.row_spans[row];
-      first_seen = max(p.tables.rows[row].position + 1 - p.window, 0) / kAttentionSpan;
+      const int position = p.tables.rows[row].position;
+      const int first_listed = position / kAttentionSpan + 1 - spans.count;
+      first_seen = max(max(position + 1 - p.window, 0) / kAttentionSpan - first_listed, 0);
     }
     const int column = item % WarpsPerRow(p) * kWarpSize + Lane();
     AwaitInputs(item == 0 ? stamp : nullptr);

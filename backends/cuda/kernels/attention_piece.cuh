@@ -8,12 +8,18 @@
 
 namespace isofuse::cuda {
 
-// Eight neighbouring columns of a query, as a lane multiplies them.
-__device__ inline uint4 QueryHalves(const float* columns) {
+// Eight neighbouring columns of a query of `row`, as a lane multiplies them.
+__device__ inline uint4 QueryHalves(const float* columns, uint32_t* faults, int row) {
   const float4 low = *reinterpret_cast<const float4*>(columns);
   const float4 high = *reinterpret_cast<const float4*>(columns + 4);
-  const auto pair = [](float a, float b) { return ToHalves(ClampToHalf(a), ClampToHalf(b)); };
-  return {pair(low.x, low.y), pair(low.z, low.w), pair(high.x, high.y), pair(high.z, high.w)};
+  const uint4 halves = {ToHalves(low.x, low.y), ToHalves(low.z, low.w), ToHalves(high.x, high.y),
+                        ToHalves(high.z, high.w)};
+  // Only an exponent of all ones carries into the sign.
+  const auto carries = [](uint32_t pair) { return (pair & 0x7c007c00) + 0x04000400; };
+  const uint32_t carried =
+      carries(halves.x) | carries(halves.y) | carries(halves.z) | carries(halves.w);
+  StoreIf((carried & 0x80008000) != 0, faults + row, 1u);
+  return halves;
 }
 
 // Adding zero gives every zero one sign, however many empty pieces were merged. The largest weight

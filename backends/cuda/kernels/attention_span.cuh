@@ -44,7 +44,7 @@ struct PairState {
 template <int kParts, AttentionKind kKind>
 struct SpanItem {
   __device__ static bool IsFixed(const SplitParams& p) {
-    return kKind == AttentionKind::kGeneral && p.fixed_keys > 0;
+    return kKind == AttentionKind::kGeneral && p.in_arena;
   }
 
   __device__ static unsigned Count(const SplitParams& p) {
@@ -69,7 +69,7 @@ struct SpanItem {
   __device__ PageId PlaceInSequence(const SplitParams& p) {
     const KeySpan& table = p.tables.spans[span];
     row = table.row, keys = table.keys, alone = table.alone;
-    if (kKind == AttentionKind::kGeneral) first_key = p.tables.rows[row].position + 1 - keys;
+    if (kKind == AttentionKind::kGeneral) first_key = table.first_key;
     return table.pages[threadIdx.x / kWarpSize];
   }
 
@@ -94,6 +94,10 @@ struct SpanItem {
 
   __device__ int own_keys() const {
     return keys - static_cast<int>(threadIdx.x / kWarpSize) * kAttentionPiece;
+  }
+  // The page of a piece before the window may have gone to another sequence.
+  __device__ bool SeesPiece(const SplitParams& p) const {
+    return static_cast<unsigned>(own_keys() - 1) < p.window + kAttentionPiece - 1u;
   }
   __device__ int part() const { return index % kParts; }
 
@@ -124,7 +128,7 @@ class SpanAttention {
 
   // L2 is coherent, so it does no harm to fetch a page that is still being written.
   __device__ void Prefetch(const Work& item) const {
-    if (item.own_keys() <= 0) return;
+    if (!item.SeesPiece(p_)) return;
     PrefetchToL2(Keys(item), kKeyBytes);
     PrefetchToL2(Values(item), kKeyBytes / Head::kParts);
   }
@@ -132,7 +136,7 @@ class SpanAttention {
   __device__ void FetchKeys(const Work& item) {
     if constexpr (kQuantised) {
       Prefetch(item);
-    } else if (item.own_keys() > 0) {
+    } else if (item.SeesPiece(p_)) {
       if constexpr (kHeldChunks < Head::kQueryLoads) PrefetchToL2(Keys(item), kKeyBytes);
 #pragma unroll
       for (int i = 0; i < 4 * kHeldChunks; ++i) keys_[i % 4][i / 4] = LoadKeys(item, i % 4, i / 4);
@@ -141,7 +145,7 @@ class SpanAttention {
 
   __device__ void FetchValues(const Work& item) {
     if constexpr (!kQuantised) {
-      if (item.own_keys() <= 0) return;
+      if (!item.SeesPiece(p_)) return;
 #pragma unroll
       for (int i = 0; i < Head::kValueTiles; ++i) {
         CopyLaneAsync(&values_[i][Lane()].cached, Values(item) + i * kWarpSize + Lane());
@@ -154,14 +158,15 @@ class SpanAttention {
 #pragma unroll 1
     for (unsigned i = kThreads - 1 - threadIdx.x; i < item.queries(p_) * kChunks; i += kThreads) {
       const unsigned first = QueryIndex(item, i / kChunks) * kHeadSize + i % kChunks * 8;
-      shared_.queries[i / kChunks][i % kChunks] = QueryHalves(p_.queries + first);
+      shared_.queries[i / kChunks][i % kChunks] = QueryHalves(
+          p_.queries + first, p_.tables.faults, item.row + item.RowsBefore(p_, i / kChunks));
     }
   }
 
   // Leaves the piece's state in shared memory.
   __device__ void AttendToPiece(const Work& item, const Work& next) {
+    if (!item.SeesPiece(p_)) return FetchKeys(next);
     const int seen = item.own_keys();
-    if (seen <= 0) return FetchKeys(next);
     const int g = Lane() / 4;
     const int t = Lane() % 4;
     const uint32_t visible = VisibleKeys(seen, p_.window);
@@ -190,12 +195,13 @@ class SpanAttention {
     const unsigned t = threadIdx.x % 4;
     const unsigned tile = threadIdx.x / 4 / kHeadsAtOnce;
     if (tile >= Head::kValueTiles) return;
+    const int first_piece = max(item.keys - p_.window, 0) / kAttentionPiece;
     const int pieces = min(CeilDiv(item.keys, kAttentionPiece), kSpanPieces);
 #pragma unroll 1
     for (unsigned g = threadIdx.x / 4 % kHeadsAtOnce; g < item.queries(p_); g += kHeadsAtOnce) {
       PairState state;
 #pragma unroll 1
-      for (int piece = 0; piece < pieces; ++piece) {
+      for (int piece = first_piece; piece < pieces; ++piece) {
         state.Merge(
             {shared_.weights[piece][g], shared_.values[piece][tile][g % 8 * 4 + t].sides[g / 8]});
       }

@@ -142,7 +142,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   extern __shared__ __align__(128) std::byte memory[];
   auto& shared = *reinterpret_cast<Shared<kHeadSize, kKind>*>(memory);
   StartNextKernel();
-  const bool fixed = kKind == AttentionKind::kGeneral && p.fixed_keys > 0;
+  const bool fixed = kKind == AttentionKind::kGeneral && p.in_arena;
   const QueryTile tile = fixed ? TileOverFixedKeys(p.rows) : p.tables.tiles[blockIdx.z];
   const int cache_head = blockIdx.x / Head::kParts;
   const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
@@ -174,7 +174,8 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
   for (int i = 0; i < 2 * Head::kQueryLoads; ++i) {
     queries[i % 2][i / 2] =
-        QueryHalves(p.queries + sides[i % 2].among_all * kHeadSize + i / 2 * 32 + t * 8);
+        QueryHalves(p.queries + sides[i % 2].among_all * kHeadSize + i / 2 * 32 + t * 8,
+                    p.tables.faults, sides[i % 2].row);
   }
   const int warp_keys = __reduce_max_sync(kAllLanes, sides[0].exists ? sides[1].keys : 0);
 

@@ -9,13 +9,15 @@ namespace {
 struct Element {
   __device__ const TokenRow& token() const { return all.tables.rows[row]; }
 
-  __device__ int Reach(const formulas::Attended& f) const {
+  // The keys that the row reaches are those from First up to End.
+  __device__ int End(const formulas::Attended& f) const {
     return f.fixed ? f.positions : token().position + 1;
   }
+  __device__ int First(const formulas::Attended& f) const { return max(End(f) - f.window, 0); }
 
   __device__ float Cached(const formulas::Attended& f, int position, int cached_column) const {
     const int index = position / kPageTokens;
-    const PageId page = f.fixed ? index : all.tables.pages[token().first_page + index];
+    const PageId page = f.pages ? f.pages[f.rows[row].first_page + index] : index;
     return Load(f.cache, page * kPageTokens + position % kPageTokens, cached_column);
   }
 
@@ -50,11 +52,12 @@ __device__ float Compute(const formulas::Scaled& f, const Element& at) {
 }
 
 __device__ float Compute(const formulas::Activated& f, const Element& at) {
-  return Activate(f.x[at.index], f.activation) * (f.times ? f.times[at.index] : 1);
+  return Activate(f.x[at.index], f.activation);
 }
 
 __device__ float Compute(const formulas::Capped& f, const Element& at) {
-  return f.cap * tanhf(f.x[at.index] / f.cap);
+  const float x = f.x[at.index];
+  return isfinite(x) ? f.cap * tanhf(x / f.cap) : x;
 }
 
 __device__ float Compute(const formulas::Mixed& f, const Element& at) {
@@ -88,9 +91,9 @@ __device__ float Compute(const formulas::Rotated& f, const Element& at) {
 
 __device__ float Compute(const formulas::Cached& f, const Element& at) {
   if (f.cache.quantised) {
-    StoreCode(f.cache, at.token().slot, at.column, f.x[at.index]);
+    StoreCode(f.cache, at.row, at.token().slot, at.column, f.x[at.index]);
   } else {
-    StoreHalf(f.cache, at.token().slot, at.column, f.x[at.index]);
+    StoreHalf(f.cache, at.row, at.token().slot, at.column, f.x[at.index]);
   }
   return 0;
 }
@@ -111,7 +114,7 @@ __device__ float Compute(const formulas::MaskAdded& f, const Element& at) {
 
 __device__ float Compute(const formulas::Scores& f, const Element& at) {
   const int position = at.column % f.positions;
-  if (position >= at.Reach(f)) return 0;
+  if (position < at.First(f) || position >= at.End(f)) return 0;
   const int head = at.column / f.positions;
   const int size = f.cache.head_size;
   const float* query =
@@ -119,6 +122,7 @@ __device__ float Compute(const formulas::Scores& f, const Element& at) {
   float sum = 0;
   for (int i = 0; i < size; ++i)
     sum = fmaf(query[i], at.Cached(f, position, head / f.group * size + i), sum);
+  CheckRange(sum, kMaxFloat, f.cache.faults, at.row);
   return sum;
 }
 
@@ -129,7 +133,7 @@ __device__ float Compute(const formulas::WeightedValues& f, const Element& at) {
       f.weights + (static_cast<size_t>(at.row) * f.cache.heads * f.group + head) * f.positions;
   const int column = head / f.group * size + at.column % size;
   float sum = 0;
-  for (int position = 0; position < at.Reach(f); ++position) {
+  for (int position = at.First(f); position < at.End(f); ++position) {
     sum = fmaf(weights[position], at.Cached(f, position, column), sum);
   }
   return sum;

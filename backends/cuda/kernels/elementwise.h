@@ -50,7 +50,6 @@ struct Scaled {
 struct Activated {
   const float* x;
   Activation activation;
-  const float* times;  // May be null.
 };
 
 struct Capped {
@@ -107,7 +106,10 @@ struct Attended {
   Cache cache;
   int group;
   int positions;
+  int window;
   bool fixed;
+  const TokenRow* rows;  // Those of the cache's group.
+  const PageId* pages;   // Null for a cache in the arena.
 };
 
 struct Scores : Attended {

@@ -18,6 +18,7 @@ struct RouteParams {
   const float* logits;
   float* chosen;  // [use]: the expert's number.
   float* shares;
+  uint32_t* faults;
 };
 
 // Uses of one expert, which share each read of its weights.

@@ -17,13 +17,15 @@ __device__ inline CodeBlock& BlockOf(const Cache& cache, size_t page, int column
       cache.data)[page * page_blocks + column / CodeBlock::kColumns];
 }
 
-__device__ inline void StoreHalf(const Cache& cache, int slot, int column, float value) {
+__device__ inline void StoreHalf(const Cache& cache, int row, int slot, int column, float value) {
+  CheckRange(value, kMaxHalf, cache.faults, row);
   cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(column)] = ToCached(value);
 }
 
 // The lanes of a warp have the columns of one block.
-__device__ inline void StoreCode(const Cache& cache, int slot, int column, float value) {
+__device__ inline void StoreCode(const Cache& cache, int row, int slot, int column, float value) {
   constexpr float kMaxCode = 127;
+  CheckRange(value, kMaxCode * kMaxHalf, cache.faults, row);
   const uint16_t rounded = ToCached(LaneMax(fabsf(value)) / kMaxCode);
   const float scale = FromCached(rounded);
   const float code = scale > 0 ? fminf(fmaxf(rintf(value / scale), -kMaxCode), kMaxCode) : 0;

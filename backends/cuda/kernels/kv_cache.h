@@ -56,6 +56,7 @@ struct Cache {
   int head_size;
   Order order;
   bool quantised;
+  uint32_t* faults;  // Gets a flag for each row that does not fit.
 };
 
 }  // namespace isofuse::cuda

@@ -13,6 +13,7 @@
 namespace isofuse::cuda {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kMaxFloat = std::numeric_limits<float>::max();
 
 // Neighbouring floats that one instruction loads or stores.
 template <int kCount>
@@ -35,6 +36,11 @@ __device__ inline float Activate(float x, Activation f) {
 
 __device__ inline float SoftmaxWeight(float x, float peak) {
   return x == -kInfinity ? 0 : Exp2((x - peak) * kLog2e);
+}
+
+// Flags the row unless |x| is within `limit` (see StepResult::faulty_rows).
+__device__ inline void CheckRange(float x, float limit, uint32_t* faults, int row) {
+  if (!(fabsf(x) <= limit)) faults[row] = 1;
 }
 
 // `turn` is (cos, sin).

@@ -48,15 +48,16 @@ template <int kPairs>
 __global__ void __launch_bounds__(kThreads)
     FinishHeads(const __grid_constant__ HeadNormParams p, Stamp stamp) {
   StartNextKernel();
-  const int size = p.keys.head_size;
-  const int stride = p.rotation.pair_stride;
-  const int heads = p.q.count + p.k.count;
+  const int size = p.head_size;
+  const int heads = p.heads();
   ForEachInWarps(p.tokens * heads, [&](int item) {
     const int token = item / heads;
-    const bool is_key = item % heads >= p.q.count;
-    const HeadNormParams::Heads& kind = is_key ? p.k : p.q;
-    const int head = item % heads - is_key * p.q.count;
-    const size_t offset = (static_cast<size_t>(token) * kind.count + head) * size;
+    int head = item % heads;
+    int index = 0;
+    while (head >= p.parts[index].heads) head -= p.parts[index++].heads;
+    const HeadNormParams::Part& kind = p.parts[index];
+    const int stride = kind.rotation.pair_stride;
+    const size_t offset = (static_cast<size_t>(token) * kind.heads + head) * size;
     const TokenRow row = p.rows[token];
     const auto active = [&](int i) { return i * kWarpSize + Lane() < size / 2; };
 
@@ -68,7 +69,7 @@ __global__ void __launch_bounds__(kThreads)
       const int pair = active(i) ? i * kWarpSize + Lane() : 0;
       firsts[i] = FirstOfPair(pair, stride);
       gains[i] = {kind.gain[firsts[i]], kind.gain[firsts[i] + stride]};
-      turns[i] = p.rotation.Turn(row.position, pair);
+      turns[i] = kind.rotation.turns ? kind.rotation.Turn(row.position, pair) : float2{1, 0};
     }
     AwaitInputs(item == 0 ? stamp : nullptr);
 
@@ -87,8 +88,8 @@ __global__ void __launch_bounds__(kThreads)
       const float2 y =
           Rotate({pairs[i].x * gains[i].x * factor, pairs[i].y * gains[i].y * factor}, turns[i]);
       if (kind.out == nullptr) {
-        StoreHalf(p.keys, row.slot, head * size + firsts[i], y.x);
-        StoreHalf(p.keys, row.slot, head * size + firsts[i] + stride, y.y);
+        StoreHalf(kind.cache, token, row.slot, head * size + firsts[i], y.x);
+        StoreHalf(kind.cache, token, row.slot, head * size + firsts[i] + stride, y.y);
       } else {
         kind.out[offset + firsts[i]] = y.x;
         kind.out[offset + firsts[i] + stride] = y.y;
@@ -107,11 +108,11 @@ Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
 }
 
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
-  const int pairs = CeilDiv(params.keys.head_size / 2, kWarpSize);
+  const int pairs = CeilDiv(params.head_size / 2, kWarpSize);
   return Launch::Spread(pairs == 1   ? FinishHeads<1>
                         : pairs == 2 ? FinishHeads<2>
                                      : FinishHeads<4>,
-                        params, params.tokens * (params.q.count + params.k.count), hardware);
+                        params, params.tokens * params.heads(), hardware);
 }
 
 }  // namespace isofuse::cuda

@@ -31,23 +31,27 @@ struct LayerNormParams : Groups {
   float* sum;
 };
 
-// What is left of a QKV product whose heads have norms: a head's rows lie in different blocks, so
-// the product cannot finish them.
+// What is left of a product whose heads have norms: a head's rows lie in different blocks, so the
+// product cannot finish them.
 struct HeadNormParams {
-  struct Heads {
-    int count;
+  static constexpr int kMaxParts = 3;
+
+  struct Part {
+    int heads;
     const float* x;
     const float* gain;
     float epsilon;
-    float* out;  // Null for keys that go straight to an f16 cache. May be `x`.
+    Rotation rotation;  // Without turns, heads stay as they are.
+    float* out;         // May be `x`. Null if they go straight to `cache`, which is then in f16.
+    Cache cache;
   };
 
+  constexpr int heads() const { return parts[0].heads + parts[1].heads + parts[2].heads; }
+
   int tokens;
+  int head_size;
   const TokenRow* rows;
-  Heads q;
-  Heads k;
-  Rotation rotation;
-  Cache keys;
+  Part parts[kMaxParts];
 };
 
 Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware);

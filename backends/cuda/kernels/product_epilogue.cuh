@@ -84,6 +84,8 @@ class PairEpilogue {
       uint16_t* to = part_->cache.data + part_->cache.SlotOffset(operands.slot);
       StoreIf(top, to + top_, ToCached(y.x));
       StoreIf(top, to + bottom_, ToCached(y.y));
+      const bool fits = fabsf(y.x) <= kMaxHalf && fabsf(y.y) <= kMaxHalf;
+      StoreIf(top && !fits, part_->cache.faults + token, 1u);
       return;
     }
     const unsigned row = token * part_->matrix.rows;

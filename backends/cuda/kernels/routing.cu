@@ -14,6 +14,8 @@ __global__ void __launch_bounds__(kThreads)
   ForEachInWarps(p.tokens, [&](int token) {
     const float* logits = p.logits + token * p.experts;
     float* shares = p.shares + token * p.slots;
+    for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
+      CheckRange(logits[expert], kMaxFloat, p.faults, token);
     Key last = ~Key{0};
     float peak = 0;
     float sum = 0;

@@ -18,14 +18,18 @@ constexpr int kThreadBins = (1 << kBinBits) / kChooserThreads;
 // it win: Gumbel noise lies between -2.9 and 16.7.
 constexpr float kNegligible = -23;
 
-// Tokens past the vocabulary's end get -infinity.
-__device__ void LoadKeys(const SamplingParams& p, int output, int chunk, Key (&keys)[kLaneLogits]) {
+// Tokens past the vocabulary's end get -infinity. Returns whether all logits were finite.
+__device__ bool LoadKeys(const SamplingParams& p, int output, int chunk, Key (&keys)[kLaneLogits]) {
   const float* logits = p.logits + static_cast<size_t>(output) * p.vocabulary;
+  bool finite = true;
 #pragma unroll
   for (int i = 0; i < kLaneLogits; ++i) {
     const TokenId token = chunk * kChunk + i * kWarpSize + Lane();
-    keys[i] = KeyOf(token < p.vocabulary ? Sanitised(logits[token]) : -kInfinity, token);
+    const float logit = token < p.vocabulary ? logits[token] : 0;
+    finite &= isfinite(logit);
+    keys[i] = KeyOf(token < p.vocabulary ? Sanitised(logit) : -kInfinity, token);
   }
+  return finite;
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -34,7 +38,8 @@ __global__ void __launch_bounds__(kThreads)
   AwaitInputs(stamp);
   ForEachInWarps(p.outputs * p.chunks(), [&](int item) {
     Key keys[kLaneLogits];
-    LoadKeys(p, item / p.chunks(), item % p.chunks(), keys);
+    const int output = item / p.chunks();
+    if (!LoadKeys(p, output, item % p.chunks(), keys)) p.faults[p.rows[output].row] = 1;
     Key best = 0;
 #pragma unroll
     for (const Key key : keys) best = max(best, key);

@@ -24,6 +24,7 @@ struct SamplingParams {
   ChunkSummary* summaries;  // [output][chunk]
   TokenId* chosen;          // For the next step.
   Choice* choices;          // For the host.
+  uint32_t* faults;
 };
 
 Launch SummariseLogits(const SamplingParams& params, const Hardware& hardware);

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backends/contract/step.h"
+#include "backends/common/flat_step.h"
 #include "graph/plan/reductions.h"
 
 namespace isofuse::cuda {
@@ -14,13 +14,6 @@ inline constexpr int kSpanPieces = kAttentionSpan / kAttentionPiece;
 // The most that a step gives to the split attention kernel, which needs scratch for each.
 inline constexpr int kMaxKeySpans = 4096;
 
-struct alignas(16) TokenRow {
-  TokenId token;
-  int position;
-  int slot;        // page * kPageTokens + position % kPageTokens
-  int first_page;  // Where its sequence's pages start in the step's page list.
-};
-
 struct OutputRow {
   Sampling sampling;
   int row;
@@ -28,11 +21,13 @@ struct OutputRow {
   TokenId forced;  // Negative to sample.
 };
 
-// One span of one row's keys, for the split attention kernel. A row's spans are consecutive.
+// One span of one row's keys, for the split attention kernel. A row's spans are consecutive,
+// from the first that its group's window reaches.
 struct alignas(16) KeySpan {
   int row;
   int keys;   // From the span's first up to the row's own, which may lie in a later span.
   int alone;  // Whether the row has no other.
+  int first_key;
   PageId pages[kSpanPieces];
 };
 
@@ -41,7 +36,8 @@ struct alignas(8) RowSpans {
   int count;  // 0 for a row in a tile.
 };
 
-// Consecutive rows of one sequence, for the tiled attention kernel.
+// Consecutive rows of one sequence: for the tiled attention kernel or, in a checkpointed group, a
+// whole run.
 struct alignas(16) QueryTile {
   static constexpr int kMaxRows = 128;
 
@@ -51,18 +47,18 @@ struct alignas(16) QueryTile {
   int first_page;
 };
 
-// What the launches of a step depend on. Steps of one shape can replay one CUDA graph.
-struct StepShape {
-  bool operator==(const StepShape&) const = default;
+// The sizes of one group's tables.
+struct TableShape {
+  bool operator==(const TableShape&) const = default;
 
   int rows = 0;
   int outputs = 0;
   int tiles = 0;
   bool has_spans = false;
   bool has_long_rows = false;  // Of several spans.
-  bool fixed_rows = false;
 };
 
+// Those of one group. Tokens, positions and outputs are the same in all.
 struct StepTables {
   const int* span_count;
   const TokenRow* rows;
@@ -71,6 +67,7 @@ struct StepTables {
   const QueryTile* tiles;
   const KeySpan* spans;
   const PageId* pages;
+  uint32_t* faults;  // A flag for each row, in the host's memory.
 };
 
 }  // namespace isofuse::cuda

@@ -6,4 +6,4 @@ isofuse_library(isofuse_cuda_lowering
   step_encoding.cc
   support.cc)
 isofuse_unity(isofuse_cuda_lowering)
-target_link_libraries(isofuse_cuda_lowering PUBLIC isofuse_common isofuse_cuda_kernels)
+target_link_libraries(isofuse_cuda_lowering PUBLIC isofuse_cuda_kernels)

@@ -3,9 +3,7 @@
 
 #include <algorithm>
 #include <utility>
-#include <variant>
 
-#include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/lowering/op_lowering.h"
 #include "backends/cuda/lowering/step_encoding.h"
 
@@ -33,49 +31,6 @@ void OpLowering::Lower(const ops::CacheWrite& op) {
   Map(op.cache, formulas::Cached{Data(op.x), CacheOf(op.cache)});
 }
 
-void OpLowering::Lower(const ops::QkvProduct& op) {
-  const int tokens = RowsOf(op.queries);
-  const Rotation rotation = RotationOf(op.rotation);
-  const Cache keys = CacheOf(op.key_cache);
-  // A block of codes has rows from two tiles, so an epilogue cannot write it.
-  const auto into_cache = [&](const PackedMatrix& matrix, const Cache& cache) {
-    return cache.quantised ? IntoScratch(matrix, tokens)
-                           : ProductPart{.matrix = matrix, .cache = cache};
-  };
-  const auto packed = [&](const ops::Projection& projection, auto... pair_stride) {
-    return weights_.Matrix(MatrixRecipe::Single(projection, pair_stride...));
-  };
-  const ProductPart v = into_cache(packed(op.v), CacheOf(op.value_cache));
-  ProductPart k;
-  if (op.q_norm && op.k_norm) {
-    const ProductPart q = IntoScratch(packed(op.q), tokens);
-    k = IntoScratch(packed(op.k), tokens);
-    Multiply(op.input, tokens, {q, k, v});
-    const auto heads = [&](const ProductPart& part, const ops::Norm& norm, float* out) {
-      return HeadNormParams::Heads{part.matrix.rows / graph_[norm.gain].columns, part.out,
-                                   weights_.Floats(norm.gain), norm.epsilon, out};
-    };
-    Emit(NormAndRotateHeads(
-             {tokens, TablesOf(op.queries).rows, heads(q, *op.q_norm, Data(op.queries)),
-              heads(k, *op.k_norm, keys.quantised ? k.out : nullptr), rotation, keys},
-             hardware_),
-         {"heads"});
-  } else {
-    k = into_cache(packed(op.k, rotation.pair_stride), keys);
-    k.rotation = rotation;
-    Multiply(op.input, tokens,
-             {{.matrix = packed(op.q, rotation.pair_stride),
-               .rotation = rotation,
-               .out = Data(op.queries)},
-              k,
-              v});
-  }
-  for (const auto& [id, rows] : {std::pair(op.key_cache, k.out), {op.value_cache, v.out}}) {
-    if (const Cache cache = CacheOf(id); cache.quantised)
-      Map(id, formulas::Cached{rows, cache}, {}, "codes");
-  }
-}
-
 void OpLowering::Lower(const ops::AttentionScores& op) {
   Map(op.out, formulas::Scores{Attended(op.queries, op.key_cache), Data(op.queries)});
 }
@@ -100,8 +55,9 @@ void OpLowering::Lower(const ops::AttentionValues& op) {
 
 void OpLowering::Lower(const ops::Attention& op) {
   const Shape& cache = graph_[op.key_cache].shape;
+  const int group = plan_.buffer(op.key_cache).group;
   const AttentionParams params = {
-      .tables = TablesOf(op.queries),
+      .tables = TablesOf(op.key_cache),
       .queries = Data(op.queries),
       .keys = CacheOf(op.key_cache),
       .values = CacheOf(op.value_cache),
@@ -112,28 +68,28 @@ void OpLowering::Lower(const ops::Attention& op) {
       .out = Data(op.out),
       .rows = RowsOf(op.queries),
       .fixed_keys = cache.rows.fixed,
+      .in_arena = group < 0,
       .causal = op.causal,
       .slopes = op.slopes ? weights_.Floats(*op.slopes) : nullptr,
       .mask = Data(op.mask),
       .mask_columns = graph_.positions(op.key_cache)};
   const size_t first = chain_.origins.size();
-  if (params.fixed_keys > 0) {
-    AttendToFixedKeys(params);
-    chain_.origins[first].weight_bytes = 2 * cache.cached_bytes() * params.fixed_keys;
+  if (params.in_arena) {
+    AttendInArena(params);
   } else {
-    AttendToSequences(params);
-    chain_.origins[first].bytes_per_key = 2 * cache.cached_bytes();
+    AttendToSequences(params, step_.shape.groups[group]);
   }
+  chain_.origins[first].reads_state = true;
 }
 
-void OpLowering::AttendToSequences(const AttentionParams& params) {
+void OpLowering::AttendToSequences(const AttentionParams& params, const TableShape& shape) {
   const SplitParams split = WithStates(params, MaxKeySpans(plan_));
-  if (step_.shape.tiles > 0) Emit(TiledAttention(params, step_.shape.tiles));
-  if (step_.shape.has_spans) Emit(SplitAttention(split, hardware_));
-  if (step_.shape.has_long_rows) Emit(MergeSpans(split, hardware_), {"merge"});
+  if (shape.tiles > 0) Emit(TiledAttention(params, shape.tiles));
+  if (shape.has_spans) Emit(SplitAttention(split, hardware_));
+  if (shape.has_long_rows) Emit(MergeSpans(split, hardware_), {"merge"});
 }
 
-void OpLowering::AttendToFixedKeys(const AttentionParams& params) {
+void OpLowering::AttendInArena(const AttentionParams& params) {
   const int spans = CeilDiv(params.fixed_keys, kAttentionSpan);
   const int most_rows = params.causal ? 0 : std::min(kMaxSplitRows, kMaxKeySpans / spans);
   const SplitParams split = WithStates(params, most_rows * spans);
@@ -153,25 +109,30 @@ SplitParams OpLowering::WithStates(const AttentionParams& params, int spans) {
 }
 
 formulas::Attended OpLowering::Attended(ValueId queries, ValueId cache) const {
-  return {CacheOf(cache), QueryGroup(graph_, queries, cache), graph_.positions(cache),
-          graph_.rows(cache).fixed > 0};
+  const StepTables tables = TablesOf(cache);
+  return {.cache = CacheOf(cache),
+          .group = QueryGroup(graph_, queries, cache),
+          .positions = graph_.positions(cache),
+          .window = WindowOver(graph_, cache, graph_.cache(cache).window),
+          .fixed = graph_.rows(cache).fixed > 0,
+          .rows = tables.rows,
+          .pages = plan_.buffer(cache).group < 0 ? nullptr : tables.pages};
+}
+
+std::byte* OpLowering::PagesOf(ValueId state) const {
+  if (storage_.arena == nullptr) return nullptr;
+  const Buffer& buffer = plan_.buffer(state);
+  return buffer.group < 0 ? storage_.arena + buffer.offset : storage_.state.at(state);
 }
 
 Cache OpLowering::CacheOf(ValueId cache) const {
-  // Attention reads keys and values in different orders, and which a cache holds shows in its
-  // reader.
-  const bool holds_values = std::ranges::any_of(graph_.ops, [&](const Op& op) {
-    const auto* attention = std::get_if<ops::Attention>(&op);
-    return attention != nullptr && attention->value_cache == cache;
-  });
-  const Shape& shape = graph_[cache].shape;
-  std::byte* pages = nullptr;
-  if (storage_.arena != nullptr) {
-    pages = shape.rows.fixed > 0 ? storage_.arena + plan_.buffer(cache).offset
-                                 : storage_.caches.at(cache);
-  }
-  return {reinterpret_cast<uint16_t*>(pages), shape.columns / shape.head_size, shape.head_size,
-          holds_values ? Cache::kValues : Cache::kKeys, shape.cache_format == Format::kQ8_0};
+  const CacheLayout& layout = graph_.cache(cache);
+  return {.data = reinterpret_cast<uint16_t*>(PagesOf(cache)),
+          .heads = graph_.columns(cache) / layout.head_size,
+          .head_size = layout.head_size,
+          .order = layout.role == CacheRole::kKeys ? Cache::kKeys : Cache::kValues,
+          .quantised = layout.format == Format::kQ8_0,
+          .faults = TablesOf(cache).faults};
 }
 
 Rotation OpLowering::RotationOf(const ops::Rotation& rotation) {

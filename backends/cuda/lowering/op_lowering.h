@@ -1,7 +1,7 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "backends/cuda/kernels/attention.h"
@@ -46,16 +46,12 @@ class OpLowering {
 
   // products.cc
   void Lower(const ops::Product& op);
-  void Lower(const ops::GatedProduct& op);
   void Lower(const ops::Route& op);
-  void Lower(const ops::ExpertProduct& op);
-  void Lower(const ops::GatedExperts& op);
   void Lower(const ops::MixExperts& op);
 
   // attention.cc
   void Lower(const ops::Rope& op);
   void Lower(const ops::CacheWrite& op);
-  void Lower(const ops::QkvProduct& op);
   void Lower(const ops::AttentionScores& op);
   void Lower(const ops::Alibi& op);
   void Lower(const ops::AddMask& op);
@@ -63,16 +59,12 @@ class OpLowering {
   void Lower(const ops::AttentionValues& op);
   void Lower(const ops::Attention& op);
 
-  int RowsOf(ValueId value) const {
-    const Rows rows = graph_.rows(value);
-    if (rows.fixed > 0) return step_.shape.fixed_rows ? rows.fixed : 0;
-    return rows == Rows::kOutputs ? step_.shape.outputs : step_.shape.rows;
-  }
+  int RowsOf(ValueId value) const { return step_.shape.RowsOf(graph_[value]); }
 
   size_t scratch_bytes() const { return scratch_.used(); }
 
  private:
-  void Emit(Launch launch, Chain::Origin origin = {}) {
+  void Emit(Launch launch, LaunchOrigin origin = {}) {
     origin.op = &op_;
     chain_.launches.push_back(std::move(launch));
     chain_.origins.push_back(origin);
@@ -86,9 +78,11 @@ class OpLowering {
          {stage});
   }
 
+  // For state, those of its group.
   StepTables TablesOf(ValueId value) const {
-    StepTables tables = step_.tables;
-    if (graph_.rows(value).fixed > 0) tables.rows = storage_.fixed_rows;
+    const int group = plan_.buffer(value).group;
+    StepTables tables = step_.tables.empty() ? StepTables{} : step_.tables[std::max(group, 0)];
+    if (group < 0 && graph_.rows(value).fixed > 0) tables.rows = storage_.fixed_rows;
     return tables;
   }
 
@@ -99,16 +93,19 @@ class OpLowering {
   }
 
   void NormaliseRows(const auto& op, const float* gain, const float* bias, float epsilon);
-  ProductInput InputOf(const ops::ProductInput& input, int depth);
+  ProductInput InputOf(const ops::Prologue& input, int depth);
   void Stage(const ProductInput& input, int rows, StagedInput& staged);
-  void Multiply(const ops::ProductInput& input, int tokens,
-                std::initializer_list<ProductPart> parts);
-  void MultiplyByExperts(const ops::ProductInput& input, ValueId experts, int count,
-                         const ProductPart& part);
+  void Multiply(const ops::Product& op, std::span<const ProductPart> parts);
+  const TokenRow* RowsFor(const ops::Product& op) const;
+  ProductPart PlainPart(const ops::Part& part);
+  ProductPart GatedPart(const ops::Product& op);
+  void MultiplyHeads(const ops::Product& op);
+  void MultiplyByExperts(const ops::Product& op);
   ProductPart IntoScratch(const PackedMatrix& matrix, int tokens);
-  void AttendToSequences(const AttentionParams& params);
-  void AttendToFixedKeys(const AttentionParams& params);
+  void AttendToSequences(const AttentionParams& params, const TableShape& shape);
+  void AttendInArena(const AttentionParams& params);
   SplitParams WithStates(const AttentionParams& params, int spans);
+  std::byte* PagesOf(ValueId state) const;
   Cache CacheOf(ValueId cache) const;
   formulas::Attended Attended(ValueId queries, ValueId cache) const;
   Rotation RotationOf(const ops::Rotation& rotation);

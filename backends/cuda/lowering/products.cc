@@ -1,34 +1,106 @@
 // Products, with one matrix or with those of chosen experts.
 #include <algorithm>
+#include <array>
+#include <utility>
 #include <vector>
 
 #include "backends/cuda/kernels/experts.h"
+#include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/lowering/op_lowering.h"
 
 namespace isofuse::cuda {
+namespace {
 
-void OpLowering::Lower(const ops::Product& op) {
-  Multiply(op.input, RowsOf(op.out),
-           {{.matrix = weights_.Matrix(MatrixRecipe::Single(op.projection)),
-             .residual = Data(op.residual),
-             .out = Data(op.out),
-             .activation = op.activation ? Activation::Of(*op.activation) : Activation{},
-             .squares = Data(op.squares)}});
+namespace stage = ops::stage;
+
+// The weights of one expert, which without experts is the only one.
+MatrixRecipe::Side SideOf(const ops::Part& part, size_t expert = 0) {
+  const auto* bias = part.Find<stage::Bias>();
+  return {part.weights[expert], bias ? std::optional(bias->bias) : std::nullopt};
 }
 
-void OpLowering::Lower(const ops::GatedProduct& op) {
-  const int tokens = RowsOf(op.out);
-  const Activation activation = Activation::Of(op.activation);
-  if (graph_[op.gate.weight].format == graph_[op.up.weight].format) {
-    const PackedMatrix& both = weights_.Matrix(MatrixRecipe::Interleaved(op.gate, op.up));
-    Multiply(op.input, tokens, {{.matrix = both, .out = Data(op.out), .activation = activation}});
-    return;
+Activation ActivationOf(const ops::Part& part) {
+  const auto* activate = part.Find<stage::Activate>();
+  return activate ? Activation::Of(activate->activation) : Activation{};
+}
+
+template <typename Kind>
+std::optional<ValueId> ValueIn(const ops::Part& part, ValueId Kind::*field) {
+  const Kind* found = part.Find<Kind>();
+  return found ? std::optional(found->*field) : std::nullopt;
+}
+
+}  // namespace
+
+// support.cc lists the stages that each of these takes.
+void OpLowering::Lower(const ops::Product& op) {
+  if (op.experts) return MultiplyByExperts(op);
+  if (op.has_heads()) return MultiplyHeads(op);
+  if (op.gated()) return Multiply(op, std::array{GatedPart(op)});
+  std::vector<ProductPart> parts;
+  for (const ops::Part& part : op.parts) parts.push_back(PlainPart(part));
+  Multiply(op, parts);
+}
+
+ProductPart OpLowering::PlainPart(const ops::Part& part) {
+  return {.matrix = weights_.Matrix(MatrixRecipe::Single(SideOf(part))),
+          .residual = Data(ValueIn(part, &stage::Residual::term)),
+          .out = Data(part.out),
+          .activation = ActivationOf(part),
+          .squares = Data(ValueIn(part, &stage::Squares::squares))};
+}
+
+ProductPart OpLowering::GatedPart(const ops::Product& op) {
+  const ops::Part& gate = op.parts[0];
+  const ops::Part& up = op.parts[1];
+  std::vector<MatrixRecipe> recipes;
+  recipes.reserve(gate.weights.size());
+  for (size_t i = 0; i < gate.weights.size(); ++i)
+    recipes.push_back(MatrixRecipe::Interleaved(SideOf(gate, i), SideOf(up, i)));
+  return {.matrix = weights_.Stack(recipes), .out = Data(up.out), .activation = ActivationOf(gate)};
+}
+
+// The product's epilogue rotates and caches. Norms and codes need rows from several tiles, so parts
+// that have them go through scratch to kernels of their own.
+void OpLowering::MultiplyHeads(const ops::Product& op) {
+  const int tokens = RowsOf(op.input.x);
+  const int head_size = graph_.head_size(op);
+  HeadNormParams normed = {tokens, head_size, RowsFor(op)};
+  std::vector<ProductPart> parts;
+  std::vector<std::pair<ValueId, const float*>> to_quantise;
+  for (int norms = 0; const ops::Part& part : op.parts) {
+    const auto* norm = part.Find<stage::HeadNorm>();
+    const auto* rotate = part.Find<stage::Rotate>();
+    const auto* cached = part.Find<stage::Cache>();
+    if (!norm && !rotate && !cached) {
+      parts.push_back(PlainPart(part));
+      continue;
+    }
+    const Rotation rotation = rotate ? RotationOf(rotate->rotation) : Rotation{.pair_stride = 1};
+    const Cache cache = cached ? CacheOf(cached->cache) : Cache{};
+    const PackedMatrix& matrix = weights_.Matrix(
+        MatrixRecipe::Single(SideOf(part), rotate && !norm ? rotation.pair_stride : kTilePairs));
+    ProductPart& lowered = parts.emplace_back(
+        norm || cache.quantised
+            ? IntoScratch(matrix, tokens)
+            : ProductPart{.matrix = matrix, .out = Data(part.out), .cache = cache});
+    if (cache.quantised) to_quantise.emplace_back(cached->cache, lowered.out);
+    if (!norm) {
+      lowered.rotation = rotation;
+      continue;
+    }
+    normed.parts[norms++] = {.heads = matrix.rows / head_size,
+                             .x = lowered.out,
+                             .gain = weights_.Floats(norm->norm.gain),
+                             .epsilon = norm->norm.epsilon,
+                             .rotation = rotation,
+                             .out = cache.quantised ? lowered.out : Data(part.out),
+                             .cache = cache};
   }
-  // A tile has one format, so these two cannot meet in an epilogue.
-  const ProductPart gate = IntoScratch(weights_.Matrix(MatrixRecipe::Single(op.gate)), tokens);
-  const ProductPart up = IntoScratch(weights_.Matrix(MatrixRecipe::Single(op.up)), tokens);
-  Multiply(op.input, tokens, {gate, up});
-  Map(op.out, formulas::Activated{gate.out, activation, up.out}, {}, "gate");
+  Multiply(op, parts);
+  if (normed.heads() > 0) Emit(NormAndRotateHeads(normed, hardware_), {"heads"});
+  for (const auto& [cache, rows] : to_quantise)
+    Map(cache, formulas::Cached{rows, CacheOf(cache)}, {}, "codes");
 }
 
 void OpLowering::Lower(const ops::Route& op) {
@@ -38,43 +110,18 @@ void OpLowering::Lower(const ops::Route& op) {
               .among_chosen = op.among_chosen,
               .logits = Data(op.logits),
               .chosen = Data(op.experts),
-              .shares = Data(op.shares)},
+              .shares = Data(op.shares),
+              .faults = TablesOf(op.logits).faults},
              hardware_));
-}
-
-void OpLowering::Lower(const ops::ExpertProduct& op) {
-  std::vector<MatrixRecipe> recipes;
-  recipes.reserve(op.weights.size());
-  for (const WeightId weight : op.weights) recipes.push_back(MatrixRecipe::Single({weight}));
-  const PackedMatrix& matrix = weights_.Stack(recipes);
-  const int slots = graph_.columns(op.experts);
-  float* out = op.shares
-                   ? scratch_.Take<float>(static_cast<size_t>(RowsOf(op.out)) * slots * matrix.rows)
-                   : Data(op.out);
-  MultiplyByExperts(op.input, op.experts, static_cast<int>(recipes.size()),
-                    {.matrix = matrix, .out = out});
-  if (op.shares)
-    Map(op.out, formulas::Mixed{out, Data(op.shares), slots, Data(op.residual)}, op.squares, "mix");
-}
-
-void OpLowering::Lower(const ops::GatedExperts& op) {
-  std::vector<MatrixRecipe> recipes;
-  recipes.reserve(op.gates.size());
-  for (size_t i = 0; i < op.gates.size(); ++i)
-    recipes.push_back(MatrixRecipe::Interleaved({op.gates[i]}, {op.ups[i]}));
-  MultiplyByExperts(op.input, op.experts, static_cast<int>(recipes.size()),
-                    {.matrix = weights_.Stack(recipes),
-                     .out = Data(op.out),
-                     .activation = Activation::Of(op.activation)});
 }
 
 void OpLowering::Lower(const ops::MixExperts& op) {
   Map(op.out, formulas::Mixed{Data(op.x), Data(op.shares), graph_.columns(op.shares)});
 }
 
-ProductInput OpLowering::InputOf(const ops::ProductInput& input, int depth) {
+ProductInput OpLowering::InputOf(const ops::Prologue& input, int depth) {
   ProductInput lowered = {Data(input.x), depth,
-                          input.outputs_only ? step_.tables.outputs : nullptr};
+                          input.outputs_only ? TablesOf(input.x).outputs : nullptr};
   if (input.norm) {
     lowered.gain = weights_.Floats(input.norm->gain);
     lowered.squares = Data(input.norm->squares);
@@ -89,9 +136,17 @@ void OpLowering::Stage(const ProductInput& input, int rows, StagedInput& staged)
   Emit(StageInput(input, rows, staged, hardware_), {"input"});
 }
 
-void OpLowering::Multiply(const ops::ProductInput& input, int tokens,
-                          std::initializer_list<ProductPart> parts) {
-  ProductParams params = {tokens, TablesOf(input.x).rows, InputOf(input, graph_.columns(input.x))};
+// Those of the group of its caches, if it has any.
+const TokenRow* OpLowering::RowsFor(const ops::Product& op) const {
+  for (const ops::Part& part : op.parts) {
+    if (const auto* cached = part.Find<stage::Cache>()) return TablesOf(cached->cache).rows;
+  }
+  return TablesOf(op.input.x).rows;
+}
+
+void OpLowering::Multiply(const ops::Product& op, std::span<const ProductPart> parts) {
+  const int tokens = op.input.outputs_only ? step_.shape.outputs : RowsOf(op.input.x);
+  ProductParams params = {tokens, RowsFor(op), InputOf(op.input, graph_.columns(op.input.x))};
   size_t bytes = 0;
   for (const ProductPart& part : parts) {
     params.parts[params.part_count++] = part;
@@ -103,22 +158,38 @@ void OpLowering::Multiply(const ops::ProductInput& input, int tokens,
   Emit(product(params, hardware_), {.weight_bytes = bytes});
 }
 
-void OpLowering::MultiplyByExperts(const ops::ProductInput& input, ValueId experts, int count,
-                                   const ProductPart& part) {
-  ExpertParams params = {.tokens = RowsOf(experts),
-                         .slots = graph_.columns(experts),
-                         .experts = count,
-                         .chosen = Data(experts),
-                         .part = part};
-  params.uses_per_input = graph_.columns(input.x) == part.matrix.columns ? params.slots : 1;
+void OpLowering::MultiplyByExperts(const ops::Product& op) {
+  const ops::Part& last = op.parts.back();
+  const auto* mix = last.Find<stage::Mix>();
+  ExpertParams params = {.tokens = RowsOf(*op.experts),
+                         .slots = graph_.columns(*op.experts),
+                         .experts = static_cast<int>(last.weights.size()),
+                         .chosen = Data(op.experts)};
+  if (op.gated()) {
+    params.part = GatedPart(op);
+  } else {
+    std::vector<MatrixRecipe> recipes;
+    recipes.reserve(params.experts);
+    for (int i = 0; i < params.experts; ++i)
+      recipes.push_back(MatrixRecipe::Single(SideOf(last, i)));
+    const PackedMatrix& matrix = weights_.Stack(recipes);
+    params.part = mix ? IntoScratch(matrix, params.uses())
+                      : ProductPart{.matrix = matrix, .out = Data(last.out)};
+  }
+  const int depth = params.part.matrix.columns;
+  params.uses_per_input = graph_.columns(op.input.x) == depth ? params.slots : 1;
   params.staged.padded_tokens = params.uses() / params.uses_per_input;
-  Stage(InputOf(input, part.matrix.columns), params.staged.padded_tokens, params.staged);
+  Stage(InputOf(op.input, depth), params.staged.padded_tokens, params.staged);
   if (params.grouped()) {
     params.groups = scratch_.Take<UseGroup>(params.max_groups());
     Emit(GroupUses(params, hardware_), {"groups"});
   }
-  Emit(ExpertProduct(params, hardware_),
-       {.weight_bytes = std::min(params.uses(), count) * part.matrix.bytes()});
+  Emit(ExpertProduct(params, hardware_), {.weight_bytes = params.part.matrix.bytes()});
+  if (!mix) return;
+  Map(*last.out,
+      formulas::Mixed{params.part.out, Data(mix->shares), params.slots,
+                      Data(ValueIn(last, &stage::Residual::term))},
+      ValueIn(last, &stage::Squares::squares), "mix");
 }
 
 ProductPart OpLowering::IntoScratch(const PackedMatrix& matrix, int tokens) {

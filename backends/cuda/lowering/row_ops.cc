@@ -13,7 +13,7 @@ namespace isofuse::cuda {
 void OpLowering::Lower(const ops::Embed& op) {
   Emit(Embed({.table = weights_.Matrix(MatrixRecipe::Single({op.table})),
               .tokens = step_.shape.rows,
-              .rows = step_.tables.rows,
+              .rows = TablesOf(op.out).rows,
               .chosen = storage_.chosen,
               .out = Data(op.out),
               .squares = Data(op.squares)},
@@ -103,9 +103,10 @@ void OpLowering::Lower(const ops::Sample& op) {
   SamplingParams params = {.outputs = step_.shape.outputs,
                            .vocabulary = graph_.columns(op.logits),
                            .logits = Data(op.logits),
-                           .rows = step_.tables.outputs,
+                           .rows = TablesOf(op.logits).outputs,
                            .chosen = storage_.chosen,
-                           .choices = step_.choices};
+                           .choices = step_.choices,
+                           .faults = TablesOf(op.logits).faults};
   params.summaries =
       scratch_.Take<ChunkSummary>(static_cast<size_t>(params.outputs) * params.chunks());
   Emit(SummariseLogits(params, hardware_), {"summary"});

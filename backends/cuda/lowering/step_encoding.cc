@@ -16,7 +16,7 @@ constexpr int kMaxSplitRun = 16;
 // The number of spans comes first. The lists of pages follow the spans, and count from the block's
 // start.
 struct Offsets {
-  explicit Offsets(const StepShape& shape)
+  explicit Offsets(const TableShape& shape)
       : row_spans(rows + shape.rows * sizeof(TokenRow)),
         outputs(row_spans + shape.rows * sizeof(RowSpans)),
         tiles(RoundUp(outputs + shape.outputs * sizeof(OutputRow), alignof(QueryTile))),
@@ -29,28 +29,16 @@ struct Offsets {
   size_t spans;
 };
 
-int SpansUpTo(int position) { return position / kAttentionSpan + 1; }
-
-// A step's tables, with `first_page` counting within `pages`.
-class Tables {
+// One group's tables, with `first_page` counting within `pages`.
+class Tables : public FlatGroup {
  public:
-  Tables(const Step& step, int max_spans) : row_spans(step.rows()) {
-    for (const TokenRun& run : step.runs) {
+  Tables(const Step& step, const Plan& plan, int group)
+      : FlatGroup(Flatten(step, plan, group)), row_spans(rows.size()) {
+    for (int row = 0; const TokenRun& run : step.runs) {
       const int count = static_cast<int>(run.tokens.size());
-      const int last = run.first_position + count - 1;
-      if (count <= kMaxSplitRun && std::ssize(spans) + count * SpansUpTo(last) <= max_spans) {
-        for (int i = 0; i < count; ++i) AddSpans(run, i);
-      } else {
-        for (int i = 0; i < count; i += QueryTile::kMaxRows) {
-          tiles.push_back({row(i), std::min(count - i, QueryTile::kMaxRows), run.first_position + i,
-                           first_page()});
-        }
-      }
-      for (int position = run.first_position; const TokenId token : run.tokens) {
-        const int slot = run.pages[position / kPageTokens] * kPageTokens + position % kPageTokens;
-        rows.push_back({token, position++, slot, first_page()});
-      }
-      pages.insert(pages.end(), run.pages.begin(), run.pages.begin() + last / kPageTokens + 1);
+      if (!plan.groups.empty() && count > 0)
+        AddRun(plan.groups[group], row, count, MaxKeySpans(plan));
+      row += count;
     }
     // Blocks start in this order, and the longest should not be left for the end.
     std::ranges::sort(tiles, std::greater(), &QueryTile::first_position);
@@ -60,25 +48,50 @@ class Tables {
     }
   }
 
-  std::vector<TokenRow> rows;
   std::vector<RowSpans> row_spans;
   std::vector<OutputRow> outputs;
   std::vector<QueryTile> tiles;
   std::vector<KeySpan> spans;
-  std::vector<PageId> pages;
 
  private:
-  int row(int in_run) const { return static_cast<int>(rows.size()) + in_run; }
-  int first_page() const { return static_cast<int>(pages.size()); }
+  // The spans in which a row sees keys.
+  struct Reach {
+    Reach(const StateGroup& group, int position)
+        : keys(group.fixed_rows > 0 ? group.fixed_rows : position + 1),
+          first(group.FirstPageFor(position) / kSpanPieces),
+          count(CeilDiv(keys, kAttentionSpan) - first) {}
 
-  void AddSpans(const TokenRun& run, int in_run) {
-    const int position = run.first_position + in_run;
-    const int count = SpansUpTo(position);
-    row_spans[row(in_run)] = {static_cast<int>(spans.size()), count};
-    for (int index = 0; index < count; ++index) {
-      const int keys = position + 1 - index * kAttentionSpan;
-      KeySpan& span = spans.emplace_back(KeySpan{row(in_run), keys, count == 1 ? 1 : 0});
-      std::copy_n(&run.pages[static_cast<size_t>(index) * kSpanPieces],
+    int keys;
+    int first;
+    int count;
+  };
+
+  void AddRun(const StateGroup& group, int first_row, int count, int max_spans) {
+    const auto add_tile = [&](int row, int size) {
+      tiles.push_back({row, size, rows[row].position, rows[row].first_page});
+    };
+    if (group.kind == StateGroup::Kind::kCheckpointed) return add_tile(first_row, count);
+    const int end = first_row + count;
+    int wanted = 0;
+    for (int row = first_row; row < end && count <= kMaxSplitRun; ++row) {
+      wanted += Reach(group, rows[row].position).count;
+    }
+    if (wanted > 0 && std::ssize(spans) + wanted <= max_spans) {
+      for (int row = first_row; row < end; ++row) AddSpans(row, {group, rows[row].position});
+      return;
+    }
+    for (int row = first_row; row < end; row += QueryTile::kMaxRows) {
+      add_tile(row, std::min(end - row, QueryTile::kMaxRows));
+    }
+  }
+
+  void AddSpans(int row, const Reach& reach) {
+    row_spans[row] = {static_cast<int>(spans.size()), reach.count};
+    for (int index = reach.first; index < reach.first + reach.count; ++index) {
+      const int first_key = index * kAttentionSpan;
+      const int keys = reach.keys - first_key;
+      KeySpan& span = spans.emplace_back(KeySpan{row, keys, reach.count == 1 ? 1 : 0, first_key});
+      std::copy_n(&pages[rows[row].first_page + index * kSpanPieces],
                   std::min(CeilDiv(keys, kAttentionPiece), kSpanPieces), span.pages);
     }
   }
@@ -94,30 +107,30 @@ void CopyTo(std::byte* to, const std::vector<T>& table) {
 StepShape LargestShape(const Plan& plan) {
   // A lone token may need no staging, so it is not the measure even when it is the limit.
   const int rows = std::max(plan.limits.tokens, 2);
-  return {rows, std::max(plan.limits.outputs, 2), rows, true, true, true};
+  const int outputs = std::max(plan.limits.outputs, 2);
+  const TableShape tables = {std::max(rows, MostFlatRows(plan)), outputs, rows, true, true};
+  return {{StepSize::kEveryEntry, rows, outputs}, std::vector(FlatGroups(plan), tables)};
 }
 
 int MaxKeySpans(const Plan& plan) {
-  const int64_t spans = int64_t{plan.limits.tokens} * SpansUpTo(plan.graph.context - 1);
+  int keys = plan.graph.context;
+  for (const StateGroup& group : plan.groups) keys = std::max(keys, group.fixed_rows);
+  const int64_t spans = int64_t{plan.limits.tokens} * CeilDiv(keys, kAttentionSpan);
   return static_cast<int>(std::min<int64_t>(spans, kMaxKeySpans));
 }
 
 size_t MaxEncodedBytes(const Plan& plan) {
-  const size_t pages =
-      static_cast<size_t>(plan.limits.tokens) * CeilDiv(plan.graph.context, kPageTokens);
-  return Offsets(LargestShape(plan)).spans + MaxKeySpans(plan) * sizeof(KeySpan) +
-         pages * sizeof(PageId);
+  return RoundUp(Offsets(LargestShape(plan).groups[0]).spans + MaxKeySpans(plan) * sizeof(KeySpan) +
+                     MostFlatPages(plan) * sizeof(PageId),
+                 kBufferAlignment);
 }
 
-EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block) {
-  Tables tables(step, MaxKeySpans(plan));
-  const StepShape shape = {
-      static_cast<int>(tables.rows.size()),
-      static_cast<int>(tables.outputs.size()),
-      static_cast<int>(tables.tiles.size()),
-      !tables.spans.empty(),
-      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; }),
-      step.fixed_rows};
+EncodedGroup EncodeGroup(const Step& step, const Plan& plan, int group, std::byte* block) {
+  Tables tables(step, plan, group);
+  const TableShape shape = {
+      static_cast<int>(tables.rows.size()), static_cast<int>(tables.outputs.size()),
+      static_cast<int>(tables.tiles.size()), !tables.spans.empty(),
+      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; })};
   const Offsets offsets(shape);
   const size_t pages = offsets.spans + tables.spans.size() * sizeof(KeySpan);
   for (TokenRow& row : tables.rows) row.first_page += static_cast<int>(pages / sizeof(PageId));
@@ -134,15 +147,7 @@ EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block) {
   return {shape, pages + tables.pages.size() * sizeof(PageId)};
 }
 
-std::vector<TokenRow> FixedRowTable(const Graph& graph) {
-  int most = 0;
-  for (const Value& value : graph.values) most = std::max(most, value.shape.rows.fixed);
-  std::vector<TokenRow> rows(most);
-  for (int i = 0; i < most; ++i) rows[i] = {.position = i, .slot = i};
-  return rows;
-}
-
-StepTables TablesIn(const std::byte* block, const StepShape& shape) {
+StepTables TablesIn(const std::byte* block, const TableShape& shape) {
   const Offsets offsets(shape);
   return {.span_count = reinterpret_cast<const int*>(block),
           .rows = reinterpret_cast<const TokenRow*>(block + offsets.rows),

@@ -1,4 +1,5 @@
-// Writes a step as the tables of kernels/step_tables.h, in one block that one copy can send.
+// Writes a step as the tables of kernels/step_tables.h: for each group, one block that one copy can
+// send.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +10,15 @@
 
 namespace isofuse::cuda {
 
-struct EncodedStep {
-  StepShape shape;
+// What the launches of a step depend on. Steps of one shape can replay one CUDA graph.
+struct StepShape : StepSize {
+  bool operator==(const StepShape&) const = default;
+
+  std::vector<TableShape> groups;
+};
+
+struct EncodedGroup {
+  TableShape shape;
   size_t bytes = 0;
 };
 
@@ -18,14 +26,13 @@ struct EncodedStep {
 StepShape LargestShape(const Plan& plan);
 
 int MaxKeySpans(const Plan& plan);
+
+// Of one group.
 size_t MaxEncodedBytes(const Plan& plan);
 
-EncodedStep EncodeStep(const Step& step, const Plan& plan, std::byte* block);
-
-// Stands in for StepTables::rows in ops on fixed rows, of any number.
-std::vector<TokenRow> FixedRowTable(const Graph& graph);
+EncodedGroup EncodeGroup(const Step& step, const Plan& plan, int group, std::byte* block);
 
 // The tables' places depend on the shape alone.
-StepTables TablesIn(const std::byte* block, const StepShape& shape);
+StepTables TablesIn(const std::byte* block, const TableShape& shape);
 
 }  // namespace isofuse::cuda

@@ -1,5 +1,7 @@
 #include "backends/cuda/lowering/support.h"
 
+#include <algorithm>
+#include <optional>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
@@ -15,40 +17,68 @@ absl::Status Refuse(const Words&... words) {
   return absl::UnimplementedError(absl::StrCat("the cuda back end cannot run ", words...));
 }
 
+static_assert(kOpFields<> == 95, "honour the new field in lowering, or refuse it here");
+
+// Whether the kernels have these stages in this order.
+bool HasEpilogue(const ops::Product& op) {
+  using ops::stage::Activate, ops::stage::Bias, ops::stage::Cache, ops::stage::Gate,
+      ops::stage::HeadNorm, ops::stage::Mix, ops::stage::Residual, ops::stage::Rotate,
+      ops::stage::Squares;
+  const ops::Part& first = op.parts.front();
+  if (op.gated()) {
+    const ops::Part& up = op.parts[1];
+    return first.Find<Activate>() && first.Follows<Bias, Activate>() && up.Follows<Bias, Gate>() &&
+           !(op.experts && (first.Find<Bias>() || up.Find<Bias>()));
+  }
+  if (op.experts) {
+    return op.parts.size() == 1 && (first.stages.empty() || first.Find<Mix>()) &&
+           first.Follows<Mix, Residual, Squares>();
+  }
+  const auto follows = [&](const ops::Part& part) {
+    return part.Follows<Bias, Activate, Residual, Squares>() ||
+           (!op.input.outputs_only && part.Follows<Bias, HeadNorm, Rotate, Cache>());
+  };
+  return op.parts.size() <= ProductParams::kMaxParts && std::ranges::all_of(op.parts, follows);
+}
+
 class SupportCheck {
  public:
   explicit SupportCheck(const Graph& graph) : graph_(graph) {}
 
   absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
-  absl::Status operator()(const ops::Product& op) const { return Matrix(op.projection.weight); }
-  absl::Status operator()(const ops::GatedProduct& op) const {
-    RETURN_IF_ERROR(Matrix(op.gate.weight));
-    return Matrix(op.up.weight);
+  absl::Status operator()(const ops::Product& op) const {
+    if (!HasEpilogue(op)) return Refuse(NameOf(op), " as one op");
+    std::optional<CacheLayout> cache;
+    for (const ops::Part& part : op.parts) {
+      RETURN_IF_ERROR(Matrix(part.weights[0]));
+      const auto* cached = part.Find<ops::stage::Cache>();
+      if (!cached) continue;
+      const CacheLayout own = graph_.cache(cached->cache);
+      if (cache && (cache->window != own.window || cache->lasting != own.lasting))
+        return Refuse("one product into the caches of two groups");
+      cache = own;
+    }
+    if (op.gated() &&
+        graph_[op.parts[0].weights[0]].format != graph_[op.parts[1].weights[0]].format)
+      return Refuse("a gate of two formats as one op");
+    return op.has_heads() ? Heads(graph_.head_size(op)) : absl::OkStatus();
   }
-  absl::Status operator()(const ops::QkvProduct& op) const {
-    for (const ops::Projection& part : {op.q, op.k, op.v}) RETURN_IF_ERROR(Matrix(part.weight));
-    return Heads(op.key_cache);
+  absl::Status operator()(const ops::CacheWrite& op) const {
+    return Heads(graph_.cache(op.cache).head_size);
   }
-  absl::Status operator()(const ops::CacheWrite& op) const { return Heads(op.cache); }
   absl::Status operator()(const ops::Route& op) const {
     const int experts = graph_.columns(op.logits);
     return experts <= kMaxExperts ? absl::OkStatus()
                                   : Refuse("more than ", kMaxExperts, " experts");
-  }
-  absl::Status operator()(const ops::ExpertProduct& op) const { return Matrix(op.weights[0]); }
-  absl::Status operator()(const ops::GatedExperts& op) const {
-    if (graph_[op.gates[0]].format != graph_[op.ups[0]].format)
-      return Refuse("gated experts of two formats as one op");
-    return Matrix(op.gates[0]);
   }
   absl::Status operator()(const ops::Attention& op) const {
     const int group = graph_.columns(op.queries) / graph_.columns(op.key_cache);
     if (group > kMaxQueryGroup)
       return Refuse("fused attention with ", group, " query heads to a cache head");
     const Shape& cache = graph_[op.key_cache].shape;
-    if (cache.cache_format != Format::kF16 && (cache.rows.fixed > 0 || op.mask || op.slopes))
+    if (cache.cache.format != Format::kF16 && (cache.rows.fixed > 0 || op.mask || op.slopes))
       return Refuse("fused attention over a quantised cache with fixed rows, a mask or ALiBi");
-    return Heads(op.key_cache);
+    return Heads(cache.cache.head_size);
   }
   absl::Status operator()(const auto& /*op*/) const { return absl::OkStatus(); }
 
@@ -59,8 +89,7 @@ class SupportCheck {
     return Refuse(std::string(Info(weight.format).name), " matrices, such as ", weight.name);
   }
 
-  absl::Status Heads(ValueId cache) const {
-    const int size = graph_[cache].shape.head_size;
+  static absl::Status Heads(int size) {
     return WithHeadSize(size, [](auto /*size*/) {}) ? absl::OkStatus()
                                                     : Refuse("attention heads of ", size);
   }

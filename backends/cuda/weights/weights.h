@@ -15,11 +15,15 @@ namespace isofuse::cuda {
 
 // A way to pack one matrix, or two that are interleaved (see PackedMatrix::pair_stride).
 struct MatrixRecipe {
-  static MatrixRecipe Single(const ops::Projection& projection, int pair_stride = kTilePairs) {
-    return {
-        {projection.weight, projection.weight}, {projection.bias, projection.bias}, pair_stride};
+  struct Side {
+    WeightId weight;
+    std::optional<WeightId> bias;
+  };
+
+  static MatrixRecipe Single(const Side& side, int pair_stride = kTilePairs) {
+    return {{side.weight, side.weight}, {side.bias, side.bias}, pair_stride};
   }
-  static MatrixRecipe Interleaved(const ops::Projection& top, const ops::Projection& bottom) {
+  static MatrixRecipe Interleaved(const Side& top, const Side& bottom) {
     return {{top.weight, bottom.weight}, {top.bias, bottom.bias}, 0};
   }
 

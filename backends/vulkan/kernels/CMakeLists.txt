@@ -26,7 +26,7 @@ isofuse_library(isofuse_vulkan_kernels
   startup_cache.cc)
 isofuse_unity(isofuse_vulkan_kernels)
 target_link_libraries(isofuse_vulkan_kernels
-  PUBLIC isofuse_vulkan_weights
+  PUBLIC isofuse_common isofuse_vulkan_weights
   PRIVATE PkgConfig::xxhash)
 target_sources(isofuse_vulkan_kernels PRIVATE ${spirv})
 set_source_files_properties(kernel.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/common/launch_profile.h"
 #include "backends/vulkan/driver/device.h"
 #include "backends/vulkan/driver/region.h"
 #include "backends/vulkan/kernels/kernel.h"
@@ -36,7 +37,7 @@ struct PushConstants {
 };
 
 struct Launch {
-  std::string name;
+  LaunchOrigin origin;
   Kernel kernel;
   Grid grid;
   PushConstants constants;
@@ -45,8 +46,6 @@ struct Launch {
   std::vector<Region> writes;
   // Has the inputs of the launch before, and writes other elements of the same regions.
   bool joins_previous = false;
-  size_t bytes = 0;           // Of weights and fixed caches.
-  size_t position_bytes = 0;  // Of cache, for each position of the step's sequences.
   double flops = 0;
 };
 

@@ -8,4 +8,4 @@ isofuse_library(isofuse_vulkan_lowering
   step_tables.cc
   support.cc)
 isofuse_unity(isofuse_vulkan_lowering)
-target_link_libraries(isofuse_vulkan_lowering PUBLIC isofuse_common isofuse_vulkan_kernels)
+target_link_libraries(isofuse_vulkan_lowering PUBLIC isofuse_vulkan_kernels)

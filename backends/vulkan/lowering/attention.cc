@@ -1,7 +1,6 @@
 // The ops that write or read the KV cache.
 #include <algorithm>
 #include <numbers>
-#include <variant>
 
 #include "backends/vulkan/lowering/lowering.h"
 #include "graph/arithmetic.h"
@@ -15,17 +14,7 @@ constexpr uint kMergedTogether = 4;
 // The heads of attention_split.comp times their size: 32 KB of shared memory.
 constexpr uint kSplitColumns = 1024;
 
-bool HoldsValues(const Graph& graph, ValueId cache) {
-  return std::ranges::any_of(graph.ops, [&](const Op& op) {
-    const auto reads = [&](const auto& typed) {
-      if constexpr (requires { typed.value_cache; }) return typed.value_cache == cache;
-      return false;
-    };
-    return std::visit(reads, op);
-  });
-}
-
-uint HeadSizeOf(const Lowering& to, ValueId cache) { return to.graph[cache].shape.head_size; }
+uint HeadSizeOf(const Lowering& to, ValueId cache) { return to.graph.cache(cache).head_size; }
 
 uint CacheHeads(const Lowering& to, ValueId cache) {
   return to.ColumnsOf(cache) / HeadSizeOf(to, cache);
@@ -33,23 +22,28 @@ uint CacheHeads(const Lowering& to, ValueId cache) {
 
 // `flag` if the cache is Q8_0.
 uint IfQuantised(const Lowering& to, ValueId cache, uint flag) {
-  return to.graph[cache].shape.cache_format == Format::kQ8_0 ? flag : 0;
+  return to.graph.cache(cache).format == Format::kQ8_0 ? flag : 0;
 }
 
 uint CacheFlags(const Lowering& to, ValueId keys, ValueId values) {
   return IfQuantised(to, keys, kQuantisedKeys) | IfQuantised(to, values, kQuantisedValues);
 }
 
-void Rotate(Lowering& to, const ops::Rotation& rotation, HeadsParams& params) {
+uint PagingOf(const Lowering& to, ValueId cache) {
+  return to.graph[cache].shape.is_state() ? 0 : kInArena;
+}
+
+void TurnBy(Lowering& to, const ops::Rotation& rotation, HeadsParams& params) {
   params.turns = to.Floats(rotation.table);
   params.head_size = to.graph[rotation.table].columns;
   params.adjacent = rotation.pairing == ops::Pairing::kAdjacent;
 }
 
-// The heads have the rows of `like`.
+// The heads have the rows of `like`, which is a cache if any is written.
 void EmitHeads(Lowering& to, ValueId like, HeadsParams params, uint flags = 0,
                const char* part = nullptr) {
   params.rows = to.TokenRows(like);
+  params.faults = to.Faults();
   const Kernel kernel = {.shader = Shader::kHeads,
                          .subgroup = static_cast<uint>(to.settings.row_subgroup),
                          .threads = 4 * kTeam,
@@ -63,16 +57,19 @@ void EmitHeads(Lowering& to, ValueId like, HeadsParams params, uint flags = 0,
 AttentionParams ParamsFor(Lowering& to, ValueId x, ValueId cache, uint columns, ValueId out) {
   const StepTables tables = to.TablesOf(x);
   const Address rows = to.Read(tables.region);
+  const uint fixed = to.graph.rows(cache).fixed;
   return {.x = to.Read(x),
-          .rows = rows,
+          .rows = to.TokenRows(to.graph[cache].shape.is_state() ? cache : x),
           .pages = rows + tables.shape.pages_offset(),
           .tiles = rows + tables.shape.tiles_offset(),
           .result = to.Write(out),
+          .faults = to.Faults(),
           .head_size = HeadSizeOf(to, cache),
           .heads = columns / HeadSizeOf(to, cache),
           .cache_heads = CacheHeads(to, cache),
-          .spans = to.TablesOf(cache).shape.spans,
-          .keys = static_cast<uint>(to.graph.positions(cache))};
+          .spans = fixed > 0 ? CeilDiv(fixed, kSpanKeys) : to.shape.spans,
+          .keys = static_cast<uint>(to.graph.positions(cache)),
+          .window = to.Window(to.graph.cache(cache).window, cache)};
 }
 
 // Of one product with the cache, at most.
@@ -81,10 +78,10 @@ double FlopsOf(uint rows, const AttentionParams& params) {
 }
 
 void EmitPlain(Lowering& to, const AttentionParams& params, ValueId cache, ValueId out) {
-  const Kernel kernel = {
-      .shader = Shader::kAttentionPlain,
-      .subgroup = static_cast<uint>(to.settings.attention_subgroup),
-      .variant = CacheFlags(to, cache, cache) | (to.graph.rows(cache).fixed > 0 ? kAllKeys : 0)};
+  const Kernel kernel = {.shader = Shader::kAttentionPlain,
+                         .subgroup = static_cast<uint>(to.settings.attention_subgroup),
+                         .variant = CacheFlags(to, cache, cache) | PagingOf(to, cache) |
+                                    (to.graph.rows(cache).fixed > 0 ? kAllKeys : 0)};
   // Its loads are not shared, which makes each multiplication far dearer than a product's.
   constexpr double kDearness = 16;
   to.Emit(kernel, {CeilDiv(to.ColumnsOf(out), kernel.threads), to.RowsOf(out)}, params).flops =
@@ -93,14 +90,15 @@ void EmitPlain(Lowering& to, const AttentionParams& params, ValueId cache, Value
 
 uint VariantOf(const Lowering& to, const ops::Attention& op) {
   return (op.soft_cap > 0 ? kCapped : 0) | CacheFlags(to, op.key_cache, op.value_cache) |
-         (op.causal ? 0 : kAllKeys) | (op.mask ? kMasked : 0) | (op.slopes ? kSloped : 0);
+         PagingOf(to, op.key_cache) | (op.causal ? 0 : kAllKeys) | (op.mask ? kMasked : 0) |
+         (op.slopes ? kSloped : 0);
 }
 
 }  // namespace
 
 void Lower(Lowering& to, const ops::Rope& op) {
   HeadsParams params = {.x = to.Read(op.x), .queries = to.Write(op.out)};
-  Rotate(to, op.rotation, params);
+  TurnBy(to, op.rotation, params);
   params.query_heads = to.ColumnsOf(op.x) / params.head_size;
   EmitHeads(to, op.x, params);
 }
@@ -108,28 +106,48 @@ void Lower(Lowering& to, const ops::Rope& op) {
 void Lower(Lowering& to, const ops::CacheWrite& op) {
   HeadsParams params = {.x = to.Read(op.x), .head_size = HeadSizeOf(to, op.cache)};
   params.key_cache = params.value_cache = to.Write(op.cache);
-  (HoldsValues(to.graph, op.cache) ? params.value_heads : params.key_heads) =
+  (to.graph.cache(op.cache).role == CacheRole::kValues ? params.value_heads : params.key_heads) =
       CacheHeads(to, op.cache);
-  EmitHeads(to, op.x, params, CacheFlags(to, op.cache, op.cache));
+  EmitHeads(to, op.cache, params, CacheFlags(to, op.cache, op.cache));
 }
 
-void Lower(Lowering& to, const ops::QkvProduct& op) {
-  const Region projected = EmitProjections(to, op.input, std::array{op.q, op.k, op.v});
-  HeadsParams params = {.x = to.Read(projected),
-                        .queries = to.Write(op.queries),
-                        .key_cache = to.Write(op.key_cache),
-                        .value_cache = to.Write(op.value_cache),
-                        .key_heads = CacheHeads(to, op.key_cache),
-                        .value_heads = CacheHeads(to, op.value_cache)};
-  Rotate(to, op.rotation, params);
-  params.query_heads = to.ColumnsOf(op.queries) / params.head_size;
-  if (op.q_norm && op.k_norm) {
-    params.query_gain = to.Floats(op.q_norm->gain);
-    params.key_gain = to.Floats(op.k_norm->gain);
-    params.query_epsilon = op.q_norm->epsilon;
-    params.key_epsilon = op.k_norm->epsilon;
+HeadParts::HeadParts(const Graph& graph, const ops::Product& op) {
+  if (!op.has_heads()) return;
+  for (const ops::Part& part : op.parts) {
+    if (const auto* cached = part.Find<ops::stage::Cache>()) {
+      (graph.cache(cached->cache).role == CacheRole::kKeys ? keys : values) = &part;
+    } else if (&part == op.parts.data()) {
+      queries = &part;
+    }
   }
-  EmitHeads(to, op.queries, params, CacheFlags(to, op.key_cache, op.value_cache), "heads");
+}
+
+void FinishHeads(Lowering& to, const ops::Product& op, const HeadParts& heads, const Region& sums) {
+  HeadsParams params = {.x = to.Read(sums), .head_size = static_cast<uint>(to.graph.head_size(op))};
+  ValueId like = op.input.x;
+  uint flags = 0;
+  const auto add = [&](const ops::Part* part, uint& count, Address& gain, float& epsilon,
+                       Address& result, uint quantised) {
+    if (!part) return;
+    count = to.graph[part->weights[0]].rows / params.head_size;
+    if (const auto* stage = part->Find<ops::stage::HeadNorm>()) {
+      gain = to.Floats(stage->norm.gain);
+      epsilon = stage->norm.epsilon;
+    }
+    if (const auto* stage = part->Find<ops::stage::Rotate>()) TurnBy(to, stage->rotation, params);
+    const auto* cached = part->Find<ops::stage::Cache>();
+    result = to.Write(cached ? cached->cache : part->out);
+    if (!cached) return;
+    like = cached->cache;
+    flags |= IfQuantised(to, like, quantised);
+  };
+  add(heads.queries, params.query_heads, params.query_gain, params.query_epsilon, params.queries,
+      0);
+  add(heads.keys, params.key_heads, params.key_gain, params.key_epsilon, params.key_cache,
+      kQuantisedKeys);
+  add(heads.values, params.value_heads, params.value_gain, params.value_epsilon, params.value_cache,
+      kQuantisedValues);
+  EmitHeads(to, like, params, flags, "heads");
 }
 
 void Lower(Lowering& to, const ops::AttentionScores& op) {
@@ -147,7 +165,8 @@ void Lower(Lowering& to, const ops::AttentionValues& op) {
 
 // A few rows give each span a workgroup and merge the spans afterwards; many rows walk them.
 void Lower(Lowering& to, const ops::Attention& op) {
-  const StepShape shape = to.TablesOf(op.queries).shape;
+  const uint rows = to.RowsOf(op.queries);
+  const uint tiles = to.TablesOf(op.queries).shape.tiles;
   AttentionParams params = ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.out), op.out);
   params.key_cache = to.Read(op.key_cache);
   params.value_cache = to.Read(op.value_cache);
@@ -161,16 +180,15 @@ void Lower(Lowering& to, const ops::Attention& op) {
   const size_t row_bytes = span_bytes * CeilDiv(params.keys, kSpanKeys);
   const Region states = to.Take(to.resources.Scratch(
       "states", std::max(row_bytes, std::min(row_bytes * kMaxSplitRows, kSplitStateBytes))));
-  const bool few = shape.rows <= kTileQueries || shape.rows <= 4 * shape.tiles;
+  const bool few = rows <= kTileQueries || rows <= 4 * tiles;
   const bool split =
-      few && shape.rows <= kMaxSplitRows && span_bytes * params.spans * shape.rows <= states.bytes;
+      few && rows <= kMaxSplitRows && span_bytes * params.spans * rows <= states.bytes;
   if (split && params.spans > 1) params.states = to.Write(states);
 
   const uint group = params.heads / params.cache_heads;
   const auto subgroup = static_cast<uint>(to.settings.attention_subgroup);
   Kernel kernel = {.shader = Shader::kAttention, .subgroup = subgroup};
-  Grid grid = {params.cache_heads * CeilDiv(group, kPortableHeads), shape.rows,
-               split ? params.spans : 1};
+  Grid grid = {params.cache_heads * CeilDiv(group, kPortableHeads), rows, split ? params.spans : 1};
   if (!to.settings.matrices) {
     kernel.width = to.Unrolled(params.head_size);
   } else if (split) {
@@ -185,14 +203,12 @@ void Lower(Lowering& to, const ops::Attention& op) {
               .subgroup = kTeam,
               .threads = to.settings.attention_teams * kTeam,
               .width = params.head_size};
-    grid = {CeilDiv(params.heads * kTeam, kernel.threads), shape.tiles};
+    grid = {CeilDiv(params.heads * kTeam, kernel.threads), tiles};
   }
   kernel.variant = VariantOf(to, op);
   Launch& launch = to.Emit(kernel, grid, params);
-  launch.flops = 2 * FlopsOf(shape.rows, params);
-  const Shape& cache = to.graph[op.key_cache].shape;
-  launch.bytes = 2 * cache.cached_bytes() * cache.rows.fixed;
-  launch.position_bytes = cache.rows.fixed > 0 ? 0 : 2 * cache.cached_bytes();
+  launch.flops = 2 * FlopsOf(rows, params);
+  launch.origin.reads_state = true;
   if (params.states == 0) return;
 
   to.Read(states);
@@ -202,7 +218,7 @@ void Lower(Lowering& to, const ops::Attention& op) {
                         .subgroup = subgroup,
                         .tiles = kMergedTogether,
                         .variant = kernel.variant & (kAllKeys | kMasked)};
-  to.Emit(merge, {CeilDiv(to.ColumnsOf(op.out), merge.threads), shape.rows}, params, "merge");
+  to.Emit(merge, {CeilDiv(to.ColumnsOf(op.out), merge.threads), rows}, params, "merge");
 }
 
 }  // namespace isofuse::vulkan

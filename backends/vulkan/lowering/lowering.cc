@@ -13,15 +13,15 @@ Region Lowering::RowScratch(const std::string& purpose, ValueId like, size_t row
   return Take(resources.Scratch(purpose, RoundUp(rows, kRowsGrain) * row_bytes));
 }
 
-uint Lowering::RowsOf(ValueId value) const {
-  const Rows rows = graph.rows(value);
-  if (rows.fixed > 0) return shape.fixed_rows ? rows.fixed : 0;
-  return rows == Rows::kOutputs ? shape.outputs : shape.rows;
-}
-
 StepTables Lowering::TablesOf(ValueId value) {
   const int fixed = graph.rows(value).fixed;
-  return fixed > 0 ? Take(resources.FixedTables(fixed)) : StepTables{shape, Tables()};
+  if (fixed == 0 || graph[value].shape.is_state()) return {shape, Tables()};
+  return Take(resources.FixedTables(fixed));
+}
+
+Address Lowering::TokenRows(ValueId value) {
+  const StepTables tables = TablesOf(value);
+  return Read(tables.region) + tables.shape.rows_offset(std::max(plan.buffer(value).group, 0));
 }
 
 Region Lowering::Tables() { return Take(resources.Scratch("tables", mailbox.tables.bytes)); }
@@ -29,18 +29,18 @@ Region Lowering::Tables() { return Take(resources.Scratch("tables", mailbox.tabl
 Region Lowering::Choices() { return Take(resources.Scratch("choices", mailbox.choices.bytes)); }
 
 absl::StatusOr<std::vector<Launch>> Lowering::Run() && {
-  op_name_ = "begin_step";
   const Kernel begin = {Shader::kBeginStep, static_cast<uint>(settings.row_subgroup)};
   const auto words = static_cast<uint>(shape.bytes() / sizeof(uint));
   if (words > 0) {
     Emit(begin, {CeilDiv(words, begin.threads)},
          BeginStepParams{mailbox.tables.address, Write(Tables()), Read(Choices()), words,
-                         shape.rows});
+                         static_cast<uint>(shape.size.rows)},
+         "begin_step");
   }
 
   for (const Op& op : graph.ops) {
     if (RowsOf(Graph::Domain(op)) == 0) continue;
-    op_name_ = NameOf(op);
+    op_ = &op;
     std::visit([&](const auto& typed) { Lower(*this, typed); }, op);
     RETURN_IF_ERROR(status_);
   }

@@ -17,6 +17,7 @@ namespace isofuse::vulkan {
 struct Mailbox {
   Region tables;
   Region choices;
+  Region faults;
 };
 
 // What the functions below work with. Getting an address through Read or Write records the access
@@ -53,11 +54,13 @@ class Lowering {
 
   // Those that describe the rows of `value`: the step's, unless they are fixed.
   StepTables TablesOf(ValueId value);
-  Address TokenRows(ValueId value) { return Read(TablesOf(value).region); }
+  Address TokenRows(ValueId value);  // For state, those of its group.
   Address OutputRows() { return Read(Tables()) + shape.outputs_offset(); }
   Region Choices();
+  // Every writer stores the same, so this needs no barriers.
+  Address Faults() const { return mailbox.faults.address; }
 
-  uint RowsOf(ValueId value) const;
+  uint RowsOf(ValueId value) const { return shape.size.RowsOf(graph[value]); }
   uint ColumnsOf(ValueId value) const { return graph.columns(value); }
 
   // No window is one over all positions of `value`.
@@ -70,7 +73,7 @@ class Lowering {
 
   // `part` tells the launch from its op's others in a profile.
   Launch& Emit(const Kernel& kernel, Grid grid, const auto& params, const char* part = nullptr) {
-    next_.name = part ? op_name_ + ": " + part : op_name_;
+    next_.origin = {.stage = part ? part : "", .op = op_};
     next_.kernel = kernel;
     next_.grid = grid;
     next_.constants = PushConstants::Of(params);
@@ -88,7 +91,7 @@ class Lowering {
   Region Tables();
 
   absl::Status status_;
-  std::string op_name_;
+  const Op* op_ = nullptr;
   Launch next_;
   std::vector<Launch> launches_;
 };
@@ -125,7 +128,7 @@ void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
 // The norm, selection or both of `params.source`.
 void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part = nullptr);
 
-RowSource SourceOf(Lowering& to, const ops::ProductInput& input);
+RowSource SourceOf(Lowering& to, const ops::Prologue& input);
 
 // reductions.cc
 void Lower(Lowering& to, const ops::LayerNorm& op);
@@ -134,23 +137,31 @@ void Lower(Lowering& to, const ops::Softmax& op);
 
 // products.cc
 void Lower(Lowering& to, const ops::Product& op);
-void Lower(Lowering& to, const ops::GatedProduct& op);
-void Lower(Lowering& to, const ops::ExpertProduct& op);
-void Lower(Lowering& to, const ops::GatedExperts& op);
 
 // A lone token's staged inputs fill 32 KB of shared memory at this depth.
 inline constexpr uint kMaxLoneDepth = 16384;
 
-// The projections of `input`, side by side in scratch memory.
-Region EmitProjections(Lowering& to, const ops::ProductInput& input,
-                       std::span<const ops::Projection> projections);
-
 // attention.cc
 void Lower(Lowering& to, const ops::Rope& op);
 void Lower(Lowering& to, const ops::CacheWrite& op);
-void Lower(Lowering& to, const ops::QkvProduct& op);
 void Lower(Lowering& to, const ops::AttentionScores& op);
 void Lower(Lowering& to, const ops::AttentionValues& op);
 void Lower(Lowering& to, const ops::Attention& op);
+
+// The parts of a product that heads.comp finishes. Any may be null.
+struct HeadParts {
+  HeadParts(const Graph& graph, const ops::Product& op);
+
+  bool Has(const ops::Part& part) const {
+    return &part == queries || &part == keys || &part == values;
+  }
+
+  const ops::Part* queries = nullptr;
+  const ops::Part* keys = nullptr;
+  const ops::Part* values = nullptr;
+};
+
+// `sums` has those parts side by side.
+void FinishHeads(Lowering& to, const ops::Product& op, const HeadParts& heads, const Region& sums);
 
 }  // namespace isofuse::vulkan

@@ -18,14 +18,14 @@ constexpr uint kManyTiles = 1024;
 // experts, each slot of each row is multiplied as a lone token.
 class Multiplier {
  public:
-  Multiplier(Lowering& to, const ops::ProductInput& input, WeightId weight,
+  Multiplier(Lowering& to, const ops::Prologue& input, WeightId weight,
              std::optional<ValueId> experts = {})
       : to_(to),
         input_(input),
         experts_(experts),
         depth_(to.graph[weight].columns),
         segments_(SegmentsOf(static_cast<int>(depth_)).count) {
-    const uint rows = input.outputs_only ? to.shape.outputs : to.RowsOf(input.x);
+    const uint rows = input.outputs_only ? to.shape.size.outputs : to.RowsOf(input.x);
     const uint slots = experts ? to.ColumnsOf(*experts) : 1;
     const uint parts = to.ColumnsOf(input.x) / depth_;
     tokens_ = rows * slots;
@@ -60,29 +60,10 @@ class Multiplier {
     kernel.layout = *LayoutOf(weight.format);
     kernel.variant += kActivated * activation;
     Launch& launch = to_.Emit(kernel, grid, params);
-    launch.bytes = weight.row_bytes() * matrix.rows * std::min(stack.experts, tokens_);
+    launch.origin.weight_bytes = weight.row_bytes() * matrix.rows;
     // A lone token takes about as long as a block of them.
     launch.flops = 2.0 * matrix.rows * depth_ * tokens_ * (IsLone() ? kBlockTokens : 1);
     return launch;
-  }
-
-  // Gate and up rows are interleaved, so that one launch makes both, unless their formats differ.
-  void EmitGated(const Stack& gate, const Stack& up, ops::Activation activation, ValueId out) {
-    const uint number = NumberOf(activation);
-    if (to_.graph[gate.parts[0].weight].format == to_.graph[up.parts[0].weight].format) {
-      Stack both = {.interleaved = true, .experts = gate.experts};
-      for (uint i = 0; i < gate.experts; ++i)
-        both.parts.insert(both.parts.end(), {gate.parts[i], up.parts[i]});
-      Emit(both, {.result = to_.Write(out), .gate = number},
-           number == kSilu || number == kGelu ? 0 : number);
-      return;
-    }
-    const Region gates = to_.RowScratch("gates", out, to_.ColumnsOf(out) * sizeof(float));
-    const Region ups = to_.RowScratch("ups", out, to_.ColumnsOf(out) * sizeof(float));
-    Emit(gate, {.result = to_.Write(gates)});
-    Emit(up, {.result = to_.Write(ups)});
-    EmitElementwise(to_, {.terms = {to_.Read(gates), to_.Read(ups)}, .operation = number}, out,
-                    "gate");
   }
 
  private:
@@ -164,7 +145,7 @@ class Multiplier {
   }
 
   Lowering& to_;
-  const ops::ProductInput& input_;
+  const ops::Prologue& input_;
   const std::optional<ValueId> experts_;
   const uint depth_;
   const uint segments_;
@@ -174,71 +155,101 @@ class Multiplier {
   std::optional<Region> factors_;
 };
 
-Stack ExpertStack(const std::vector<WeightId>& weights) {
-  Stack stack = {.experts = static_cast<uint>(weights.size())};
-  for (const WeightId weight : weights) stack.parts.push_back({weight});
+namespace stage = ops::stage;
+
+// The weights of `parts` in turn, for one expert after another.
+Stack StackOf(std::span<const ops::Part> parts) {
+  Stack stack = {.experts = static_cast<uint>(parts[0].weights.size())};
+  for (uint expert = 0; expert < stack.experts; ++expert) {
+    for (const ops::Part& part : parts) {
+      const auto* bias = part.Find<stage::Bias>();
+      stack.parts.push_back(
+          {part.weights[expert], bias ? std::optional(bias->bias) : std::nullopt});
+    }
+  }
   return stack;
 }
 
-}  // namespace
-
-void Lower(Lowering& to, const ops::Product& op) {
-  Multiplier multiplier(to, op.input, op.projection.weight);
-  multiplier.Emit({{op.projection}},
-                  {.residual = to.Read(op.residual),
-                   .result = to.Write(op.out),
-                   .squares = to.Write(op.squares)},
-                  op.activation ? NumberOf(*op.activation) : 0);
+uint ActivationOf(const ops::Part& part) {
+  const auto* activate = part.Find<stage::Activate>();
+  return activate ? NumberOf(activate->activation) : 0;
 }
 
-Region EmitProjections(Lowering& to, const ops::ProductInput& input,
-                       std::span<const ops::Projection> projections) {
+Address ResidualOf(Lowering& to, const ops::Part& part) {
+  const auto* residual = part.Find<stage::Residual>();
+  return residual ? to.Read(residual->term) : 0;
+}
+
+Address SquaresOf(Lowering& to, const ops::Part& part) {
+  const auto* squares = part.Find<stage::Squares>();
+  return squares ? to.Write(squares->squares) : 0;
+}
+
+// Gate and up rows are interleaved, so that one launch makes both.
+void EmitGated(Lowering& to, const ops::Product& op, Multiplier& multiplier) {
+  Stack both = StackOf(op.parts);
+  both.interleaved = true;
+  const uint number = ActivationOf(op.parts[0]);
+  multiplier.Emit(both, {.result = to.Write(op.parts[1].out), .gate = number},
+                  number == kSilu || number == kGelu ? 0 : number);
+}
+
+void EmitMixed(Lowering& to, const ops::Part& part, ValueId shares, Multiplier& multiplier) {
+  const uint slots = to.ColumnsOf(shares);
+  const Region unmixed =
+      to.RowScratch("slots", *part.out, sizeof(float) * slots * to.ColumnsOf(*part.out));
+  multiplier.Emit(StackOf({&part, 1}), {.result = to.Write(unmixed)});
+  EmitElementwise(to,
+                  {.terms = {to.Read(unmixed), ResidualOf(to, part)},
+                   .table = to.Read(shares),
+                   .squares = SquaresOf(to, part),
+                   .operation = kMix,
+                   .count = slots},
+                  *part.out, "mix");
+}
+
+// Leaves the sums of `parts` side by side in scratch memory. Neighbours in one format share a
+// launch.
+Region EmitSideBySide(Lowering& to, ValueId like, std::span<const ops::Part> parts,
+                      Multiplier& multiplier) {
+  const auto weight = [&](size_t i) -> const Weight& { return to.graph[parts[i].weights[0]]; };
   uint stride = 0;
-  for (const ops::Projection& each : projections) stride += to.graph[each.weight].rows;
-  const Region result = to.RowScratch("projections", input.x, stride * sizeof(float));
-  Multiplier multiplier(to, input, projections[0].weight);
-  // Neighbours in one format share a launch.
+  for (size_t i = 0; i < parts.size(); ++i) stride += weight(i).rows;
+  const Region result = to.RowScratch("projections", like, stride * sizeof(float));
   uint column = 0;
-  for (size_t next = 0; next < projections.size();) {
-    const Format format = to.graph[projections[next].weight].format;
-    const uint first_column = column;
-    Stack stack;
-    for (; next < projections.size() && to.graph[projections[next].weight].format == format;
-         ++next) {
-      column += to.graph[stack.parts.emplace_back(projections[next]).weight].rows;
+  for (size_t first = 0, end = 0; first < parts.size(); first = end) {
+    const Address start = to.Write(result) + column * sizeof(float);
+    for (; end < parts.size() && weight(end).format == weight(first).format; ++end) {
+      column += weight(end).rows;
     }
-    const Address start = to.Write(result) + first_column * sizeof(float);
-    multiplier.Emit(stack, {.result = start, .stride = stride}).joins_previous = first_column > 0;
+    multiplier.Emit(StackOf(parts.subspan(first, end - first)), {.result = start, .stride = stride})
+        .joins_previous = first > 0;
   }
   return result;
 }
 
-void Lower(Lowering& to, const ops::GatedProduct& op) {
-  Multiplier(to, op.input, op.gate.weight).EmitGated({{op.gate}}, {{op.up}}, op.activation, op.out);
-}
+}  // namespace
 
-void Lower(Lowering& to, const ops::GatedExperts& op) {
-  Multiplier(to, op.input, op.gates[0], op.experts)
-      .EmitGated(ExpertStack(op.gates), ExpertStack(op.ups), op.activation, op.out);
-}
+// support.cc lists the stages that each of these takes.
+void Lower(Lowering& to, const ops::Product& op) {
+  Multiplier multiplier(to, op.input, op.parts[0].weights[0], op.experts);
+  if (op.gated()) return EmitGated(to, op, multiplier);
+  if (const auto* mix = op.parts[0].Find<stage::Mix>())
+    return EmitMixed(to, op.parts[0], mix->shares, multiplier);
 
-void Lower(Lowering& to, const ops::ExpertProduct& op) {
-  Multiplier multiplier(to, op.input, op.weights[0], op.experts);
-  if (!op.shares) {
-    multiplier.Emit(ExpertStack(op.weights), {.result = to.Write(op.out)});
-    return;
+  const HeadParts heads(to.graph, op);
+  const size_t count = std::ranges::count_if(op.parts, [&](auto& part) { return heads.Has(part); });
+  const Region sums =
+      count > 0 ? EmitSideBySide(to, op.input.x, std::span(op.parts).first(count), multiplier)
+                : Region();
+  for (const ops::Part& part : std::span(op.parts).subspan(count)) {
+    multiplier.Emit(StackOf({&part, 1}),
+                    {.residual = ResidualOf(to, part),
+                     .result = to.Write(part.out),
+                     .squares = SquaresOf(to, part)},
+                    ActivationOf(part));
   }
-  const uint slots = to.ColumnsOf(op.experts);
-  const Region unmixed =
-      to.RowScratch("slots", op.out, sizeof(float) * slots * to.ColumnsOf(op.out));
-  multiplier.Emit(ExpertStack(op.weights), {.result = to.Write(unmixed)});
-  EmitElementwise(to,
-                  {.terms = {to.Read(unmixed), to.Read(op.residual)},
-                   .table = to.Read(op.shares),
-                   .squares = to.Write(op.squares),
-                   .operation = kMix,
-                   .count = slots},
-                  op.out, "mix");
+  if (count > 0) FinishHeads(to, op, heads, sums);
 }
 
 }  // namespace isofuse::vulkan

@@ -13,12 +13,12 @@ namespace {
 constexpr size_t kTaskBytes = 256 << 10;
 
 struct PartRow {
-  const ops::Projection* part;
+  const Projection* part;
   int row;
 };
 
 PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
-  const ops::Projection* part = &stack.parts[expert * stack.parts.size() / stack.experts];
+  const Projection* part = &stack.parts[expert * stack.parts.size() / stack.experts];
   if (stack.interleaved) return {part + row % 2, row / 2};
   for (; row >= graph[part->weight].rows; ++part) row -= graph[part->weight].rows;
   return {part, row};
@@ -26,7 +26,7 @@ PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
 
 uint RowsOf(const Graph& graph, const Stack& stack) {
   uint rows = 0;
-  for (const ops::Projection& part : stack.parts) rows += graph[part.weight].rows;
+  for (const Projection& part : stack.parts) rows += graph[part.weight].rows;
   return rows / stack.experts;
 }
 
@@ -50,7 +50,7 @@ size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
 }  // namespace
 
 size_t Resources::ExpectedBytes(const Plan& plan) {
-  size_t bytes = plan.arena_bytes + plan.page_bytes * plan.limits.pages;
+  size_t bytes = plan.arena_bytes + plan.state_bytes();
   for (const Weight& weight : plan.graph.weights) bytes += weight.data.size();
   return bytes;
 }
@@ -65,14 +65,14 @@ absl::StatusOr<Region> Resources::Scratch(const std::string& purpose, size_t byt
 
 absl::StatusOr<Region> Resources::Value(ValueId value) {
   const Shape& shape = plan_.graph[value].shape;
-  if (shape.rows != Rows::kCache) {
+  if (!shape.is_state()) {
     ASSIGN_OR_RETURN(const Region arena, Arena());
     return arena.Part(plan_.buffer(value).offset, plan_.buffer(value).bytes);
   }
   Region& cache = caches_[value];
   if (cache.address == 0) {
-    ASSIGN_OR_RETURN(cache,
-                     memory_.Allocate(kPageTokens * shape.cached_bytes() * plan_.limits.pages));
+    ASSIGN_OR_RETURN(
+        cache, memory_.Allocate(PageBytes(shape) * plan_.groups[plan_.buffer(value).group].pages));
   }
   return cache;
 }
@@ -80,7 +80,7 @@ absl::StatusOr<Region> Resources::Value(ValueId value) {
 absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
   const Graph& graph = plan_.graph;
   StackKey key = {{}, stack.interleaved};
-  for (const ops::Projection& part : stack.parts) key.first.push_back(part.weight);
+  for (const Projection& part : stack.parts) key.first.push_back(part.weight);
   if (matrices_.contains(key)) return matrices_[key];
 
   const Weight& first = graph[stack.parts.front().weight];
@@ -121,12 +121,11 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
     return Region{};
   }
   StackKey key = {{}, stack.interleaved};
-  for (const ops::Projection& part : stack.parts)
-    key.first.push_back(part.bias.value_or(part.weight));
+  for (const Projection& part : stack.parts) key.first.push_back(part.bias.value_or(part.weight));
   if (biases_.contains(key)) return biases_[key];
 
   std::map<WeightId, std::vector<float>> decoded;
-  for (const ops::Projection& part : stack.parts) {
+  for (const Projection& part : stack.parts) {
     if (!part.bias) continue;
     decoded[*part.bias] = graph[*part.bias].Decode();
     RETURN_IF_ERROR(Report(graph[*part.bias].data.size()));
@@ -154,12 +153,11 @@ absl::StatusOr<Region> Resources::Floats(WeightId id) {
 
 absl::StatusOr<StepTables> Resources::FixedTables(int rows) {
   if (fixed_tables_.contains(rows)) return fixed_tables_[rows];
-  const Step step = FixedRowsAsStep(rows);
-  const StepShape shape = StepShape::Of(step);
-  std::vector<std::byte> tables(shape.bytes());
-  WriteTables(step, shape, tables.data());
+  const EncodedStep step(rows);
+  std::vector<std::byte> tables(step.shape().bytes());
+  step.WriteTo(tables.data());
   ASSIGN_OR_RETURN(const Region region, Upload(tables));
-  return fixed_tables_[rows] = {shape, region};
+  return fixed_tables_[rows] = {step.shape(), region};
 }
 
 absl::Status Resources::Report(size_t file_bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -13,9 +14,14 @@
 
 namespace isofuse::vulkan {
 
+struct Projection {
+  WeightId weight;
+  std::optional<WeightId> bias;
+};
+
 // Weights of one format and depth, multiplied as one matrix.
 struct Stack {
-  std::vector<ops::Projection> parts;
+  std::vector<Projection> parts;
   bool interleaved =
       false;         // Two parts that take turns, row by row; otherwise one follows another.
   uint experts = 1;  // Each has an equal share of the parts, and starts a new tile.
@@ -46,7 +52,7 @@ class Resources {
 
   absl::StatusOr<Region> Arena() { return Scratch("arena", plan_.arena_bytes); }
 
-  // Its part of the arena, or all pages of a cache.
+  // Its part of the arena, or all its pages if it is state.
   absl::StatusOr<Region> Value(ValueId value);
 
   absl::StatusOr<PackedMatrix> Matrix(const Stack& stack);

@@ -27,7 +27,7 @@ void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
           EmbedParams{matrix.tiles.address, to.TokenRows(op.out), to.Write(op.out),
                       to.Write(op.squares), static_cast<uint>(matrix.tile_bytes), columns,
                       by_position})
-      .bytes = to.RowsOf(op.out) * table.row_bytes();
+      .origin.weight_bytes = to.RowsOf(op.out) * table.row_bytes();
 }
 
 Axis AxisOf(const ops::Sweep& sweep) {
@@ -150,7 +150,7 @@ void Lower(Lowering& to, const ops::MixExperts& op) {
 
 void Lower(Lowering& to, const ops::Route& op) {
   to.Emit(RowKernel(to, Shader::kRoute), {1, to.RowsOf(op.logits)},
-          RouteParams{to.Read(op.logits), to.Write(op.experts), to.Write(op.shares),
+          RouteParams{to.Read(op.logits), to.Write(op.experts), to.Write(op.shares), to.Faults(),
                       to.ColumnsOf(op.logits), to.ColumnsOf(op.experts), op.among_chosen});
 }
 
@@ -160,7 +160,7 @@ void Lower(Lowering& to, const ops::EmbedPositions& op) {
   EmitLookUp(to, {op.table, op.out}, true);
 }
 
-RowSource SourceOf(Lowering& to, const ops::ProductInput& input) {
+RowSource SourceOf(Lowering& to, const ops::Prologue& input) {
   RowSource source = {.x = to.Read(input.x),
                       .outputs = input.outputs_only ? to.OutputRows() : 0,
                       .columns = to.ColumnsOf(input.x)};
@@ -200,14 +200,14 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const Region candidates =
       to.Take(to.resources.Scratch("candidates", most * (vocabulary + 1) * sizeof(TokenId)));
   const auto emit = [&](uint phase, uint groups, const char* part) {
-    to.Emit(
-        {.shader = Shader::kSample,
-         .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
-         .variant = phase},
-        {groups, to.shape.outputs},
-        SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips), to.Write(candidates),
-                     to.Write(to.Choices()), to.mailbox.choices.address, vocabulary, strip_tokens},
-        part);
+    to.Emit({.shader = Shader::kSample,
+             .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
+             .variant = phase},
+            {groups, to.RowsOf(op.logits)},
+            SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips),
+                         to.Write(candidates), to.Write(to.Choices()), to.mailbox.choices.address,
+                         to.Faults(), vocabulary, strip_tokens},
+            part);
   };
   emit(kSummarise, CeilDiv(vocabulary, strip_tokens), "summarise");
   if (to.shape.draws) emit(kGather, CeilDiv(vocabulary, strip_tokens), "gather");

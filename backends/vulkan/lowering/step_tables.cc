@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <numeric>
+#include <span>
 
 #include "graph/plan/reductions.h"
 
@@ -17,12 +16,11 @@ static_assert(kSpanKeys == kAttentionSpan);
 
 constexpr uint kPagesGrain = 256;
 
-uint EndOf(const TokenRun& run) { return run.first_position + run.tokens.size(); }
+static_assert(sizeof(TokenRow) == sizeof(isofuse::TokenRow));
 
 template <typename T>
-void Append(std::byte*& table, const T& entry) {
-  std::memcpy(table, &entry, sizeof(entry));
-  table += sizeof(entry);
+void CopyTo(std::byte* to, const std::vector<T>& table) {
+  std::ranges::copy(std::as_bytes(std::span(table)), to);
 }
 
 OutputRow Describe(const Output& output, uint position) {
@@ -42,66 +40,65 @@ OutputRow Describe(const Output& output, uint position) {
 
 }  // namespace
 
-StepShape StepShape::Of(const Step& step) {
-  StepShape shape = {.rows = static_cast<uint>(step.rows()),
-                     .outputs = static_cast<uint>(step.outputs.size()),
-                     .fixed_rows = step.fixed_rows};
-  for (const TokenRun& run : step.runs) {
-    shape.tiles += CeilDiv(run.tokens.size(), kTileQueries);
-    shape.pages += CeilDiv(EndOf(run), kPageKeys);
-    shape.spans = std::max(shape.spans, CeilDiv(EndOf(run), kSpanKeys));
-  }
-  shape.pages = RoundUp(shape.pages, kPagesGrain);
-  shape.draws = std::ranges::any_of(step.outputs, [](const Output& output) {
-    return !output.forced && output.sampling.temperature > 0;
-  });
-  return shape;
-}
-
 StepShape StepShape::Largest(const Plan& plan) {
-  const auto [tokens, outputs, pages] = plan.limits;
-  const auto context = static_cast<uint>(plan.graph.context);
-  // Each run writes to a page of its own.
-  const uint runs = std::clamp(pages, 1, tokens);
-  return {.rows = static_cast<uint>(tokens),
-          .outputs = static_cast<uint>(outputs),
-          .tiles = static_cast<uint>(tokens),
-          .pages = RoundUp(runs * CeilDiv(context, kPageKeys), kPagesGrain),
-          .spans = CeilDiv(context, kSpanKeys),
-          .draws = true,
-          .fixed_rows = true};
+  const auto tokens = static_cast<uint>(plan.limits.tokens);
+  const auto groups = static_cast<uint>(FlatGroups(plan));
+  return {.size = {StepSize::kEveryEntry, plan.limits.tokens, plan.limits.outputs},
+          .groups = groups,
+          .table_rows = static_cast<uint>(MostFlatRows(plan)),
+          .tiles = tokens,
+          .runs = tokens,
+          .pages = RoundUp<uint>(groups * MostFlatPages(plan), kPagesGrain),
+          .spans = CeilDiv<uint>(plan.graph.context, kSpanKeys),
+          .draws = true};
 }
 
-Step FixedRowsAsStep(int rows) {
-  std::vector<PageId> pages(CeilDiv(rows, kPageTokens));
-  std::iota(pages.begin(), pages.end(), 0);
-  return {{{0, std::vector<TokenId>(rows), std::move(pages)}}};
-}
-
-void WriteTables(const Step& step, const StepShape& shape, std::byte* tables) {
-  std::byte* rows = tables;
-  std::byte* tiles = tables + shape.tiles_offset();
-  std::byte* outputs = tables + shape.outputs_offset();
-  std::byte* pages = tables + shape.pages_offset();
-  std::vector<uint> positions;
-  uint page_table = 0;
-  for (const TokenRun& run : step.runs) {
-    const auto count = static_cast<uint>(run.tokens.size());
-    for (uint i = 0; i < count; ++i) {
-      if (i % kTileQueries == 0) {
-        Append(tiles,
-               QueryTile{static_cast<uint>(positions.size()), std::min(kTileQueries, count - i)});
-      }
-      const uint position = positions.emplace_back(run.first_position + i);
-      Append(rows, TokenRow{run.tokens[i], position, page_table,
-                            static_cast<uint>(run.pages[position / kPageKeys])});
-    }
-    for (uint page = 0; page < CeilDiv(EndOf(run), kPageKeys); ++page, ++page_table) {
-      Append(pages, run.pages[page]);
-    }
+EncodedStep::EncodedStep(const Step& step, const Plan& plan)
+    : shape_{.size = StepSize::Of(step), .groups = static_cast<uint>(FlatGroups(plan))} {
+  for (uint group = 0; group < shape_.groups; ++group) {
+    FlatGroup& flat = groups_.emplace_back(Flatten(step, plan, static_cast<int>(group)));
+    for (isofuse::TokenRow& row : flat.rows) row.first_page += static_cast<int>(shape_.pages);
+    shape_.pages += flat.pages.size();
+    shape_.table_rows = std::max<uint>(shape_.table_rows, flat.rows.size());
   }
-  for (const Output& output : step.outputs)
-    Append(outputs, Describe(output, positions[output.row]));
+  shape_.pages = RoundUp(shape_.pages, kPagesGrain);
+  for (uint row = 0; const TokenRun& run : step.runs) {
+    const auto count = static_cast<uint>(run.tokens.size());
+    AddRun(row, count);
+    row += count;
+    shape_.spans = std::max(shape_.spans, CeilDiv(run.first_position + count, kSpanKeys));
+  }
+  for (const Output& output : step.outputs) {
+    outputs_.push_back(Describe(output, groups_[0].rows[output.row].position));
+    shape_.draws |= !output.forced && output.sampling.temperature > 0;
+  }
+}
+
+EncodedStep::EncodedStep(int fixed_rows)
+    : shape_{.size = {.rows = fixed_rows}, .table_rows = static_cast<uint>(fixed_rows)},
+      groups_{{FixedRowTable(fixed_rows)}} {
+  AddRun(0, fixed_rows);
+}
+
+void EncodedStep::AddRun(uint first_row, uint rows) {
+  runs_.push_back({first_row, rows});
+  for (uint i = 0; i < rows; i += kTileQueries) {
+    tiles_.push_back({first_row + i, std::min(kTileQueries, rows - i)});
+  }
+  shape_.runs = runs_.size();
+  shape_.tiles = tiles_.size();
+}
+
+void EncodedStep::WriteTo(std::byte* tables) const {
+  std::byte* pages = tables + shape_.pages_offset();
+  for (uint group = 0; group < shape_.groups; ++group) {
+    CopyTo(tables + shape_.rows_offset(group), groups_[group].rows);
+    CopyTo(pages, groups_[group].pages);
+    pages += groups_[group].pages.size() * sizeof(PageId);
+  }
+  CopyTo(tables + shape_.tiles_offset(), tiles_);
+  CopyTo(tables + shape_.runs_offset(), runs_);
+  CopyTo(tables + shape_.outputs_offset(), outputs_);
 }
 
 }  // namespace isofuse::vulkan

@@ -1,7 +1,7 @@
-// What the shaders cannot do. An op without a Lower function and a format without a Layout are
-// refused by themselves; a new field of an old op needs a line here until a shader honours it.
+// What the shaders cannot do. An op without a Lower function does not compile.
 #include "backends/vulkan/lowering/support.h"
 
+#include <algorithm>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
@@ -9,6 +9,8 @@
 
 namespace isofuse::vulkan {
 namespace {
+
+static_assert(kOpFields<> == 95, "honour the new field in lowering, or refuse it here");
 
 constexpr int kMaxFusedHead = 256;
 constexpr int kMaxQuantisedHead = 512;  // Four of them pass through shared memory.
@@ -23,10 +25,11 @@ absl::Status Refusal(const auto&... words) {
 absl::Status CheckFields(const Graph& /*graph*/, const auto& /*op*/) { return absl::OkStatus(); }
 
 absl::Status CheckCache(const Shape& cache) {
-  if (cache.cache_format == Format::kF16 || cache.head_size <= kMaxQuantisedHead) {
+  if (cache.cache.format == Format::kF16 || cache.cache.head_size <= kMaxQuantisedHead) {
     return absl::OkStatus();
   }
-  return Refusal("quantises cached heads of up to ", kMaxQuantisedHead, ", not ", cache.head_size);
+  return Refusal("quantises cached heads of up to ", kMaxQuantisedHead, ", not ",
+                 cache.cache.head_size);
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::Route& op) {
@@ -34,34 +37,76 @@ absl::Status CheckFields(const Graph& graph, const ops::Route& op) {
   return Refusal("routes among up to ", kMaxExperts, " experts, not ", graph.columns(op.logits));
 }
 
-absl::Status CheckExpert(const Weight& weight) {
-  if (weight.columns <= kMaxLoneDepth) return absl::OkStatus();
-  return Refusal("takes experts with up to ", kMaxLoneDepth, " columns, not ", weight.columns);
-}
-
-absl::Status CheckFields(const Graph& graph, const ops::ExpertProduct& op) {
-  return CheckExpert(graph[op.weights[0]]);
-}
-
-absl::Status CheckFields(const Graph& graph, const ops::GatedExperts& op) {
-  return CheckExpert(graph[op.gates[0]]);
-}
-
 absl::Status CheckFields(const Graph& graph, const ops::CacheWrite& op) {
   return CheckCache(graph[op.cache].shape);
 }
 
-absl::Status CheckFields(const Graph& graph, const ops::QkvProduct& op) {
-  RETURN_IF_ERROR(CheckCache(graph[op.key_cache].shape));
-  RETURN_IF_ERROR(CheckCache(graph[op.value_cache].shape));
-  if (graph[op.key_cache].shape.head_size == graph[op.value_cache].shape.head_size) {
-    return absl::OkStatus();
+using ops::stage::Activate, ops::stage::Bias, ops::stage::Cache, ops::stage::Gate,
+    ops::stage::HeadNorm, ops::stage::Mix, ops::stage::Residual, ops::stage::Rotate,
+    ops::stage::Squares;
+
+// Queries, keys and values come first and in that order. The first two turn alike, and both caches
+// are of one group.
+bool SuitsHeadsShader(const Graph& graph, const ops::Product& op, const HeadParts& heads) {
+  const ops::Part* next = op.parts.data();
+  for (const ops::Part* part : {heads.queries, heads.keys, heads.values}) {
+    if (part && (part != next++ || !part->Follows<Bias, HeadNorm, Rotate, Cache>())) return false;
   }
-  return Refusal("fuses only keys and values with heads of one size");
+  const auto turns = [](const ops::Part& part) {
+    const auto* rotate = part.Find<Rotate>();
+    return rotate ? std::optional(std::pair(rotate->rotation.table, rotate->rotation.pairing))
+                  : std::nullopt;
+  };
+  const auto group = [&](const ops::Part& part) {
+    const CacheLayout& cache = graph.cache(part.Find<Cache>()->cache);
+    return std::pair(cache.window, cache.lasting);
+  };
+  return !op.input.outputs_only && !(heads.values && turns(*heads.values)) &&
+         !(heads.queries && heads.keys && turns(*heads.queries) != turns(*heads.keys)) &&
+         !(heads.keys && heads.values && group(*heads.keys) != group(*heads.values));
+}
+
+// Whether the shaders have these stages in this order.
+bool HasEpilogue(const Graph& graph, const ops::Product& op) {
+  const ops::Part& first = op.parts.front();
+  if (op.gated()) {
+    const ops::Part& up = op.parts[1];
+    return graph[first.weights[0]].format == graph[up.weights[0]].format &&
+           first.Find<Activate>() && first.Follows<Bias, Activate>() && up.Follows<Bias, Gate>() &&
+           !(op.experts && (first.Find<Bias>() || up.Find<Bias>()));
+  }
+  if (op.experts) {
+    return op.parts.size() == 1 && (first.stages.empty() || first.Find<Mix>()) &&
+           first.Follows<Mix, Residual, Squares>();
+  }
+  const HeadParts heads(graph, op);
+  const auto follows = [&](const ops::Part& part) {
+    return heads.Has(part) || part.Follows<Bias, Activate, Residual, Squares>();
+  };
+  return std::ranges::all_of(op.parts, follows) &&
+         (!op.has_heads() || SuitsHeadsShader(graph, op, heads));
+}
+
+absl::Status CheckFields(const Graph& graph, const ops::Product& op) {
+  if (!HasEpilogue(graph, op)) return Refusal("cannot run ", NameOf(op), " as one op");
+  for (const ops::Part& part : op.parts) {
+    const int depth = graph[part.weights[0]].columns;
+    if (op.experts && depth > kMaxLoneDepth)
+      return Refusal("takes experts with up to ", kMaxLoneDepth, " columns, not ", depth);
+    if (const auto* cached = part.Find<Cache>())
+      RETURN_IF_ERROR(CheckCache(graph[cached->cache].shape));
+  }
+  return absl::OkStatus();
+}
+
+bool WritesSquares(const auto& op) {
+  if constexpr (requires { op.squares; }) return op.squares.has_value();
+  if constexpr (requires { op.parts; }) return op.parts[0].template Find<Squares>() != nullptr;
+  return false;
 }
 
 absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
-  const int size = graph[op.key_cache].shape.head_size;
+  const int size = graph.cache(op.key_cache).head_size;
   if (size % kFusedHeadGrain == 0 && size <= kMaxFusedHead) return absl::OkStatus();
   return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, " up to ",
                  kMaxFusedHead, ", not ", size);
@@ -82,9 +127,7 @@ absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& sett
     }
   }
   const auto check = [&](const auto& typed) {
-    if constexpr (requires { typed.squares; }) {
-      if (typed.squares && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
-    }
+    if (WritesSquares(typed) && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
     return CheckFields(graph, typed);
   };
   return std::visit(check, op);

@@ -3,6 +3,7 @@
 // `activation` is kSilu or kGelu.
 float TimesSigmoid(uint activation, float x) {
   const float logit = activation == kSilu ? x : x * fma(x * x, 0.0713548163, 1.5957691216);
+  if (!IsWithin(x, -kLowest)) return x;
   return logit < -80.0 ? 0.0 : x / (1.0 + exp(-min(logit, 80.0)));
 }
 
@@ -16,7 +17,7 @@ float NormalTail(float x) {
 }
 
 float Activate(uint activation, float x) {
-  if (activation == kRelu) return max(x, 0.0);
+  if (activation == kRelu) return Magnitude(x) > 0x7f800000u ? x : max(x, 0.0);
   if (activation != kExactGelu) return TimesSigmoid(activation, x);
   const float tail = NormalTail(abs(x));
   return x * (x < 0.0 ? tail : 1.0 - tail);

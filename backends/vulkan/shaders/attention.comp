@@ -96,6 +96,7 @@ void main() {
     total[i] = kNoKeys;
     const uint head = Group().y * p.heads + heads[i];
     if (Thread() < HeadSize()) query[i] = RowOf(p.x, head, HeadSize()).at[Thread()];
+    CheckRange(query[i], -kLowest, p.faults, Group().y);
   }
   queries[Thread()] = query;
 

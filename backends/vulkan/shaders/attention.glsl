@@ -8,7 +8,8 @@ uint HeadSize() { return kWidth != 0 ? kWidth : p.head_size; }
 uint GroupHeads() { return p.heads / p.cache_heads; }
 
 uint PageOf(TokenRow row, uint position) {
-  return kSeesAll ? position / kPageKeys : Words(p.pages).at[row.page_table + position / kPageKeys];
+  if ((kVariant & kInArena) != 0) return position / kPageKeys;
+  return Words(p.pages).at[row.first_page + position / kPageKeys];
 }
 
 Words4 KeysAt(uint page, uint cache_head) {

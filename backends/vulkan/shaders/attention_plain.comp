@@ -26,11 +26,13 @@ void main() {
   const TokenRow row = TokenRows(p.rows).at[Group().y];
   Floats x = RowOf(p.x, Group().y * p.heads + head, scores ? HeadSize() : p.keys);
   const uint last = LastKey(row.position);
-  const uint terms = !scores ? last + 1 : own <= last ? HeadSize() : 0;
+  const uint first = FirstKey(row.position);
+  const uint terms = !scores ? last + 1 : own >= first && own <= last ? HeadSize() : 0;
   float sum = 0.0;
-  for (uint i = 0; i < terms; ++i) {
+  for (uint i = scores ? 0 : first; i < terms; ++i) {
     const float cached = Cached(scores, row, head / GroupHeads(), scores ? own : i, scores ? i : own);
     sum = fma(x.at[i], cached, sum);
   }
+  if (scores) CheckRange(sum, -kLowest, p.faults, Group().y);
   RowOf(p.result, Group().y * p.heads + head, width).at[own] = sum;
 }

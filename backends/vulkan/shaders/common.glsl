@@ -68,4 +68,15 @@ float Tanh(float x) {
   return s < 0.0625 ? fma(x * s, series, x) : sign(x) * (1.0 - small) / (1.0 + small);
 }
 
-vec2 ClampToHalves(vec2 x) { return clamp(x, -65504.0, 65504.0); }
+const float kMaxHalf = 65504.0;
+
+vec2 ClampToHalves(vec2 x) { return clamp(x, -kMaxHalf, kMaxHalf); }
+
+// By their bits, as a driver may assume that no number is NaN.
+uint Magnitude(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
+bool IsWithin(float x, float limit) { return Magnitude(x) <= floatBitsToUint(limit); }
+
+// Flags the row unless |x| is within `limit` (see StepResult::faulty_rows).
+void CheckRange(float x, float limit, Address faults, uint row) {
+  if (!IsWithin(x, limit)) Words(faults).at[row] = 1;
+}

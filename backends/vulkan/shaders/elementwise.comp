@@ -38,8 +38,8 @@ float Element(uint row, uint column, float norm) {
   if (p.operation == kAddBias) return x + Floats(p.table).at[column];
   if (p.operation == kMultiply) return x * y;
   if (p.operation == kScale) return x * p.factor;
-  if (p.operation >= kSilu && p.operation <= kRelu) return Activate(p.operation, x) * y;
-  if (p.operation == kSoftCap) return p.factor * Tanh(x / p.factor);
+  if (p.operation >= kSilu && p.operation <= kRelu) return Activate(p.operation, x);
+  if (p.operation == kSoftCap && IsWithin(x, -kLowest)) return p.factor * Tanh(x / p.factor);
   // The distance to a later position wraps around.
   if (p.operation == kCausalMask &&
       TokenRows(p.table).at[row].position - column % p.count >= p.window) {

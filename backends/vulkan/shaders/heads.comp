@@ -35,7 +35,7 @@ bool IsInCodes(uint head) {
 
 Shorts CachedHead(uint head, TokenRow row) {
   const bool is_key = IsKey(head);
-  return Shorts(HeadPage(is_key ? p.key_cache : p.value_cache, IsInCodes(head), row.page,
+  return Shorts(HeadPage(is_key ? p.key_cache : p.value_cache, IsInCodes(head), row.slot / kPageKeys,
                          is_key ? p.key_heads : p.value_heads,
                          head - p.query_heads - (is_key ? 0 : p.key_heads), HeadSize()));
 }
@@ -69,6 +69,8 @@ void Store(uint head, TokenRow row, uvec2 columns, vec2 values) {
     queries.at[columns.y] = values.y;
     return;
   }
+  const float limit = IsInCodes(head) ? 127 * kMaxHalf : kMaxHalf;
+  CheckRange(uintBitsToFloat(max(Magnitude(values.x), Magnitude(values.y))), limit, p.faults, Group().y);
   if (IsInCodes(head)) {
     unquantised[Team() * kWidth + columns.x] = values.x;
     unquantised[Team() * kWidth + columns.y] = values.y;
@@ -90,14 +92,15 @@ void main() {
   const bool is_query = head < p.query_heads;
   const bool is_value = head >= p.query_heads + p.key_heads;
 
+  const Address gain = is_query ? p.query_gain : is_value ? p.value_gain : p.key_gain;
   float factor = 1.0;
-  if (IsSet(p.query_gain)) {
+  if (IsSet(p.query_gain | p.key_gain | p.value_gain)) {
     float sum = 0.0;
     [[unroll]] for (uint first = 0; first < Pairs(); first += kTeam) {
       const vec2 values = PairAt(x, first + Lane());
       sum = fma(values.y, values.y, fma(values.x, values.x, sum));
     }
-    const float epsilon = is_query ? p.query_epsilon : p.key_epsilon;
+    const float epsilon = is_query ? p.query_epsilon : is_value ? p.value_epsilon : p.key_epsilon;
     factor = inversesqrt(SumOver(kTeam, sum) / float(HeadSize()) + epsilon);
   }
 
@@ -105,9 +108,7 @@ void main() {
     const uint pair = first + Lane();
     if (own != head || pair >= Pairs()) continue;
     vec2 values = PairAt(x, pair);
-    if (!is_value && IsSet(p.query_gain)) {
-      values = values * PairAt(is_query ? p.query_gain : p.key_gain, pair) * factor;
-    }
+    if (IsSet(gain)) values = values * PairAt(gain, pair) * factor;
     if (!is_value && IsSet(p.turns)) {
       const vec2 turn = Floats2(Offset(p.turns, row.position, 4 * HeadSize())).at[pair];
       values = fma(values, turn.xx, vec2(-values.y, values.x) * turn.y);

@@ -39,11 +39,12 @@ const uint kPortableHeads = 4;
 // The most strips that sampling cuts a row of logits into.
 const uint kMaxStrips = 256;
 
+// As in backends/common/flat_step.h.
 struct TokenRow {
   int token;
   uint position;
-  uint page_table;  // Where the pages of its sequence start in the step's list of pages.
-  uint page;
+  uint slot;
+  uint first_page;
 };
 
 struct OutputRow {
@@ -58,7 +59,7 @@ struct OutputRow {
   uint seed_high;
 };
 
-// Up to kTileQueries consecutive rows of one sequence.
+// Consecutive rows of one sequence: up to kTileQueries, or a whole run.
 struct QueryTile {
   uint first_row;
   uint rows;
@@ -97,7 +98,7 @@ const uint kMix = 11;
 const uint kAddMask = 12;
 const uint kAlibi = 13;
 
-// An activation multiplies by a second term if there is one, and kMix adds it.
+// kMix adds a second term if there is one.
 struct ElementwiseParams {
   Address terms[8];      // The second of kAlibi is its slopes.
   Address table;         // A bias, a gain, a mask, slots' shares, or a table of outputs or rows.
@@ -173,6 +174,7 @@ struct RouteParams {
   Address logits;
   Address experts;
   Address shares;
+  Address faults;
   uint count;
   uint slots;
   uint among_chosen;
@@ -230,6 +232,7 @@ const uint kQuantisedValues = 4;
 const uint kAllKeys = 8;  // Of a fixed cache, whatever the query's position.
 const uint kMasked = 16;
 const uint kSloped = 32;
+const uint kInArena = 64;  // The pages of the cache are 0, 1, 2 and so on.
 
 // The heads of a row are its queries, then its keys, then its values.
 struct HeadsParams {
@@ -238,9 +241,11 @@ struct HeadsParams {
   Address turns;
   Address query_gain;
   Address key_gain;
+  Address value_gain;
   Address queries;
   Address key_cache;
   Address value_cache;
+  Address faults;
   uint head_size;
   uint query_heads;
   uint key_heads;
@@ -248,6 +253,7 @@ struct HeadsParams {
   uint adjacent;
   float query_epsilon;
   float key_epsilon;
+  float value_epsilon;
 };
 
 struct AttentionParams {
@@ -261,6 +267,7 @@ struct AttentionParams {
   Address result;
   Address mask;
   Address slopes;
+  Address faults;
   uint head_size;
   uint heads;
   uint cache_heads;
@@ -283,6 +290,7 @@ struct SampleParams {
   Address candidates;  // For each row, their number and then their ids.
   Address choices;
   Address host_choices;
+  Address faults;
   uint vocabulary;
   uint strip_tokens;
 };

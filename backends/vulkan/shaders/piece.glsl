@@ -15,11 +15,19 @@ uint HalvesOf(vec2 values) { return packHalf2x16(ClampToHalves(values)); }
 
 // Each of `top` and `bottom` is row * heads + head.
 void LoadQueries(uint top, uint bottom) {
+  uvec4 largest[2] = {uvec4(0), uvec4(0)};
   [[unroll]] for (uint i = 0; i < 2 * kColumnRuns; ++i) {
     const uint index = i / 2 * 8 + Lane() % 4 * 2 + i % 2;
     const vec4 a = Floats4(Offset(p.x, top, 4 * kWidth)).at[index];
     const vec4 b = Floats4(Offset(p.x, bottom, 4 * kWidth)).at[index];
     queries[i] = uvec4(HalvesOf(a.xy), HalvesOf(b.xy), HalvesOf(a.zw), HalvesOf(b.zw));
+    largest[0] = max(largest[0], floatBitsToUint(a) & 0x7fffffffu);
+    largest[1] = max(largest[1], floatBitsToUint(b) & 0x7fffffffu);
+  }
+  [[unroll]] for (uint side = 0; side < 2; ++side) {
+    if (any(greaterThan(largest[side], uvec4(floatBitsToUint(kMaxHalf))))) {
+      Words(p.faults).at[(side == 0 ? top : bottom) / p.heads] = 1;
+    }
   }
 }
 

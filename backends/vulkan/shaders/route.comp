@@ -13,7 +13,8 @@ void main() {
   for (uint expert = Thread(); expert < p.count; expert += kThreads) {
     // NaN would have no rank, and leave a slot without an expert.
     const float logit = RowOf(p.logits, Group().y, p.count).at[expert];
-    const bool is_nan = (floatBitsToUint(logit) & 0x7fffffffu) > 0x7f800000u;
+    CheckRange(logit, -kLowest, p.faults, Group().y);
+    const bool is_nan = Magnitude(logit) > 0x7f800000u;
     logits[expert] = is_nan ? kLowest : clamp(logit, kLowest, -kLowest);
   }
   barrier();

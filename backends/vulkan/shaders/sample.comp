@@ -67,6 +67,7 @@ void Summarise() {
   Summary own = Summary(kLowest, first < end ? first : kNoToken, 0.0, 0.0);
   for (uint token = first; token < end; token += kThreads) {
     const float logit = Logit(token);
+    CheckRange(RowOf(p.logits, Group().y, p.vocabulary).at[token], -kLowest, p.faults, request.row);
     if (logit > own.peak) own.peak = logit, own.token = token;
   }
   for (uint token = first; token < end; token += kThreads) {

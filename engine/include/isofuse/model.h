@@ -34,13 +34,14 @@ struct LoadOptions {
   // The most tokens in a session. 0: as many as the model was trained for, at most 8192.
   int context = 0;
   // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
-  // When it is full, sessions wait or are computed again.
+  // When it is full, sessions wait or are computed again. A speech model's default is four
+  // contexts, for as many transcriptions at once.
   int cache_tokens = 0;
   // The most tokens in one step. 0: 2048 on a GPU and 512 on the CPU. It is lowered as needed to
   // fit the cache and to keep working memory near 256 MB.
   int prefill_chunk = 0;
-  // Whether a session may use the cache that any other has filled for the same first tokens.
-  // Turn it off to time prefill, or if the speed of an answer must not betray others' prompts.
+  // Whether sessions of one cache scope (see SessionOptions) or of one batch use the cache that
+  // each other has filled for the same first tokens. Turn it off to time prefill.
   bool share_prefixes = true;
   // False runs the graph's plain ops.
   bool fusion = true;
@@ -71,7 +72,7 @@ struct MemoryEstimate {
   size_t total_bytes() const { return weight_bytes + cache_bytes + working_bytes; }
 
   size_t weight_bytes = 0;   // Including tables that are computed at load.
-  size_t cache_bytes = 0;    // In proportion to ModelInfo::cache_tokens.
+  size_t cache_bytes = 0;    // Grows with ModelInfo::cache_tokens.
   size_t working_bytes = 0;  // In proportion to ModelInfo::prefill_chunk.
 };
 
@@ -88,7 +89,7 @@ struct ModelInfo {
   int64_t parameters = 0;             // How many weights there are.
   size_t weight_bytes = 0;            // Their size, as the file stores them.
   size_t weight_bytes_per_token = 0;  // How much of that a decoding step reads.
-  size_t kv_bytes_per_position = 0;   // The cache that one token takes.
+  size_t kv_bytes_per_position = 0;   // The cache that each further token of context takes.
   size_t working_bytes = 0;           // The activations of the largest step.
 };
 
@@ -166,18 +167,23 @@ class ISOFUSE_API Model {
   Result<Chat> StartChat(const ChatOptions& options = {}) const;
 
   // Starts an empty sequence.
-  Result<Session> StartSession() const;
+  Result<Session> StartSession(const SessionOptions& options = {}) const;
 
   // Continue from a snapshot of the same model. One from another back end, device, build or fusion
   // setting opens too, and its tokens are computed again. A chat keeps its format, but for the
   // fields that `format` sets; a snapshot that holds only tokens is ErrorCode::kUnsupported for it.
-  Result<Session> RestoreSession(const std::filesystem::path& path) const;
+  Result<Session> RestoreSession(const std::filesystem::path& path,
+                                 const SessionOptions& options = {}) const;
   Result<Chat> RestoreChat(const std::filesystem::path& path, const ChatFormat& format = {}) const;
 
   // Runs any number of requests in shared steps and gives their outcomes in the same order. One
   // that fails does not affect the others. `on_done` is called on this thread as each ends.
   std::vector<Result<Completion>> GenerateBatch(std::span<const Request> requests,
                                                 const BatchCallback& on_done = {}) const;
+
+  // Stands for all that decides the bits: the weights, the back end, the kind of device, the build
+  // and the options of loading. The first call reads every weight.
+  Result<std::string> Fingerprint() const;
 
   // The counts so far.
   ModelStatistics statistics() const;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "isofuse/generation.h"
@@ -12,6 +13,14 @@
 #include "isofuse/result.h"
 
 namespace isofuse {
+
+// How a session starts.
+struct SessionOptions {
+  // Sessions that name the same scope use the cache that each other has filled for the same first
+  // tokens. They can also tell, by the time that a prompt takes, whether another has sent it.
+  // Empty: only the session's own forks do.
+  std::string cache_scope = {};
+};
 
 // What Session::Score reports.
 struct ScoreOptions {

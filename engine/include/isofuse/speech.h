@@ -47,8 +47,8 @@ struct TranscribeOptions {
   bool translate = false;
   // Whether the model times its phrases. If not, each window of 30 s is one segment.
   bool timestamps = true;
-  // Leaves out windows that are silent, or in which the model hears no speech. It would invent
-  // some.
+  // Keeps out what the model invents: leaves out windows that are silent or in which it hears no
+  // speech, and decodes a window again, with seeded draws, if it falls into a loop.
   bool skip_silence = true;
   // The most tokens for each window. 0: as many as the context holds.
   int max_tokens = 0;
@@ -62,7 +62,7 @@ struct TranscribeOptions {
 };
 
 // Whisper on a device. Copies are cheap and refer to the same one. Any number of threads may use it
-// at once; their windows take turns.
+// at once; their windows share steps.
 class ISOFUSE_API SpeechModel {
  public:
   struct ISOFUSE_PRIVATE Impl;
@@ -76,6 +76,9 @@ class ISOFUSE_API SpeechModel {
 
   // The codes of the languages that it knows, such as "en".
   const std::vector<std::string>& languages() const;
+
+  // The counts so far, over all transcriptions.
+  ModelStatistics statistics() const;
 
   // Decodes greedily, one window after another.
   Result<Transcript> Transcribe(std::span<const float> samples,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/errors.h"
+#include "engine/sampling/reply_chooser.h"
 #include "models/text/utf8.h"
 
 namespace isofuse {
@@ -135,11 +136,15 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
                .stop_token = options.stop_token};
   ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options));
   const LogitRules& rules = DefaultsFor(options, model).rules;
+  ReplyChooser chooser;
   if (LogitAdjuster::IsNeeded(options, rules)) {
-    spec.adjuster.emplace(options, rules, spec.tokens, info.end_tokens);
+    chooser.adjuster.emplace(options, rules, spec.tokens, info.end_tokens);
   }
   if (!options.json_schema.empty()) {
-    ASSIGN_OR_RETURN(spec.constraint, MakeConstraint(options, model));
+    ASSIGN_OR_RETURN(chooser.constraint, MakeConstraint(options, model));
+  }
+  if (chooser.adjuster || chooser.constraint) {
+    spec.chooser = std::make_shared<ReplyChooser>(std::move(chooser));
   }
   if (!options.ignore_end_tokens) spec.end_tokens = info.end_tokens;
   return spec;

@@ -1,8 +1,9 @@
+find_package(ZLIB REQUIRED)
+
 isofuse_library(isofuse_transcription
   segments.cc
-  speech_program.cc
   token_rules.cc
   transcription.cc
   window_decoding.cc)
 isofuse_unity(isofuse_transcription)
-target_link_libraries(isofuse_transcription PUBLIC isofuse_load isofuse_scheduler)
+target_link_libraries(isofuse_transcription PUBLIC isofuse_load isofuse_scheduler PRIVATE absl::cleanup ZLIB::ZLIB)

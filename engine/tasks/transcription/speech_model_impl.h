@@ -1,11 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "engine/load/blueprint.h"
-#include "engine/tasks/transcription/speech_program.h"
+#include "engine/scheduler/scheduler.h"
 #include "graph/status.h"
 #include "isofuse/speech.h"
 #include "models/speech/speech_vocabulary.h"
@@ -13,12 +12,16 @@
 namespace isofuse {
 
 struct SpeechModel::Impl {
+  // One window of the spectrogram: a row for each frame.
+  ValueId input() const { return blueprint.plan.graph.inputs[0]; }
+  int frames() const { return blueprint.plan.graph.rows(input()).fixed; }
+  int bins() const { return blueprint.plan.graph.columns(input()); }
+
   const Blueprint blueprint;
   const decltype(LoadOptions::on_log) logger;
   const SpeechVocabulary words;
 
-  std::optional<SpeechProgram> program;  // Set once the plan has its final address.
-  std::mutex turn;                       // Held for a window.
+  std::optional<Scheduler> scheduler;  // Set once the plan has its final address.
 };
 
 }  // namespace isofuse

@@ -1,7 +1,6 @@
 #include "engine/tasks/transcription/token_rules.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <ranges>
 
@@ -33,31 +32,30 @@ Allowed AllowedAfter(std::span<const TokenId> written, const SpeechVocabulary& w
                : Allowed{words.end, words.no_timestamps, *latest, size};
 }
 
-}  // namespace
-
-SpeechChoice LikeliestAmong(std::span<const float> logits, TokenId first, TokenId end) {
-  if (first == end) return {first, kBanned};
-  const Choice choice = SampleOnHost(logits.subspan(first, end - first), {}, 0);
-  return {first + choice.token, choice.logprob};
+void Ban(std::span<float> logits, TokenId first, TokenId end) {
+  if (first < end) std::ranges::fill(logits.subspan(first, end - first), kBanned);
 }
 
-SpeechChoice ChooseSpeechToken(std::span<float> logits, std::span<const TokenId> written,
-                               const SpeechVocabulary& words, bool timestamps) {
+}  // namespace
+
+void ApplySpeechRules(std::span<float> logits, std::span<const TokenId> written,
+                      const SpeechVocabulary& words, bool timestamps) {
+  const int size = static_cast<int>(logits.size());
+  const TokenId first_timestamp = words.first_timestamp();
   for (const TokenId token : words.suppressed) logits[token] = kBanned;
   if (written.empty()) {
     for (const TokenId token : words.suppressed_first) logits[token] = kBanned;
   }
-  if (!timestamps) return LikeliestAmong(logits, 0, words.first_timestamp());
+  if (!timestamps) return Ban(logits, first_timestamp, size);
 
-  const Allowed allowed = AllowedAfter(written, words, static_cast<int>(logits.size()));
-  const SpeechChoice other = LikeliestAmong(logits, allowed.first_other, allowed.others_end);
-  const SpeechChoice time = LikeliestAmong(logits, allowed.first_timestamp, allowed.timestamps_end);
-  if (time.logprob == kBanned) return other;
-  if (other.logprob == kBanned) return time;
-  // The logarithm of all timestamps' probability over that of the other token.
-  const float lead = logits[time.token] - time.logprob - logits[other.token];
-  if (lead > 0) return time;
-  return {other.token, -std::log(std::exp(-other.logprob) + std::exp(lead))};
+  const Allowed allowed = AllowedAfter(written, words, size);
+  Ban(logits, 0, allowed.first_other);
+  Ban(logits, allowed.others_end, allowed.first_timestamp);
+  Ban(logits, allowed.timestamps_end, size);
+  if (allowed.first_timestamp >= allowed.timestamps_end) return;
+  const float all_timestamps = SampleOnHost(logits.subspan(first_timestamp), {}, 0).log_normalizer;
+  const std::span<float> others = logits.first(first_timestamp);
+  if (all_timestamps > others[SampleOnHost(others, {}, 0).token]) Ban(logits, 0, first_timestamp);
 }
 
 }  // namespace isofuse

@@ -1,9 +1,11 @@
 // A recording is decoded in windows, each from where the one before closed its last segment.
 #include "engine/tasks/transcription/transcription.h"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <cmath>
-#include <mutex>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -31,6 +33,20 @@ constexpr float kSilentSample = 1e-4f;   // -80 dB: the dither of 16-bit audio s
 // Whisper's authors take a window for silence if it passes both of these.
 constexpr float kLikelyNoSpeech = 0.6f;
 constexpr float kDoubtfulLogprob = -1;
+
+// They take text that zlib shrinks by more than this for a loop, and try again ever hotter.
+constexpr double kLoopingRatio = 2.4;
+constexpr int kRetries = 5;
+
+bool IsLoop(const std::string& text) {
+  std::vector<Bytef> packed(compressBound(text.size()));
+  uLongf size = packed.size();
+  if (compress(packed.data(), &size, reinterpret_cast<const Bytef*>(text.data()), text.size()) !=
+      Z_OK) {
+    throw std::bad_alloc();
+  }
+  return static_cast<double>(text.size()) > kLoopingRatio * static_cast<double>(size);
+}
 
 absl::Status CheckSamples(std::span<const float> samples) {
   if (samples.empty()) return Invalid("the audio has no samples");
@@ -63,17 +79,16 @@ class Transcription {
       : model_(model), samples_(samples), options_(options), language_(language) {}
 
   absl::StatusOr<Transcript> Run() && {
-    const SpeechProgram& program = *model_.program;
     RETURN_IF_ERROR(Report(0));
-    const std::vector<float> spectrogram = LogMel(samples_, program.bins(), program.frames());
-    const size_t bins = program.bins();
+    const std::vector<float> spectrogram = LogMel(samples_, model_.bins(), model_.frames());
+    const size_t bins = model_.bins();
     const auto frames = static_cast<int>(spectrogram.size() / bins);
     // The frames past these only fill the first window up.
     const int heard = std::min(frames, static_cast<int>(CeilDiv(samples_.size(), kMelHop)));
     for (int first = 0; first < heard;) {
       ASSIGN_OR_RETURN(const int advance,
                        TakeWindow(std::span(spectrogram).subspan(first * bins), first,
-                                  std::min(program.frames(), frames - first)));
+                                  std::min(model_.frames(), frames - first)));
       first += advance;
       RETURN_IF_ERROR(Report(std::min(1.0 * first / heard, 1.0)));
     }
@@ -89,9 +104,8 @@ class Transcription {
       Log(first, "silence");
       return frames;
     }
-    ASSIGN_OR_RETURN(const DecodedWindow window, DecodeInTurn(spectrogram));
-    const bool skipped = options_.skip_silence && window.no_speech > kLikelyNoSpeech &&
-                         window.mean_logprob < kDoubtfulLogprob;
+    ASSIGN_OR_RETURN(const DecodedWindow window, DecodeWithRetries(spectrogram));
+    const bool skipped = options_.skip_silence && HasNoSpeech(window);
     Log(first, absl::StrFormat("encoded in %.3f ms, %d tokens in %.3f ms%s",
                                1e3 * window.encoder_seconds, window.tokens.size(),
                                1e3 * window.decoder_seconds, skipped ? ", no speech" : ""));
@@ -102,9 +116,23 @@ class Transcription {
     return cut.advance;
   }
 
-  absl::StatusOr<DecodedWindow> DecodeInTurn(std::span<const float> spectrogram) {
-    const std::lock_guard turn(model_.turn);
-    return DecodeWindow(*model_.program, model_.words, spectrogram, language_, options_);
+  absl::StatusOr<DecodedWindow> DecodeWithRetries(std::span<const float> spectrogram) {
+    WindowDecoder decoder(model_, spectrogram, options_);
+    for (int retry = 0;; ++retry) {
+      const Sampling sampling = {.temperature = static_cast<float>(retry) / kRetries,
+                                 .seed = static_cast<uint64_t>(retry)};
+      ASSIGN_OR_RETURN(DecodedWindow window, decoder.Decode(language_, sampling));
+      if (!options_.skip_silence || retry == kRetries || HasNoSpeech(window) ||
+          !IsLoop(TextOf(window.tokens))) {
+        return window;
+      }
+    }
+  }
+
+  // A loop makes the model sure of itself, so its confidence then counts for nothing.
+  bool HasNoSpeech(const DecodedWindow& window) const {
+    return window.no_speech > kLikelyNoSpeech &&
+           (window.mean_logprob < kDoubtfulLogprob || IsLoop(TextOf(window.tokens)));
   }
 
   bool IsSilent(size_t first, size_t frames) const {
@@ -121,7 +149,7 @@ class Transcription {
                        .tokens = {timed.tokens.begin(), timed.tokens.end()}};
     all_tokens_.insert(all_tokens_.end(), timed.tokens.begin(), timed.tokens.end());
     if (segment.text.empty()) return;
-    if (options_.on_segment) options_.on_segment(segment);
+    if (const DefaultArithmetic restored; options_.on_segment) options_.on_segment(segment);
     transcript_.segments.push_back(std::move(segment));
   }
 
@@ -132,13 +160,16 @@ class Transcription {
   }
 
   absl::Status Report(double fraction) const {
-    RETURN_IF_ERROR(CheckNotCancelled(options_));
+    if (options_.stop_token.stop_requested())
+      return absl::CancelledError("transcribing was cancelled");
+    const DefaultArithmetic restored;  // Whatever the callback leaves behind.
     if (options_.on_progress) options_.on_progress(fraction);
     return absl::OkStatus();
   }
 
   void Log(int first, const std::string& outcome) const {
     if (!model_.logger) return;
+    const DefaultArithmetic restored;
     model_.logger(LogLevel::kInfo,
                   absl::StrFormat("window at %.2f s: %s", SecondsAt(first), outcome));
   }

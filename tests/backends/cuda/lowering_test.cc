@@ -24,23 +24,25 @@ absl::StatusOr<Plan> PlanModel(Limits limits) {
   return MakePlan(std::move(fused.graph), limits);
 }
 
-Chain ChainFor(const Plan& plan, const Hardware& hardware, StepShape shape) {
+Chain ChainFor(const Plan& plan, const Hardware& hardware, const StepShape& shape) {
   Weights weights(plan.graph);
   return Lower(plan, hardware, weights, {}, {shape});
 }
 
+StepShape ShapeOf(TableShape tables) { return {{0, tables.rows, tables.outputs}, {tables}}; }
+
 TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndAtMostSeven) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
   constexpr int kAround = 4;  // The embedding, the logits and two for sampling.
-  StepShape shape = {.rows = 1, .outputs = 1, .has_spans = true};
-  EXPECT_EQ(ChainFor(plan, kHopper, shape).launches.size(), kAround + 5 + 6);
+  TableShape shape = {.rows = 1, .outputs = 1, .has_spans = true};
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 5 + 6);
   shape.has_long_rows = true;
-  EXPECT_EQ(ChainFor(plan, kHopper, shape).launches.size(), kAround + 6 + 7);
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 6 + 7);
 }
 
 TEST(Lowering, TheKernelsOfADecodingStepHaveOneShape) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
-  Chain chain = ChainFor(plan, kHopper, {1, 1, 0, true, true});
+  Chain chain = ChainFor(plan, kHopper, ShapeOf({1, 1, 0, true, true}));
   chain.launches.pop_back();  // Nothing follows the choice.
   for (const Launch& launch : chain.launches) {
     EXPECT_EQ(launch.grid.x, kHopper.multiprocessors);
@@ -53,7 +55,7 @@ void ExpectEveryStepFits(const Hardware& hardware, int limit) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({limit, limit, 40}));
   const size_t scratch_bytes = ChainFor(plan, hardware, LargestShape(plan)).scratch_bytes;
   for (int rows = 1; rows <= limit; ++rows) {
-    const Chain chain = ChainFor(plan, hardware, {rows, rows, 1, true, true});
+    const Chain chain = ChainFor(plan, hardware, ShapeOf({rows, rows, 1, true, true}));
     EXPECT_LE(chain.scratch_bytes, scratch_bytes) << rows << " rows";
     const auto& largest = *std::ranges::max_element(chain.launches, {}, &Launch::shared_bytes);
     EXPECT_LE(largest.shared_bytes, hardware.max_shared_bytes) << rows << " rows";

@@ -11,29 +11,32 @@ namespace {
 using ::testing::FieldsAre;
 
 TokenRun RunAt(int position, int tokens, PageId first_page) {
-  TokenRun run = {position, std::vector<TokenId>(tokens, 5),
-                  std::vector<PageId>(CeilDiv(position + tokens, kPageTokens))};
-  std::iota(run.pages.begin(), run.pages.end(), first_page);
+  TokenRun run = {position,
+                  std::vector<TokenId>(tokens, 5),
+                  {PageTable(CeilDiv(position + tokens, kPageTokens))}};
+  std::iota(run.pages[0].begin(), run.pages[0].end(), first_page);
   return run;
 }
 
 struct Encoded {
-  Encoded(const Step& step, int context)
-      : plan{.graph = {.context = context}, .limits = {step.rows(), 1}},
+  Encoded(const Step& step, int context, StateGroup group = {})
+      : plan{.graph = {.context = context},
+             .limits = {step.rows(), 1, 1 << 20},
+             .groups = {std::move(group)}},
         block(MaxEncodedBytes(plan)),
-        size(EncodeStep(step, plan, block.data())),
+        size(EncodeGroup(step, plan, 0, block.data())),
         tables(TablesIn(block.data(), size.shape)) {}
 
   Plan plan;
   std::vector<std::byte> block;
-  EncodedStep size;
+  EncodedGroup size;
   StepTables tables;
 };
 
 TEST(StepEncoding, ShortRunsBecomeSpansAndLongOnesTiles) {
   const auto [plan, block, size, tables] =
       Encoded({{RunAt(300, 1, 100), RunAt(10, 130, 200)}, {{.row = 130}}}, 400);
-  EXPECT_THAT(size.shape, FieldsAre(131, 1, 2, true, true, false));
+  EXPECT_THAT(size.shape, FieldsAre(131, 1, 2, true, true));
   EXPECT_EQ(tables.rows[0].slot, 109 * kPageTokens + 12);
   EXPECT_EQ(tables.outputs[0].position, 139);
 
@@ -47,6 +50,13 @@ TEST(StepEncoding, ShortRunsBecomeSpansAndLongOnesTiles) {
   EXPECT_THAT(tables.tiles[0], FieldsAre(129, 2, 138, tables.rows[1].first_page));
   EXPECT_THAT(tables.tiles[1], FieldsAre(1, 128, 10, tables.rows[1].first_page));
   EXPECT_EQ(tables.pages[tables.rows[1].first_page + 4], 204);
+}
+
+TEST(StepEncoding, AWindowListsOnlyTheSpansThatItReaches) {
+  const Encoded encoded({{RunAt(1030, 1, 0)}}, 2000, {StateGroup::Kind::kWindowed, 100});
+  ASSERT_EQ(*encoded.tables.span_count, 2);
+  EXPECT_EQ(encoded.tables.spans[0].first_key, 768);
+  EXPECT_EQ(encoded.tables.spans[1].pages[0], 32);
 }
 
 TEST(StepEncoding, RowsPastTheLimitOfSpansGoToTiles) {

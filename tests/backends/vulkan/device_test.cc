@@ -18,7 +18,7 @@ using testing::TestGraph;
 
 Step StepOf(std::vector<TokenId> tokens) {
   const std::vector<PageId> pages(tokens.size() / 32 + 1);
-  return {{{0, std::move(tokens), pages}}};
+  return {{{0, std::move(tokens), {pages}}}};
 }
 
 absl::StatusOr<Rig> RigFor(Backend& backend, TestGraph graph, int rows) {

@@ -41,7 +41,8 @@ class OnVulkan : public ::testing::Test {
  protected:
   void SetUp() override {
     const auto devices = isofuse::ListDevices("vulkan");
-    if (!devices.ok()) return testing::LackDevice("vulkan", std::string(devices.status().message()));
+    if (!devices.ok())
+      return testing::LackDevice("vulkan", std::string(devices.status().message()));
   }
 
   static std::unique_ptr<Backend> Opened(const std::string& settings = "") {

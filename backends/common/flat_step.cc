@@ -1,0 +1,66 @@
+#include "backends/common/flat_step.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace isofuse {
+
+FlatGroup Flatten(const Step& step, const Plan& plan, int group) {
+  const PageTable no_pages;
+  const int fixed_rows = plan.groups.empty() ? 0 : plan.groups[group].fixed_rows;
+  FlatGroup flat;
+  for (const TokenRun& run : step.runs) {
+    const PageTable& pages = plan.groups.empty() ? no_pages : run.pages[group];
+    const auto add_row = [&](TokenId token, int position) {
+      const size_t index = position / kPageTokens;
+      const PageId page = index < pages.size() ? pages[index] : kNoPage;
+      flat.rows.push_back({token, position, page * kPageTokens + position % kPageTokens,
+                           static_cast<int>(flat.pages.size())});
+    };
+    int position = run.first_position;
+    for (const TokenId token : run.tokens) add_row(token, position++);
+    while (run.tokens.empty() && position < fixed_rows) add_row(0, position++);
+    const size_t wanted = CeilDiv(fixed_rows > 0 ? fixed_rows : position, kPageTokens);
+    flat.pages.insert(flat.pages.end(), pages.begin(),
+                      pages.begin() + std::min(wanted, pages.size()));
+  }
+  return flat;
+}
+
+int MostFlatRows(const Plan& plan) {
+  int rows = plan.limits.tokens;
+  for (const StateGroup& group : plan.groups) rows = std::max(rows, group.fixed_rows);
+  return rows;
+}
+
+size_t MostFlatPages(const Plan& plan) {
+  int positions = plan.graph.context;
+  for (const StateGroup& group : plan.groups) positions = std::max(positions, group.fixed_rows);
+  // Each run writes to a page of its own.
+  const size_t runs = std::clamp(plan.limits.pages, 1, plan.limits.tokens);
+  return runs * CeilDiv(positions, kPageTokens);
+}
+
+std::vector<TokenRow> FixedRowTable(int rows) {
+  std::vector<TokenRow> table(rows);
+  for (int i = 0; i < rows; ++i) table[i] = {.position = i, .slot = i};
+  return table;
+}
+
+int MostRows(const Plan& plan) {
+  int rows = std::max(plan.limits.tokens, plan.limits.outputs);
+  for (const Value& value : plan.graph.values) rows = std::max(rows, value.shape.rows.fixed);
+  return rows;
+}
+
+std::vector<int> TakeFaults(std::span<uint32_t> flags) {
+  std::vector<int> rows;
+  for (int row = 0; row < std::ssize(flags); ++row) {
+    if (flags[row] == 0) continue;
+    rows.push_back(row);
+    flags[row] = 0;
+  }
+  return rows;
+}
+
+}  // namespace isofuse

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace isofuse {
+
+// The recorded commands of the shapes of step that were last used. Recording takes about as long
+// as a short step, and decoding repeats one shape.
+template <typename Shape, typename Recording>
+class ReplayCache {
+ public:
+  struct Entry {
+    Shape shape;
+    int uses = 0;  // This one included.
+    std::optional<Recording> recording;
+  };
+
+  // Valid until the next call, which may drop its recording.
+  Entry& Use(const Shape& shape) {
+    const auto found = std::ranges::find(entries_, shape, &Entry::shape);
+    if (found != entries_.end()) {
+      std::rotate(found, found + 1, entries_.end());
+    } else {
+      if (entries_.size() == kCapacity) entries_.erase(entries_.begin());
+      entries_.push_back({shape});
+    }
+    Entry& entry = entries_.back();
+    entry.uses = std::min(entry.uses + 1, kManyUses);
+    return entry;
+  }
+
+  void Clear() { entries_.clear(); }
+
+ private:
+  static constexpr size_t kCapacity = 32;
+  static constexpr int kManyUses = 1 << 20;
+
+  std::vector<Entry> entries_;  // The most recently used is last.
+};
+
+}  // namespace isofuse
