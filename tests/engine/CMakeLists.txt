@@ -26,3 +26,5 @@ target_include_directories(engine_test SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/engi
 isofuse_test(digest_test SOURCES digest_test.cc LIBRARIES isofuse::isofuse PkgConfig::xxhash)
 
 isofuse_test(allocation_test SOURCES allocation_test.cc LIBRARIES isofuse_engine isofuse_failing_allocator)
+
+add_subdirectory(schema)

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "engine/sampling/schema/automaton.h"
 #include "tests/engine/engine_test.h"
 #include "tests/models/fixtures.h"
 #include "tests/support/paths.h"
@@ -16,16 +15,6 @@ using ::testing::HasSubstr;
 
 // Each has a schema, and texts that the `jsonschema` package finds valid and invalid.
 Json SchemaCases() { return Json::parse(ReadBytes(Fixtures() / "schemas" / "cases.json")); }
-
-bool Matches(schema::Automaton& automaton, std::string_view text) {
-  schema::Automaton::State state = schema::Automaton::kStart;
-  for (const char byte : text) state = automaton.Next(state, byte);
-  return state != schema::Automaton::kDead && automaton.MayEnd(state);
-}
-
-std::string SchemaRefusal(const std::string& schema) {
-  return std::string(schema::Compile(schema).status().message());
-}
 
 // The keywords as the specification defines them, on a parsed value.
 struct Validator {
@@ -84,69 +73,14 @@ struct Validator {
   Json root;
 };
 
-TEST(SchemaTest, AgreesWithTheJsonschemaPackage) {
+TEST(SchemaTest, TheValidatorAgreesWithTheJsonschemaPackage) {
   for (const Json& known : SchemaCases()) {
-    schema::Automaton automaton(schema::Compile(known["schema"].dump()).value());
     for (const bool valid : {true, false}) {
       for (const std::string text : known[valid ? "valid" : "invalid"]) {
-        EXPECT_EQ(Matches(automaton, text), valid) << text << " under " << known["schema"];
         EXPECT_EQ(Validator{known["schema"]}.Accepts(text), valid) << text;
       }
     }
   }
-}
-
-TEST(SchemaTest, RangesHoldJustTheirNumbers) {
-  for (const auto& [lowest, highest] :
-       {std::pair{0, 0}, {7, 1099}, {-305, 12}, {-120, -9}, {100, 999}, {-1, 0}}) {
-    Json range = {{"type", "integer"}, {"minimum", lowest}, {"maximum", highest}};
-    schema::Automaton integers(schema::Compile(range.dump()).value());
-    range["type"] = "number";
-    schema::Automaton numbers(schema::Compile(range.dump()).value());
-    for (int halves = -2400; halves <= 2400; ++halves) {
-      const bool inside = halves >= 2 * lowest && halves <= 2 * highest;
-      ASSERT_EQ(Matches(numbers, Json(halves / 2.0).dump()), inside) << halves << " in " << range;
-      if (halves % 2 != 0) continue;
-      ASSERT_EQ(Matches(integers, std::to_string(halves / 2)), inside) << halves << " in " << range;
-    }
-  }
-}
-
-TEST(SchemaTest, StringsAreWellFormed) {
-  schema::Automaton automaton(schema::Compile(R"({"type": "string"})").value());
-  for (const char* bad : {"\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xC3", "\\ud800"}) {
-    EXPECT_FALSE(Matches(automaton, std::string("\"") + bad + "\"")) << bad;
-  }
-}
-
-TEST(SchemaTest, NamesWhatItCannotFollow) {
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"({"items": {"pattern": "a"}})", R"(at #/items: the keyword "pattern" is not supported)"},
-      {R"({"properties": {"a\nb": 1}})", R"(at #/properties/a\nb: expected an object)"},
-      {R"({"type": "text"})", R"(at #/type: unknown type "text")"},
-      {R"({"enum": ["a"], "minLength": 2})", R"("minLength" beside "enum")"},
-      {R"({"type": "number", "minimum": 0.5})", "fractional bound"},
-      {R"({"type": "integer", "minimum": 1e30})", "15 digits"},
-      {R"({"maxItems": -1})", "whole number"},
-      {R"({"required": "a"})", "at #/required: expected an array"},
-      {R"({"$ref": "other.json"})", "another document"},
-      {R"({"$ref": "#/$defs/a"})", "there is no"},
-      {R"({"$ref": "#"})", "no value is valid"},
-      {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no value is valid"},
-      {R"({"required": ["a"], "additionalProperties": false})", "no value is valid"},
-      {R"({"minLength": 3, "maxLength": 2})", "no value is valid"},
-      {"[]", "expected an object"},
-      {"{,", "not valid JSON at offset 1"},
-      {std::string(1000, '['), "over 64 levels"},
-      {Json(std::vector<int>(20'000)).dump(), "over 10000 values"},
-      {std::string(2'000'000, ' '), "bytes"}};
-  for (const auto& [schema, cause] : cases) EXPECT_THAT(SchemaRefusal(schema), HasSubstr(cause));
-}
-
-TEST(SchemaTest, AnAmbiguousRecursionStaysCheap) {
-  const std::string list = R"({"items": {"$ref": "#"}})";
-  schema::Automaton automaton(schema::Compile(R"({"anyOf": [)" + list + "," + list + "]}").value());
-  EXPECT_TRUE(Matches(automaton, std::string(40, '[') + std::string(40, ']')));
 }
 
 TEST_P(EngineTest, AThousandSeededRepliesAreValidUnderTheirSchemas) {

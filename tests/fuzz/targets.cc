@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 #include <fstream>
+#include <functional>
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "graph/fusion/fusion.h"
@@ -13,6 +15,8 @@
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "models/text/chat_template.h"
+#include "models/text/load_tokenizer.h"
+#include "tests/engine/schema/walking.h"
 #include "tests/models/fixtures.h"
 #include "tests/models/gguf_bytes.h"
 #include "tests/support/paths.h"
@@ -177,11 +181,39 @@ absl::Status ReadSnapshot(std::string_view input) {
   return chat || session ? absl::OkStatus() : absl::InvalidArgumentError(session.error().message());
 }
 
+// Whatever is accepted has no dead end: the walk throws at one.
+absl::Status WalkThrough(const absl::StatusOr<schema::Language>& language) {
+  static const Tokenizer tokenizer = LoadTokenizer(Fixtures() / "tokenizers" / "gemma").value();
+  static const schema::SortedVocabulary vocabulary(tokenizer, tokenizer.size(), {*tokenizer.eos()});
+  if (language.ok())
+    schema::Walker(vocabulary).Walk(*language, 20, std::mem_fn(&schema::Constraint::Allowed));
+  return language.status();
+}
+
+absl::Status ReadSchema(std::string_view input) { return WalkThrough(schema::Compile(input)); }
+absl::Status ReadRegex(std::string_view input) { return WalkThrough(schema::CompileRegex(input)); }
+
+Seeds SchemaSeeds() {
+  Seeds seeds;
+  for (const auto& known :
+       nlohmann::ordered_json::parse(ReadBytes(Fixtures() / "schemas" / "keywords.json"))) {
+    seeds.push_back(known["schema"].dump());
+  }
+  return seeds;
+}
+
+Seeds RegexSeeds() {
+  return {R"((?=.*a)(?!b$)[^\d\u00e9-\x{ff}]{2,5}?\.(?<n>x|\s*)+)",
+          R"(^\p{Lu}[\w-]*\ud83d\ude00$)"};
+}
+
 constexpr std::array kTargets = {
     FuzzTarget{"gguf", GgufSeeds, ReadGguf},
     FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
     FuzzTarget{"tokenizer", TokenizerSeeds, ReadTokenizer},
     FuzzTarget{"template", TemplateSeeds, ReadTemplate},
+    FuzzTarget{"schema", SchemaSeeds, ReadSchema},
+    FuzzTarget{"regex", RegexSeeds, ReadRegex},
     FuzzTarget{"snapshot", SnapshotSeeds, ReadSnapshot},
 };
 

@@ -1,77 +1,147 @@
 #include "engine/sampling/schema/constraint.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
 #include <limits>
-#include <string_view>
 #include <utility>
+
+#include "models/text/tokenizer_spec.h"
 
 namespace isofuse::schema {
 namespace {
 
 constexpr size_t kMaxMasks = 32;
+constexpr size_t kMaxAutomatonBytes = size_t{8} << 20;
+constexpr size_t kNodesWorthKeeping = 1000;
+constexpr size_t kMaxStatesAtOneLength = 16;
 
 }  // namespace
 
-SortedVocabulary::SortedVocabulary(Tokenizer source, int size, std::vector<TokenId> ends)
-    : tokenizer(std::move(source)), end_tokens(std::move(ends)) {
-  std::erase_if(end_tokens, [&](TokenId token) { return token >= size; });
-  std::vector<std::pair<std::string_view, TokenId>> sorted;
-  for (TokenId token = 0; token < size; ++token) {
-    const std::string_view bytes = tokenizer.Bytes(token);
-    if (bytes.empty() || tokenizer.IsSpecial(token)) continue;
-    if (std::ranges::count(end_tokens, token) == 0) sorted.emplace_back(bytes, token);
-  }
-  std::sort(sorted.begin(), sorted.end());
-  std::string_view previous;
-  for (const auto& [bytes, token] : sorted) {
-    const size_t shared = std::ranges::mismatch(bytes, previous).in1 - bytes.begin();
-    entries.push_back({token, static_cast<uint32_t>(rests.size()), static_cast<uint16_t>(shared),
-                       static_cast<uint16_t>(bytes.size())});
-    rests += bytes.substr(shared);
-    longest = std::max(longest, bytes.size());
-    previous = bytes;
+Constraint::Constraint(Language language, const SortedVocabulary& vocabulary)
+    : automaton_(std::move(language)), vocabulary_(&vocabulary), path_(kMaxTokenBytes + 1) {}
+
+void Constraint::Follow(State state, ByteRanges ranges, Step& step) {
+  if (ranges.empty()) return step.states.push_back(state);
+  State last = -1;
+  for (int byte = static_cast<uint8_t>(ranges[0]); byte <= static_cast<uint8_t>(ranges[1]);
+       ++byte) {
+    const State next = automaton_.Next(state, byte);
+    if (std::exchange(last, next) == next) continue;
+    step.may_fail |= next == Automaton::kDead;
+    if (step.may_fail && !step.states.empty()) return;
+    if (next != Automaton::kDead) Follow(next, ranges.substr(2), step);
   }
 }
 
-Constraint::Constraint(Language language, const SortedVocabulary& vocabulary)
-    : automaton_(std::move(language)), vocabulary_(&vocabulary) {}
+// If some characters fail and others do not, the states are not complete.
+const Constraint::Step& Constraint::StepFrom(State state, size_t slice) {
+  const auto [known, is_new] = steps_.try_emplace(state * vocabulary_->slices.size() + slice);
+  Step& step = known->second;
+  if (!is_new) return step;
+  for (const ByteRanges ranges : vocabulary_->slices[slice].alphabet) Follow(state, ranges, step);
+  return step;
+}
 
-Constraint::Mask Constraint::MakeMask(size_t tokens) {
-  Mask mask(tokens);
-  // The state after each byte of the last token, as far as `matched` of them kept it alive.
-  std::vector<Automaton::State> states(vocabulary_->longest + 1, state_);
-  size_t matched = 0;
-  for (const auto& [token, rest, shared, length] : vocabulary_->entries) {
-    if (shared > matched) continue;
-    const char* byte = vocabulary_->rests.data() + rest;
-    for (matched = shared; matched < length; ++matched) {
-      states[matched + 1] = automaton_.Next(states[matched], *byte++);
-      if (states[matched + 1] == Automaton::kDead) break;
+// The slice's allowed tokens, if that depends on their length alone.
+const TokenMask* Constraint::WholeLengths(size_t slice) {
+  const auto& up_to = vocabulary_->slices[slice].up_to;
+  std::vector<State> reached = {state_};
+  std::vector<State> next;
+  for (int length = 0; length < Slice::kMostCharacters; ++length) {
+    bool may_fail = false;
+    next.clear();
+    for (const State state : reached) {
+      const Step& step = StepFrom(state, slice);
+      may_fail |= step.may_fail;
+      next.insert(next.end(), step.states.begin(), step.states.end());
     }
-    mask[token] = matched == length;
+    if (may_fail) return next.empty() ? &up_to[length] : nullptr;
+    std::ranges::sort(next);
+    next.erase(std::unique(next.begin(), next.end()), next.end());
+    if (next.size() > kMaxStatesAtOneLength) return nullptr;
+    if (next == reached) break;
+    reached.swap(next);
   }
-  for (const TokenId token : vocabulary_->end_tokens) mask[token] = automaton_.MayEnd(state_);
-  return mask;
+  return &up_to.back();
+}
+
+// Allows each token of `trie` that leads somewhere. Returns how many nodes it tried.
+template <typename Next>
+size_t Constraint::Walk(const TokenTrie& trie, Next next) {
+  const std::span<const TokenTrie::Node> nodes = trie.nodes();
+  State* const path = path_.data();
+  path[0] = state_;
+  size_t tried = 0;
+  for (size_t i = 0; i < nodes.size(); ++tried) {
+    const TokenTrie::Node& node = nodes[i];
+    const State state = next(path[node.depth], node.byte);
+    if (state == Automaton::kDead) {
+      i = node.end;
+      continue;
+    }
+    path[node.depth + 1] = state;
+    if (node.token >= 0) Allow(mask_, node.token);
+    ++i;
+  }
+  return tried;
+}
+
+const TokenMask& Constraint::Allowed() {
+  if (const auto known = masks_.find(state_); known != masks_.end()) return known->second;
+  mask_.assign((vocabulary_->size + 63) / 64, 0);
+  const auto in_text = [&](State state, uint8_t byte) { return automaton_.Next(state, byte); };
+  size_t tried = Walk(vocabulary_->other_texts, in_text);
+  for (size_t slice = 0; slice < vocabulary_->slices.size(); ++slice) {
+    if (const TokenMask* tokens = WholeLengths(slice)) {
+      std::ranges::transform(mask_, *tokens, mask_.begin(), std::bit_or());
+    } else {
+      tried += Walk(vocabulary_->slices[slice].trie, in_text);
+    }
+  }
+  Walk(vocabulary_->markers,
+       [&](State state, uint8_t byte) { return automaton_.NextInMarker(state, byte); });
+  for (const TokenId token : automaton_.ExpectedTokens(state_)) {
+    if (token >= 0 && token < vocabulary_->size) Allow(mask_, token);
+  }
+  if (automaton_.MayEnd(state_)) {
+    for (const TokenId token : vocabulary_->end_tokens) Allow(mask_, token);
+  }
+  if (tried < kNodesWorthKeeping) return mask_;
+  if (masks_.size() == kMaxMasks) masks_.clear();
+  return masks_[state_] = mask_;
 }
 
 void Constraint::Apply(std::span<float> logits) {
-  if (!masks_.contains(state_)) {
-    if (masks_.size() == kMaxMasks) {
-      masks_.clear();
-      automaton_.Forget();
+  constexpr float kNever = -std::numeric_limits<float>::infinity();
+  const TokenMask& mask = Allowed();
+  for (size_t first = 0; first < logits.size(); first += 64) {
+    const std::span<float> some =
+        logits.subspan(first, std::min<size_t>(64, logits.size() - first));
+    const uint64_t allowed = first / 64 < mask.size() ? mask[first / 64] : 0;
+    if (allowed == 0) {
+      std::ranges::fill(some, kNever);
+      continue;
     }
-    masks_.emplace(state_, MakeMask(logits.size()));
-  }
-  const Mask& mask = masks_.at(state_);
-  for (size_t token = 0; token < logits.size(); ++token) {
-    logits[token] = mask[token] ? logits[token] : -std::numeric_limits<float>::infinity();
+    for (uint64_t banned = ~allowed; banned != 0; banned &= banned - 1) {
+      if (const size_t i = std::countr_zero(banned); i < some.size()) some[i] = kNever;
+    }
   }
 }
 
 bool Constraint::Advance(TokenId token) {
   if (std::ranges::count(vocabulary_->end_tokens, token) > 0) return false;
-  for (const char byte : vocabulary_->tokenizer.Bytes(token)) {
-    state_ = automaton_.Next(state_, byte);
+  const std::string_view bytes = vocabulary_->tokenizer.Bytes(token);
+  const bool is_marker = vocabulary_->tokenizer.IsSpecial(token);
+  State spelled = bytes.empty() ? Automaton::kDead : state_;
+  for (const char byte : bytes)
+    spelled = is_marker ? automaton_.NextInMarker(spelled, byte) : automaton_.Next(spelled, byte);
+  state_ = automaton_.Either(spelled, automaton_.AfterToken(state_, token));
+  if (automaton_.memory() > kMaxAutomatonBytes && state_ != Automaton::kDead) {
+    automaton_ = Automaton(automaton_, state_);
+    state_ = Automaton::kStart;
+    masks_.clear();
+    steps_.clear();
   }
   return automaton_.MustEnd(state_);
 }

@@ -7,27 +7,6 @@
 namespace isofuse::schema {
 namespace {
 
-// Sorted, distinct `texts` from `depth` on. As a trie, thousands of them cost no more to match than
-// a few.
-RuleId Trie(Grammar& grammar, std::span<const std::string> texts, size_t depth) {
-  const std::string& first = texts.front();
-  size_t end = depth;
-  while (end < first.size() && first[end] == texts.back()[end]) ++end;
-  const RuleId stem = grammar.Literal(std::string_view(first).substr(depth, end - depth));
-  std::vector<RuleId> branches;
-  if (first.size() == end) {
-    branches.push_back(grammar.Sequence({}));
-    texts = texts.subspan(1);
-  }
-  while (!texts.empty()) {
-    size_t alike = 1;
-    while (alike < texts.size() && texts[alike][end] == texts[0][end]) ++alike;
-    branches.push_back(Trie(grammar, texts.first(alike), end));
-    texts = texts.subspan(alike);
-  }
-  return grammar.Sequence({stem, grammar.Choice(std::move(branches))});
-}
-
 // How many of a rule's parts have to match something for the rule to do so.
 int PartsNeeded(const Rule& rule) {
   switch (rule.kind) {
@@ -37,6 +16,10 @@ int PartsNeeded(const Rule& rule) {
       return static_cast<int>(rule.parts.size());
     case Rule::Kind::kChoice:
       return 1;
+    case Rule::Kind::kToken:
+    case Rule::Kind::kDistinct:  // These are only made if they can be finished.
+    case Rule::Kind::kState:
+      return 0;
     case Rule::Kind::kRepeat:
       break;
   }
@@ -47,6 +30,7 @@ int PartsNeeded(const Rule& rule) {
 
 Grammar::Grammar() {
   for (int byte = 0; byte < 256; ++byte) Range(byte, byte);
+  for (int byte = 0; byte < 256; ++byte) rules_[Range(byte, byte)].spells_markers = true;
 }
 
 RuleId Grammar::Add(Rule rule) {
@@ -67,16 +51,47 @@ RuleId Grammar::AnyOf(std::string_view bytes) {
 }
 
 RuleId Grammar::Literal(std::string_view text) {
+  const RuleId literal = Text(text);
+  for (RuleId& byte : rules_[literal].parts) byte += 256;
+  return literal;
+}
+
+RuleId Grammar::Text(std::string_view text) {
   std::vector<RuleId> bytes;
   for (const char byte : text) bytes.push_back(static_cast<uint8_t>(byte));
   return Sequence(std::move(bytes));
 }
 
+// As a trie, thousands of texts cost no more to match than a few.
 RuleId Grammar::OneOf(std::vector<std::string> texts) {
-  if (texts.empty()) return Choice({});
   std::sort(texts.begin(), texts.end());
   texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
-  return Trie(*this, texts, 0);
+  struct Fork {
+    RuleId choice;
+    std::span<const std::string> texts;
+    size_t depth;
+  };
+  const RuleId root = Choice({});
+  std::vector<Fork> forks = {{root, texts, 0}};
+  while (!forks.empty()) {
+    auto [choice, rest, depth] = forks.back();
+    forks.pop_back();
+    while (!rest.empty()) {
+      const std::string_view first = std::string_view(rest[0]).substr(depth);
+      size_t alike = 1;
+      while (!first.empty() && alike < rest.size() && rest[alike][depth] == first[0]) ++alike;
+      const std::string_view last = std::string_view(rest[alike - 1]).substr(depth);
+      const size_t stem = std::ranges::mismatch(first, last).in1 - first.begin();
+      RuleId option = Text(first.substr(0, stem));
+      if (alike > 1) {
+        forks.push_back({Choice({}), rest.first(alike), depth + stem});
+        option = Sequence({option, forks.back().choice});
+      }
+      AddOption(choice, option);
+      rest = rest.subspan(alike);
+    }
+  }
+  return root;
 }
 
 RuleId Grammar::Sequence(std::vector<RuleId> parts) {
@@ -91,21 +106,29 @@ RuleId Grammar::Repeat(RuleId part, int least, int most) {
   return Add({.kind = Rule::Kind::kRepeat, .parts = {part}, .least = least, .most = most});
 }
 
-bool Grammar::Prune(RuleId root) {
+bool Grammar::Prune(RuleId root, RuleId first) {
+  const std::span<Rule> rules = std::span(rules_).subspan(first);
   std::vector<int> needed;
-  std::vector<std::vector<RuleId>> users(rules_.size());
-  std::vector<RuleId> matching;
-  for (RuleId id = 0; id < std::ssize(rules_); ++id) {
-    if (needed.emplace_back(PartsNeeded(rules_[id])) == 0) matching.push_back(id);
-    for (const RuleId part : rules_[id].parts) users[part].push_back(id);
+  std::vector<std::vector<int>> users(rules.size());
+  std::vector<int> matching;
+  for (int i = 0; i < std::ssize(rules); ++i) {
+    needed.push_back(PartsNeeded(rules[i]));
+    for (const RuleId part : rules[i].parts) {
+      if (part < first) {
+        --needed[i];
+      } else {
+        users[part - first].push_back(i);
+      }
+    }
+    if (needed[i] <= 0) matching.push_back(i);
   }
   for (size_t i = 0; i < matching.size(); ++i) {
-    for (const RuleId user : users[matching[i]]) {
+    for (const int user : users[matching[i]]) {
       if (--needed[user] == 0) matching.push_back(user);
     }
   }
-  const auto is_dead = [&](RuleId id) { return needed[id] > 0; };
-  for (Rule& rule : rules_) {
+  const auto is_dead = [&](RuleId id) { return id >= first && needed[id - first] > 0; };
+  for (Rule& rule : rules) {
     if (rule.kind == Rule::Kind::kChoice) std::erase_if(rule.parts, is_dead);
     if (rule.kind == Rule::Kind::kRepeat && is_dead(rule.parts[0])) rule.most = 0;
   }
