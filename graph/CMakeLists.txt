@@ -8,17 +8,20 @@ isofuse_library(isofuse_graph
   fusion/add_layer_norm.cc
   fusion/add_lone_norm.cc
   fusion/add_rms_norm.cc
+  fusion/add_scale.cc
   fusion/attention.cc
   fusion/fusion.cc
   fusion/gated_product.cc
   fusion/mix_experts.cc
   fusion/norm_add.cc
+  fusion/norm_multiply.cc
   fusion/norm_product.cc
   fusion/product_activation.cc
   fusion/product_bias.cc
   fusion/product_residual.cc
   fusion/qkv.cc
   fusion/rewriter.cc
+  fusion/shared_input.cc
   ops/fields.cc
   ops/names.cc
   plan/demand.cc

@@ -165,14 +165,40 @@ ValueId GraphBuilder::CausalMask(ValueId x, int window) {
   return Emit(ops::CausalMask{.x = x, .window = window}, graph_[x].shape);
 }
 
-ValueId GraphBuilder::Softmax(ValueId x, int width) {
-  return Emit(ops::Softmax{.x = x, .width = width}, graph_[x].shape);
+ValueId GraphBuilder::Softmax(ValueId x, int width, std::optional<WeightId> sinks) {
+  return Emit(ops::Softmax{.x = x, .width = width, .sinks = sinks}, graph_[x].shape);
 }
 
 ValueId GraphBuilder::AttentionValues(ValueId weights, ValueId value_cache) {
   const int heads = graph_.columns(weights) / std::max(graph_.positions(value_cache), 1);
   return Emit(ops::AttentionValues{.weights = weights, .value_cache = value_cache},
               {graph_.rows(weights), heads * graph_.cache(value_cache).head_size});
+}
+
+ValueId GraphBuilder::Columns(ValueId x, int first, int count) {
+  return Emit(ops::Columns{.x = x, .first = first}, {graph_.rows(x), count});
+}
+
+ValueId GraphBuilder::ExpertRows(WeightId table, ValueId experts) {
+  return Emit(ops::ExpertRows{.table = table, .experts = experts},
+              {graph_.rows(experts),
+               ZeroIfTooWide(int64_t{graph_.columns(experts)} * graph_[table].columns)});
+}
+
+ValueId GraphBuilder::ShortConvolution(ValueId x, WeightId filters) {
+  ops::ShortConvolution op = {.x = x, .filters = filters};
+  const int64_t kept = int64_t{graph_[filters].columns - 1} * graph_.columns(x);
+  op.state = AddResult(op, "convolution_state", {Rows::kRecurrent, ZeroIfTooWide(kept)});
+  return Emit(op, graph_[x].shape);
+}
+
+ValueId GraphBuilder::DeltaRule(ValueId qkv, ValueId alpha, ValueId beta,
+                                const ops::DeltaHeads& heads) {
+  ops::DeltaRule op = {.qkv = qkv, .alpha = alpha, .beta = beta, .heads = heads};
+  const int columns = ZeroIfTooWide(int64_t{heads.value_heads} * heads.head_size);
+  op.state = AddResult(op, "delta_state",
+                       {Rows::kRecurrent, ZeroIfTooWide(int64_t{columns} * heads.head_size)});
+  return Emit(op, {graph_.rows(qkv), columns});
 }
 
 void GraphBuilder::Sample(ValueId logits) { graph_.ops.emplace_back(ops::Sample{logits}); }
@@ -184,7 +210,7 @@ ValueId GraphBuilder::Attention(ValueId queries, ValueId key_cache, ValueId valu
   if (scoring.slopes) scores = Alibi(scores, *scoring.slopes);
   if (scoring.mask) scores = AddMask(scores, *scoring.mask);
   if (scoring.causal) scores = CausalMask(scores, scoring.window);
-  return AttentionValues(Softmax(scores, graph_.positions(key_cache)), value_cache);
+  return AttentionValues(Softmax(scores, graph_.positions(key_cache), scoring.sinks), value_cache);
 }
 
 ValueId GraphBuilder::Convolution(ValueId x, const Weight& filters, ops::Sweep down,

@@ -17,6 +17,7 @@ struct Scoring {
   std::optional<ValueId> mask;
   bool causal = true;
   int window = 0;
+  std::optional<WeightId> sinks;
 };
 
 // Emits plain ops (see ops.h) and infers their shapes. Finish reports any mismatch, so calls nest.
@@ -40,6 +41,7 @@ class GraphBuilder {
   ValueId Embed(WeightId table);
   ValueId EmbedPositions(WeightId table, Rows rows = Rows::kTokens);
   ValueId SelectOutputs(ValueId x);
+  ValueId Columns(ValueId x, int first, int count);
   ValueId Add(ValueId a, ValueId b);
   ValueId AddBias(ValueId x, WeightId bias);
   ValueId Multiply(ValueId a, ValueId b);
@@ -54,6 +56,7 @@ class GraphBuilder {
   ValueId Im2col(ValueId x, ops::Sweep down, ops::Sweep across);
   ops::Route Route(ValueId logits, int slots, bool among_chosen);
   ValueId ExpertProduct(ValueId x, std::vector<WeightId> weights, ValueId experts);
+  ValueId ExpertRows(WeightId table, ValueId experts);
   ValueId MixExperts(ValueId x, ValueId shares);
   ValueId Rope(ValueId x, ops::Rotation rotation);
   ValueId CacheWrite(ValueId x, CacheLayout layout);  // Returns a new cache.
@@ -61,8 +64,10 @@ class GraphBuilder {
   ValueId Alibi(ValueId x, WeightId slopes);
   ValueId AddMask(ValueId x, ValueId mask);
   ValueId CausalMask(ValueId x, int window = 0);
-  ValueId Softmax(ValueId x, int width);
+  ValueId Softmax(ValueId x, int width, std::optional<WeightId> sinks = {});
   ValueId AttentionValues(ValueId weights, ValueId value_cache);
+  ValueId ShortConvolution(ValueId x, WeightId filters);
+  ValueId DeltaRule(ValueId qkv, ValueId alpha, ValueId beta, const ops::DeltaHeads& heads);
   void Sample(ValueId logits);
 
   // All the plain ops from the scores to the values.

@@ -10,6 +10,7 @@
 
 #include "graph/ops/attention.h"
 #include "graph/ops/product.h"
+#include "graph/ops/recurrent.h"
 #include "graph/ops/rows.h"
 
 namespace isofuse {
@@ -19,13 +20,15 @@ using Op =
                  ops::Multiply, ops::Scale, ops::Activate, ops::SoftCap, ops::RmsNorm,
                  ops::LayerNorm, ops::Im2col, ops::Rope, ops::Sample, ops::Product, ops::Route,
                  ops::MixExperts, ops::CacheWrite, ops::AttentionScores, ops::Alibi, ops::AddMask,
-                 ops::CausalMask, ops::Softmax, ops::AttentionValues, ops::Attention>;
+                 ops::CausalMask, ops::Softmax, ops::AttentionValues, ops::Attention, ops::Columns,
+                 ops::ExpertRows, ops::ShortConvolution, ops::DeltaRule>;
 
 // The fields of all ops. Each back end asserts the number that it was written for, so that it
 // cannot overlook a new one.
 template <typename... Ops>
 constexpr int FieldsOfAll(const std::variant<Ops...>* /*ops*/) {
-  return ops::kFieldsOf<Ops..., ops::Norm, ops::Rotation, ops::Prologue, ops::Part>;
+  return ops::kFieldsOf<Ops..., ops::Norm, ops::Rotation, ops::Prologue, ops::Part,
+                        ops::DeltaHeads>;
 }
 template <typename Ops = Op>
 inline constexpr int kOpFields = FieldsOfAll(static_cast<const Ops*>(nullptr));

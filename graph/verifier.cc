@@ -51,6 +51,8 @@ class ShapeCheck {
   void operator()(const ops::RmsNorm& op) {
     Has(op.out, Activation(op.x));
     Normalises(op.norm, op.x);
+    if (op.times) Has(*op.times, Activation(op.x));
+    Require(!op.times || (!op.addition && !op.norm.squares), "it is fused in two ways");
     if (!op.addition) return;
     IsVector(op.norm.gain, graph_.columns(op.x));
     AddsTo(op.x, *op.addition);
@@ -91,6 +93,7 @@ class ShapeCheck {
   void operator()(const ops::Softmax& op) {
     Has(op.out, Activation(op.x));
     Require(Divides(op.width, graph_.columns(op.x)), "its width does not divide the row");
+    if (op.sinks && problem_.empty()) IsVector(*op.sinks, graph_.columns(op.x) / op.width);
   }
   void operator()(const ops::AttentionValues& op) {
     Holds(op.value_cache, CacheRole::kValues);
@@ -102,6 +105,7 @@ class ShapeCheck {
                       : graph_.rows(op.key_cache).fixed > 0 && op.window == 0,
             "its causal mask does not suit its cache");
     if (op.slopes) IsVector(*op.slopes, heads);
+    if (op.sinks) IsVector(*op.sinks, heads);
     if (op.mask) Has(*op.mask, {graph_.rows(op.queries), graph_.positions(op.key_cache)});
     const auto& [rows, columns, keys] = graph_[op.key_cache].shape;
     Holds(op.key_cache, CacheRole::kKeys);
@@ -142,6 +146,36 @@ class ShapeCheck {
     Require(slots <= graph_.columns(op.logits), "it has more slots than experts");
   }
   void operator()(const ops::MixExperts& op) { Has(op.out, Mixed(Activation(op.x), op.shares)); }
+  void operator()(const ops::ExpertRows& op) {
+    const Weight& table = graph_[op.table];
+    const Rows rows = graph_.rows(op.experts);
+    Has(op.out, {rows, Slots(op.experts, table.rows, rows) * table.columns});
+  }
+  void operator()(const ops::Columns& op) {
+    Has(op.out, {Activation(op.x).rows, graph_.columns(op.out)});
+    Require(op.first >= 0 && graph_.columns(op.out) <= graph_.columns(op.x) - op.first,
+            "its columns are not within the row");
+  }
+  void operator()(const ops::ShortConvolution& op) {
+    const int taps = graph_[op.filters].columns;
+    Has(op.out, PerToken(op.x));
+    Require(taps >= 2 && taps <= ops::ShortConvolution::kMaxTaps, "it has ", taps,
+            " taps, not 2 to ", ops::ShortConvolution::kMaxTaps);
+    IsMatrix(op.filters, graph_.columns(op.x), taps);
+    if (problem_.empty()) Has(op.state, {Rows::kRecurrent, (taps - 1) * graph_.columns(op.x)});
+  }
+  void operator()(const ops::DeltaRule& op) {
+    const auto& [keys, values, size, tiled, rates, bias] = op.heads;
+    Require(size > 0 && values > 0 && Divides(keys, values),
+            "its key heads do not divide its value heads");
+    Require(PerToken(op.qkv).columns == (int64_t{2} * keys + values) * size, graph_[op.qkv].name,
+            " does not have a column for each of its heads' numbers");
+    if (!problem_.empty()) return;
+    for (const ValueId gate : {op.alpha, op.beta}) Has(gate, {Rows::kTokens, values});
+    for (const WeightId vector : {rates, bias}) IsVector(vector, values);
+    Has(op.out, {Rows::kTokens, values * size});
+    Has(op.state, {Rows::kRecurrent, values * size * size});
+  }
   void operator()(const ops::LayerNorm& op) {
     Has(op.out, Activation(op.x));
     IsVector(op.gain, graph_.columns(op.x));
@@ -201,11 +235,13 @@ class ShapeCheck {
             role == CacheRole::kKeys ? "keys" : "values");
   }
 
-  void IsVector(WeightId id, int columns) {
+  void IsMatrix(WeightId id, int rows, int columns) {
     const Weight& weight = graph_[id];
-    Require(weight.rows == 1 && weight.columns == columns, weight.name, " is ", weight.rows, " x ",
-            weight.columns, " where 1 x ", columns, " is needed");
+    Require(weight.rows == rows && weight.columns == columns, weight.name, " is ", weight.rows,
+            " x ", weight.columns, " where ", rows, " x ", columns, " is needed");
   }
+
+  void IsVector(WeightId id, int columns) { IsMatrix(id, 1, columns); }
 
   void SquaresOf(ValueId x, const std::optional<ValueId>& squares) {
     if (squares) Has(*squares, {graph_[x].shape.rows, SquaresPieces(graph_.columns(x))});
@@ -231,7 +267,8 @@ class ShapeCheck {
   // The shape of a part's result before its stages.
   Shape Sums(const ops::Product& op, const ops::Part& part) {
     const Shape x = op.input.outputs_only ? PerToken(op.input.x) : Activation(op.input.x);
-    const int slots = op.experts ? Slots(op, part) : 1;
+    const int slots = op.experts ? Slots(*op.experts, part.weights.size(), x.rows) : 1;
+    Require(!op.experts || !op.input.outputs_only, "it cannot select rows");
     Require(op.experts || part.weights.size() == 1, "it has several weights but no experts");
     if (!problem_.empty()) return {};
     const Weight& first = graph_[part.weights[0]];
@@ -248,17 +285,15 @@ class ShapeCheck {
   }
 
   // The experts must come from a Route, or they could be any number.
-  int Slots(const ops::Product& op, const ops::Part& part) {
-    const auto chooses_among_weights = [&](const Op& other) {
-      const auto* route = std::get_if<ops::Route>(&other);
-      return route && route->experts == op.experts &&
-             graph_.columns(route->logits) == part.weights.size();
+  int Slots(ValueId experts, size_t count, Rows rows) {
+    const auto chooses_among_them = [&](const Op& op) {
+      const auto* route = std::get_if<ops::Route>(&op);
+      return route && route->experts == experts && graph_.columns(route->logits) == count;
     };
-    Require(std::ranges::any_of(graph_.ops, chooses_among_weights), "no route chooses among its ",
-            part.weights.size(), " experts");
-    Require(!op.input.outputs_only, "it cannot select rows");
-    Has(*op.experts, {graph_.rows(op.input.x), graph_.columns(*op.experts)});
-    return graph_.columns(*op.experts);
+    Require(std::ranges::any_of(graph_.ops, chooses_among_them), "no route chooses among its ",
+            count, " experts");
+    Has(experts, {rows, graph_.columns(experts)});
+    return graph_.columns(experts);
   }
 
   // Checks one stage, and leaves in `result` the shape that it gives.
@@ -268,7 +303,7 @@ class ShapeCheck {
     [[maybe_unused]] const bool last = std::holds_alternative<Kind>(part.stages.back());
     [[maybe_unused]] const int head_size = graph_.head_size(op);
     if constexpr (std::is_same_v<Kind, kinds::Bias>) {
-      IsVector(stage.bias, result.columns);
+      IsMatrix(stage.bias, static_cast<int>(part.weights.size()), graph_[part.weights[0]].rows);
     } else if constexpr (std::is_same_v<Kind, kinds::HeadNorm>) {
       IsVector(stage.norm.gain, head_size);
       Require(!stage.norm.squares && Divides(head_size, result.columns),

@@ -21,8 +21,6 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-static_assert(kMaxHeadSize <= kTaskColumns, "one task projects a whole head");
-
 int UsableCores() {
   cpu_set_t allowed;
   int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
@@ -71,10 +69,11 @@ absl::Status CheckProduct(const Graph& graph, const ops::Product& op) {
   namespace stage = ops::stage;
   const auto follows = [&](const ops::Part& part) {
     if (op.experts) {
-      return op.gated() ? part.Follows<stage::Activate, stage::Gate>()
-                        : op.parts.size() == 1 &&
-                              (part.stages.empty() || part.Find<stage::Mix>() != nullptr) &&
-                              part.Follows<stage::Mix, stage::Residual, stage::Squares>();
+      return op.gated()
+                 ? part.Follows<stage::Bias, stage::Activate, stage::Gate>()
+                 : op.parts.size() == 1 &&
+                       (part.Follows<stage::Bias>() || part.Find<stage::Mix>() != nullptr) &&
+                       part.Follows<stage::Bias, stage::Mix, stage::Residual, stage::Squares>();
     }
     if (part.Find<stage::Gate>() && !op.gated()) return false;
     return !op.has_heads() || (!op.input.outputs_only && !part.Find<stage::Squares>());

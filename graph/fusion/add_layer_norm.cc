@@ -6,7 +6,7 @@ namespace isofuse::fusion {
 Match FuseAddLayerNorm(Rewriter& rewriter, const Op& anchor) {
   const auto* norm = std::get_if<ops::LayerNorm>(&anchor);
   const auto* add = norm && !norm->addition ? rewriter.Writer<ops::Add>(norm->x) : nullptr;
-  if (!add) return {};
+  if (!add || add->factor) return {};
   if (add->squares) return Match::Declined("the add also serves an RMS norm");
   ops::LayerNorm fused = *norm;
   fused.x = add->terms[0];

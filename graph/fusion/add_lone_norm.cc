@@ -8,7 +8,7 @@ Match FuseAddLoneNorm(Rewriter& rewriter, const Op& anchor) {
   const auto* norm = std::get_if<ops::RmsNorm>(&anchor);
   const auto* add = norm && norm->norm.squares ? rewriter.Writer<ops::Add>(norm->x) : nullptr;
   if (!add) return {};
-  if (add->terms.size() > 2 || add->last_norm)
+  if (add->terms.size() > 2 || add->last_norm || add->factor)
     return Match::Declined("the add is more than a sum of two terms");
   ops::RmsNorm fused = *norm;
   fused.x = add->terms[0];

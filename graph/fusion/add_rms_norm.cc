@@ -12,7 +12,7 @@ namespace {
 ops::Add WithItsChain(const Rewriter& rewriter, ops::Add add) {
   const auto link = [&](ValueId term) {
     const auto* inner = rewriter.Writer<ops::Add>(term);
-    return inner && rewriter.IsPrivate(term) ? inner : nullptr;
+    return inner && !inner->factor && rewriter.IsPrivate(term) ? inner : nullptr;
   };
   while (add.terms.size() < ops::Add::kMaxTerms) {
     if (!link(add.terms[0])) std::swap(add.terms[0], add.terms[1]);  // The first addition commutes.

@@ -57,7 +57,8 @@ Match FuseAttention(Rewriter& rewriter, const Op& anchor) {
                           .out = values->out,
                           .window = causal ? causal->window : 0,
                           .soft_cap = cap ? cap->cap : 0,
-                          .causal = causal != nullptr};
+                          .causal = causal != nullptr,
+                          .sinks = softmax->sinks};
   if (alibi) fused.slopes = alibi->slopes;
   if (mask) fused.mask = mask->mask;
   const char* obstacle = AttentionObstacle(rewriter.graph(), fused, softmax->width);

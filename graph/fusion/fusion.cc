@@ -26,11 +26,14 @@ constexpr std::array kRules = {
     Rule{"product_activation", fusion::FuseProductActivation},
     Rule{"mix_experts", fusion::FuseMixExperts},
     Rule{"product_residual", fusion::FuseProductResidual},
+    Rule{"add_scale", fusion::FuseAddScale},
     Rule{"add_rms_norm", fusion::FuseAddRmsNorm},
     Rule{"add_layer_norm", fusion::FuseAddLayerNorm},
     Rule{"norm_add", fusion::FuseNormAdd},
+    Rule{"shared_input", fusion::FuseSharedInput},
     Rule{"norm_product", fusion::FuseNormProduct},
     Rule{"add_lone_norm", fusion::FuseAddLoneNorm},
+    Rule{"norm_multiply", fusion::FuseNormMultiply},
 };
 
 RuleReport Apply(const Rule& rule, fusion::Rewriter& rewriter, const SupportCheck& supports) {

@@ -7,8 +7,9 @@ namespace {
 Match FuseGate(const Rewriter& rewriter, const ops::Activate& activated, ValueId linear,
                ValueId out) {
   const ops::Product* gate = rewriter.LoneProduct(activated.x);
-  const ops::Product* up = rewriter.LoneProduct(linear);
-  if (!gate || !up || gate == up) return {};
+  const auto* clamp = rewriter.Writer<ops::Activate>(linear);  // Experts may have one.
+  const ops::Product* up = rewriter.LoneProduct(clamp ? clamp->x : linear);
+  if (!gate || !up || gate == up || (clamp && !up->experts)) return {};
   if (gate->input.x != up->input.x) return Match::Declined("the products have different inputs");
   const Weight& gate_weight = rewriter.graph()[gate->parts[0].weights[0]];
   const Weight& up_weight = rewriter.graph()[up->parts[0].weights[0]];
@@ -26,9 +27,14 @@ Match FuseGate(const Rewriter& rewriter, const ops::Activate& activated, ValueId
     return Match::Absorbing(rewriter, {activated.x}, std::move(fused));
   }
   fused.parts[0].out.reset();
+  std::vector<ValueId> absorbed = {activated.x, activated.out, linear};
+  if (clamp) {
+    fused.parts[1].stages.emplace_back(ops::stage::Activate{clamp->activation});
+    absorbed.push_back(clamp->x);
+  }
   fused.parts[1].stages.emplace_back(ops::stage::Gate{});
   fused.parts[1].out = out;
-  return Match::Absorbing(rewriter, {activated.x, activated.out, linear}, std::move(fused));
+  return Match::Absorbing(rewriter, absorbed, std::move(fused));
 }
 
 }  // namespace

@@ -49,10 +49,13 @@ Match FuseGatedProduct(Rewriter& rewriter, const Op& anchor);
 Match FuseProductActivation(Rewriter& rewriter, const Op& anchor);
 Match FuseMixExperts(Rewriter& rewriter, const Op& anchor);
 Match FuseProductResidual(Rewriter& rewriter, const Op& anchor);
+Match FuseAddScale(Rewriter& rewriter, const Op& anchor);
 Match FuseAddRmsNorm(Rewriter& rewriter, const Op& anchor);
 Match FuseAddLayerNorm(Rewriter& rewriter, const Op& anchor);
 Match FuseNormAdd(Rewriter& rewriter, const Op& anchor);
+Match FuseSharedInput(Rewriter& rewriter, const Op& anchor);
 Match FuseNormProduct(Rewriter& rewriter, const Op& anchor);
 Match FuseAddLoneNorm(Rewriter& rewriter, const Op& anchor);
+Match FuseNormMultiply(Rewriter& rewriter, const Op& anchor);
 
 }  // namespace isofuse::fusion

@@ -62,11 +62,12 @@ struct CausalMask {
 
 // Over each group of `width` columns. A group that is all -infinity gives zeros.
 struct Softmax {
-  auto Fields(auto visit) const { return visit(x, Setting("width", width), Written(out)); }
+  auto Fields(auto visit) const { return visit(x, Setting("width", width), Written(out), sinks); }
 
   ValueId x;
   int width;
   ValueId out;
+  std::optional<WeightId> sinks;  // One more number in each group, whose weight goes to nobody.
 };
 
 // out = the cached values within reach, weighted by `weights`.
@@ -83,7 +84,7 @@ struct Attention {
   auto Fields(auto visit) const {
     return visit(queries, key_cache, value_cache, Setting("scale", scale), Written(out),
                  Setting("window", window), Setting("soft_cap", soft_cap),
-                 Setting("causal", causal), slopes, mask);
+                 Setting("causal", causal), slopes, mask, sinks);
   }
 
   ValueId queries;
@@ -96,6 +97,7 @@ struct Attention {
   bool causal = true;  // If so, the cache has the queries' rows. If not, it is fixed.
   std::optional<WeightId> slopes;
   std::optional<ValueId> mask;
+  std::optional<WeightId> sinks;
 };
 
 }  // namespace isofuse::ops

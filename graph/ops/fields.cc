@@ -39,6 +39,7 @@ struct FieldSorter {
   }
 
   static std::string Digits(auto number) { return absl::StrCat(static_cast<int>(number)); }
+  static std::string Digits(std::optional<float> number) { return Digits(*number); }
   static std::string Digits(float number) {
     char digits[32];
     return {digits, std::to_chars(digits, std::end(digits), number).ptr};

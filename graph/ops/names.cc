@@ -14,7 +14,8 @@ std::string Suffix(const std::optional<ValueId>& squares) {
 }
 
 std::string NameOf(ops::Activation activation) {
-  constexpr std::array kNames = {"silu", "gelu", "exact_gelu", "relu"};
+  constexpr std::array kNames = {"silu",    "gelu",         "exact_gelu",      "relu",
+                                 "sigmoid", "clamped_silu", "clamped_plus_one"};
   return kNames[static_cast<size_t>(activation)];
 }
 
@@ -54,7 +55,8 @@ struct Name {
   std::string operator()(const ops::Embed& op) { return "embed" + Suffix(op.squares); }
   std::string operator()(const ops::SelectOutputs&) { return "select_outputs"; }
   std::string operator()(const ops::Add& op) {
-    return absl::StrCat(If(op.last_norm.has_value(), "norm+"), "add", Suffix(op.squares));
+    return absl::StrCat(If(op.last_norm.has_value(), "norm+"), "add",
+                        If(op.factor.has_value(), "+scale"), Suffix(op.squares));
   }
   std::string operator()(const ops::AddBias&) { return "add_bias"; }
   std::string operator()(const ops::Multiply&) { return "multiply"; }
@@ -62,6 +64,7 @@ struct Name {
   std::string operator()(const ops::Activate& op) { return NameOf(op.activation); }
   std::string operator()(const ops::RmsNorm& op) {
     if (op.addition) return "add+rms_norm";
+    if (op.times) return "rms_norm+multiply";
     return op.norm.squares ? "rms_norm_from_squares" : "rms_norm";
   }
   std::string operator()(const ops::Product& op) { return ProductName(op); }
@@ -76,8 +79,15 @@ struct Name {
   std::string operator()(const ops::Attention& op) {
     return absl::StrCat(If(!op.causal, "full_"), "attention", If(op.soft_cap > 0, "+soft_cap"),
                         If(op.slopes.has_value(), "+alibi"), If(op.mask.has_value(), "+mask"),
-                        If(op.window > 0, "+window"));
+                        If(op.window > 0, "+window"), If(op.sinks.has_value(), "+sinks"));
   }
+  std::string operator()(const ops::Columns&) { return "columns"; }
+  std::string operator()(const ops::ExpertRows&) { return "expert_rows"; }
+  std::string operator()(const ops::ShortConvolution& op) {
+    return op.activate ? "short_convolution+" + NameOf(op.activate->activation)
+                       : "short_convolution";
+  }
+  std::string operator()(const ops::DeltaRule&) { return "delta_rule"; }
   std::string operator()(const ops::Sample&) { return "sample"; }
   std::string operator()(const ops::Im2col&) { return "im2col"; }
   std::string operator()(const ops::Alibi&) { return "alibi"; }

@@ -21,7 +21,7 @@ struct Prologue {
 // What becomes of a product's sums. Each stage stands for the plain op that its comment names.
 namespace stage {
 
-// AddBias
+// AddBias; with experts, the Add of ExpertRows
 struct Bias {
   auto Fields(auto visit) const { return visit(bias); }
 
@@ -150,6 +150,15 @@ struct Route {
   bool among_chosen;
   ValueId experts;
   ValueId shares;
+};
+
+// Each slot of out = the row of `table` for the slot's expert.
+struct ExpertRows {
+  auto Fields(auto visit) const { return visit(table, experts, Written(out)); }
+
+  WeightId table;
+  ValueId experts;
+  ValueId out;
 };
 
 // out = each slot of `x` times its share, added left to right.

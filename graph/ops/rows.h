@@ -34,6 +34,15 @@ struct SelectOutputs {
   ValueId out;
 };
 
+// out = as many columns of `x` as it has, from `first` on.
+struct Columns {
+  auto Fields(auto visit) const { return visit(x, Setting("first", first), Written(out)); }
+
+  ValueId x;
+  int first;
+  ValueId out;
+};
+
 // v * gain / sqrt(mean(v * v) + epsilon), for each group v of as many columns as `gain` has: the
 // whole row, or one head.
 struct Norm {
@@ -47,7 +56,9 @@ struct Norm {
 
 // out = the terms, added left to right. A plain add has two.
 struct Add {
-  auto Fields(auto visit) const { return visit(terms, Written(out), Written(squares), last_norm); }
+  auto Fields(auto visit) const {
+    return visit(terms, Written(out), Written(squares), last_norm, Setting("factor", factor));
+  }
 
   static constexpr size_t kMaxTerms = 8;
 
@@ -56,6 +67,7 @@ struct Add {
   // Fused: the sum of squares of each piece of kSquaresPiece columns of `out`.
   std::optional<ValueId> squares;
   std::optional<Norm> last_norm;  // Fused: applies to the last term. Always has its squares.
+  std::optional<float> factor;    // Fused: a Scale of the sum.
 };
 
 // out = x + bias, in every row.
@@ -85,12 +97,18 @@ struct Scale {
   ValueId out;
 };
 
+// None but kRelu makes a finite number of one that is not.
 enum class Activation : uint8_t {
-  kSilu,       // x * sigmoid(x)
-  kGelu,       // x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
-  kExactGelu,  // x * (1 + erf(x / sqrt(2))) / 2
-  kRelu,       // max(x, 0)
+  kSilu,            // x * sigmoid(x)
+  kGelu,            // x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
+  kExactGelu,       // x * (1 + erf(x / sqrt(2))) / 2
+  kRelu,            // max(x, 0)
+  kSigmoid,         // 1 / (1 + exp(-x))
+  kClampedSilu,     // m * sigmoid(1.702 m), where m = min(x, kClamp)
+  kClampedPlusOne,  // clamp(x, -kClamp, kClamp) + 1
 };
+
+inline constexpr float kClamp = 7;
 
 struct Activate {
   auto Fields(auto visit) const {
@@ -120,12 +138,13 @@ struct Addition {
 };
 
 struct RmsNorm {
-  auto Fields(auto visit) const { return visit(x, norm, Written(out), addition); }
+  auto Fields(auto visit) const { return visit(x, norm, Written(out), addition, times); }
 
   ValueId x;
   Norm norm;
   ValueId out;
   std::optional<Addition> addition;  // Whole rows only, and never with squares.
+  std::optional<ValueId> times;      // Fused: a Multiply of the result. With neither of those.
 };
 
 // out = d * gain / sqrt(mean(d * d) + epsilon) + bias, where d is a row less its mean.

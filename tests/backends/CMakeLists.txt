@@ -6,7 +6,7 @@ target_link_libraries(isofuse_op_suite PUBLIC isofuse_common isofuse_reference i
 isofuse_test(backend_test
   SOURCES attention_test.cc backend_test.cc experts_test.cc faults_test.cc fixed_rows_test.cc format_test.cc
           product_test.cc program_test.cc random_graphs_test.cc row_ops_test.cc sampling_test.cc
-          variants_test.cc
+          recurrent_test.cc variants_test.cc
   LIBRARIES isofuse_op_suite isofuse_backends)
 
 find_package(hwy REQUIRED)

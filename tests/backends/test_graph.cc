@@ -165,6 +165,7 @@ ValueId TestGraph::Attend(ValueId queries, ValueId keys, ValueId values, int hea
                      .causal = options.causal,
                      .window = options.window};
   if (options.alibi) scoring.slopes = Vector(graph().columns(queries) / head_size, 0.03f, 0.02f);
+  if (options.sinks) scoring.sinks = Vector(graph().columns(queries) / head_size, 1, 3);
   return Attention(queries, key_cache, value_cache, scoring);
 }
 

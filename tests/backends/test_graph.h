@@ -27,6 +27,7 @@ struct AttentionOptions {
   bool causal = true;
   bool alibi = false;
   std::optional<ValueId> mask;
+  bool sinks = false;
 };
 
 struct QkvOptions {

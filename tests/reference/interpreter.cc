@@ -31,6 +31,12 @@ double Activated(ops::Activation activation, double x) {
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     case ops::Activation::kExactGelu:
       return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case ops::Activation::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case ops::Activation::kClampedSilu:
+      return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
+    case ops::Activation::kClampedPlusOne:
+      return std::clamp(x, -7.0, 7.0) + 1;
     case ops::Activation::kRelu:
       break;
   }
@@ -252,7 +258,14 @@ class Interpreter {
   }
 
   void operator()(const ops::Softmax& op) {
-    MapGroups(op.x, op.out, op.width, [](std::span<double> group, int /*row*/) { Softmax(group); });
+    const Row sinks = op.sinks ? RowOf(*op.sinks, 0) : Row{-kInfinity};
+    size_t index = 0;
+    MapGroups(op.x, op.out, op.width, [&](std::span<double> group, int /*row*/) {
+      Row all(group.begin(), group.end());
+      all.push_back(sinks[index++ % sinks.size()]);
+      Softmax(all);
+      std::copy_n(all.begin(), group.size(), group.begin());
+    });
   }
 
   void operator()(const ops::AttentionValues& op) {
@@ -262,6 +275,66 @@ class Interpreter {
     ForEachVisible(op.value_cache, op.out, [&](int row, int head, int score, const double* value) {
       for (int i = 0; i < size; ++i) out[row][head + i] += weights[row][score] * value[i];
     });
+  }
+
+  void operator()(const ops::Columns& op) {
+    Table& out = values_[op.out];
+    for (const Row& row : values_[op.x])
+      out.emplace_back(row.begin() + op.first, row.begin() + op.first + graph_.columns(op.out));
+  }
+
+  void operator()(const ops::ExpertRows& op) {
+    Table& out = values_[op.out];
+    for (const Row& experts : values_[op.experts]) {
+      Row& slots = out.emplace_back();
+      for (const double expert : experts)
+        std::ranges::copy(RowOf(op.table, static_cast<int>(expert)), std::back_inserter(slots));
+    }
+  }
+
+  void operator()(const ops::ShortConvolution& op) {
+    const Table& x = values_[op.x];
+    const std::vector<float> filters = graph_[op.filters].Decode();
+    const int taps = graph_[op.filters].columns;
+    Map(op.x, op.out, [&](double /*own*/, int row, int column) {
+      double sum = 0;
+      for (int age = 0; age < taps && age <= row; ++age)
+        sum += filters[column * taps + taps - 1 - age] * x[row - age][column];
+      return sum;
+    });
+  }
+
+  void operator()(const ops::DeltaRule& op) {
+    const Table& qkv = values_[op.qkv];
+    Table& out = Zeros(op.out, qkv.size());
+    const size_t size = op.heads.head_size;
+    const auto unit = [&](const double* head) {
+      Row scaled(head, head + size);
+      for (double& x : scaled) x /= std::sqrt(Dot(head, head, op.heads.head_size) + 1e-6);
+      return scaled;
+    };
+    for (int head = 0; head < op.heads.value_heads; ++head) {
+      const double rate = RowOf(op.heads.rates, 0)[head];
+      const double bias = RowOf(op.heads.bias, 0)[head];
+      const int key_head = op.heads.tiled ? head % op.heads.key_heads
+                                          : head * op.heads.key_heads / op.heads.value_heads;
+      Table columns(size, Row(size));
+      for (size_t row = 0; row < qkv.size(); ++row) {
+        const Row query = unit(&qkv[row][key_head * size]);
+        const Row key = unit(&qkv[row][(op.heads.key_heads + key_head) * size]);
+        const double decay =
+            std::exp(rate * std::log1p(std::exp(values_[op.alpha][row][head] + bias)));
+        const double strength = Activated(ops::Activation::kSigmoid, values_[op.beta][row][head]);
+        for (size_t i = 0; Row & column : columns) {
+          const double value = qkv[row][(2 * op.heads.key_heads + head) * size + i];
+          const double change =
+              strength * (value - decay * Dot(column.data(), key.data(), op.heads.head_size));
+          for (size_t j = 0; j < size; ++j) column[j] = decay * column[j] + key[j] * change;
+          out[row][head * size + i++] =
+              Dot(column.data(), query.data(), op.heads.head_size) / std::sqrt(size);
+        }
+      }
+    }
   }
 
   void operator()(const ops::Sample& /*op*/) {}

@@ -8,7 +8,7 @@
 
 namespace isofuse::cpu {
 
-inline constexpr int kMaxHeadSize = 256;
+inline constexpr int kMaxHeadSize = 512;
 inline constexpr int kTileQueries = 4;
 
 // Attention over some of the keys. With w = exp(score - peak), the result is values / weight.
@@ -23,6 +23,7 @@ struct ScoreBias {
   const float* mask;  // Null for none.
   float slope;
   int position;
+  const float* sink;  // Null for none.
 };
 
 // Queries that read the same keys and values, in order of position.

@@ -78,6 +78,13 @@ CachedHead StateMemory::Head(ValueId cache, int head, const TokenRun* run) const
           layout.format == Format::kQ8_0};
 }
 
+float* StateMemory::Checkpoint(ValueId state, const TokenRun& run, int index) const {
+  const Place& place = places_[static_cast<size_t>(state)];
+  const PageId page = run.pages[plan_->buffer(state).group][index];
+  return page == kNoPage ? nullptr
+                         : reinterpret_cast<float*>(place.first_page + page * place.page_stride);
+}
+
 std::span<std::byte> StateMemory::Page(int group, PageId page) const {
   const size_t bytes = plan_->groups[group].page_bytes;
   return {pools_[group].memory.at(page * bytes), bytes};

@@ -59,6 +59,9 @@ class StateMemory {
   CachedHead Head(ValueId cache, int head, const TokenRun* run) const;
   std::span<std::byte> Page(int group, PageId page) const;
 
+  // Page `index` of a run's recurrent state, or null if it has none.
+  float* Checkpoint(ValueId state, const TokenRun& run, int index) const;
+
   // Counts `pages` towards used_bytes.
   void Use(int group, std::span<const PageId> pages);
   size_t used_bytes() const;

@@ -87,6 +87,9 @@ HWY_INLINE Vec ExactGelu(Vec x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
 }
 
+// `result`, unless x is not finite.
+HWY_INLINE Vec Unless(Vec x, Vec result) { return hn::IfThenElse(hn::IsFinite(x), result, x); }
+
 void Activate(ops::Activation activation, ConstRow row, Row out) {
   const auto map = [&](auto function) HWY_ATTR { Map(out, function, row); };
   switch (activation) {
@@ -98,6 +101,17 @@ void Activate(ops::Activation activation, ConstRow row, Row out) {
       return map([](Vec x) HWY_ATTR { return ExactGelu(x); });
     case ops::Activation::kRelu:
       return map([](Vec x) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x); });
+    case ops::Activation::kSigmoid:
+      return map([](Vec x) HWY_ATTR { return Unless(x, Gated(Splat(1), x)); });
+    case ops::Activation::kClampedSilu:
+      return map([](Vec x) HWY_ATTR {
+        const Vec clamped = hn::Min(x, Splat(ops::kClamp));
+        return Unless(x, Gated(clamped, hn::Mul(clamped, Splat(1.702f))));
+      });
+    case ops::Activation::kClampedPlusOne:
+      return map([](Vec x) HWY_ATTR {
+        return Unless(x, hn::Add(hn::Clamp(x, Splat(-ops::kClamp), Splat(ops::kClamp)), Splat(1)));
+      });
   }
 }
 

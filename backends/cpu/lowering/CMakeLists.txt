@@ -3,6 +3,7 @@ isofuse_library(isofuse_cpu_lowering
   experts.cc
   plain_attention.cc
   products.cc
+  recurrent.cc
   row_ops.cc
   stages.cc
   workspace.cc)

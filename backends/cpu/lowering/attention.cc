@@ -4,6 +4,7 @@
 // (graph/plan/reductions.h); attention_math.cc has the order inside a piece.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "backends/cpu/kernels/attention_math.h"
@@ -45,9 +46,9 @@ std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
         QueryTile& tile = tiles.back();
         tile.queries[tile.count] = &group[row][column];
         const int query_head = (head * group_columns + column) / head_size;
-        tile.biases[tile.count] = {space.RowOf(op.mask, row).data(),
-                                   op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
-                                   token.position};
+        tile.biases[tile.count] = {
+            space.RowOf(op.mask, row).data(), op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
+            token.position, op.sinks ? &space.Vector(*op.sinks)[query_head] : nullptr};
         tile.positions[tile.count++] = op.causal ? token.position : cache.rows.fixed - 1;
       }
     }
@@ -66,7 +67,10 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
   }
   for (int query = 0; query < tile.count; ++query) {
     float* out = space[op.out].data + (tile.queries[query] - space[op.queries].data);
-    const float weight = total[query].weight;  // 0 if a mask hides every key.
+    float weight = total[query].weight;  // 0 if a mask hides every key.
+    if (const float* sink = tile.biases[query].sink; sink != nullptr && weight != 0) {
+      weight += std::exp(*sink - total[query].peak) + 0 * *sink;  // NaN if it is not finite.
+    }
     Scale(ConstRow(total[query].values, size), weight == 0 ? 0 : 1 / weight, Row(out, size));
   }
 }

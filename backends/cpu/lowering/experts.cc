@@ -63,7 +63,7 @@ class Dispatcher {
                     space_.graph()[weights[group.expert]], first, sums, space_.Panel(thread));
         for (int i = 0; i < group.count; ++i) {
           const int slot = order_[group.first + i];
-          take(Stretch{sums[i], slot, first, out[slot].subspan(first, sums.columns)});
+          take(Stretch{sums[i], slot, first, out[slot].subspan(first, sums.columns), group.expert});
         }
       });
     });
@@ -138,6 +138,16 @@ void MultiplyByExperts(const ops::Product& op, Workspace& space) {
     Mix(slots, row, space[mix->shares][row], out[row]);
     FinishStretch(std::span(last.stages).subspan(before_mix(last).size() + 1),
                   {out[row], row, 0, out[row]}, op.input.x, space);
+  });
+}
+
+void Run(const ops::ExpertRows& op, Workspace& space) {
+  const Weight& table = space.graph()[op.table];
+  space.ForEachRow(op.out, [&](int row) {
+    for (size_t first = 0; const float expert : space[op.experts][row]) {
+      table.DecodeRow(static_cast<int>(expert), space[op.out][row].subspan(first, table.columns));
+      first += table.columns;
+    }
   });
 }
 

@@ -6,12 +6,13 @@
 
 namespace isofuse::cpu {
 
-static_assert(kOpFields<> == 95, "honour the new field here, or refuse it in cpu_backend.cc");
+static_assert(kOpFields<> == 122, "honour the new field here, or refuse it in cpu_backend.cc");
 
 // row_ops.cc
 void Run(const ops::Embed& op, Workspace& space);
 void Run(const ops::EmbedPositions& op, Workspace& space);
 void Run(const ops::SelectOutputs& op, Workspace& space);
+void Run(const ops::Columns& op, Workspace& space);
 void Run(const ops::Add& op, Workspace& space);
 void Run(const ops::AddBias& op, Workspace& space);
 void Run(const ops::Multiply& op, Workspace& space);
@@ -44,6 +45,7 @@ struct Stretch {
   int row;
   int first_column;
   Row out;  // Where they go, if anywhere. Until then it holds their gate.
+  int expert = 0;
 };
 
 // Takes `stretch` through `stages`, none of which is a Mix, and stores it.
@@ -53,7 +55,12 @@ void FinishStretch(std::span<const ops::Stage> stages, const Stretch& stretch, V
 // experts.cc
 void Run(const ops::Route& op, Workspace& space);
 void MultiplyByExperts(const ops::Product& op, Workspace& space);
+void Run(const ops::ExpertRows& op, Workspace& space);
 void Run(const ops::MixExperts& op, Workspace& space);
+
+// recurrent.cc
+void Run(const ops::ShortConvolution& op, Workspace& space);
+void Run(const ops::DeltaRule& op, Workspace& space);
 
 // plain_attention.cc
 void Run(const ops::AttentionScores& op, Workspace& space);

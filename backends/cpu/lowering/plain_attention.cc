@@ -87,8 +87,17 @@ void Run(const ops::CausalMask& op, Workspace& space) {
 void Run(const ops::Softmax& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     for (int first = 0; first < space[op.out].columns; first += op.width) {
-      Softmax(space[op.x][row].subspan(first, op.width),
-              space[op.out][row].subspan(first, op.width));
+      const Row x = space[op.x][row].subspan(first, op.width);
+      const Row out = space[op.out][row].subspan(first, op.width);
+      if (!op.sinks) {
+        Softmax(x, out);
+        continue;
+      }
+      const float sink = space.Vector(*op.sinks)[first / op.width];
+      std::vector<float> all(x.begin(), x.end());
+      all.push_back(sink);
+      Softmax(all, all);
+      Scale(ConstRow(all).first(op.width), 1 + 0 * sink, out);  // NaN if it is not finite.
     }
   });
 }

@@ -37,6 +37,13 @@ void Run(const ops::SelectOutputs& op, Workspace& space) {
   });
 }
 
+void Run(const ops::Columns& op, Workspace& space) {
+  space.ForEachRow(op.out, [&](int row) {
+    const Row out = space[op.out][row];
+    std::copy_n(&space[op.x][row][op.first], out.size(), out.begin());
+  });
+}
+
 void Run(const ops::Add& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row out = space[op.out][row];
@@ -52,6 +59,7 @@ void Run(const ops::Add& op, Workspace& space) {
       }
       Add(out, term, out);
     }
+    if (op.factor) Scale(out, *op.factor, out);
     SquaresByPiece(out, space.RowOf(op.squares, row));
   });
 }
@@ -114,6 +122,7 @@ void Run(const ops::RmsNorm& op, Workspace& space) {
       Normalize(x.subspan(first, gain.size()), space.RowOf(op.norm.squares, row), gain,
                 op.norm.epsilon, space[op.out][row].subspan(first, gain.size()));
     }
+    if (op.times) Multiply(space[op.out][row], space[*op.times][row], space[op.out][row]);
   });
 }
 

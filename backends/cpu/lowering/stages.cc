@@ -10,7 +10,8 @@ namespace {
 
 struct StageRunner {
   void operator()(const ops::stage::Bias& stage) const {
-    Add(at.values, Own(space.Vector(stage.bias)), at.values);
+    const size_t columns = space.graph()[stage.bias].columns;
+    Add(at.values, Own(space.Vector(stage.bias).subspan(at.expert * columns)), at.values);
   }
   void operator()(const ops::stage::Activate& stage) const {
     Activate(stage.activation, at.values, at.values);

@@ -5,12 +5,14 @@
 #include <set>
 #include <variant>
 
+#include "backends/cpu/kernels/attention_math.h"
 #include "backends/cpu/kernels/dot_products.h"
 
 namespace isofuse::cpu {
 namespace {
 
-constexpr size_t kTaskFloats = size_t{kTaskTokens} * kTaskColumns;
+// A task takes whole heads.
+constexpr size_t kTaskFloats = size_t{kTaskTokens} * std::max(kTaskColumns, kMaxHeadSize);
 
 // The most that any product needs.
 struct ProductScratch {
@@ -38,6 +40,21 @@ ProductScratch ScratchFor(const Plan& plan) {
   return scratch;
 }
 
+// The matrices that are read as vectors are.
+std::set<WeightId> SmallTables(const Graph& graph) {
+  std::set<WeightId> tables;
+  for (const Op& op : graph.ops) {
+    if (const auto* convolution = std::get_if<ops::ShortConvolution>(&op))
+      tables.insert(convolution->filters);
+    const auto* product = std::get_if<ops::Product>(&op);
+    if (!product) continue;
+    for (const ops::Part& part : product->parts) {
+      if (const auto* bias = part.Find<ops::stage::Bias>()) tables.insert(bias->bias);
+    }
+  }
+  return tables;
+}
+
 }  // namespace
 
 absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
@@ -49,8 +66,11 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
   ASSIGN_OR_RETURN(space.arena_,
                    LazyMemory::Reserve(plan.arena_bytes + kOverreadBytes, "activations", hooks));
   ASSIGN_OR_RETURN(space.state_, StateMemory::Create(plan, space.arena_.at(), hooks));
+  const std::set<WeightId> tables = SmallTables(plan.graph);
   for (const Weight& weight : plan.graph.weights) {
-    space.vectors_.push_back(weight.rows == 1 ? weight.Decode() : std::vector<float>());
+    const bool is_small =
+        weight.rows == 1 || tables.contains(static_cast<WeightId>(space.vectors_.size()));
+    space.vectors_.push_back(is_small ? weight.Decode() : std::vector<float>());
     PageIn(weight.data);
     RETURN_IF_ERROR(hooks.after_weights(weight.data.size()));
   }

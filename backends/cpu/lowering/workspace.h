@@ -56,7 +56,7 @@ class Workspace {
   // One row of a value; empty if the operand is absent.
   Row RowOf(std::optional<ValueId> id, int row) const { return id ? (*this)[*id][row] : Row(); }
 
-  // A gain or a bias.
+  // A gain, a bias or a short convolution's filters, row after row.
   ConstRow Vector(WeightId id) const { return vectors_[static_cast<size_t>(id)]; }
 
   // Scratch for products: their input, and for each thread a panel and the results of one task.

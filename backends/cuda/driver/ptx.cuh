@@ -50,8 +50,8 @@ __device__ inline void StartNextKernel() {
 #endif
 }
 
-// Waits for all earlier kernels. Before it, a kernel may only read weights and the step's tables.
-// What earlier kernels wrote must not be read through __restrict__ or the read-only cache.
+// Waits for all earlier kernels. Before it, a kernel may only read what no kernel of this step
+// writes. What earlier kernels wrote must not be read through __restrict__ or the read-only cache.
 __device__ inline void AwaitInputs(Stamp stamp) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -3,6 +3,7 @@ isofuse_library(isofuse_cuda_kernels
   attention_merge.cu
   attention_split.cu
   attention_tiled.cu
+  delta_rule.cu
   elementwise.cu
   embed.cu
   im2col.cu
@@ -15,6 +16,7 @@ isofuse_library(isofuse_cuda_kernels
   product_tiled.cu
   routing.cu
   sampling.cu
+  short_convolution.cu
   softmax.cu)
 target_link_libraries(isofuse_cuda_kernels PUBLIC isofuse_common isofuse_cuda_weights)
 isofuse_cuda_options(isofuse_cuda_kernels)

@@ -23,7 +23,7 @@ bool WithHeadSize(int size, Visit visit) {
   const auto among = [&]<int... kSizes>(std::integer_sequence<int, kSizes...>) {
     return ((size == kSizes && (visit(std::integral_constant<int, kSizes>{}), true)) || ...);
   };
-  return among(std::integer_sequence<int, 32, 64, 96, 128, 256>{});
+  return among(std::integer_sequence<int, 32, 64, 96, 128, 256, 512>{});
 }
 
 // Each has kernels of its own, so that decoding a language model pays for nothing else.
@@ -32,6 +32,8 @@ enum class AttentionKind : uint8_t {
   kQuantised,  // Likewise in Q8_0.
   kGeneral,    // In f16, with any of the fields that are marked as general.
 };
+
+inline constexpr int kMaxGeneralHead = 256;
 
 // A score is outer * (query . key), or with an `inner`, outer * tanh(inner * (query . key)).
 struct ScoreScale {
@@ -56,6 +58,7 @@ struct AttentionParams {
   int window;
   float* out;
   int rows;
+  const float* sinks;  // Null, or one for each head.
 
   // General.
   int fixed_keys;  // 0 for a cache of tokens.
@@ -77,7 +80,9 @@ void WithKernelShape(const AttentionParams& params, Visit visit) {
       case kQuantised:
         return visit(size, std::integral_constant<AttentionKind, kQuantised>{});
       case kGeneral:
-        return visit(size, std::integral_constant<AttentionKind, kGeneral>{});
+        if constexpr (decltype(size)::value <= kMaxGeneralHead) {
+          visit(size, std::integral_constant<AttentionKind, kGeneral>{});
+        }
     }
   });
 }
@@ -112,6 +117,6 @@ Launch SplitAttention(const SplitParams& params, const Hardware& hardware);
 Launch MergeSpans(const SplitParams& params, const Hardware& hardware);
 // Does the work of those two in the arena, if a cluster can have a block for each span.
 std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardware& hardware);
-Launch TiledAttention(const AttentionParams& params, int tiles);
+Launch TiledAttention(const AttentionParams& params, int tiles, const Hardware& hardware);
 
 }  // namespace isofuse::cuda

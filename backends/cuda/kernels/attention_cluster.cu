@@ -18,7 +18,7 @@ struct ClusterMemory {
   Mailbox mailbox;
 };
 
-static_assert(sizeof(ClusterMemory<256>) <= Hardware::kLeastSharedBytes);
+static_assert(sizeof(ClusterMemory<kMaxGeneralHead>) <= Hardware::kLeastSharedBytes);
 
 template <int kHeadSize>
 __global__ void __launch_bounds__(kThreads, 2)
@@ -70,7 +70,7 @@ std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardwa
   if (!hardware.clusters || spans == 1 || spans > kMaxClusterBlocks) return std::nullopt;
   std::optional<Launch> launch;
   WithHeadSize(params.keys.head_size, [&](auto size) {
-    constexpr int kHeadSize = decltype(size)::value;
+    constexpr int kHeadSize = std::min(decltype(size)::value, kMaxGeneralHead);
     const dim3 grid(params.keys.heads * HeadShape<kHeadSize>::kParts,
                     CeilDiv(params.rows, params.rows_together()) * spans);
     launch.emplace(Clustered<kHeadSize>, params, grid, kThreads, hardware.resident_shared_bytes);

@@ -76,7 +76,8 @@ __global__ void __launch_bounds__(kThreads, 2)
       state.Merge(batch, terms[threadIdx.x / kWarpSize]);
       batch = next;
     }
-    p.out[static_cast<size_t>(item) * kWarpSize + Lane()] = Normalised(state.value, state.sum);
+    p.out[static_cast<size_t>(item) * kWarpSize + Lane()] =
+        Normaliser(p, column / p.keys.head_size, state.max, state.sum)(state.value);
   });
   AwaitInputs(nullptr);
 }

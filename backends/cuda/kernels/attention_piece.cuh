@@ -22,11 +22,22 @@ __device__ inline uint4 QueryHalves(const float* columns, uint32_t* faults, int 
   return halves;
 }
 
-// Adding zero gives every zero one sign, however many empty pieces were merged. The largest weight
-// is 1, so only a row that sees no key has a sum below that.
-__device__ inline float Normalised(float value, float sum) {
-  return fmaf(value, __frcp_rn(fmaxf(sum, 0.5f)), 0);
-}
+// Turns a head's weighted sums of values into its results.
+class Normaliser {
+ public:
+  // The largest weight is 1, so only a row that sees no key has a sum below that.
+  __device__ Normaliser(const AttentionParams& p, int head, float max, float sum) {
+    sum = fmaxf(sum, 0.5f);
+    if (p.sinks) sum += Exp2(fmaf(p.sinks[head], kLog2e, -max)) + Taint(p.sinks[head]);
+    inverse_ = __frcp_rn(sum);
+  }
+
+  // Adding zero gives every zero one sign, however many empty pieces were merged.
+  __device__ float operator()(float value) const { return fmaf(value, inverse_, 0); }
+
+ private:
+  float inverse_;
+};
 
 // A bit for each key of a piece that a query sees, when its own is the last of `keys` from there
 // on.

@@ -211,8 +211,9 @@ class SpanAttention {
 
   __device__ void StoreResult(const Work& item, int query, int column, PairState state) const {
     const unsigned at = QueryIndex(item, query) * kHeadSize + item.part() * Head::kColumns + column;
-    *reinterpret_cast<float2*>(p_.out + at) = {Normalised(state.values.x, state.weights.y),
-                                               Normalised(state.values.y, state.weights.y)};
+    const Normaliser normalised(p_, item.Head(p_, query), state.weights.x, state.weights.y);
+    *reinterpret_cast<float2*>(p_.out + at) = {normalised(state.values.x),
+                                               normalised(state.values.y)};
   }
 
   __device__ void StoreState(const Work& item, int query, int column, PairState state) const {

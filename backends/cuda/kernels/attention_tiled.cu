@@ -70,8 +70,17 @@ struct Stage<kHeadSize, true> {
 
 template <int kHeadSize, AttentionKind kKind>
 struct Shared {
-  Stage<kHeadSize, kKind == AttentionKind::kQuantised> stages[kStages];
+  using OneStage = Stage<kHeadSize, kKind == AttentionKind::kQuantised>;
+
+  // Small GPUs have room for only half the stages of the widest heads.
+  static constexpr bool kAlwaysFits = sizeof(OneStage) * kStages < Hardware::kLeastSharedBytes;
+
   PipelineBarriers barriers;
+  alignas(128) OneStage stages[kStages];
+};
+
+struct TiledParams : AttentionParams {
+  int stages;
 };
 
 template <int kTiles>
@@ -94,13 +103,14 @@ struct State {
   }
 
   // Writes the lane's columns of its top (0) or bottom (1) query's result.
-  __device__ void Store(int side, float* result) const {
+  __device__ void Store(const AttentionParams& p, int head, int side, float* result) const {
+    const Normaliser normalised(p, head, max[side], sum[side]);
     auto* out = reinterpret_cast<float2*>(result) + Lane() % 4;
 #pragma unroll
     for (int i = 0; i < kTiles; ++i) {
       const float4 tile = values[i];
-      out[i * 4] = {Normalised(side == 0 ? tile.x : tile.z, sum[side]),
-                    Normalised(side == 0 ? tile.y : tile.w, sum[side])};
+      out[i * 4] = {normalised(side == 0 ? tile.x : tile.z),
+                    normalised(side == 0 ? tile.y : tile.w)};
     }
   }
 
@@ -136,7 +146,7 @@ __device__ QueryTile TileOverFixedKeys(int rows) {
 
 template <int kHeadSize, AttentionKind kKind>
 __global__ void __launch_bounds__(kThreads, 1)
-    Tiled(const __grid_constant__ AttentionParams p, Stamp stamp) {
+    Tiled(const __grid_constant__ TiledParams p, Stamp stamp) {
   using Head = HeadShape<kHeadSize>;
   using Query = LaneQuery<kKind>;
   extern __shared__ __align__(128) std::byte memory[];
@@ -158,7 +168,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     return fixed ? first_piece + piece : pages[min(piece, pieces - 1)];
   };
   PageId page = page_of(Warp());  // Always loaded one turn ahead.
-  Pipeline pipeline(shared.barriers, kStages, pieces, 2, [&](int piece, int slot, Barrier& full) {
+  const int stages = Shared<kHeadSize, kKind>::kAlwaysFits ? kStages : p.stages;
+  Pipeline pipeline(shared.barriers, stages, pieces, 2, [&](int piece, int slot, Barrier& full) {
     shared.stages[slot].Fill(p, page, cache_head, first_column, full);
     page = page_of(piece + kWarps);
   });
@@ -211,21 +222,24 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     if (sides[side].exists)
-      total.Store(side, p.out + sides[side].among_all * kHeadSize + first_column);
+      total.Store(p, sides[side].head, side,
+                  p.out + sides[side].among_all * kHeadSize + first_column);
   }
 }
 
 }  // namespace
 
-Launch TiledAttention(const AttentionParams& params, int tiles) {
+Launch TiledAttention(const AttentionParams& params, int tiles, const Hardware& hardware) {
   std::optional<Launch> launch;
   WithKernelShape(params, [&](auto size, auto kind) {
     constexpr int kHeadSize = decltype(size)::value;
     constexpr AttentionKind kKind = decltype(kind)::value;
-    static_assert(sizeof(Shared<kHeadSize, kKind>) <= Hardware::kLeastSharedBytes);
-    launch.emplace(Tiled<kHeadSize, kKind>, params,
+    using Memory = Shared<kHeadSize, kKind>;
+    const int stages = sizeof(Memory) <= hardware.max_shared_bytes ? kStages : kStages / 2;
+    launch.emplace(Tiled<kHeadSize, kKind>, TiledParams{params, stages},
                    dim3(params.keys.heads * HeadShape<kHeadSize>::kParts, params.group, tiles),
-                   kThreads, sizeof(Shared<kHeadSize, kKind>));
+                   kThreads,
+                   sizeof(Memory) - (kStages - stages) * sizeof(typename Memory::OneStage));
   });
   return *launch;
 }

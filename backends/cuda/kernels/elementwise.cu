@@ -36,7 +36,7 @@ __device__ float Compute(const formulas::Sum& f, const Element& at) {
   }
   float sum = f.terms[0][at.index];
   for (int term = 1; term < f.count - 1; ++term) sum += f.terms[term][at.index];
-  return sum + last;
+  return (sum + last) * f.factor;
 }
 
 __device__ float Compute(const formulas::Biased& f, const Element& at) {
@@ -73,6 +73,16 @@ __device__ float Compute(const formulas::Mixed& f, const Element& at) {
 
 __device__ float Compute(const formulas::Selected& f, const Element& at) {
   return f.x[static_cast<size_t>(at.all.tables.outputs[at.row].row) * at.all.columns + at.column];
+}
+
+__device__ float Compute(const formulas::Sliced& f, const Element& at) {
+  return f.first[static_cast<size_t>(at.row) * f.stride + at.column];
+}
+
+__device__ float Compute(const formulas::OfExpert& f, const Element& at) {
+  const int width = at.all.columns / f.slots;
+  const auto expert = static_cast<size_t>(f.experts[at.row * f.slots + at.column / width]);
+  return f.table[expert * width + at.column % width];
 }
 
 __device__ float Compute(const formulas::AtPosition& f, const Element& at) {
@@ -187,6 +197,8 @@ template Launch Elementwise(const Elements&, const formulas::Activated&, const H
 template Launch Elementwise(const Elements&, const formulas::Capped&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Mixed&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Selected&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::Sliced&, const Hardware&);
+template Launch Elementwise(const Elements&, const formulas::OfExpert&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::AtPosition&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Rotated&, const Hardware&);
 template Launch Elementwise(const Elements&, const formulas::Cached&, const Hardware&);

@@ -30,6 +30,7 @@ struct Sum {
   const float* gain;
   const float* last_squares;
   float epsilon;
+  float factor = 1;
 };
 
 struct Biased {
@@ -66,6 +67,17 @@ struct Mixed {
 
 struct Selected {
   const float* x;  // A row for each token.
+};
+
+struct Sliced {
+  const float* first;  // In the first row of a wider matrix.
+  int stride;
+};
+
+struct OfExpert {
+  const float* table;    // A row for each expert.
+  const float* experts;  // A column for each slot.
+  int slots;
 };
 
 struct AtPosition {

@@ -48,7 +48,8 @@ struct ExpertParams {
   // In the streamed layout, with a row for each use or for each token.
   StagedInput staged;
   int uses_per_input;
-  ProductPart part;  // That of expert 0; the others' tiles follow. `out` has a row for each use.
+  ProductPart part;    // That of expert 0; the others' tiles follow. `out` has a row for each use.
+  Activation partner;  // Of what the gate multiplies, if it exists.
 };
 
 Launch Route(const RouteParams& params, const Hardware& hardware);

@@ -26,12 +26,17 @@ struct alignas(sizeof(float) * kCount) Floats {
   float at[kCount];
 };
 
-__device__ inline float Activate(float x, Activation f) {
-  const float square = fminf(x * x, 1e30f);
-  float slope = f.terms[Activation::kTerms - 1];
+// NaN if x is not finite, and otherwise zero.
+__device__ inline float Taint(float x) { return x * 0; }
+
+__device__ inline float Activate(float x, const Activation& f) {
+  const float bounded = fminf(fmaxf(x, f.low), f.high);
+  const float square = fminf(bounded * bounded, 1e30f);
+  float steepness = f.terms[Activation::kTerms - 1];
 #pragma unroll
-  for (int i = Activation::kTerms - 2; i >= 0; --i) slope = fmaf(slope, square, f.terms[i]);
-  return __fdividef(x, 1 + Exp2(-x * slope));
+  for (int i = Activation::kTerms - 2; i >= 0; --i) steepness = fmaf(steepness, square, f.terms[i]);
+  const float above = fmaf(bounded, f.slope, fmaf(x, 0, f.offset));  // With x's taint.
+  return __fdividef(above, 1 + Exp2(-bounded * steepness));
 }
 
 __device__ inline float SoftmaxWeight(float x, float peak) {

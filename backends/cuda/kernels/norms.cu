@@ -30,14 +30,17 @@ __global__ void __launch_bounds__(kThreads)
     const int end = min(first + slice, p.width);
     for (int column = first + Lane(); column < end; column += 8 * kWarpSize) {
       float gained[8];
+      float times[8];
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const int at = min(column + i * kWarpSize, end - 1);
         gained[i] = x[at] * p.gain[at];
+        times[i] = p.times ? p.times[static_cast<size_t>(group) * p.width + at] : 1;
       }
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        if (column + i * kWarpSize < end) out[column + i * kWarpSize] = gained[i] * factor;
+        if (column + i * kWarpSize < end)
+          out[column + i * kWarpSize] = gained[i] * factor * times[i];
       }
     }
   });
@@ -111,7 +114,8 @@ Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware
   const int pairs = CeilDiv(params.head_size / 2, kWarpSize);
   return Launch::Spread(pairs == 1   ? FinishHeads<1>
                         : pairs == 2 ? FinishHeads<2>
-                                     : FinishHeads<4>,
+                        : pairs <= 4 ? FinishHeads<4>
+                                     : FinishHeads<8>,
                         params, params.tokens * params.heads(), hardware);
 }
 

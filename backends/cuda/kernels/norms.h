@@ -20,6 +20,7 @@ struct RmsNormParams : Groups {
   const float* gain;
   const float* squares;  // Null, or each group's partial sums.
   float epsilon;
+  const float* times;  // Null, or what multiplies the result.
 };
 
 struct LayerNormParams : Groups {

@@ -56,7 +56,7 @@ struct ProductPart {
 };
 
 struct ProductParams {
-  static constexpr int kMaxParts = 3;
+  static constexpr int kMaxParts = 4;
 
   int tokens;
   const TokenRow* rows;

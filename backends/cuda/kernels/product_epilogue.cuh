@@ -74,7 +74,8 @@ class PairEpilogue {
   }
 
   // The whole warp calls this; lanes without a real token write nothing.
-  __device__ void Finish(int token, bool real, const Operands& operands, float2 sums) const {
+  __device__ void Finish(int token, bool real, const Operands& operands, float2 sums,
+                         const Activation* partner = nullptr) const {
     float2 y = {fmaf(sums.x, affine_.scale[0], affine_.bias[0]),
                 fmaf(sums.y, affine_.scale[1], affine_.bias[1])};
     const bool top = real && has_top_;
@@ -89,6 +90,7 @@ class PairEpilogue {
       return;
     }
     const unsigned row = token * part_->matrix.rows;
+    if (partner != nullptr) y.y = Activate(y.y, *partner);
     if (kind_.gated)
       return StoreIf(top, part_->out + (row + top_), Activate(y.x, part_->activation) * y.y);
     if (kind_.activated) y = {Activate(y.x, part_->activation), Activate(y.y, part_->activation)};

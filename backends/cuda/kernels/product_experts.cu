@@ -39,7 +39,8 @@ class TileProduct {
     for (int i = 0; i < 2 * kColumns; ++i) {
       const int column = SumColumn(i);
       epilogue.Finish(Use(column), column < count_, {},
-                      {totals_[i / 2][i % 2], totals_[i / 2][2 + i % 2]});
+                      {totals_[i / 2][i % 2], totals_[i / 2][2 + i % 2]},
+                      p_.partner.exists() ? &p_.partner : nullptr);
     }
   }
 

@@ -165,6 +165,25 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
+// A warp takes a group. Each lane sums every 32nd weight, and a butterfly adds those.
+__global__ void __launch_bounds__(kThreads)
+    WithSinks(const __grid_constant__ SinkSoftmaxParams p, Stamp stamp) {
+  StartNextKernel();
+  AwaitInputs(stamp);
+  ForEachInWarps(p.groups, [&](int group) {
+    const size_t first = static_cast<size_t>(group) * p.width;
+    const float sink = p.sinks[group % p.heads];
+    float peak = sink;
+    for (int i = Lane(); i < p.width; i += kWarpSize) peak = fmaxf(peak, p.x[first + i]);
+    peak = LaneMax(peak);
+    float sum = 0;
+    for (int i = Lane(); i < p.width; i += kWarpSize) sum += SoftmaxWeight(p.x[first + i], peak);
+    const float inverse = __frcp_rn(LaneSum(sum) + SoftmaxWeight(sink, peak) + Taint(sink));
+    for (int i = Lane(); i < p.width; i += kWarpSize)
+      p.out[first + i] = SoftmaxWeight(p.x[first + i], peak) * inverse;
+  });
+}
+
 }  // namespace
 
 bool SplitsRows(const SoftmaxParams& params, const Hardware& hardware) {
@@ -178,6 +197,10 @@ Launch SoftmaxOfWholeRows(const SoftmaxParams& params) {
   return {is_short ? WholeRows<kShortLoads> : WholeRows<kPieceLoads>,
           WholeRowParams{params, row_warps}, dim3(CeilDiv(params.groups, warps / row_warps)),
           warps * kWarpSize};
+}
+
+Launch SoftmaxWithSinks(const SinkSoftmaxParams& params, const Hardware& hardware) {
+  return Launch::Spread(WithSinks, params, params.groups, hardware);
 }
 
 Launch SummarisePieces(const SoftmaxParams& params, const Hardware& hardware) {

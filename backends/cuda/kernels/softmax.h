@@ -18,6 +18,14 @@ bool SplitsRows(const SoftmaxParams& params, const Hardware& hardware);
 
 Launch SoftmaxOfWholeRows(const SoftmaxParams& params);
 
+// For the unfused attention of models with sinks. Group g has sink g % heads.
+struct SinkSoftmaxParams : Groups {
+  const float* sinks;
+  int heads;
+};
+
+Launch SoftmaxWithSinks(const SinkSoftmaxParams& params, const Hardware& hardware);
+
 // Split rows take these two in turn, and get the same bits.
 Launch SummarisePieces(const SoftmaxParams& params, const Hardware& hardware);
 Launch SoftmaxOfPieces(const SoftmaxParams& params, const Hardware& hardware);

@@ -2,6 +2,7 @@ isofuse_library(isofuse_cuda_lowering
   attention.cc
   lowering.cc
   products.cc
+  recurrent.cc
   row_ops.cc
   step_encoding.cc
   support.cc)

@@ -67,6 +67,7 @@ void OpLowering::Lower(const ops::Attention& op) {
       .window = WindowOver(graph_, op.key_cache, op.window),
       .out = Data(op.out),
       .rows = RowsOf(op.queries),
+      .sinks = op.sinks ? weights_.Floats(*op.sinks) : nullptr,
       .fixed_keys = cache.rows.fixed,
       .in_arena = group < 0,
       .causal = op.causal,
@@ -84,7 +85,7 @@ void OpLowering::Lower(const ops::Attention& op) {
 
 void OpLowering::AttendToSequences(const AttentionParams& params, const TableShape& shape) {
   const SplitParams split = WithStates(params, MaxKeySpans(plan_));
-  if (shape.tiles > 0) Emit(TiledAttention(params, shape.tiles));
+  if (shape.tiles > 0) Emit(TiledAttention(params, shape.tiles, hardware_));
   if (shape.has_spans) Emit(SplitAttention(split, hardware_));
   if (shape.has_long_rows) Emit(MergeSpans(split, hardware_), {"merge"});
 }
@@ -94,7 +95,7 @@ void OpLowering::AttendInArena(const AttentionParams& params) {
   const int most_rows = params.causal ? 0 : std::min(kMaxSplitRows, kMaxKeySpans / spans);
   const SplitParams split = WithStates(params, most_rows * spans);
   if (params.rows > most_rows) {
-    return Emit(TiledAttention(params, CeilDiv(params.rows, QueryTile::kMaxRows)));
+    return Emit(TiledAttention(params, CeilDiv(params.rows, QueryTile::kMaxRows), hardware_));
   }
   if (auto launch = ClusteredAttention(split, hardware_)) return Emit(*std::move(launch));
   Emit(SplitAttention(split, hardware_));

@@ -7,6 +7,7 @@
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/elementwise.h"
 #include "backends/cuda/kernels/product.h"
+#include "backends/cuda/kernels/recurrent.h"
 #include "backends/cuda/lowering/chain.h"
 #include "backends/cuda/weights/weights.h"
 #include "graph/plan/plan.h"
@@ -32,6 +33,7 @@ class OpLowering {
   void Lower(const ops::Embed& op);
   void Lower(const ops::EmbedPositions& op);
   void Lower(const ops::SelectOutputs& op);
+  void Lower(const ops::Columns& op);
   void Lower(const ops::Add& op);
   void Lower(const ops::AddBias& op);
   void Lower(const ops::Multiply& op);
@@ -47,7 +49,12 @@ class OpLowering {
   // products.cc
   void Lower(const ops::Product& op);
   void Lower(const ops::Route& op);
+  void Lower(const ops::ExpertRows& op);
   void Lower(const ops::MixExperts& op);
+
+  // recurrent.cc
+  void Lower(const ops::ShortConvolution& op);
+  void Lower(const ops::DeltaRule& op);
 
   // attention.cc
   void Lower(const ops::Rope& op);
@@ -106,6 +113,7 @@ class OpLowering {
   void AttendInArena(const AttentionParams& params);
   SplitParams WithStates(const AttentionParams& params, int spans);
   std::byte* PagesOf(ValueId state) const;
+  Recurrence RecurrenceOf(ValueId state) const;
   Cache CacheOf(ValueId cache) const;
   formulas::Attended Attended(ValueId queries, ValueId cache) const;
   Rotation RotationOf(const ops::Rotation& rotation);

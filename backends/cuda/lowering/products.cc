@@ -115,6 +115,11 @@ void OpLowering::Lower(const ops::Route& op) {
              hardware_));
 }
 
+void OpLowering::Lower(const ops::ExpertRows& op) {
+  Map(op.out,
+      formulas::OfExpert{weights_.Floats(op.table), Data(op.experts), graph_.columns(op.experts)});
+}
+
 void OpLowering::Lower(const ops::MixExperts& op) {
   Map(op.out, formulas::Mixed{Data(op.x), Data(op.shares), graph_.columns(op.shares)});
 }
@@ -167,6 +172,7 @@ void OpLowering::MultiplyByExperts(const ops::Product& op) {
                          .chosen = Data(op.experts)};
   if (op.gated()) {
     params.part = GatedPart(op);
+    params.partner = ActivationOf(last);
   } else {
     std::vector<MatrixRecipe> recipes;
     recipes.reserve(params.experts);

@@ -28,6 +28,11 @@ void OpLowering::Lower(const ops::SelectOutputs& op) {
   Map(op.out, formulas::Selected{Data(op.x)});
 }
 
+void OpLowering::Lower(const ops::Columns& op) {
+  const float* x = Data(op.x);
+  Map(op.out, formulas::Sliced{x ? x + op.first : nullptr, graph_.columns(op.x)});
+}
+
 void OpLowering::Lower(const ops::Add& op) {
   formulas::Sum sum = {static_cast<int>(op.terms.size())};
   std::ranges::transform(op.terms, sum.terms, [&](ValueId term) { return Data(term); });
@@ -36,6 +41,7 @@ void OpLowering::Lower(const ops::Add& op) {
     sum.last_squares = Data(op.last_norm->squares);
     sum.epsilon = op.last_norm->epsilon;
   }
+  sum.factor = op.factor.value_or(1);
   Map(op.out, sum, op.squares);
 }
 
@@ -76,7 +82,8 @@ void OpLowering::Lower(const ops::RmsNorm& op) {
   const int width = graph_[op.norm.gain].columns;
   const Groups groups = {RowsOf(op.x) * (graph_.columns(op.x) / width), width, Data(op.x),
                          Data(op.out)};
-  Emit(RmsNorm({groups, weights_.Floats(op.norm.gain), Data(op.norm.squares), op.norm.epsilon},
+  Emit(RmsNorm({groups, weights_.Floats(op.norm.gain), Data(op.norm.squares), op.norm.epsilon,
+                Data(op.times)},
                hardware_));
 }
 
@@ -87,6 +94,8 @@ void OpLowering::Lower(const ops::LayerNorm& op) {
 void OpLowering::Lower(const ops::Softmax& op) {
   const int groups = graph_.columns(op.x) / op.width;
   SoftmaxParams params = {{RowsOf(op.x) * groups, op.width, Data(op.x), Data(op.out)}};
+  if (op.sinks)
+    return Emit(SoftmaxWithSinks({params, weights_.Floats(*op.sinks), groups}, hardware_));
   // Taken in any case, as a step with fewer rows may be the one to need it.
   params.states = scratch_.Take<float2>(static_cast<size_t>(params.groups) * params.pieces());
   if (!SplitsRows(params, hardware_)) return Emit(SoftmaxOfWholeRows(params));

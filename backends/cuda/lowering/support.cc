@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/experts.h"
+#include "backends/cuda/kernels/norms.h"
+#include "backends/cuda/kernels/recurrent.h"
 #include "backends/cuda/weights/packed_matrix.h"
 
 namespace isofuse::cuda {
@@ -17,7 +19,7 @@ absl::Status Refuse(const Words&... words) {
   return absl::UnimplementedError(absl::StrCat("the cuda back end cannot run ", words...));
 }
 
-static_assert(kOpFields<> == 95, "honour the new field in lowering, or refuse it here");
+static_assert(kOpFields<> == 122, "honour the new field in lowering, or refuse it here");
 
 // Whether the kernels have these stages in this order.
 bool HasEpilogue(const ops::Product& op) {
@@ -27,18 +29,21 @@ bool HasEpilogue(const ops::Product& op) {
   const ops::Part& first = op.parts.front();
   if (op.gated()) {
     const ops::Part& up = op.parts[1];
-    return first.Find<Activate>() && first.Follows<Bias, Activate>() && up.Follows<Bias, Gate>() &&
-           !(op.experts && (first.Find<Bias>() || up.Find<Bias>()));
+    return first.Find<Activate>() && first.Follows<Bias, Activate>() &&
+           (op.experts ? up.Follows<Bias, Activate, Gate>() : up.Follows<Bias, Gate>());
   }
   if (op.experts) {
-    return op.parts.size() == 1 && (first.stages.empty() || first.Find<Mix>()) &&
-           first.Follows<Mix, Residual, Squares>();
+    return op.parts.size() == 1 && (first.Follows<Bias>() || first.Find<Mix>()) &&
+           first.Follows<Bias, Mix, Residual, Squares>();
   }
   const auto follows = [&](const ops::Part& part) {
     return part.Follows<Bias, Activate, Residual, Squares>() ||
            (!op.input.outputs_only && part.Follows<Bias, HeadNorm, Rotate, Cache>());
   };
-  return op.parts.size() <= ProductParams::kMaxParts && std::ranges::all_of(op.parts, follows);
+  const auto normed = [](const ops::Part& part) { return part.Find<HeadNorm>() != nullptr; };
+  return op.parts.size() <= ProductParams::kMaxParts &&
+         std::ranges::count_if(op.parts, normed) <= HeadNormParams::kMaxParts &&
+         std::ranges::all_of(op.parts, follows);
 }
 
 class SupportCheck {
@@ -76,9 +81,18 @@ class SupportCheck {
     if (group > kMaxQueryGroup)
       return Refuse("fused attention with ", group, " query heads to a cache head");
     const Shape& cache = graph_[op.key_cache].shape;
-    if (cache.cache.format != Format::kF16 && (cache.rows.fixed > 0 || op.mask || op.slopes))
-      return Refuse("fused attention over a quantised cache with fixed rows, a mask or ALiBi");
+    const bool general = cache.rows.fixed > 0 || op.mask || op.slopes;
+    if (general &&
+        (cache.cache.format != Format::kF16 || cache.cache.head_size > kMaxGeneralHead)) {
+      return Refuse(
+          "fused attention with fixed rows, a mask or ALiBi over a quantised cache or heads above ",
+          kMaxGeneralHead);
+    }
     return Heads(cache.cache.head_size);
+  }
+  absl::Status operator()(const ops::DeltaRule& op) const {
+    const int size = op.heads.head_size;
+    return size == DeltaParams::kHeadSize ? absl::OkStatus() : Refuse("recurrent heads of ", size);
   }
   absl::Status operator()(const auto& /*op*/) const { return absl::OkStatus(); }
 

@@ -38,7 +38,8 @@ std::vector<MatrixUpload> Weights::ListUploads() const {
       MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix});
       for (const int side : {0, 1}) {
         upload.sources[side] = &graph_[recipe.weights[side]];
-        if (const auto& bias = recipe.biases[side]) upload.biases[side] = floats_.at(*bias);
+        if (const auto& bias = recipe.biases[side])
+          upload.biases[side] = floats_.at(*bias) + (&recipe - recipes.data()) * matrix.rows;
       }
       matrix.slabs += matrix.bytes();
       matrix.affine += static_cast<size_t>(matrix.tiles()) * kTilePairs;

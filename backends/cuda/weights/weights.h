@@ -29,8 +29,8 @@ struct MatrixRecipe {
 
   auto operator<=>(const MatrixRecipe&) const = default;
 
-  std::array<WeightId, 2> weights;  // For top rows and for bottom rows.
-  std::array<std::optional<WeightId>, 2> biases;
+  std::array<WeightId, 2> weights;                // For top rows and for bottom rows.
+  std::array<std::optional<WeightId>, 2> biases;  // With a row for each matrix of a stack.
   int pair_stride;
 };
 

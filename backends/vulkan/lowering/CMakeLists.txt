@@ -2,6 +2,7 @@ isofuse_library(isofuse_vulkan_lowering
   attention.cc
   lowering.cc
   products.cc
+  recurrent.cc
   reductions.cc
   resources.cc
   rows.cc

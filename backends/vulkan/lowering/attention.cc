@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kSplitStateBytes = size_t{32} << 20;
 constexpr uint kMaxSplitRows = 64;
+constexpr uint kMaxMatrixHead = 256;  // A wider one does not fit the registers.
 constexpr uint kMergedTogether = 4;
 // The heads of attention_split.comp times their size: 32 KB of shared memory.
 constexpr uint kSplitColumns = 1024;
@@ -91,7 +92,7 @@ void EmitPlain(Lowering& to, const AttentionParams& params, ValueId cache, Value
 uint VariantOf(const Lowering& to, const ops::Attention& op) {
   return (op.soft_cap > 0 ? kCapped : 0) | CacheFlags(to, op.key_cache, op.value_cache) |
          PagingOf(to, op.key_cache) | (op.causal ? 0 : kAllKeys) | (op.mask ? kMasked : 0) |
-         (op.slopes ? kSloped : 0);
+         (op.slopes ? kSloped : 0) | (op.sinks ? kSunk : 0);
 }
 
 }  // namespace
@@ -171,7 +172,7 @@ void Lower(Lowering& to, const ops::Attention& op) {
   params.key_cache = to.Read(op.key_cache);
   params.value_cache = to.Read(op.value_cache);
   params.mask = to.Read(op.mask);
-  params.slopes = op.slopes ? to.Floats(*op.slopes) : 0;
+  if (op.slopes || op.sinks) params.per_head = to.Floats(op.slopes ? *op.slopes : *op.sinks);
   params.window = to.Window(op.window, op.key_cache);
   params.cap = op.soft_cap * std::numbers::log2e_v<float>;
   params.scale = op.soft_cap > 0 ? op.scale / op.soft_cap : op.scale * std::numbers::log2e_v<float>;
@@ -189,8 +190,10 @@ void Lower(Lowering& to, const ops::Attention& op) {
   const auto subgroup = static_cast<uint>(to.settings.attention_subgroup);
   Kernel kernel = {.shader = Shader::kAttention, .subgroup = subgroup};
   Grid grid = {params.cache_heads * CeilDiv(group, kPortableHeads), rows, split ? params.spans : 1};
-  if (!to.settings.matrices) {
+  if (!to.settings.matrices || params.head_size > kMaxMatrixHead) {
     kernel.width = to.Unrolled(params.head_size);
+    kernel.tiles = CeilDiv(params.head_size, kernel.threads);
+    grid.x *= kernel.tiles;
   } else if (split) {
     kernel = {.shader = Shader::kAttentionSplit,
               .subgroup = kTeam,
@@ -217,7 +220,7 @@ void Lower(Lowering& to, const ops::Attention& op) {
   const Kernel merge = {.shader = Shader::kAttentionMerge,
                         .subgroup = subgroup,
                         .tiles = kMergedTogether,
-                        .variant = kernel.variant & (kAllKeys | kMasked)};
+                        .variant = kernel.variant & (kAllKeys | kMasked | kSunk)};
   to.Emit(merge, {CeilDiv(to.ColumnsOf(op.out), merge.threads), rows}, params, "merge");
 }
 

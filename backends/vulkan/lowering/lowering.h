@@ -102,6 +102,7 @@ inline constexpr uint kRowsGrain = 64;
 // rows.cc
 void Lower(Lowering& to, const ops::Embed& op);
 void Lower(Lowering& to, const ops::SelectOutputs& op);
+void Lower(Lowering& to, const ops::Columns& op);
 void Lower(Lowering& to, const ops::Add& op);
 void Lower(Lowering& to, const ops::AddBias& op);
 void Lower(Lowering& to, const ops::Multiply& op);
@@ -113,6 +114,7 @@ void Lower(Lowering& to, const ops::Sample& op);
 void Lower(Lowering& to, const ops::EmbedPositions& op);
 void Lower(Lowering& to, const ops::SoftCap& op);
 void Lower(Lowering& to, const ops::Route& op);
+void Lower(Lowering& to, const ops::ExpertRows& op);
 void Lower(Lowering& to, const ops::MixExperts& op);
 void Lower(Lowering& to, const ops::AddMask& op);
 void Lower(Lowering& to, const ops::Alibi& op);
@@ -140,6 +142,10 @@ void Lower(Lowering& to, const ops::Product& op);
 
 // A lone token's staged inputs fill 32 KB of shared memory at this depth.
 inline constexpr uint kMaxLoneDepth = 16384;
+
+// recurrent.cc
+void Lower(Lowering& to, const ops::ShortConvolution& op);
+void Lower(Lowering& to, const ops::DeltaRule& op);
 
 // attention.cc
 void Lower(Lowering& to, const ops::Rope& op);

@@ -35,13 +35,13 @@ class Multiplier {
       if (!IsLone() || depth_ > kMaxLoneDepth) Stage(padded);
     } else if (!IsLone() || input.norm || input.outputs_only || padded != depth_) {
       prepared_ = to.RowScratch("inputs", input.x, sizeof(float) * parts * padded);
-      EmitSpreadNorm(to, {Source(), to.Write(*prepared_), depth_, padded, !IsLone()}, rows * parts,
-                     "input");
+      EmitSpreadNorm(to, {Source(), to.Write(*prepared_), 0, depth_, padded, !IsLone()},
+                     rows * parts, "input");
     }
   }
 
-  // `params` has the results, the residual and the gate. `activation` is 0 for none.
-  Launch& Emit(const Stack& stack, ProductParams params, uint activation = 0) {
+  // `params` has the results, the residual and the gate. `variant` has its activations.
+  Launch& Emit(const Stack& stack, ProductParams params, uint variant = 0) {
     const PackedMatrix matrix = to_.Take(to_.resources.Matrix(stack));
     params.source = prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_} : Source();
     params.factors = factors_ ? to_.Read(*factors_) : 0;
@@ -58,7 +58,7 @@ class Multiplier {
     const uint tiles = CeilDiv(matrix.rows, kTileRows);
     auto [kernel, grid] = to_.settings.matrices ? WithMatrices(tiles) : Portable(tiles);
     kernel.layout = *LayoutOf(weight.format);
-    kernel.variant += kActivated * activation;
+    kernel.variant += variant;
     Launch& launch = to_.Emit(kernel, grid, params);
     launch.origin.weight_bytes = weight.row_bytes() * matrix.rows;
     // A lone token takes about as long as a block of them.
@@ -191,7 +191,8 @@ void EmitGated(Lowering& to, const ops::Product& op, Multiplier& multiplier) {
   both.interleaved = true;
   const uint number = ActivationOf(op.parts[0]);
   multiplier.Emit(both, {.result = to.Write(op.parts[1].out), .gate = number},
-                  number == kSilu || number == kGelu ? 0 : number);
+                  (number == kSilu || number == kGelu ? 0 : kActivated * number) +
+                      kPartnerActivated * ActivationOf(op.parts[1]));
 }
 
 void EmitMixed(Lowering& to, const ops::Part& part, ValueId shares, Multiplier& multiplier) {
@@ -247,7 +248,7 @@ void Lower(Lowering& to, const ops::Product& op) {
                     {.residual = ResidualOf(to, part),
                      .result = to.Write(part.out),
                      .squares = SquaresOf(to, part)},
-                    ActivationOf(part));
+                    kActivated * ActivationOf(part));
   }
   if (count > 0) FinishHeads(to, op, heads, sums);
 }

@@ -59,6 +59,13 @@ void Lower(Lowering& to, const ops::Softmax& op) {
   const auto width = static_cast<uint>(op.width);
   const uint groups = to.ColumnsOf(op.x) / width;
   const uint rows = to.RowsOf(op.x) * groups;
+  if (op.sinks) {
+    to.Emit(
+        {Shader::kSoftmaxSinks, static_cast<uint>(to.settings.softmax_subgroup)},
+        {groups, to.RowsOf(op.x)},
+        SinkSoftmaxParams{to.Read(op.x), to.Floats(*op.sinks), to.Write(op.out), groups, width});
+    return;
+  }
   const uint pieces = CeilDiv(width, kSoftmaxPiece);
   const uint most_skew = width % 4 == 0 ? 0 : 3;
   Kernel kernel = {.shader = Shader::kSoftmax,

@@ -126,15 +126,20 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
 
   std::map<WeightId, std::vector<float>> decoded;
   for (const Projection& part : stack.parts) {
-    if (!part.bias) continue;
+    if (!part.bias || decoded.contains(*part.bias)) continue;
     decoded[*part.bias] = graph[*part.bias].Decode();
     RETURN_IF_ERROR(Report(graph[*part.bias].data.size()));
   }
   const uint rows = RowsOf(graph, stack);
-  std::vector<float> biases(RoundUp(rows, kTileRows));
-  for (uint row = 0; row < rows; ++row) {
-    const PartRow source = Locate(graph, stack, 0, static_cast<int>(row));
-    if (source.part->bias) biases[row] = decoded[*source.part->bias][source.row];
+  const size_t stride = RoundUp(rows, kTileRows);
+  std::vector<float> biases(stride * stack.experts);
+  for (size_t expert = 0; expert < stack.experts; ++expert) {
+    for (uint row = 0; row < rows; ++row) {
+      const auto [part, own] = Locate(graph, stack, expert, static_cast<int>(row));
+      if (!part->bias) continue;
+      biases[expert * stride + row] =
+          decoded[*part->bias][expert * graph[*part->bias].columns + own];
+    }
   }
   ASSIGN_OR_RETURN(const Region region, Upload(std::as_bytes(std::span(biases))));
   return biases_[key] = region;

@@ -16,7 +16,7 @@ namespace isofuse::vulkan {
 
 struct Projection {
   WeightId weight;
-  std::optional<WeightId> bias;
+  std::optional<WeightId> bias;  // With a row for each expert.
 };
 
 // Weights of one format and depth, multiplied as one matrix.

@@ -46,6 +46,12 @@ uint NumberOf(ops::Activation activation) {
       return kGelu;
     case ops::Activation::kExactGelu:
       return kExactGelu;
+    case ops::Activation::kSigmoid:
+      return kSigmoid;
+    case ops::Activation::kClampedSilu:
+      return kClampedSilu;
+    case ops::Activation::kClampedPlusOne:
+      return kClampedPlusOne;
     case ops::Activation::kRelu:
       break;
   }
@@ -64,14 +70,33 @@ void Lower(Lowering& to, const ops::SelectOutputs& op) {
                   op.out);
 }
 
+void Lower(Lowering& to, const ops::Columns& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.x)},
+                   .operation = kColumns,
+                   .count = to.ColumnsOf(op.x),
+                   .window = static_cast<uint>(op.first)},
+                  op.out);
+}
+
+void Lower(Lowering& to, const ops::ExpertRows& op) {
+  EmitElementwise(to,
+                  {.terms = {to.Read(op.experts)},
+                   .table = to.Floats(op.table),
+                   .operation = kExpertRows,
+                   .count = to.ColumnsOf(op.experts)},
+                  op.out);
+}
+
 void Lower(Lowering& to, const ops::Add& op) {
-  ElementwiseParams params = {.squares = to.Write(op.squares), .operation = kAdd};
+  ElementwiseParams params = {
+      .squares = to.Write(op.squares), .operation = kAdd, .factor = op.factor.value_or(1)};
   static_assert(std::size(params.terms) == ops::Add::kMaxTerms);
   for (const ValueId term : op.terms) params.terms[params.count++] = to.Read(term);
   if (op.last_norm) {
     params.table = to.Floats(op.last_norm->gain);
     params.norm_squares = to.Read(op.last_norm->squares);
-    params.factor = op.last_norm->epsilon;
+    params.epsilon = op.last_norm->epsilon;
   }
   EmitElementwise(to, params, op.out);
 }
@@ -183,7 +208,8 @@ void Lower(Lowering& to, const ops::RmsNorm& op) {
   if (op.addition) return LowerWithAddition(to, op);
   const uint columns = to.ColumnsOf(op.x);
   const uint group = to.graph[op.norm.gain].columns;
-  const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), group, columns};
+  const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), to.Read(op.times),
+                             group, columns};
   if (op.norm.squares) return EmitSpreadNorm(to, params, to.RowsOf(op.x));
   Kernel kernel = RowKernel(to, Shader::kNorm);
   kernel.width = to.Unrolled(group);

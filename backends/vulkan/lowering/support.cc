@@ -10,9 +10,9 @@
 namespace isofuse::vulkan {
 namespace {
 
-static_assert(kOpFields<> == 95, "honour the new field in lowering, or refuse it here");
+static_assert(kOpFields<> == 122, "honour the new field in lowering, or refuse it here");
 
-constexpr int kMaxFusedHead = 256;
+constexpr int kMaxFusedHead = 512;
 constexpr int kMaxQuantisedHead = 512;  // Four of them pass through shared memory.
 constexpr int kFusedHeadGrain = 32;
 // A tile of f16 this deep is as much as can be staged at once.
@@ -72,12 +72,12 @@ bool HasEpilogue(const Graph& graph, const ops::Product& op) {
   if (op.gated()) {
     const ops::Part& up = op.parts[1];
     return graph[first.weights[0]].format == graph[up.weights[0]].format &&
-           first.Find<Activate>() && first.Follows<Bias, Activate>() && up.Follows<Bias, Gate>() &&
-           !(op.experts && (first.Find<Bias>() || up.Find<Bias>()));
+           first.Find<Activate>() && first.Follows<Bias, Activate>() &&
+           up.Follows<Bias, Activate, Gate>();
   }
   if (op.experts) {
-    return op.parts.size() == 1 && (first.stages.empty() || first.Find<Mix>()) &&
-           first.Follows<Mix, Residual, Squares>();
+    return op.parts.size() == 1 && (first.Follows<Bias>() || first.Find<Mix>()) &&
+           first.Follows<Bias, Mix, Residual, Squares>();
   }
   const HeadParts heads(graph, op);
   const auto follows = [&](const ops::Part& part) {
@@ -101,11 +101,19 @@ absl::Status CheckFields(const Graph& graph, const ops::Product& op) {
 
 bool WritesSquares(const auto& op) {
   if constexpr (requires { op.squares; }) return op.squares.has_value();
-  if constexpr (requires { op.parts; }) return op.parts[0].template Find<Squares>() != nullptr;
+  if constexpr (requires { op.parts; }) {
+    return std::ranges::any_of(op.parts, &ops::Part::Find<Squares>);
+  }
   return false;
 }
 
+absl::Status CheckFields(const Graph& /*graph*/, const ops::DeltaRule& op) {
+  if (op.heads.head_size == kDeltaHeadSize) return absl::OkStatus();
+  return Refusal("takes recurrent heads of ", kDeltaHeadSize, ", not ", op.heads.head_size);
+}
+
 absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
+  if (op.slopes && op.sinks) return Refusal("fuses attention with ALiBi or sinks, but not both");
   const int size = graph.cache(op.key_cache).head_size;
   if (size % kFusedHeadGrain == 0 && size <= kMaxFusedHead) return absl::OkStatus();
   return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, " up to ",

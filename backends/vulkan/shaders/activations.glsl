@@ -1,10 +1,11 @@
 // The activations of graph/ops.h.
 
+float Gated(float x, float logit) { return logit < -80.0 ? 0.0 : x / (1.0 + exp(-min(logit, 80.0))); }
+
 // `activation` is kSilu or kGelu.
 float TimesSigmoid(uint activation, float x) {
   const float logit = activation == kSilu ? x : x * fma(x * x, 0.0713548163, 1.5957691216);
-  if (!IsWithin(x, -kLowest)) return x;
-  return logit < -80.0 ? 0.0 : x / (1.0 + exp(-min(logit, 80.0)));
+  return Tainted(Gated(x, logit), x);
 }
 
 // The standard normal distribution's share above x >= 0, to 1e-7 (Abramowitz and Stegun, 26.2.17).
@@ -18,6 +19,9 @@ float NormalTail(float x) {
 
 float Activate(uint activation, float x) {
   if (activation == kRelu) return Magnitude(x) > 0x7f800000u ? x : max(x, 0.0);
+  if (activation == kSigmoid) return Tainted(Gated(1.0, x), x);
+  if (activation == kClampedSilu) return Tainted(Gated(min(x, 7.0), 1.702 * min(x, 7.0)), x);
+  if (activation == kClampedPlusOne) return Tainted(clamp(x, -7.0, 7.0) + 1.0, x);
   if (activation != kExactGelu) return TimesSigmoid(activation, x);
   const float tail = NormalTail(abs(x));
   return x * (x < 0.0 ? tail : 1.0 - tail);

@@ -9,7 +9,11 @@
 #include "common.glsl"
 #include "attention.glsl"
 
-shared vec4 queries[kThreads];
+// A head wider than the workgroup takes several, and each of them computes the same weights.
+const uint kParts = kTiles;
+uint Column() { return Group().x % kParts * kThreads + Thread(); }
+
+shared vec4 queries[kParts * kThreads];
 shared vec4 scores[kSpanKeys];
 shared vec4 weights[kSpanKeys];
 shared vec4 peaks[kSpanKeys / kPageKeys];
@@ -54,7 +58,7 @@ void WeighKeys(TokenRow row, uvec4 heads, uint cache_head, uint first) {
 
 void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortableHeads]) {
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) span[i] = kNoKeys;
-  if (Thread() >= HeadSize()) return;
+  if (Column() >= HeadSize()) return;
   const uint skipped = (max(FirstKey(row.position), first) - first) / kPageKeys * kPageKeys;
   for (uint start = skipped; start < kSpanKeys && first + start <= LastKey(row.position);
        start += kPageKeys) {
@@ -62,12 +66,12 @@ void SumValues(TokenRow row, uint cache_head, uint first, out State span[kPortab
     vec4 sum = vec4(0);
     vec4 value = vec4(0);
     for (uint key = start; key < start + kPageKeys; key += 8) {
-      const uvec4 stored = values.at[ValueIndex(key, Thread()) / 8];
-      const uvec4 halves = MaskValues(kValuesInCodes ? ScalesFrom(values, key, Thread()) : stored,
+      const uvec4 stored = values.at[ValueIndex(key, Column()) / 8];
+      const uvec4 halves = MaskValues(kValuesInCodes ? ScalesFrom(values, key, Column()) : stored,
                                       first + key, LastKey(row.position));
       [[unroll]] for (uint i = 0; i < 8; ++i) {
         vec2 pair = unpackHalf2x16(halves[i / 2]);
-        if (kValuesInCodes) pair *= unpackHalf2x16(BiasedCodes(stored, Thread())[i / 2]) - kCodeBias;
+        if (kValuesInCodes) pair *= unpackHalf2x16(BiasedCodes(stored, Column())[i / 2]) - kCodeBias;
         sum += weights[key + i];
         value = fma(weights[key + i], vec4(pair[i % 2]), value);
       }
@@ -85,21 +89,22 @@ void main() {
   const uint last_span = min(LastKey(row.position) / kSpanKeys, IsSet(p.states) ? gl_WorkGroupID.z : ~0u);
   if (first_span > last_span) return;
   const uint shares = CEIL_DIV(GroupHeads(), kPortableHeads);
-  const uint cache_head = Group().x / shares;
-  const uint first_head = cache_head * GroupHeads() + Group().x % shares * kPortableHeads;
+  const uint cache_head = Group().x / kParts / shares;
+  const uint first_head = cache_head * GroupHeads() + Group().x / kParts % shares * kPortableHeads;
   const uint last_head = (cache_head + 1) * GroupHeads() - 1;
   const uvec4 heads = min(first_head + uvec4(0, 1, 2, 3), last_head);
 
-  State total[kPortableHeads];
-  vec4 query = vec4(0);
-  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
-    total[i] = kNoKeys;
-    const uint head = Group().y * p.heads + heads[i];
-    if (Thread() < HeadSize()) query[i] = RowOf(p.x, head, HeadSize()).at[Thread()];
-    CheckRange(query[i], -kLowest, p.faults, Group().y);
+  for (uint column = Thread(); column < HeadSize(); column += kThreads) {
+    vec4 query;
+    [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
+      query[i] = RowOf(p.x, Group().y * p.heads + heads[i], HeadSize()).at[column];
+      CheckRange(query[i], -kLowest, p.faults, Group().y);
+    }
+    queries[column] = query;
   }
-  queries[Thread()] = query;
 
+  State total[kPortableHeads];
+  [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) total[i] = kNoKeys;
   for (uint index = first_span; index <= last_span; ++index) {
     WeighKeys(row, heads, cache_head, index * kSpanKeys);
     State span[kPortableHeads];
@@ -107,8 +112,8 @@ void main() {
     [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) total[i] = Merge(total[i], span[i]);
   }
   [[unroll]] for (uint i = 0; i < kPortableHeads; ++i) {
-    if (Thread() < HeadSize() && first_head + i <= last_head) {
-      StoreState(Group().y, first_head + i, Thread(), total[i]);
+    if (Column() < HeadSize() && first_head + i <= last_head) {
+      StoreState(Group().y, first_head + i, Column(), total[i]);
     }
   }
 }

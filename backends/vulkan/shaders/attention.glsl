@@ -1,6 +1,7 @@
 // What all attention shaders share: where the cache is, and how softmax states merge.
 #include "kv_cache.glsl"
 
+const float kLog2E = 1.44269504;
 const bool kSeesAll = (kVariant & kAllKeys) != 0;
 const bool kHasMask = (kVariant & kMasked) != 0;
 
@@ -45,11 +46,10 @@ struct Query {
 
 // In units of log2; kLowest for a key that the query cannot see, or that its mask hides.
 float Score(float dot, uint key, Query query) {
-  const float kLog2E = 1.44269504;
   float score = (kVariant & kCapped) != 0 ? p.cap * Tanh(dot * p.scale) : dot * p.scale;
   if ((kVariant & kSloped) != 0) {
     const float distance = float(abs(int(query.position - key)));
-    score = fma(Floats(p.slopes).at[query.head] * kLog2E, -distance, score);
+    score = fma(Floats(p.per_head).at[query.head] * kLog2E, -distance, score);
   }
   if (kHasMask) {
     const float mask = RowOf(p.mask, query.row, p.keys).at[min(key, p.keys - 1)];
@@ -59,7 +59,12 @@ float Score(float dot, uint key, Query query) {
 }
 
 // Only a mask can leave a query with no key. It then gives zeros.
-float Inverse(float sum) { return kHasMask && sum == 0.0 ? 0.0 : 1.0 / sum; }
+float Inverse(uint head, float peak, float sum) {
+  if (kHasMask && sum == 0.0) return 0.0;
+  if ((kVariant & kSunk) == 0) return 1.0 / sum;
+  const float sink = Floats(p.per_head).at[head];
+  return Tainted(1.0 / (sum + exp2(min(fma(sink, kLog2E, -peak), 120.0))), sink);
+}
 
 float Weight(float score, float peak) {
   return score == peak ? 1.0 : score == kLowest ? 0.0 : exp2(score - peak);
@@ -83,7 +88,7 @@ State Merge(State left, State right) {
 }
 
 void StoreResult(uint row, uint head, uint column, State state) {
-  RowOf(p.result, row * p.heads + head, HeadSize()).at[column] = state.value * Inverse(state.sum);
+  RowOf(p.result, row * p.heads + head, HeadSize()).at[column] = state.value * Inverse(head, state.peak, state.sum);
 }
 
 // A span's values, followed by its peak and its sum.

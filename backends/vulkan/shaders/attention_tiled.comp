@@ -76,7 +76,7 @@ void main() {
     }
   }
 
-  const vec2 inverse = vec2(Inverse(total.sum.x), Inverse(total.sum.y));
+  const vec2 inverse = vec2(Inverse(head, total.peak.x, total.sum.x), Inverse(head, total.peak.y, total.sum.y));
   [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
     const vec4 results = total.values[block] * inverse.xxyy;
     const uint pair = 4 * block + Lane() % 4;

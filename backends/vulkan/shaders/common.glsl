@@ -76,6 +76,11 @@ vec2 ClampToHalves(vec2 x) { return clamp(x, -kMaxHalf, kMaxHalf); }
 uint Magnitude(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
 bool IsWithin(float x, float limit) { return Magnitude(x) <= floatBitsToUint(limit); }
 
+// `result`, unless `cause` is not finite.
+float Tainted(float result, float cause) {
+  return IsWithin(cause, -kLowest) ? result : uintBitsToFloat(0x7fc00000u);
+}
+
 // Flags the row unless |x| is within `limit` (see StepResult::faulty_rows).
 void CheckRange(float x, float limit, Address faults, uint row) {
   if (!IsWithin(x, limit)) Words(faults).at[row] = 1;

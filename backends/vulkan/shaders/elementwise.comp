@@ -26,8 +26,14 @@ float Mix(uint row, uint column) {
 }
 
 float Element(uint row, uint column, float norm) {
-  if (p.operation == kAdd) return Sum(row, column, norm);
+  if (p.operation == kAdd) return Sum(row, column, norm) * p.factor;
   if (p.operation == kMix) return Mix(row, column);
+  if (p.operation == kColumns) return RowOf(p.terms[0], row, p.count).at[p.window + column];
+  if (p.operation == kExpertRows) {
+    const uint width = p.columns / p.count;
+    const uint expert = uint(RowOf(p.terms[0], row, p.count).at[column / width]);
+    return RowOf(p.table, expert, width).at[column % width];
+  }
   const float x = Term(0, p.operation == kSelect ? OutputRows(p.table).at[row].row : row, column);
   if (p.operation == kAddMask) return x + RowOf(p.table, row, p.count).at[column % p.count];
   if (p.operation == kAlibi) {
@@ -38,7 +44,7 @@ float Element(uint row, uint column, float norm) {
   if (p.operation == kAddBias) return x + Floats(p.table).at[column];
   if (p.operation == kMultiply) return x * y;
   if (p.operation == kScale) return x * p.factor;
-  if (p.operation >= kSilu && p.operation <= kRelu) return Activate(p.operation, x);
+  if (p.operation >= kSilu && p.operation <= kClampedPlusOne) return Activate(p.operation, x);
   if (p.operation == kSoftCap && IsWithin(x, -kLowest)) return p.factor * Tanh(x / p.factor);
   // The distance to a later position wraps around.
   if (p.operation == kCausalMask &&
@@ -52,7 +58,7 @@ void main() {
   const uint row = Group().y;
   const uint column = Group().x * kThreads + Thread();
   const float norm =
-      IsSet(p.norm_squares) ? InverseRms(p.norm_squares, row, p.columns, p.factor) : 1.0;
+      IsSet(p.norm_squares) ? InverseRms(p.norm_squares, row, p.columns, p.epsilon) : 1.0;
   float value = 0.0;
   if (column < p.columns) {
     value = Element(row, column, norm);

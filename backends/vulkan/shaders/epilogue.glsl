@@ -1,17 +1,20 @@
 // What every product does with the finished sums of a pair of rows.
 #include "activations.glsl"
 
-const uint kActivation = kVariant / kActivated;
+const uint kActivation = kVariant % kPartnerActivated / kActivated;
+const uint kPartnerActivation = kVariant / kPartnerActivated;
 
 uint Tiles() { return CEIL_DIV(p.columns, p.gate != 0 ? kTilePairs : kTileRows); }
 
 Address own_tiles;
+uint tiles_before = 0;  // Those of earlier experts.
 
 // Every product calls this first.
 void FindTiles() {
   own_tiles = p.tiles;
   if (kTokens == 1 && IsSet(p.experts)) {
-    own_tiles = Offset(p.tiles, uint(Floats(p.experts).at[Group().y]) * Tiles(), p.tile_bytes);
+    tiles_before = uint(Floats(p.experts).at[Group().y]) * Tiles();
+    own_tiles = Offset(p.tiles, tiles_before, p.tile_bytes);
   }
 }
 
@@ -33,7 +36,7 @@ Epilogue PrepareEpilogue(uint pair, uint token) {
   Epilogue e = Epilogue(pair, token, valid, vec2(0), vec2(0), vec2(0));
   if (!e.valid) return e;
   e.scale = RowScales(TileAt(pair / kTilePairs), p.tile_bytes, pair % kTilePairs);
-  if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[pair];
+  if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[tiles_before * kTilePairs + pair];
   if (IsSet(p.residual)) {
     Floats residual = RowOf(p.residual, token, p.stride);
     e.residual = vec2(residual.at[2 * pair], residual.at[min(2 * pair + 1, p.columns - 1)]);
@@ -51,6 +54,7 @@ float Finish(Epilogue e, vec2 sums) {
   values += e.residual;
   Floats result = RowOf(p.result, e.token, p.stride);
   if (p.gate != 0) {
+    if (kPartnerActivation != 0) values.y = Activate(kPartnerActivation, values.y);
     result.at[e.pair] =
         (kActivation != 0 ? Activate(kActivation, values.x) : TimesSigmoid(p.gate, values.x)) *
         values.y;

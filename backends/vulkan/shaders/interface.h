@@ -91,12 +91,17 @@ const uint kSilu = 4;
 const uint kGelu = 5;
 const uint kExactGelu = 6;
 const uint kRelu = 7;
-const uint kSoftCap = 8;
-const uint kSelect = 9;
-const uint kCausalMask = 10;
-const uint kMix = 11;
-const uint kAddMask = 12;
-const uint kAlibi = 13;
+const uint kSigmoid = 8;
+const uint kClampedSilu = 9;
+const uint kClampedPlusOne = 10;
+const uint kSoftCap = 11;
+const uint kSelect = 12;
+const uint kCausalMask = 13;
+const uint kMix = 14;
+const uint kAddMask = 15;
+const uint kAlibi = 16;
+const uint kColumns = 17;
+const uint kExpertRows = 18;
 
 // kMix adds a second term if there is one.
 struct ElementwiseParams {
@@ -106,10 +111,11 @@ struct ElementwiseParams {
   Address result;
   Address squares;
   uint operation;
-  uint count;  // Of terms, of slots, or of keys.
+  uint count;  // Of terms, of slots, of keys, or of the columns that kColumns takes from.
   uint columns;
-  uint window;
-  float factor;  // Or the cap, or the norm's epsilon.
+  uint window;   // Or the first of kColumns.
+  float factor;  // Or the cap.
+  float epsilon;
 };
 
 // The rows that a norm or a product reads.
@@ -125,6 +131,7 @@ struct RowSource {
 struct NormParams {
   RowSource source;
   Address result;
+  Address times;
   uint group;   // Columns that are normalised together.
   uint stride;  // Of the result, whose rows end in zeros.
   uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
@@ -207,6 +214,7 @@ struct StageParams {
 // leave a gate of kSilu or kGelu to its parameters, and so share a pipeline with other products.
 const uint kNormed = 1;
 const uint kActivated = 2;
+const uint kPartnerActivated = 32;  // Times the activation of what a gate multiplies.
 
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.
@@ -233,6 +241,7 @@ const uint kAllKeys = 8;  // Of a fixed cache, whatever the query's position.
 const uint kMasked = 16;
 const uint kSloped = 32;
 const uint kInArena = 64;  // The pages of the cache are 0, 1, 2 and so on.
+const uint kSunk = 128;
 
 // The heads of a row are its queries, then its keys, then its values.
 struct HeadsParams {
@@ -266,7 +275,7 @@ struct AttentionParams {
   Address states;  // If set, each span has a workgroup and leaves its state here.
   Address result;
   Address mask;
-  Address slopes;
+  Address per_head;  // ALiBi's slopes, or sinks.
   Address faults;
   uint head_size;
   uint heads;
@@ -276,6 +285,48 @@ struct AttentionParams {
   uint window;  // All keys if there is none.
   float scale;  // A score in units of log2 is scale * dot, or cap * tanh(scale * dot).
   float cap;
+};
+
+struct SinkSoftmaxParams {
+  Address x;
+  Address sinks;
+  Address result;
+  uint heads;
+  uint width;
+};
+
+// A step's runs, and their pages of one recurrent state.
+struct Recurrence {
+  Address runs;
+  Address rows;
+  Address pages;
+  Address state;
+  uint page_bytes;
+  uint padding;
+};
+
+struct ConvolutionParams {
+  Recurrence recurrence;
+  Address x;
+  Address filters;
+  Address result;
+  uint channels;
+};
+
+const uint kDeltaHeadSize = 128;
+const uint kDeltaColumns = 32;  // Of a head's state, for one workgroup.
+
+struct DeltaParams {
+  Recurrence recurrence;
+  Address qkv;
+  Address alpha;
+  Address beta;
+  Address rates;
+  Address bias;
+  Address result;
+  uint key_heads;
+  uint value_heads;
+  uint tiled;
 };
 
 const uint kSummarise = 0;

@@ -20,6 +20,8 @@ void main() {
   Floats result = RowOf(p.result, Group().y, p.stride);
   [[unroll]] for (uint base = 0; base < width; base += kVariant) {
     const uint i = base + own;
-    if (i < width) result.at[first + i] = x.at[first + i] * Floats(p.source.gain).at[i] * factor;
+    if (i >= width) continue;
+    const float times = IsSet(p.times) ? RowOf(p.times, Group().y, p.stride).at[first + i] : 1.0;
+    result.at[first + i] = x.at[first + i] * Floats(p.source.gain).at[i] * factor * times;
   }
 }

@@ -1,0 +1,182 @@
+// A gated delta net, token by token, with its state in registers.
+//
+// The columns of a head's state are independent, so a block takes 32 of them through one run. Eight
+// lanes share a column: lane j has rows 32 i + 4 j to 32 i + 4 j + 3, for each i below 4. A product
+// with the key or the query is four chains over i, added in pairs, and then a butterfly.
+//
+// Tokens come a page at a time. First the warps share them out, and leave their unit queries and
+// keys and their gates in shared memory. Then all walk through them, with no barrier on the way.
+#include "backends/cuda/kernels/math.cuh"
+#include "backends/cuda/kernels/recurrent.h"
+
+namespace isofuse::cuda {
+namespace {
+
+constexpr int kHeadSize = DeltaParams::kHeadSize;
+constexpr int kColumnLanes = 8;
+constexpr int kBlockColumns = kThreads / kColumnLanes;
+constexpr int kSlices = kHeadSize / kBlockColumns;
+constexpr int kLaneQuads = kHeadSize / 4 / kColumnLanes;
+static_assert(kHeadSize == 4 * kWarpSize && kBlockColumns == kWarpSize);
+
+struct StagedToken {
+  float4 query[kWarpSize];
+  float4 key[kWarpSize];
+  float values[kBlockColumns];
+  float decay;
+  float strength;
+};
+
+// One token's inputs, spread over a warp.
+struct RawToken {
+  __device__ void Load(const DeltaParams& p, int row, int head, int first_column) {
+    const ops::DeltaHeads& heads = p.heads;
+    const float* qkv =
+        p.qkv + static_cast<size_t>(row) * (2 * heads.key_heads + heads.value_heads) * kHeadSize;
+    const auto* quads =
+        reinterpret_cast<const float4*>(qkv) + heads.KeyHeadOf(head) * kWarpSize + Lane();
+    query = quads[0];
+    key = quads[heads.key_heads * kWarpSize];
+    value = qkv[(2 * heads.key_heads + head) * kHeadSize + first_column + Lane()];
+    alpha = p.alpha[row * heads.value_heads + head];
+    beta = p.beta[row * heads.value_heads + head];
+  }
+
+  __device__ static float4 ToLength(float4 v, float length) {
+    const float squares = LaneSum(fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, v.x * v.x))));
+    const float factor = length * rsqrtf(squares + ops::DeltaRule::kEpsilon);
+    return {v.x * factor, v.y * factor, v.z * factor, v.w * factor};
+  }
+
+  __device__ void Stage(float rate, float bias, StagedToken& to) const {
+    to.query[Lane()] = ToLength(query, rsqrtf(kHeadSize));
+    to.key[Lane()] = ToLength(key, 1);
+    to.values[Lane()] = value;
+    const float time = alpha + bias;
+    const float softplus = time > 20 ? time : log1pf(__expf(time));
+    if (Lane() != 0) return;
+    to.decay = expf(rate * softplus) + Taint(rate + time + beta);
+    to.strength = __frcp_rn(1 + __expf(-beta));
+  }
+
+  float4 query;
+  float4 key;
+  float value;
+  float alpha;
+  float beta;
+};
+
+// A lane's share of one column.
+class Column {
+ public:
+  // `slice` is null for zeros.
+  __device__ explicit Column(const float4* slice) {
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i)
+      rows_[i] = slice ? slice[i * kThreads + threadIdx.x] : float4{};
+  }
+
+  __device__ void Store(float4* slice) const {
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i) slice[i * kThreads + threadIdx.x] = rows_[i];
+  }
+
+  // Returns the column's result.
+  __device__ float Advance(const StagedToken& token) {
+    float4 key[kLaneQuads];
+    float4 query[kLaneQuads];
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i) {
+      key[i] = token.key[i * kColumnLanes + threadIdx.x % kColumnLanes];
+      query[i] = token.query[i * kColumnLanes + threadIdx.x % kColumnLanes];
+    }
+    const float decay = token.decay;
+    const float change =
+        fmaf(-decay, Dot(key), token.values[threadIdx.x / kColumnLanes]) * token.strength;
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i) {
+      float4& own = rows_[i];
+      own = {fmaf(key[i].x, change, own.x * decay), fmaf(key[i].y, change, own.y * decay),
+             fmaf(key[i].z, change, own.z * decay), fmaf(key[i].w, change, own.w * decay)};
+    }
+    return Dot(query);
+  }
+
+ private:
+  __device__ float Dot(const float4 (&with)[kLaneQuads]) const {
+    float4 sums = {};
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i) {
+      sums = {fmaf(rows_[i].x, with[i].x, sums.x), fmaf(rows_[i].y, with[i].y, sums.y),
+              fmaf(rows_[i].z, with[i].z, sums.z), fmaf(rows_[i].w, with[i].w, sums.w)};
+    }
+    return LaneSum<1, kColumnLanes>((sums.x + sums.y) + (sums.z + sums.w));
+  }
+
+  float4 rows_[kLaneQuads];
+};
+
+constexpr int BlocksOf(const DeltaParams& p) {
+  return p.recurrence.run_count * p.heads.value_heads * kSlices;
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
+    Recur(const __grid_constant__ DeltaParams p, Stamp stamp) {
+  constexpr int kWarpTokens = kPageTokens / kWarps;
+  extern __shared__ __align__(16) StagedToken staged[];
+  StartNextKernel();
+  if (blockIdx.x >= BlocksOf(p)) return AwaitInputs(stamp);
+  const int slice = blockIdx.x % (p.heads.value_heads * kSlices);
+  const int head = slice / kSlices;
+  const QueryTile run = p.recurrence.runs[blockIdx.x / (p.heads.value_heads * kSlices)];
+  const auto kept_after = [&](int position) {
+    auto* page = reinterpret_cast<float4*>(p.recurrence.After(run, position));
+    return page ? page + slice * (kLaneQuads * kThreads) : nullptr;
+  };
+  // Earlier steps wrote the state, so it need not wait for the kernel's inputs.
+  Column column(run.first_position > 0 ? kept_after(run.first_position - 1) : nullptr);
+  const float rate = p.rates[head];
+  const float bias = p.bias[head];
+  const int width = p.heads.value_heads * kHeadSize;
+  const int end = run.first_position + run.rows;
+
+#pragma unroll 1
+  for (int first = run.first_position, count = 0; first < end; first += count) {
+    count = min(RoundUp(first + 1, kPageTokens), end) - first;
+    const int first_row = run.first_row + first - run.first_position;
+    float4* kept = kept_after(first);
+    if (first == run.first_position) AwaitInputs(stamp);
+    RawToken raw[kWarpTokens];
+#pragma unroll
+    for (int i = 0; i < kWarpTokens; ++i) {
+      const int token = i * kWarps + Warp();
+      if (token < count) raw[i].Load(p, first_row + token, head, slice % kSlices * kBlockColumns);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kWarpTokens; ++i) {
+      const int token = i * kWarps + Warp();
+      if (token < count) raw[i].Stage(rate, bias, staged[token]);
+    }
+    __syncthreads();
+    float* out = p.out + static_cast<size_t>(first_row) * width + slice * kBlockColumns +
+                 threadIdx.x / kColumnLanes;
+#pragma unroll 2
+    for (int token = 0; token < count; ++token) {
+      StoreIf(threadIdx.x % kColumnLanes == 0, out + token * width, column.Advance(staged[token]));
+    }
+    if (kept) column.Store(kept);
+  }
+}
+
+}  // namespace
+
+Launch DeltaRule(const DeltaParams& params, const Hardware& hardware) {
+  constexpr int kBytes = kPageTokens * sizeof(StagedToken);
+  static_assert(kBytes <= Hardware::kLeastSharedBytes);
+  if (BlocksOf(params) <= hardware.multiprocessors)
+    return Launch::Resident(Recur, params, hardware);
+  return {Recur, params, dim3(BlocksOf(params)), kThreads, kBytes};
+}
+
+}  // namespace isofuse::cuda
