@@ -11,6 +11,7 @@
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
 #include "engine/text/date.h"
+#include "engine/text/replies/calls.h"
 #include "engine/text/text_codec_impl.h"
 #include "engine/text/written_text.h"
 #include "models/text/utf8.h"
@@ -42,11 +43,13 @@ namespace {
 
 using SharedChat = std::shared_ptr<Chat::Impl>;
 
-absl::StatusOr<SharedChat> EmptyChat(const std::shared_ptr<Model::Impl>& model) {
+absl::StatusOr<SharedChat> EmptyChat(const std::shared_ptr<Model::Impl>& model,
+                                     const std::string& scope) {
   if (model->codec() == nullptr) {
     return absl::UnimplementedError(model->blueprint.codec.error().message());
   }
-  return std::make_shared<Chat::Impl>(Chat::Impl{{}, std::make_shared<Session::Impl>(model)});
+  return std::make_shared<Chat::Impl>(
+      Chat::Impl{{}, std::make_shared<Session::Impl>(model, ScopeCalled(scope))});
 }
 
 // Takes the fields that `given` sets, and fixes the date.
@@ -65,39 +68,66 @@ absl::StatusOr<Chat> WithFormat(SharedChat chat, const ChatFormat& given) {
 
 // A turn in the making. It joins the chat only once its reply has ended well.
 struct Turn {
-  void operator()(const Completion& answer) {
-    std::vector<TokenId> tokens = resumed;
+  absl::Status Start(ChatPrompt prompt, GenerateOptions options, Reply::Impl& reply) && {
+    options.reply_format = format = std::move(prompt.reply_format);
+    const std::shared_ptr<Session::Impl> session = chat->session;
+    return reply.Start(session, std::move(prompt.tokens), options, std::move(*this));
+  }
+
+  absl::Status operator()(const Completion& answer) {
+    TextStream earlier(chat->codec().tokenizer, {});
+    size_t size = answer.text.size();
+    for (const TokenId token : format->begun) size += earlier.Skip(token).size();
+    std::vector<TokenId> tokens = format->begun;
     for (const ScoredToken& token : answer.tokens) tokens.push_back(token.id);
     WrittenText written = chat->Spell(tokens);
-    // The tokens may go on past the text, since they include a stop text.
-    const size_t held_back =
-        chat->Spell(std::span(tokens).subspan(resumed.size())).text.size() - answer.text.size();
-    written.Truncate(written.text.size() - std::min(held_back, written.text.size()));
-    before.Append(written);
+    written.Truncate(size);  // The tokens include a stop text.
 
-    messages.back().content = std::move(before.text);
-    chat->markers[messages.size() - 1] = std::move(before.markers);
+    Message& message = messages.back();
+    if (NeedsFields(answer)) {
+      Completion parts;
+      ReplyParser parser(*format);
+      parser.Push(written.text, parts);
+      parser.Finish(/*cut_off=*/true, parts);
+      parts.tool_calls = answer.tool_calls;
+      message.content = before.text + parts.content;
+      ASSIGN_OR_RETURN(message.fields_json, WithReplyFields(message.fields_json, parts));
+      chat->markers.erase(messages.size() - 1);
+    } else {
+      before.Append(written);
+      message.content = std::move(before.text);
+      chat->markers[messages.size() - 1] = std::move(before.markers);
+    }
     chat->messages = std::move(messages);
+    return absl::OkStatus();
+  }
+
+  // Templates pair results with calls by their fields, and Harmony's refuses its own headers.
+  bool NeedsFields(const Completion& answer) const {
+    if (format->reasoning != nullptr && !format->reasoning->content_open.empty()) return true;
+    return !answer.tool_calls.empty() && !format->tools.empty() && format->template_takes_calls;
   }
 
   SharedChat chat;
   std::vector<Message> messages;  // The last is the answer.
-  WrittenText before;             // What the answer begins with, as text
-  std::vector<TokenId> resumed;   // or as the very tokens that the model wrote.
+  WrittenText before;             // What the caller began it with.
+  std::shared_ptr<const ReplyFormat> format;
 };
 
 absl::Status StartAnswer(const SharedChat& chat, std::optional<Message> message,
                          const GenerateOptions& options, Reply::Impl& reply) {
   Turn turn{chat, chat->messages};
-  if (message) RETURN_IF_ERROR(ValidateUtf8(message->content));
-  if (message) turn.messages.push_back(*std::move(message));
+  if (message) {
+    RETURN_IF_ERROR(ValidateUtf8(message->content));
+    turn.messages.push_back(*std::move(message));
+  }
   ASSIGN_OR_RETURN(ChatPrompt prompt, chat->Prompt(turn.messages, /*continues=*/false));
   turn.messages.push_back({"assistant"});
-  return reply.Start(chat->session, std::move(prompt.tokens), options, std::move(turn));
+  return std::move(turn).Start(std::move(prompt), options, reply);
 }
 
-// The prompt of the final message and its tokens, if the session still has them as they were made.
-std::optional<std::pair<ChatPrompt, std::vector<TokenId>>> FindLastAnswer(const Chat::Impl& chat) {
+// The final message and its prompt in the very tokens that it was made in, if the session has them.
+std::optional<ChatPrompt> FindLastAnswer(const Chat::Impl& chat) {
   const std::span<const Message> messages = chat.messages;
   if (messages.empty() || !chat.markers.contains(messages.size() - 1)) return std::nullopt;
   absl::StatusOr<ChatPrompt> prompt = chat.Prompt(messages.first(messages.size() - 1), false);
@@ -109,44 +139,48 @@ std::optional<std::pair<ChatPrompt, std::vector<TokenId>>> FindLastAnswer(const 
     return std::nullopt;
   }
   const std::vector<TokenId>& ends = chat.session->model->info().end_tokens;
-  if (!answer.empty() && std::ranges::count(ends, answer.back()) > 0) answer.pop_back();
-  return std::pair(*std::move(prompt), std::move(answer));
+  const auto is_end = [&](TokenId token) { return std::ranges::count(ends, token) > 0; };
+  if (!answer.empty() && is_end(answer.back())) answer.pop_back();
+  prompt->tokens.insert(prompt->tokens.end(), answer.begin(), answer.end());
+  std::erase_if(answer, is_end);
+  const auto format = std::make_shared<ReplyFormat>(*prompt->reply_format);
+  format->begun = std::move(answer);
+  prompt->reply_format = format;
+  return *std::move(prompt);
 }
 
 absl::Status StartContinuing(const SharedChat& chat, const GenerateOptions& options,
                              Reply::Impl& reply) {
   Turn turn{chat, chat->messages};
-  ChatPrompt prompt;
-  if (auto found = FindLastAnswer(*chat)) {
-    std::tie(prompt, turn.resumed) = *std::move(found);
-    prompt.tokens.insert(prompt.tokens.end(), turn.resumed.begin(), turn.resumed.end());
-  } else {
-    ASSIGN_OR_RETURN(prompt, chat->Prompt(turn.messages, /*continues=*/true));
-    Message& last = turn.messages.back();
-    ASSIGN_OR_RETURN(ChatMessage plain,
-                     WithPlainContent({last.role, last.content, last.fields_json}));
-    last.fields_json = std::move(plain.fields_json);
-    turn.before.text = std::move(plain.content);
-    const auto written = chat->markers.find(turn.messages.size() - 1);
-    if (written != chat->markers.end()) turn.before.markers = written->second;
+  if (std::optional<ChatPrompt> found = FindLastAnswer(*chat)) {
+    return std::move(turn).Start(*std::move(found), options, reply);
   }
-  return reply.Start(chat->session, std::move(prompt.tokens), options, std::move(turn));
+  ASSIGN_OR_RETURN(ChatPrompt prompt, chat->Prompt(turn.messages, /*continues=*/true));
+  Message& last = turn.messages.back();
+  ASSIGN_OR_RETURN(ChatMessage plain,
+                   WithPlainContent({last.role, last.content, last.fields_json}));
+  last.fields_json = std::move(plain.fields_json);
+  turn.before.text = std::move(plain.content);
+  const auto written = chat->markers.find(turn.messages.size() - 1);
+  if (written != chat->markers.end()) turn.before.markers = written->second;
+  return std::move(turn).Start(std::move(prompt), options, reply);
 }
 
 }  // namespace
 
 Result<Chat> Model::StartChat(const ChatOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Chat> {
-    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_));
+    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_, options.cache_scope));
     if (!options.system.empty()) chat->messages.push_back({"system", options.system});
     chat->messages.insert(chat->messages.end(), options.history.begin(), options.history.end());
     return WithFormat(std::move(chat), options.format);
   });
 }
 
-Result<Chat> Model::RestoreChat(const std::filesystem::path& path, const ChatFormat& format) const {
+Result<Chat> Model::RestoreChat(const std::filesystem::path& path, const ChatFormat& format,
+                                const SessionOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Chat> {
-    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_));
+    ASSIGN_OR_RETURN(SharedChat chat, EmptyChat(impl_, options.cache_scope));
     RETURN_IF_ERROR(RestoreSnapshot(path, *chat->session, chat.get()));
     return WithFormat(std::move(chat), format);
   });

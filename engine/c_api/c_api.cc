@@ -123,6 +123,16 @@ isofuse_error* isofuse_session_restore(const isofuse_model* model, const char* p
                 [&] { return Required(model, "model")->RestoreSession(Required(path, "path")); });
 }
 
+isofuse_error* isofuse_session_open(const isofuse_model* model, const char* path,
+                                    const isofuse_session_options* options,
+                                    isofuse_session** session) {
+  return Create(session, [&] {
+    Required(model, "model");
+    return path != nullptr ? model->RestoreSession(path, Convert(options))
+                           : model->StartSession(Convert(options));
+  });
+}
+
 isofuse_error* isofuse_session_fork(const isofuse_session* session, isofuse_session** fork) {
   return Create(fork, [&] { return Required(session, "session")->Fork(); });
 }

@@ -8,6 +8,16 @@ using namespace isofuse;
 using namespace isofuse::c_api;
 // NOLINTEND(google-build-using-namespace)
 
+namespace {
+
+// A piece is the end of a std::string, so a NUL follows it.
+const char* GivePiece(std::string_view piece, size_t* length) {
+  SetIfWanted(length, piece.size());
+  return piece.data();
+}
+
+}  // namespace
+
 isofuse_error* isofuse_chat_start(const isofuse_model* model, const isofuse_chat_options* options,
                                   isofuse_chat** chat) {
   return Create(chat, [&] { return Required(model, "model")->StartChat(Convert(options)); });
@@ -16,7 +26,9 @@ isofuse_error* isofuse_chat_start(const isofuse_model* model, const isofuse_chat
 isofuse_error* isofuse_chat_restore(const isofuse_model* model, const char* path,
                                     const isofuse_chat_options* options, isofuse_chat** chat) {
   return Create(chat, [&] {
-    return Required(model, "model")->RestoreChat(Required(path, "path"), Convert(options).format);
+    const ChatOptions given = Convert(options);
+    return Required(model, "model")
+        ->RestoreChat(Required(path, "path"), given.format, {given.cache_scope});
   });
 }
 
@@ -63,10 +75,23 @@ isofuse_error* isofuse_chat_save(const isofuse_chat* chat, const char* path) {
 
 bool isofuse_reply_next(isofuse_reply* reply) { return reply->Next(); }
 
-// A piece is the end of a std::string, so a NUL follows it.
 const char* isofuse_reply_piece(const isofuse_reply* reply, size_t* length) {
-  SetIfWanted(length, reply->piece().size());
-  return reply->piece().data();
+  return GivePiece(reply->piece(), length);
+}
+
+const char* isofuse_reply_content_piece(const isofuse_reply* reply, size_t* length) {
+  return GivePiece(reply->content_piece(), length);
+}
+
+const char* isofuse_reply_reasoning_piece(const isofuse_reply* reply, size_t* length) {
+  return GivePiece(reply->reasoning_piece(), length);
+}
+
+bool isofuse_reply_tool_call(const isofuse_reply* reply, size_t index, isofuse_tool_call* call) {
+  if (index >= reply->completion().tool_calls.size()) return false;
+  const auto& [id, name, arguments_json] = reply->completion().tool_calls[index];
+  *call = {id.c_str(), name.c_str(), arguments_json.c_str()};
+  return true;
 }
 
 int32_t isofuse_reply_token(const isofuse_reply* reply, size_t rank, float* logprob) {

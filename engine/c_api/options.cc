@@ -74,10 +74,15 @@ ChatOptions Convert(const isofuse_chat_options* given) {
   ChatOptions options{.system = TextOr(c.system),
                       .format = {TextOr(c.chat_template), TextOr(c.tools_json),
                                  TextOr(c.arguments_json), c.parse_special_tokens, TextOr(c.date)}};
+  options.cache_scope = TextOr(c.cache_scope);
   for (const isofuse_message& message : Array(c.history, c.history_count, "history")) {
     options.history.push_back(Convert(message));
   }
   return options;
+}
+
+SessionOptions Convert(const isofuse_session_options* given) {
+  return {.cache_scope = TextOr(ReadSized(given).cache_scope)};
 }
 
 GenerateOptions Convert(const isofuse_generate_options* given) {
@@ -93,6 +98,10 @@ GenerateOptions Convert(const isofuse_generate_options* given) {
   if (c.max_tokens != 0) options.max_tokens = c.max_tokens;
   if (c.repetition_penalty != 0) options.repetition_penalty = c.repetition_penalty;
   options.ignore_model_settings = c.ignore_model_settings;
+  options.regex = TextOr(c.regex);
+  options.tool_choice = TextOr(c.tool_choice, "auto");
+  options.parallel_tool_calls = !c.no_parallel_tool_calls;
+  if (c.limit_reasoning || c.reasoning_budget != 0) options.reasoning_budget = c.reasoning_budget;
   if (c.own_sampling) {
     options.temperature = c.temperature;
     options.top_k = c.top_k;

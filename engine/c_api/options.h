@@ -15,6 +15,7 @@ namespace isofuse::c_api {
 // Each takes null for the defaults, and throws Error.
 LoadOptions Convert(const isofuse_load_options* given);
 ChatOptions Convert(const isofuse_chat_options* given);
+SessionOptions Convert(const isofuse_session_options* given);
 GenerateOptions Convert(const isofuse_generate_options* given);
 TranscribeOptions Convert(const isofuse_transcribe_options* given);
 

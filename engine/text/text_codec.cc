@@ -8,6 +8,7 @@
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
 #include "engine/text/date.h"
+#include "engine/text/replies/calls.h"
 #include "engine/text/text_codec_impl.h"
 #include "models/text/jinja/bounds.h"
 
@@ -34,8 +35,10 @@ EncodeOptions Within(std::optional<int> max_tokens) {
   return options;
 }
 
-absl::StatusOr<std::vector<ChatMessage>> ForTemplate(std::span<const Message> messages,
+absl::StatusOr<std::vector<ChatMessage>> ForTemplate(const ChatTemplate& jinja,
+                                                     std::span<const Message> messages,
                                                      const WrittenMarkers& markers) {
+  const CallStyle* unread_calls = jinja.Mentions("tool_calls") ? nullptr : FindCallStyle(jinja);
   std::vector<ChatMessage> turns;
   for (const auto& [role, content, fields_json] : messages) {
     if (role.size() + content.size() + fields_json.size() > jinja::kMaxTextBytes) {
@@ -45,6 +48,8 @@ absl::StatusOr<std::vector<ChatMessage>> ForTemplate(std::span<const Message> me
     const auto written = markers.find(turns.size());
     turns.push_back({role, content, fields_json});
     if (written != markers.end()) turns.back().markers = written->second;
+    if (unread_calls != nullptr)
+      RETURN_IF_ERROR(WriteCallsIntoContent(*unread_calls, turns.back()));
   }
   return turns;
 }
@@ -92,7 +97,8 @@ absl::StatusOr<ChatPrompt> TextCodec::Impl::EncodeChat(std::span<const Message> 
   }
   ASSIGN_OR_RETURN(const PromptTemplate chosen, TemplateFor(format));
   ASSIGN_OR_RETURN(const auto now, ParseDate(format.date.empty() ? LocalTimeNow() : format.date));
-  ASSIGN_OR_RETURN(const std::vector<ChatMessage> turns, ForTemplate(messages, markers));
+  ASSIGN_OR_RETURN(const std::vector<ChatMessage> turns,
+                   ForTemplate(chosen.jinja, messages, markers));
   const ChatTemplateOptions settings = {
       .ending = continues ? ChatEnding::kContinueLastMessage : ChatEnding::kOpenNewTurn,
       .bos_token = Spelling(tokenizer, tokenizer.bos()),
@@ -107,7 +113,10 @@ absl::StatusOr<ChatPrompt> TextCodec::Impl::EncodeChat(std::span<const Message> 
   encoding.guarded_tokens = chosen.markers;
   if (!format.parse_special_tokens) encoding.literal_ranges = rendered.caller_ranges;
   ASSIGN_OR_RETURN(std::vector<TokenId> tokens, tokenizer.Encode(rendered.text, encoding));
-  return ChatPrompt{std::move(rendered.text), std::move(tokens)};
+  ASSIGN_OR_RETURN(ReplyFormat reply,
+                   MakeReplyFormat(chosen.jinja, rendered, continues, format.tools_json));
+  return ChatPrompt{std::move(rendered.text), std::move(tokens),
+                    std::make_shared<const ReplyFormat>(std::move(reply))};
 }
 
 TextCodec::TextCodec(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}

@@ -20,6 +20,9 @@ class TextStream {
 
   std::string Push(TokenId token) { return stops_.Push(characters_.Push(tokenizer_.Bytes(token))); }
 
+  // For a token that an earlier reply has delivered: gives its text without looking for stop texts.
+  std::string Skip(TokenId token) { return characters_.Push(tokenizer_.Bytes(token)); }
+
   // The rest, once generation has ended.
   std::string Finish() {
     const std::string text = stops_.Push(characters_.Finish());

@@ -19,6 +19,7 @@ isofuse_test(engine_test
     speech_test.cc
     state_test.cc
     threads_test.cc
+    tool_calls_test.cc
   LIBRARIES isofuse_audio isofuse_c_api isofuse_engine isofuse_model_fixtures nlohmann_json::nlohmann_json)
 # An exported plan is read back through its schema.
 target_include_directories(engine_test SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/engine/load/generated)

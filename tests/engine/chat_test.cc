@@ -1,6 +1,8 @@
 // What a chat shows its model, and what it keeps.
 #include <algorithm>
 
+#include "engine/tasks/generation/reply_language.h"
+#include "engine/text/replies/reply_format.h"
 #include "tests/engine/engine_test.h"
 #include "tests/engine/scripted_model.h"
 #include "tests/models/gguf_bytes.h"
@@ -109,6 +111,47 @@ TEST(ChatTest, AFailedTurnChangesNothing) {
   EXPECT_EQ(Copy(chat.tokens()), tokens);
   EXPECT_EQ(MessagesOf(chat), messages);
   EXPECT_EQ(Must(chat.Send("a").Collect()).text, "Hello");
+}
+
+TEST_P(EngineTest, ChatsAndBatchesShareACacheOnlyWithinAScope) {
+  const ScratchFolder folder;
+  const Model model = Load(kTextModel);
+  const auto shares = [&](const auto& work) {
+    const int64_t before = model.statistics().shared_tokens;
+    work();
+    return model.statistics().shared_tokens > before;
+  };
+  const auto chat_in = [&](const char* scope) {
+    return shares([&] {
+      Chat chat = Must(model.StartChat({.cache_scope = scope}));
+      Must(chat.Send(std::string(80, '~'), Sampled(1)).Collect());
+      Must(chat.Save(folder.path() / "chat"));
+    });
+  };
+  for (const char* scope : {"", "", "a", "b"}) EXPECT_FALSE(chat_in(scope)) << scope;
+  EXPECT_TRUE(chat_in("a"));
+  Must(model.RestoreChat(folder.path() / "chat", {}, {.cache_scope = "c"}));
+  EXPECT_TRUE(chat_in("c"));
+
+  const auto batch_of = [&](size_t count, const char* scope) {
+    const Request request = {RandomTokens(80), Sampled(1), nullptr, scope};
+    return shares([&] { model.GenerateBatch(std::vector(count, request)); });
+  };
+  EXPECT_TRUE(batch_of(20, ""));
+  EXPECT_FALSE(batch_of(1, ""));
+  EXPECT_FALSE(batch_of(1, "d"));
+  EXPECT_TRUE(batch_of(1, "d"));
+}
+
+TEST(LanguageCacheTest, CompilesASchemaOnceInEachScope) {
+  LanguageCache cache;
+  GenerateOptions options = {.json_schema = R"({"type": "integer"})",
+                             .reply_format = std::make_shared<ReplyFormat>()};
+  const auto first = cache.Get(options, "a").value().grammar;
+  EXPECT_EQ(cache.Get(options, "a").value().grammar, first);
+  EXPECT_NE(cache.Get(options, "b").value().grammar, first);
+  options.json_schema = R"({"type": "null"})";
+  EXPECT_NE(cache.Get(options, "a").value().grammar, first);
 }
 
 TEST_P(EngineTest, AChatContinuesAsIfItHadNotStopped) {

@@ -52,7 +52,7 @@ TEST_P(EngineTest, UnsetSamplingFieldsTakeTheModelsDefaults) {
     return IdsOf(Complete(model, RandomTokens(5), options).tokens);
   };
   EXPECT_EQ(draw({}), draw({.temperature = 0.6, .top_k = 20, .top_p = 0.95}));
-  EXPECT_NE(draw({}), draw({.top_k = 0}));
+  EXPECT_NE(draw({.temperature = 9, .top_p = 1}), draw({.temperature = 9, .top_k = 0, .top_p = 1}));
   EXPECT_NE(draw({}), draw({.seed = 1}));
   EXPECT_EQ(draw({.temperature = 0}), draw({.top_k = 1}));
 }

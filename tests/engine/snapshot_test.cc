@@ -121,8 +121,10 @@ TEST_P(EngineTest, RefusesASnapshotThatIsTruncatedAlteredOrOfAnotherModel) {
 }
 
 // Saves with room for only part of the file. The kernel sends SIGXFSZ in mid-write.
-[[noreturn]] void SaveWithoutRoom(const Session& session, const std::filesystem::path& path,
-                                  void (*on_signal)(int)) {
+[[noreturn]] void SaveWithoutRoom(const std::filesystem::path& path, void (*on_signal)(int)) {
+  const Model model = Must(Model::Load(FixtureModel(kIdModel), {.backend = "cpu", .threads = 1}));
+  Session session = SessionWith(model, RandomTokens(100));
+  Must(session.Prefill());
   constexpr rlimit kNoCoreDump = {0, 0};
   constexpr rlimit kRoom = {5000, 5000};
   setrlimit(RLIMIT_CORE, &kNoCoreDump);
@@ -136,16 +138,14 @@ TEST(SnapshotDeathTest, AFailedOrKilledSaveLeavesTheEarlierFileWhole) {
   const ScratchFolder folder;
   const auto path = folder.path() / "session";
   const Model model = Must(Model::Load(FixtureModel(kIdModel), {.backend = "cpu", .threads = 1}));
-  Session session = SessionWith(model, RandomTokens(10));
+  const Session session = SessionWith(model, RandomTokens(10));
   Must(session.Save(path));
-  Must(session.Append(RandomTokens(90)));
-  Must(session.Prefill());
 
   EXPECT_THAT(Refusal(session.Save(folder.path())), HasSubstr("not a regular file"));
   EXPECT_THAT(Refusal(session.Save(folder.path() / "absent" / "session")), HasSubstr("No such"));
-  EXPECT_EXIT(SaveWithoutRoom(session, path, SIG_IGN), ::testing::ExitedWithCode(1), "too large");
+  EXPECT_EXIT(SaveWithoutRoom(path, SIG_IGN), ::testing::ExitedWithCode(1), "too large");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
-  EXPECT_EXIT(SaveWithoutRoom(session, path, SIG_DFL), ::testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EXIT(SaveWithoutRoom(path, SIG_DFL), ::testing::KilledBySignal(SIGXFSZ), "");
   EXPECT_EQ(Copy(Must(model.RestoreSession(path)).tokens()), RandomTokens(10));
 }
 

@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "engine/text/replies/reply_parser.h"
 #include "graph/fusion/fusion.h"
 #include "graph/plan/plan.h"
 #include "isofuse/isofuse.h"
@@ -149,6 +150,45 @@ Seeds TemplateSeeds() {
   return seeds;
 }
 
+Seeds ReplySeeds() {
+  const std::array<std::string, 4> arguments = {
+      R"({"a": [1, "\"}"]})", "<parameter=a>\n[1, True]\n</parameter>\n", R"((a=['\'', None]))",
+      R"({a:[<|"|>x<|"|>,{b:2.5}]})"};
+  Seeds seeds;
+  for (const CallStyle& style : CallStyles()) {
+    for (const ReasoningStyle& reasoning : ReasoningStyles()) {
+      std::string text = {static_cast<char>(&style - CallStyles().data()),
+                          static_cast<char>(&reasoning - ReasoningStyles().data())};
+      text.append(*reasoning.opens.begin()).append(" Hm. ").append(reasoning.close);
+      text += style.before;
+      for (const auto [literal, field] : PiecesOf(*style.forms.begin())) {
+        text += literal;
+        if (field != 0) text += field == 'A' ? arguments[static_cast<int>(style.arguments)] : "f";
+      }
+      seeds.push_back(text.append(style.after));
+    }
+  }
+  return seeds;
+}
+
+// Two bytes choose the styles. The parts must not depend on how the rest is cut.
+absl::Status ReadReply(std::string_view input) {
+  if (input.size() < 2) return absl::InvalidArgumentError("no styles");
+  const ReplyFormat format = {
+      .reasoning = &ReasoningStyles()[static_cast<uint8_t>(input[1]) % ReasoningStyles().size()],
+      .calls = &CallStyles()[static_cast<uint8_t>(input[0]) % CallStyles().size()]};
+  const auto parse = [&](size_t piece) {
+    Completion parts;
+    ReplyParser parser(format);
+    for (size_t at = 2; at < input.size(); at += piece) parser.Push(input.substr(at, piece), parts);
+    parser.Finish(/*cut_off=*/false, parts);
+    return std::tuple(parts.tool_calls, parts.content, parts.reasoning);
+  };
+  const auto whole = parse(input.size());
+  if (parse(1) != whole) throw std::logic_error("the parts depend on the pieces");
+  return get<0>(whole).empty() ? absl::InvalidArgumentError("no calls") : absl::OkStatus();
+}
+
 const Model& SnapshotModel() {
   static const Model model =
       *Model::Load(FixtureModel("llama"), {.backend = "cpu", .threads = 1, .context = 96});
@@ -163,7 +203,8 @@ Seeds SnapshotSeeds() {
   if (!session.Append(std::vector<TokenId>(40, 7)) || !session.Prefill() || !session.Save(path)) {
     throw std::runtime_error("cannot save a snapshot");
   }
-  return {ReadBytes(path), ReadBytes(Fixtures() / "snapshots" / "version-1.session")};
+  return {ReadBytes(path), ReadBytes(Fixtures() / "snapshots" / "version-1.session"),
+          ReadBytes(Fixtures() / "snapshots" / "version-2.session")};
 }
 
 // Mends the size and checksum (engine/snapshot/snapshot.h), or nothing would get past them.
@@ -211,6 +252,7 @@ constexpr std::array kTargets = {
     FuzzTarget{"gguf", GgufSeeds, ReadGguf},
     FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
     FuzzTarget{"tokenizer", TokenizerSeeds, ReadTokenizer},
+    FuzzTarget{"reply", ReplySeeds, ReadReply},
     FuzzTarget{"template", TemplateSeeds, ReadTemplate},
     FuzzTarget{"schema", SchemaSeeds, ReadSchema},
     FuzzTarget{"regex", RegexSeeds, ReadRegex},

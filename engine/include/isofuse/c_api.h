@@ -96,7 +96,14 @@ typedef struct isofuse_chat_options {
   const char* date; /* Such as "2025-03-07". */
   const isofuse_message* history;
   size_t history_count;
+  const char* cache_scope;
 } isofuse_chat_options;
+
+/* As isofuse::SessionOptions. */
+typedef struct isofuse_session_options {
+  size_t size;
+  const char* cache_scope;
+} isofuse_session_options;
 
 /* One entry of isofuse::GenerateOptions::logit_bias. */
 typedef struct isofuse_bias {
@@ -127,6 +134,11 @@ typedef struct isofuse_generate_options {
   int32_t speculate;
   const isofuse_stop* stop;
   bool ignore_model_settings;
+  bool no_parallel_tool_calls;
+  bool limit_reasoning; /* Whether the next field applies even if it is 0. */
+  int32_t reasoning_budget;
+  const char* tool_choice;
+  const char* regex;
 } isofuse_generate_options;
 
 /* ---- Models ---- */
@@ -211,6 +223,11 @@ ISOFUSE_API isofuse_error* isofuse_session_fork(const isofuse_session* session,
                                                 isofuse_session** fork);
 ISOFUSE_API void isofuse_session_free(isofuse_session* session);
 
+/* Starts one with options: empty, or from a snapshot if `path` is not NULL. */
+ISOFUSE_API isofuse_error* isofuse_session_open(const isofuse_model* model, const char* path,
+                                                const isofuse_session_options* options,
+                                                isofuse_session** session);
+
 /* Its tokens, which are valid until it next changes. */
 ISOFUSE_API const int32_t* isofuse_session_tokens(const isofuse_session* session, size_t* count);
 
@@ -244,11 +261,26 @@ ISOFUSE_API bool isofuse_reply_next(isofuse_reply* reply);
  * bytes. `length` may be NULL. Valid until the next token. */
 ISOFUSE_API const char* isofuse_reply_piece(const isofuse_reply* reply, size_t* length);
 
+/* Likewise for what it added to the reply's content, and to its reasoning. */
+ISOFUSE_API const char* isofuse_reply_content_piece(const isofuse_reply* reply, size_t* length);
+ISOFUSE_API const char* isofuse_reply_reasoning_piece(const isofuse_reply* reply, size_t* length);
+
+/* As isofuse::ToolCall. */
+typedef struct isofuse_tool_call {
+  const char* id;
+  const char* name;
+  const char* arguments_json;
+} isofuse_tool_call;
+
+/* Gives a call of a reply that has ended, whose texts last as long as that. False past the last. */
+ISOFUSE_API bool isofuse_reply_tool_call(const isofuse_reply* reply, size_t index,
+                                         isofuse_tool_call* call);
+
 /* The last token for `rank` 0, and from 1 to top_logprobs the likeliest in its place; -1 if there
  * is no such token. `logprob` may be NULL. */
 ISOFUSE_API int32_t isofuse_reply_token(const isofuse_reply* reply, size_t rank, float* logprob);
 
-/* "stop", "length", "cancelled" or "unfinished". */
+/* "stop", "length", "tool_calls", "cancelled" or "unfinished". */
 ISOFUSE_API const char* isofuse_reply_finish_reason(const isofuse_reply* reply);
 
 /* Why the reply failed, if it did. Cancelling is no failure. */

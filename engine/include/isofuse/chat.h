@@ -22,6 +22,8 @@ struct ChatOptions {
   std::vector<Message> history = {};
   // How the messages become a prompt.
   ChatFormat format = {};
+  // As in SessionOptions.
+  std::string cache_scope = {};
 };
 
 // A conversation. Each turn is rendered afresh by the chat template, and only what differs from the
@@ -53,7 +55,8 @@ class ISOFUSE_API Chat {
   // How the messages become a prompt, with the date filled in.
   const ChatFormat& format() const;
 
-  // The conversation so far. Valid until the next reply ends.
+  // The conversation so far. Valid until it next changes. An answer is there as its text or, where
+  // the template needs that, as its content with the fields "reasoning_content" and "tool_calls".
   std::span<const Message> messages() const;
 
   // The last turn's prompt and answer, as the model saw them.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -40,8 +41,8 @@ struct GenerateOptions {
   // Subtracted once for each time that a token is in the reply.
   float frequency_penalty = 0;
 
-  // If not empty, the reply is JSON that is valid under this JSON Schema, and ends with it. That
-  // rules out the next two options, and moves sampling to the host.
+  // If not empty, the reply's content is JSON that is valid under this JSON Schema, and the reply
+  // ends with it. That rules out the next two options, and moves sampling to the host.
   std::string json_schema = {};
 
   // Generation ends before the first of these texts.
@@ -56,6 +57,18 @@ struct GenerateOptions {
   std::stop_token stop_token = {};
   // Sets aside what the model's files say about generating: unset fields then mean greedy decoding.
   bool ignore_model_settings = false;
+
+  // In place of `json_schema`, and like it: a regular expression that the whole content matches.
+  std::string regex = {};
+  // From ChatPrompt; a Chat sets it itself. Without it, all of a reply is content.
+  std::shared_ptr<const ReplyFormat> reply_format = {};
+  // "auto", "required", "none" or the name of the one tool to call. Whenever there are tools, calls
+  // are held to their schemas, which moves sampling to the host.
+  std::string tool_choice = "auto";
+  // False allows at most one call.
+  bool parallel_tool_calls = true;
+  // The reasoning is closed after this many tokens, and the answer follows.
+  std::optional<int> reasoning_budget = {};
 };
 
 // A token that the model could have chosen.
@@ -84,11 +97,21 @@ enum class FinishReason : uint8_t {
   kMaxTokens,     // GenerateOptions::max_tokens were generated.
   kContextFull,   // The session holds as many tokens as the context.
   kCancelled,     // The caller stopped it.
-  kJsonComplete,  // Nothing can follow the value that GenerateOptions::json_schema asked for.
+  kJsonComplete,  // Nothing can follow the value that a schema or a regex asked for.
+  kToolCalls,     // The model ended by calling tools.
 };
 
-// "length" for either limit, "cancelled", "unfinished", or else "stop".
+// "length" for either limit, "tool_calls", "cancelled", "unfinished", or else "stop".
 ISOFUSE_API std::string_view ToString(FinishReason reason);
+
+// A call that the model wrote in full.
+struct ToolCall {
+  bool operator==(const ToolCall&) const = default;
+
+  std::string id = {};  // For the "tool_call_id" of the message that has its result.
+  std::string name = {};
+  std::string arguments_json = {};  // An object.
+};
 
 // Generated text and its tokens.
 struct Completion {
@@ -98,6 +121,11 @@ struct Completion {
   // Includes the end token, or the tokens that spelled the stop text.
   std::vector<ScoredToken> tokens;
   FinishReason finish_reason = FinishReason::kUnfinished;
+
+  // The parts of `text`, without the markers between them and the white space around those.
+  std::string content = {};
+  std::string reasoning = {};
+  std::vector<ToolCall> tool_calls = {};  // Filled in when the reply ends.
 };
 
 }  // namespace isofuse

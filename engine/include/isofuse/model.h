@@ -134,6 +134,8 @@ struct Request {
   GenerateOptions options = {};
   // If set, this session gains the prompt and the completion. Otherwise the prompt stands alone.
   Session* session = nullptr;
+  // As in SessionOptions, for a prompt that stands alone. Empty: the batch's own.
+  std::string cache_scope = {};
 };
 
 // A model on a device. Copies are cheap and refer to the same one, which any number of threads may
@@ -174,7 +176,8 @@ class ISOFUSE_API Model {
   // fields that `format` sets; a snapshot that holds only tokens is ErrorCode::kUnsupported for it.
   Result<Session> RestoreSession(const std::filesystem::path& path,
                                  const SessionOptions& options = {}) const;
-  Result<Chat> RestoreChat(const std::filesystem::path& path, const ChatFormat& format = {}) const;
+  Result<Chat> RestoreChat(const std::filesystem::path& path, const ChatFormat& format = {},
+                           const SessionOptions& options = {}) const;
 
   // Runs any number of requests in shared steps and gives their outcomes in the same order. One
   // that fails does not affect the others. `on_done` is called on this thread as each ends.

@@ -37,6 +37,10 @@ class [[nodiscard]] ISOFUSE_API Reply {
   // The text that the last call of Next added. It may be empty. Valid until the next call.
   std::string_view piece() const;
 
+  // Likewise for the content and the reasoning, which lag behind while a marker may be forming.
+  std::string_view content_piece() const;
+  std::string_view reasoning_piece() const;
+
   // Reads to the end and gives the whole.
   Result<Completion> Collect();
 

@@ -52,10 +52,15 @@ struct PromptOptions {
   bool continue_final_message = false;
 };
 
+// How the reply to a prompt marks its reasoning and its tool calls, and which tools there are.
+struct ReplyFormat;
+
 // A conversation as the model sees it.
 struct ChatPrompt {
   std::string text;             // What the template rendered.
   std::vector<TokenId> tokens;  // Its tokens; nothing is added to what the template wrote.
+  // For GenerateOptions, when generating after these tokens.
+  std::shared_ptr<const ReplyFormat> reply_format = {};
 };
 
 // A model's tokenizer and chat template. Copies are cheap, and threads may share one.

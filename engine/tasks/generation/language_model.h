@@ -7,6 +7,7 @@
 #include "engine/load/blueprint.h"
 #include "engine/sampling/schema/constraint.h"
 #include "engine/scheduler/scheduler.h"
+#include "engine/tasks/generation/reply_language.h"
 #include "graph/status.h"
 #include "isofuse/model.h"
 
@@ -37,6 +38,7 @@ class LanguageModel {
 
   const Blueprint blueprint;
   std::optional<Scheduler> scheduler;  // Set once the plan has its final address.
+  LanguageCache languages;
 
  private:
   const Logger logger_;

@@ -7,6 +7,7 @@
 
 #include "engine/base/errors.h"
 #include "engine/sampling/reply_chooser.h"
+#include "engine/text/text_codec_impl.h"
 #include "models/text/utf8.h"
 
 namespace isofuse {
@@ -79,16 +80,47 @@ absl::Status CheckStopTexts(const GenerateOptions& options, const LanguageModel&
   return absl::OkStatus();
 }
 
-absl::StatusOr<schema::Constraint> MakeConstraint(const GenerateOptions& options,
-                                                  LanguageModel& model) {
+bool HasPattern(const GenerateOptions& options) {
+  return !options.json_schema.empty() || !options.regex.empty();
+}
+
+absl::Status CheckPattern(const GenerateOptions& options, const LanguageModel& model) {
+  if (!HasPattern(options)) return absl::OkStatus();
+  const char* kind = options.regex.empty() ? "a JSON Schema" : "a regex";
   if (model.codec() == nullptr) {
-    return Invalid("cannot follow a JSON Schema: ", model.blueprint.codec.error().message());
+    return Invalid("cannot follow ", kind, ": ", model.blueprint.codec.error().message());
   }
   if (!options.stop.empty() || options.ignore_end_tokens) {
-    return Invalid("a JSON Schema cannot go with stop texts or with ignoring end tokens");
+    return Invalid(kind, " cannot go with stop texts or with ignoring end tokens");
   }
-  ASSIGN_OR_RETURN(schema::Language language, schema::Compile(options.json_schema));
-  return schema::Constraint(std::move(language), model.sorted_vocabulary());
+  if (!options.json_schema.empty() && !options.regex.empty()) {
+    return Invalid("a regex cannot go with a JSON Schema");
+  }
+  if (options.reply_format->continues_text && options.reply_format->start == Section::kContent) {
+    return Invalid(kind, " cannot take hold in the middle of a message");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Restrict(ReplyChooser& chooser, const GenerateOptions& options, LanguageModel& model,
+                      const CacheScope& scope) {
+  if (!RestrictsReply(options)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(schema::Language language, model.languages.Get(options, scope));
+  if (model.codec() == nullptr) return Invalid(model.blueprint.codec.error().message());
+  chooser.constraint.emplace(std::move(language), model.sorted_vocabulary());
+  const ReplyFormat& format = *options.reply_format;
+  if (options.reasoning_budget && format.reasoning != nullptr) {
+    const Tokenizer& tokenizer = model.codec()->tokenizer;
+    ASSIGN_OR_RETURN(std::vector<TokenId> close,
+                     tokenizer.Encode(format.reasoning->close, {.add_special_tokens = false}));
+    if (close.empty()) return Invalid("the vocabulary cannot spell the end of the reasoning");
+    chooser.budget.emplace(*options.reasoning_budget, std::move(close), options.reply_format,
+                           tokenizer);
+  }
+  if (std::ranges::all_of(format.begun, [&](TokenId token) { return chooser.Skip(token); })) {
+    return absl::OkStatus();
+  }
+  return Invalid("the message to continue does not begin as these options demand");
 }
 
 }  // namespace
@@ -106,7 +138,9 @@ absl::StatusOr<GenerateOptions> WithDefaults(GenerateOptions options, const Lang
   options.min_p = options.min_p.value_or(defaults.min_p);
   options.repetition_penalty = options.repetition_penalty.value_or(defaults.repetition_penalty);
   if (!options.max_tokens) options.max_tokens = defaults.max_tokens;
-  if (options.stop.empty() && options.json_schema.empty()) options.stop = defaults.stop;
+  if (options.stop.empty() && !HasPattern(options)) options.stop = defaults.stop;
+  if (!options.reply_format) options.reply_format = std::make_shared<const ReplyFormat>();
+  if (options.tool_choice.empty()) options.tool_choice = "auto";
 
   std::string unsupported = defaults.unsupported;
   if (unsupported.empty() && *options.temperature > 0) unsupported = defaults.unsupported_sampler;
@@ -117,7 +151,7 @@ absl::StatusOr<GenerateOptions> WithDefaults(GenerateOptions options, const Lang
 }
 
 absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId> prompt,
-                                      const GenerateOptions& options) {
+                                      const GenerateOptions& options, const CacheScope& scope) {
   const ModelInfo& info = model.info();
   if (prompt.empty()) return Invalid("the prompt has no tokens");
   const int max_tokens = options.max_tokens.value_or(info.context);
@@ -126,6 +160,8 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
   RETURN_IF_ERROR(CheckTopLogprobs(options.top_logprobs, info));
   RETURN_IF_ERROR(CheckAdjustments(options, model));
   RETURN_IF_ERROR(CheckStopTexts(options, model));
+  RETURN_IF_ERROR(CheckPattern(options, model));
+  RETURN_IF_ERROR(RequireNotNegative("reasoning_budget", options.reasoning_budget.value_or(0)));
 
   const int length = static_cast<int>(prompt.size());
   JobSpec spec{.tokens = std::move(prompt),
@@ -140,9 +176,7 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
   if (LogitAdjuster::IsNeeded(options, rules)) {
     chooser.adjuster.emplace(options, rules, spec.tokens, info.end_tokens);
   }
-  if (!options.json_schema.empty()) {
-    ASSIGN_OR_RETURN(chooser.constraint, MakeConstraint(options, model));
-  }
+  RETURN_IF_ERROR(Restrict(chooser, options, model, scope));
   if (chooser.adjuster || chooser.constraint) {
     spec.chooser = std::make_shared<ReplyChooser>(std::move(chooser));
   }

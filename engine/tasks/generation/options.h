@@ -18,6 +18,6 @@ absl::StatusOr<GenerateOptions> WithDefaults(GenerateOptions options, const Lang
 // Checks `options`, which come from WithDefaults. The job has no positions if there is nothing to
 // generate, or no room for it.
 absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId> prompt,
-                                      const GenerateOptions& options);
+                                      const GenerateOptions& options, const CacheScope& scope);
 
 }  // namespace isofuse

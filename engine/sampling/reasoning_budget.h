@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/text/replies/reply_parser.h"
+#include "models/text/tokenizer.h"
+
+namespace isofuse {
+
+// Follows a reply, and closes its reasoning once that has had its tokens.
+class ReasoningBudget {
+ public:
+  // `close` is the tokens of the marker that does so.
+  ReasoningBudget(int budget, std::vector<TokenId> close, std::shared_ptr<const ReplyFormat> format,
+                  Tokenizer tokenizer);
+
+  // Once the budget is spent, bans all but the marker's next token, unless that is banned itself.
+  void Apply(std::span<float> logits) const;
+  void Advance(TokenId token);
+
+ private:
+  bool Closing() const { return left_ <= 0 && parser_.section() == Section::kReasoning; }
+
+  int left_;
+  std::vector<TokenId> close_;
+  size_t closed_ = 0;  // How much of `close_` is written.
+  std::shared_ptr<const ReplyFormat> format_;
+  Tokenizer tokenizer_;
+  ReplyParser parser_;
+};
+
+}  // namespace isofuse
