@@ -17,7 +17,7 @@ function(require_public_api folder)
   endforeach()
 endfunction()
 
-foreach(folder common audio hub cli benchmark)
+foreach(folder common audio hub requests server cli benchmark)
   add_subdirectory(${folder})
   require_public_api(${folder})
 endforeach()

@@ -11,6 +11,8 @@ build_packages=(
   libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev glslc libvulkan-dev
   zlib1g-dev
 )
+# Boost's versions conflict, and any will do.
+[[ -e /usr/include/boost/beast.hpp ]] || build_packages+=(libboost-dev)
 
 say() { echo "isofuse: $*" >&2; }
 

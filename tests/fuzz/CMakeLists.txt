@@ -1,7 +1,7 @@
 isofuse_library(isofuse_fuzz_targets targets.cc)
 target_link_libraries(isofuse_fuzz_targets
   PUBLIC isofuse_model_fixtures
-  PRIVATE isofuse_engine PkgConfig::xxhash)
+  PRIVATE isofuse_engine isofuse_server PkgConfig::xxhash)
 
 isofuse_test(fuzz_test SOURCES fuzz_test.cc LIBRARIES isofuse_fuzz_targets)
 

@@ -21,6 +21,9 @@
 #include "tests/models/fixtures.h"
 #include "tests/models/gguf_bytes.h"
 #include "tests/support/paths.h"
+#include "tools/common/failure.h"
+#include "tools/server/completion_request.h"
+#include "tools/server/form.h"
 
 namespace isofuse::testing {
 namespace {
@@ -248,6 +251,43 @@ Seeds RegexSeeds() {
           R"(^\p{Lu}[\w-]*\ud83d\ude00$)"};
 }
 
+template <void (*Read)(std::string_view)>
+absl::Status StatusOf(std::string_view input) {
+  try {
+    Read(input);
+    return absl::OkStatus();
+  } catch (const tools::Failure& failure) {
+    return absl::InvalidArgumentError(failure.what());
+  }
+}
+
+Seeds RequestSeeds() {
+  return {
+      R"({"prompt": [[1, 2], "a"], "n": 2, "echo": true, "logprobs": 1, "logit_bias": {"3": 1}})",
+      R"({"messages": [{"role": "developer", "content": [{"type": "text", "text": "a"}]},
+              {"role": "assistant", "content": null, "reasoning": "b"}], "seed": -1, "stop": ["c"],
+              "tool_choice": {"function": {"name": "f"}}, "chat_template_kwargs": {"d": 1},
+              "response_format": {"type": "json_schema", "json_schema": {"schema": {}}}})"};
+}
+
+void ReadRequest(std::string_view input) {
+  if (input.starts_with(R"({"p)")) {
+    tools::server::ReadTextRequest(input, SnapshotModel());
+  } else {
+    tools::server::ReadChatRequest(input, SnapshotModel(), "");
+  }
+}
+
+Seeds FormSeeds() {
+  return {
+      "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--b\r\n"
+      "Content-Disposition: form-data; name=file; filename=\"a\"\r\n\r\n\r\n--\r\n--b--\r\n"};
+}
+
+void ReadForm(std::string_view input) {
+  tools::server::ParseForm("multipart/form-data; boundary=b", input);
+}
+
 constexpr std::array kTargets = {
     FuzzTarget{"gguf", GgufSeeds, ReadGguf},
     FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
@@ -257,6 +297,8 @@ constexpr std::array kTargets = {
     FuzzTarget{"schema", SchemaSeeds, ReadSchema},
     FuzzTarget{"regex", RegexSeeds, ReadRegex},
     FuzzTarget{"snapshot", SnapshotSeeds, ReadSnapshot},
+    FuzzTarget{"request", RequestSeeds, StatusOf<ReadRequest>},
+    FuzzTarget{"form", FormSeeds, StatusOf<ReadForm>},
 };
 
 }  // namespace

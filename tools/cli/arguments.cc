@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/files.h"
+#include "tools/cli/input.h"
 #include "tools/cli/mistakes.h"
-#include "tools/cli/prompt.h"
 #include "tools/common/console.h"
 #include "tools/common/failure.h"
 
@@ -22,6 +22,7 @@ constexpr const char* kExamples = R"(Examples:
   run-model model.gguf --raw -f story.txt --stop "The End" --json
   run-model model.gguf -f invoice.txt --json-schema invoice.schema.json
   run-model model.gguf --batch-file prompts.jsonl > results.jsonl
+  run-model serve model.gguf
   run-model score model.gguf -f essay.txt
   run-model bench model.gguf -p 512 -n 128 --profile
   run-model transcribe hf:openai/whisper-small talk.mp3
@@ -143,11 +144,15 @@ std::vector<CLI::Option*> AddInput(CLI::App& app, InputArguments& input) {
   return sources;
 }
 
+CLI::Option* AddTemplateFile(CLI::App& app, TemplateArguments& chat) {
+  return app.add_option("--chat-template", chat.template_file, "Replace the model's template")
+      ->type_name("FILE");
+}
+
 std::vector<CLI::Option*> AddTemplate(CLI::App& app, TemplateArguments& chat) {
   StartGroup(app, "Chat template");
   return {
-      app.add_option("--chat-template", chat.template_file, "Replace the model's template")
-          ->type_name("FILE"),
+      AddTemplateFile(app, chat),
       app.add_option("--tools", chat.tools_file, "A JSON array of tool schemas")->type_name("FILE"),
       app.add_option("--template-arguments", chat.variables_json,
                      R"(Variables, such as '{"enable_thinking": false}')")
@@ -221,6 +226,9 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
       app.add_option("--batch-file", arguments.batch_file, "Many requests, one JSON object a line")
           ->type_name("FILE");
   for (CLI::Option* source : sources) batch->excludes(source);
+  AddOutput(app, "--resume", arguments.results_file,
+            "Add to this file the batch's results that it lacks")
+      ->needs(batch);
 
   std::vector<CLI::Option*> templated = AddTemplate(app, arguments.chat);
   templated.push_back(app.add_option("--system", arguments.system, "The system message"));
@@ -233,6 +241,13 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE")
       ->excludes("--stop")
       ->excludes("--ignore-eos");
+  GenerateOptions& options = arguments.generation;
+  app.add_option("--regex", options.regex, "Reply with text that matches this, whole")
+      ->excludes("--json-schema");
+  app.add_option("--tool-choice", options.tool_choice, "Whether to call a tool, or which")
+      ->type_name("auto|required|none|NAME");
+  AddOptional(app, "--reasoning-budget", options.reasoning_budget, "The most tokens of reasoning")
+      ->check(Count(0));
   StartGroup(app, "Sessions");
   AddOutput(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
       ->excludes(batch);
@@ -304,6 +319,28 @@ void AddTranscribe(CLI::App& app, Arguments& arguments) {
       ->required();
 }
 
+void AddServe(CLI::App& app, Arguments& arguments) {
+  server::Options& server = arguments.server;
+  const auto add = [&](const char* name, auto& target, const char* help) {
+    return app.add_option(name, target, help)->capture_default_str();
+  };
+  add("--host", server.host, "The address to listen at; any but loopback needs API keys");
+  add("--port", server.port, "0 takes any that is free")->check(Count(0, 65535));
+  app.add_option("--api-key-file", server.api_key_file, "The keys that clients may use, one a line")
+      ->check(CLI::ExistingFile)
+      ->type_name("FILE");
+  const auto host = [&server](const std::string& name) { server.allowed_hosts.push_back(name); };
+  AddRepeatable(app, "--allow-host", host, "Another name by which clients reach the server");
+  const auto origin = [&server](const std::string& url) { server.allowed_origins.push_back(url); };
+  AddRepeatable(app, "--allow-origin", origin, "A web page's origin that may use the server");
+  add("--parallel", server.parallel, "Sequences at once")->check(Count(1, 512));
+  add("--queue", server.queue, "Requests that may wait beyond those")->check(Count(0, 512));
+  add("--timeout", server.timeout, "Seconds that a slow or idle client is given")->check(Count(1));
+  AddTemplateFile(app, arguments.chat);
+  AddModel(app, arguments);
+  app.remove_option(app.get_option("--json"));
+}
+
 struct Command {
   const char* name;
   const char* summary;
@@ -313,6 +350,7 @@ struct Command {
 };
 
 constexpr auto kCommands = std::to_array<Command>({
+    {"serve", "Answer requests in OpenAI's HTTP API", AddServe, RunServe, "model.gguf --port 8080"},
     {"score", "Report how likely each token of a text is", AddScore, RunScore,
      "model.gguf -f essay.txt --json --logits-out logits.npy"},
     {"tokenize", "Write the tokens of a text; needs no weights", AddTokenize, RunTokenize,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "isofuse/isofuse.h"
+#include "tools/server/options.h"
 
 namespace isofuse::tools::cli {
 
@@ -58,6 +59,7 @@ struct Arguments {
   std::string system;
   bool raw = false;
   std::string batch_file;
+  std::string results_file;
   std::string load_session;
   std::string save_session;
 
@@ -67,6 +69,7 @@ struct Arguments {
   BenchArguments bench;
   int verified_tokens = 320;
   SpeechArguments speech;
+  server::Options server;
 };
 
 // Gives nothing once it has printed the help or the version. Throws Failure.

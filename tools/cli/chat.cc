@@ -2,9 +2,9 @@
 
 #include "absl/strings/match.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/cli/line_editor.h"
 #include "tools/cli/models.h"
-#include "tools/cli/prompt.h"
 #include "tools/cli/replies.h"
 #include "tools/common/console.h"
 #include "tools/common/failure.h"

@@ -12,6 +12,7 @@ void RunDevices(const Arguments& arguments);
 void RunGenerate(const Arguments& arguments);
 void RunInspect(const Arguments& arguments);
 void RunScore(const Arguments& arguments);
+void RunServe(const Arguments& arguments);
 void RunTokenize(const Arguments& arguments);
 void RunTranscribe(const Arguments& arguments);
 void RunTune(const Arguments& arguments);

@@ -94,6 +94,7 @@ void CheckFiles(const Arguments& arguments) {
   for (const Output& output :
        {Output{"--save-session", arguments.save_session, "a session", "isofuse\x1a", 0, false},
         Output{"--logits-out", arguments.logits_file, "a NumPy array", "\x93NUMPY"},
+        Output{"--resume", arguments.results_file, "a batch's results", "{\"line\":", 0, false},
         Output{"--plan-out", arguments.plan_file, "a plan", "IFPL", 4}}) {
     if (!output.path.empty()) CheckOutput(output, inputs);
   }

@@ -12,7 +12,7 @@
 namespace isofuse::tools::cli {
 namespace {
 
-std::string Overview(const Inspection& inspection) {
+std::string Overview(const Inspection& inspection, const MemoryEstimate& memory) {
   const ModelInfo& info = inspection.info;
   return Table(
       {{"architecture", info.architecture},
@@ -20,7 +20,7 @@ std::string Overview(const Inspection& inspection) {
        {"vocabulary", std::to_string(info.vocabulary_size)},
        {"context", absl::StrFormat("%d (trained for %d)", info.context, info.trained_context)},
        {"weights", Bytes(info.weight_bytes)},
-       {"KV cache", Bytes(info.kv_bytes_per_position * info.cache_tokens)},
+       {"KV cache", Bytes(memory.cache_bytes)},
        {"working memory", Bytes(info.working_bytes)},
        {"device", Describe(info.device)},
        {"ops", absl::StrFormat("%d before fusion, %d after", inspection.before.ops,
@@ -85,7 +85,8 @@ void WritePlan(const std::string& path, const std::string& plan) {
 }  // namespace
 
 void RunInspect(const Arguments& arguments) {
-  const Inspection inspection = Must(Inspect(LocateModel(arguments), arguments.load));
+  const std::filesystem::path path = LocateModel(arguments);
+  const Inspection inspection = Must(Inspect(path, arguments.load));
   if (!arguments.plan_file.empty()) WritePlan(arguments.plan_file, inspection.plan);
   if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
   const std::string rules = Rules(inspection.rules);
@@ -97,7 +98,8 @@ void RunInspect(const Arguments& arguments) {
     Print(absl::StrFormat("Before fusion:\n%s\nAfter fusion:\n%s\n", inspection.before.text,
                           inspection.after.text));
   }
-  Print(absl::StrFormat("%s\n%s", Overview(inspection), rules));
+  Print(absl::StrFormat("%s\n%s", Overview(inspection, Must(Model::Estimate(path, arguments.load))),
+                        rules));
 }
 
 }  // namespace isofuse::tools::cli

@@ -24,6 +24,7 @@ constexpr auto kForeign = std::to_array<Foreign>({
      "that is the default, so leave it out"},
     {"-m --model", "give MODEL by itself"},
     {"-hf -hfr -hff --hf-repo --hf-file", "give MODEL as hf:owner/repo:Q4_K_M"},
+    {"--api-key", "other users can see a command line, so use --api-key-file"},
     {"-c --ctx-size", "use --context"},
     {"-t", "use --threads"},
     {"-s", "use --seed"},
@@ -55,16 +56,6 @@ size_t EditDistance(const std::string& from, const std::string& to) {
   return row.back();
 }
 
-// Of the names that `word` abbreviates or nearly spells, the nearest. Empty if there is none.
-std::string Nearest(const std::string& word, const std::vector<std::string>& names) {
-  constexpr size_t kMostSlips = 2;
-  const auto distance = [&](const std::string& name) {
-    return word.size() > 3 && name.starts_with(word) ? 1 : EditDistance(word, name);
-  };
-  const auto nearest = std::ranges::min_element(names, {}, distance);
-  return nearest != names.end() && distance(*nearest) <= kMostSlips ? *nearest : "";
-}
-
 void CheckUnknown(const std::string& name, const KnownOptions& options) {
   for (const auto& [names, advice] : kForeign) {
     const std::vector<std::string> spellings = absl::StrSplit(names, ' ');
@@ -84,6 +75,15 @@ void CheckUnknown(const std::string& name, const KnownOptions& options) {
 }
 
 }  // namespace
+
+std::string Nearest(const std::string& word, const std::vector<std::string>& names) {
+  constexpr size_t kMostSlips = 2;
+  const auto distance = [&](const std::string& name) {
+    return word.size() > 3 && name.starts_with(word) ? 1 : EditDistance(word, name);
+  };
+  const auto nearest = std::ranges::min_element(names, {}, distance);
+  return nearest != names.end() && distance(*nearest) <= kMostSlips ? *nearest : "";
+}
 
 void CheckOptionNames(std::span<const std::string> words, const KnownOptions& options) {
   for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {

@@ -8,6 +8,9 @@
 
 namespace isofuse::tools::cli {
 
+// Of the names that `word` abbreviates or nearly spells, the nearest. Empty if there is none.
+std::string Nearest(const std::string& word, const std::vector<std::string>& names);
+
 // A command's options, with their dashes, and whether each takes a value.
 using KnownOptions = std::map<std::string, bool>;
 

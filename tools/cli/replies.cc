@@ -6,6 +6,7 @@
 #include "tools/cli/models.h"
 #include "tools/common/console.h"
 #include "tools/common/failure.h"
+#include "tools/requests/task.h"
 
 namespace isofuse::tools::cli {
 namespace {
@@ -39,6 +40,7 @@ std::string Summary(const Completion& completion, double first_seconds, double a
 void ShowReply(Reply& reply, const Model& model, const Arguments& arguments) {
   const bool json = arguments.json;
   const Stopwatch stopwatch;
+  const ModelStatistics before = model.statistics();
   const Completion& completion = reply.completion();
   double first_seconds = 0;
   bool line_open = false;
@@ -63,6 +65,11 @@ void ShowReply(Reply& reply, const Model& model, const Arguments& arguments) {
   if (json) {
     Json::Fields fields;
     AddCompletion(reply.completion(), model, fields);
+    if (arguments.generation.speculate > 0) {
+      const ModelStatistics after = model.statistics();
+      fields.emplace_back("drafted", after.drafted_tokens - before.drafted_tokens);
+      fields.emplace_back("accepted", after.accepted_tokens - before.accepted_tokens);
+    }
     Print(Json::Object(fields).Line());
   }
   if (IsJsonCutOff(completion, arguments.generation)) {
@@ -85,6 +92,9 @@ void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::
 
 void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields) {
   fields.emplace_back("text", completion.text);
+  fields.emplace_back("content", completion.content);
+  fields.emplace_back("reasoning", completion.reasoning);
+  fields.emplace_back("tool_calls", ToolCallsJson(completion.tool_calls));
   fields.emplace_back("tokens", Json::Array(completion.tokens, &ScoredToken::id));
   AddLogprobs(completion.tokens, model, fields);
   fields.emplace_back("finish_reason", std::string(ToString(completion.finish_reason)));

@@ -1,10 +1,6 @@
-#include <algorithm>
-#include <cmath>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "tools/audio/audio_file.h"
+#include "tools/audio/cues.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/models.h"
 #include "tools/common/console.h"
@@ -13,25 +9,6 @@
 
 namespace isofuse::tools::cli {
 namespace {
-
-// Such as "01:02:03,450".
-std::string CueTime(double seconds, char decimal_mark) {
-  const int64_t ms = std::llround(seconds * 1000);
-  return absl::StrFormat("%02d:%02d:%02d%c%03d", ms / 3'600'000, ms / 60'000 % 60, ms / 1000 % 60,
-                         decimal_mark, ms % 1000);
-}
-
-// The `number`th segment, from 1, as text, SRT or VTT.
-std::string Cue(const Segment& segment, int number, const std::string& format) {
-  std::string text = segment.text;
-  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');  // An empty line would end the cue.
-  if (format == "text") return text + "\n";
-  const char mark = format == "srt" ? ',' : '.';
-  const std::string times = CueTime(segment.start, mark) + " --> " + CueTime(segment.end, mark);
-  if (format == "srt") return absl::StrFormat("%d\n%s\n%s\n\n", number, times, text);
-  absl::StrReplaceAll({{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}}, &text);
-  return absl::StrFormat("%s%s\n%s\n\n", number == 1 ? "WEBVTT\n\n" : "", times, text);
-}
 
 Json TranscriptJson(const Transcript& transcript, const Device& device) {
   const auto segment_json = [](const Segment& segment) {
@@ -61,7 +38,7 @@ Transcript Stream(const SpeechModel& model, std::span<const float> samples,
   options.on_segment = [&, number = 0](const Segment& segment) mutable {
     if (arguments.speech.format == "json") return;
     Progress::Erase();
-    failure.Guard([&] { Print(Cue(segment, ++number, arguments.speech.format)); });
+    failure.Guard([&] { Print(audio::Cue(segment, ++number, arguments.speech.format)); });
   };
   Result<Transcript> transcript = model.Transcribe(samples, options);
   failure.Rethrow();
@@ -79,7 +56,7 @@ void RunTranscribe(const Arguments& arguments) {
   const Transcript transcript = Stream(model, samples, arguments);
   const std::string& format = arguments.speech.format;
   if (format == "json") Print(TranscriptJson(transcript, model.info().device).Line());
-  if (format == "vtt" && transcript.segments.empty()) Print("WEBVTT\n\n");
+  if (transcript.segments.empty()) Print(audio::CueHeader(format));
   Note(absl::StrFormat("%.1f s of audio (%s) in %.2f s on %s",
                        static_cast<double>(samples.size()) / kSpeechSampleRate,
                        transcript.segments.empty() ? "no speech" : transcript.language,

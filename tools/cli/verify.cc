@@ -21,7 +21,7 @@ namespace {
 
 constexpr int kReplyTokens = 24;
 constexpr int kSequences = 8;
-constexpr size_t kMostChecks = 15;
+constexpr size_t kMostChecks = 16;
 
 // One word a position, which changes if any bit of that position's result does.
 using Trace = std::vector<uint64_t>;
@@ -206,13 +206,21 @@ class Verifier {
       options.share_prefixes = true;
       options.cache_tokens = options.context;
     });
-    Complete(model, {tokens_, {.max_tokens = 1}});
-    const Trace warm = TraceOf(Complete(model, Sampled()).tokens);
+    const auto complete_in_scope = [&](Request request) {
+      Session session = Must(model.StartSession({.cache_scope = "verify"}));
+      request.session = &session;
+      return Complete(model, request);
+    };
+    complete_in_scope({tokens_, {.max_tokens = 1}});
+    const Trace warm = TraceOf(complete_in_scope(Sampled()).tokens);
     Record(absl::StrFormat("a warm cache (%d tokens reused)", model.statistics().shared_tokens),
            TraceOf(reply_), warm);
+    Session idle = Prefilled(model, tokens_);  // It has to make way for the batch.
     const Trace crowded = ReplyInBatch(model);
     Record(absl::StrFormat("a full cache (%d evictions)", model.statistics().evictions),
            TraceOf(reply_), crowded);
+    Record("having been evicted", TraceOf(reply_),
+           TraceOf(Must(idle.Generate(Sampled().options).Collect()).tokens));
   }
 
   std::filesystem::path path_;

@@ -69,6 +69,10 @@ void Progress::Show(size_t done) const {
                 total_);
 }
 
+void Progress::ShowCount(size_t done) {
+  if (isatty(STDERR_FILENO) != 0) absl::FPrintF(stderr, "\r%d done", done);
+}
+
 void Progress::Erase() {
   if (isatty(STDERR_FILENO) != 0) std::fputs("\r\033[K", stderr);
 }

@@ -47,6 +47,8 @@ class Progress {
   ~Progress() { Erase(); }
 
   void Show(size_t done) const;
+  // For work whose total is not known.
+  static void ShowCount(size_t done);
   // Makes way for other output.
   static void Erase();
 

@@ -37,6 +37,8 @@ class Json {
     return Verbatim("[" + inside + "]");
   }
 
+  static Json OrNull(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }
+
   // `text` is JSON already.
   static Json Verbatim(std::string text);
 

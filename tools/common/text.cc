@@ -48,14 +48,20 @@ std::string ReadText(const std::string& path) {
   return text;
 }
 
-std::string_view CheckText(std::string_view bytes, const std::string& source) {
-  for (size_t offset = 0; offset < bytes.size();) {
+size_t ValidPrefix(std::string_view bytes) {
+  size_t offset = 0;
+  while (offset < bytes.size()) {
     const ssize_t size = FirstCharacter(bytes.substr(offset)).second;
-    if (size < 0) {
-      throw Failure(absl::StrFormat("%s is not valid UTF-8: byte 0x%02X at offset %d", source,
-                                    static_cast<uint8_t>(bytes[offset]), offset));
-    }
+    if (size < 0) break;
     offset += size;
+  }
+  return offset;
+}
+
+std::string_view CheckText(std::string_view bytes, const std::string& source) {
+  if (const size_t offset = ValidPrefix(bytes); offset < bytes.size()) {
+    throw Failure(absl::StrFormat("%s is not valid UTF-8: byte 0x%02X at offset %d", source,
+                                  static_cast<uint8_t>(bytes[offset]), offset));
   }
   return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }

@@ -18,6 +18,9 @@ std::string ReadFile(const std::string& path);
 // Likewise its UTF-8, without a byte order mark.
 std::string ReadText(const std::string& path);
 
+// How many of the first bytes are UTF-8.
+size_t ValidPrefix(std::string_view bytes);
+
 // `bytes` without a byte order mark. `source` names them if they are not UTF-8.
 std::string_view CheckText(std::string_view bytes, const std::string& source);
 

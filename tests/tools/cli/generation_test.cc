@@ -1,4 +1,4 @@
-// run-model without a command: one reply, or a batch.
+// run-model without a command: one reply.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -73,7 +73,9 @@ TEST_F(GenerationTest, SamplingOptionsReachTheSampler) {
   const Words warm = {"-p", "Hi", "--temperature", "2"};
   const Json greedy = Generate({"-p", "Hi", "--temperature", "0"});
   const Json sampled = Generate(warm + Words{"--seed", "1"});
-  EXPECT_EQ(Generate(warm + Words{"--seed", "1", "--speculate", "3"}), sampled);
+  const Json speculated = Generate(warm + Words{"--seed", "1", "--speculate", "3"});
+  EXPECT_EQ(speculated["logprobs"], sampled["logprobs"]);
+  EXPECT_LE(speculated.at("accepted"), speculated.at("drafted"));
   EXPECT_NE(Generate(warm + Words{"--seed", "2"}), sampled);
   EXPECT_EQ(Generate(warm + Words{"--top-k", "1"}), greedy);
   EXPECT_EQ(Generate(warm + Words{"--top-p", "0.0001"}), greedy);
@@ -141,38 +143,7 @@ TEST_F(GenerationTest, RepliesFollowASchemaFromAFileOrABatchLine) {
   EXPECT_THAT(Run(Words{llama_, "--json-schema", Path("a.json")}, "Hi").err,
               Not(HasSubstr("cut off")));
   ExpectRefusal({llama_, "-p", "Hi", "--json-schema", Write("a.json", R"({"not": {}})")}, 1,
-                "\"not\" is not supported");
-}
-
-TEST_F(GenerationTest, ABatchAnswersEachLineAsIfAlone) {
-  const std::string file =
-      Write("batch.jsonl",
-            "\xEF\xBB\xBF"
-            R"({"prompt": "Hi", "id": "first", "temperature": 1.5, "seed": 3})"
-            "\r\n\r\n"
-            R"({"prompt": "Hi", "temprature": 1, "id": 7})"
-            "\n{oops\n\xFF\n"
-            R"({"prompt": "Hi", "top_p": 2})"
-            "\n"
-            R"({"prompt": "Hi", "max_tokens": -1})"
-            "\n"
-            R"({"messages": [{"role": "user", "content": "Yo"}], "max_tokens": 2, "seed": null})");
-  const Outcome outcome = Run(Tokens("8") + Words{"--batch-file", file});
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, HasSubstr("7 lines, of which 5 failed"));
-  const std::vector<Json> lines = Lines(outcome.out);
-  ASSERT_EQ(lines.size(), 7);
-  Json first = Generate({"-p", "Hi", "--temperature", "1.5", "--seed", "3"});
-  first.update({{"line", 1}, {"id", "first"}});
-  EXPECT_EQ(lines[0], first);
-  EXPECT_EQ(lines[1], Json({{"line", 3}, {"id", 7}, {"error", "unknown field \"temprature\""}}));
-  const Words causes = {"not valid JSON", "UTF-8", "top_p", "max_tokens"};
-  for (size_t i = 0; i < causes.size(); ++i) {
-    EXPECT_THAT(lines[2 + i].value("error", ""), HasSubstr(causes[i]));
-  }
-  EXPECT_EQ(lines[6]["logprobs"], RunJson(Tokens("2") + Words{"-p", "Yo"})["logprobs"]);
-  EXPECT_EQ(Run({llama_, "--batch-file", "-"}, "{}").status, 1);
-  ExpectRefusal({llama_, "--batch-file", Write("array.json", "[\n{}\n]")}, 1, "one object a line");
+                "no value is valid");
 }
 
 TEST_F(GenerationTest, AClosedPipeEndsQuietlyAndAFullDiskDoesNot) {

@@ -281,6 +281,13 @@ TEST_F(Hub, RefusesFromTheHeaderWhatCannotRun) {
   EXPECT_EQ(ReadBytes(Get("/good.gguf")), long_header);
 }
 
+TEST_F(Hub, WeightsThatAreReadAtLoadAreNotMissedInAHeader) {
+  for (const std::string name : {"llama-bf16.gguf", "phi3-q5_1.gguf"}) {  // They have RoPE factors.
+    files_[name] = ReadBytes(FixtureModel(name));
+    EXPECT_EQ(ReadBytes(Get("/" + name)), files_[name]);
+  }
+}
+
 TEST_F(Hub, RetriesWhatMayPassAndWaitsAsItIsAsked) {
   settings_.retries = 3;
   settings_.first_wait = std::chrono::milliseconds(1);

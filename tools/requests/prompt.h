@@ -1,22 +1,18 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
-#include "isofuse/isofuse.h"
-#include "tools/cli/arguments.h"
+#include "isofuse/text_codec.h"
 
-namespace isofuse::tools::cli {
+namespace isofuse::tools {
 
 using Prompt = std::variant<std::string, std::vector<TokenId>, std::vector<Message>>;
 
-// The text in the file of an option, or nothing if `path` is empty.
-std::string ReadOptionalText(const std::string& path);
-
-Prompt ReadPrompt(const InputArguments& input);
-ChatFormat ReadChatFormat(const TemplateArguments& arguments);
+// Gives at least one message.
+std::vector<Message> ToMessages(nlohmann::ordered_json list);
 
 // For generation: text becomes the user's message, unless it is `raw` or there is no template.
 Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
@@ -27,4 +23,4 @@ Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
 ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const ChatFormat& format,
                   const PromptOptions& options, bool starts = true);
 
-}  // namespace isofuse::tools::cli
+}  // namespace isofuse::tools

@@ -1,63 +1,42 @@
-#include "tools/cli/prompt.h"
+#include "tools/requests/prompt.h"
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
-#include "tools/cli/requests.h"
 #include "tools/common/failure.h"
-#include "tools/common/text.h"
+#include "tools/requests/document.h"
 
-namespace isofuse::tools::cli {
+namespace isofuse::tools {
 namespace {
 
-std::vector<TokenId> ParseTokenIds(const std::string& list) {
-  std::vector<TokenId> tokens;
-  for (const absl::string_view id : absl::StrSplit(list, ',')) {
-    if (!absl::SimpleAtoi(id, &tokens.emplace_back()) || tokens.back() < 0) {
-      throw UsageError(absl::StrFormat("--token-ids: '%s' is not a token id", id));
-    }
+Message ToMessage(Document& fields, size_t number) {
+  const auto fail = [&](const char* fault) {
+    return Failure(absl::StrFormat("message %d %s", number, fault));
+  };
+  if (!fields.is_object()) throw fail("is not an object");
+  if (!fields["role"].is_string()) throw fail("needs a \"role\" that is a string");
+  Message message{.role = fields["role"].get<std::string>()};
+  if (message.role.empty()) throw fail("has an empty \"role\"");
+  fields.erase("role");
+  Document& content = fields["content"];  // Null if it is left out.
+  if (content.is_string()) {
+    message.content = std::move(content.get_ref<std::string&>());
+    fields.erase("content");
+  } else if (content.is_null() ? message.role != "assistant" : !content.is_structured()) {
+    throw fail("needs a \"content\" that is a string or a list of parts");
   }
-  return tokens;
-}
-
-// A question comes after the text that it is about, and an empty line.
-std::string ReadPromptText(const InputArguments& input) {
-  std::string question(input.text ? CheckText(*input.text, "the prompt") : "");
-  if (input.text && !input.file) return question;
-  std::string text = ReadText(input.file.value_or("-"));
-  if (!text.empty() && !question.empty()) text += text.ends_with('\n') ? "\n" : "\n\n";
-  text += question;
-  return text;
+  if (!fields.empty()) message.fields_json = fields.dump();
+  return message;
 }
 
 }  // namespace
 
-// An empty file would pass for no file.
-std::string ReadOptionalText(const std::string& path) {
-  if (path.empty()) return "";
-  std::string text = ReadText(path);
-  if (text.empty()) throw Failure(InputName(path) + " is empty");
-  return text;
-}
-
-Prompt ReadPrompt(const InputArguments& input) {
-  if (input.token_ids) return ParseTokenIds(*input.token_ids);
-  if (!input.messages_file) return ReadPromptText(input);
-  const std::string json = ReadText(*input.messages_file);
-  try {
-    return ParseMessages(json);
-  } catch (const Failure& failure) {
-    throw Failure(InputName(*input.messages_file) + ": " + failure.what());
+std::vector<Message> ToMessages(Document list) {
+  if (!list.is_array() || list.empty()) {
+    throw Failure(R"(expected an array of at least one {"role", "content"})");
   }
-}
-
-ChatFormat ReadChatFormat(const TemplateArguments& arguments) {
-  return {.chat_template = ReadOptionalText(arguments.template_file),
-          .tools_json = ReadOptionalText(arguments.tools_file),
-          .arguments_json = arguments.variables_json,
-          .parse_special_tokens = arguments.parse_special_tokens,
-          .date = arguments.date};
+  std::vector<Message> messages;
+  for (Document& item : list) messages.push_back(ToMessage(item, messages.size() + 1));
+  return messages;
 }
 
 Prompt AsConversation(Prompt prompt, bool raw, const std::string& system,
@@ -103,4 +82,4 @@ ChatPrompt Encode(const Prompt& prompt, const Result<TextCodec>& codec, const Ch
   return {.tokens = tokens};
 }
 
-}  // namespace isofuse::tools::cli
+}  // namespace isofuse::tools

@@ -1,0 +1,27 @@
+// The endpoints that run a model, and what each is given.
+#pragma once
+
+#include <string>
+
+#include "isofuse/isofuse.h"
+#include "tools/common/console.h"
+#include "tools/server/admission.h"
+#include "tools/server/exchange.h"
+#include "tools/server/metrics.h"
+
+namespace isofuse::tools::server {
+
+struct Call {
+  Exchange& exchange;
+  Admission::Ticket& ticket;
+  Metrics& metrics;
+  const std::string& model_name;
+  std::string cache_scope;
+  Stopwatch since_arrival;
+};
+
+void CompleteChat(Call& call, const Model& model, const std::string& chat_template);
+void CompleteText(Call& call, const Model& model);
+void Transcribe(Call& call, const SpeechModel& model, bool translate);
+
+}  // namespace isofuse::tools::server
