@@ -2,6 +2,7 @@ isofuse_library(isofuse_graph
   builder.cc
   dump.cc
   formats.cc
+  formats/codebooks.cc
   traffic.cc
   verifier.cc
   weight.cc

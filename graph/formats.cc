@@ -1,8 +1,11 @@
+// The scalar decoders. They share no parsing with graph/formats/blocks.h, whose oracle they are.
 #include "graph/formats.h"
 
 #include <array>
 #include <bit>
 #include <cstring>
+
+#include "graph/formats/codebooks.h"
 
 namespace isofuse {
 namespace {
@@ -170,8 +173,145 @@ void DecodeIQ4_XS(const std::byte* block, float* weights) {
 
 // An exponent byte, 32 nibbles.
 void DecodeMXFP4(const std::byte* block, float* weights) {
-  DecodeLevels(kFp4Levels, std::bit_cast<float>(Fp4ScaleBits(Read<uint8_t>(block))), block + 1,
-               weights);
+  DecodeLevels(kFp4Levels, Mxfp4Scale(Read<uint8_t>(block)), block + 1, weights);
+}
+
+// 4 E4M3 scales, 4 runs of 16 nibbles.
+void DecodeNVFP4(const std::byte* block, float* weights) {
+  for (int group = 0; group < 4; ++group) {
+    const float scale = Nvfp4Scale(Read<uint8_t>(block + group));
+    for (int i = 0; i < 16; ++i) {
+      *weights++ = scale * static_cast<float>(kFp4Levels[Nibble(block + 4 + 8 * group, 8, i)]);
+    }
+  }
+}
+
+void DecodeF8_E4M3(const std::byte* block, float* weights) {
+  *weights = E4m3ToFloat(Read<uint8_t>(block));
+}
+
+// f16 scale, 128 bits.
+void DecodeQ1_0(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block);
+  for (int i = 0; i < 128; ++i)
+    weights[i] = scale * static_cast<float>(2 * Bits(block[2 + i / 8], i % 8, 1) - 1);
+}
+
+// f16 scale, 64 bit pairs.
+void DecodeQ2_0(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block);
+  for (int i = 0; i < 64; ++i)
+    weights[i] = scale * static_cast<float>(Bits(block[2 + i / 4], i % 4 * 2, 2) - 1);
+}
+
+// Runs of 32, 16 and 4 bytes, f16 scale. A byte is a fraction, whose digits in base 3 are codes.
+void DecodeTQ1_0(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block + 52);
+  for (const auto& [bytes, digits] : {std::array{32, 5}, {16, 5}, {4, 4}}) {
+    for (int i = 0; i < bytes; ++i) {
+      int fraction = Read<uint8_t>(block++);
+      for (int digit = 0; digit < digits; ++digit, fraction = fraction * 3 & 255) {
+        weights[digit * bytes + i] = scale * static_cast<float>((fraction * 3 >> 8) - 1);
+      }
+    }
+    weights += bytes * digits;
+  }
+}
+
+// 2 runs of 128 bit pairs, f16 scale.
+void DecodeTQ2_0(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block + 64);
+  for (int i = 0; i < 256; ++i) weights[i] = scale * static_cast<float>(BitPair(block, i) - 1);
+}
+
+// An entry of a codebook, times scale * (2 field + 1). A bit of `signs` negates its weight.
+template <size_t kRun>
+void DecodeEntry(Codebook<kRun> book, int index, uint32_t signs, float scale, uint32_t field,
+                 float* weights) {
+  const float step = scale * static_cast<float>(2 * field + 1);
+  for (int i = 0; i < kRun; ++i) {
+    const int sign = 1 - 2 * static_cast<int>(signs >> i & 1);
+    weights[i] = step * static_cast<float>(sign * book[index][i]);
+  }
+}
+
+// Seven signs, and an eighth that makes their number even.
+uint32_t EvenSigns(uint32_t seven) { return (seven & 127) | std::popcount(seven & 127) % 2 << 7; }
+
+// f16 scale, 32 indices' low bytes, 8 times (4 x 3 high bits, three-bit scale, sign of the shift).
+void DecodeIQ1_S(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block) / 8;
+  for (int run = 0; run < 32; ++run) {
+    const int rest = Read<uint16_t>(block + 34 + run / 4 * 2);
+    const int index = Read<uint8_t>(block + 2 + run) | (rest >> run % 4 * 3 & 7) << 8;
+    DecodeEntry(kIq1Codebook, index | rest >> 15 << 11, 0, scale, rest >> 12 & 7,
+                weights + 8 * run);
+  }
+}
+
+// 32 indices' low bytes, their nibbles, 4 times (4 three-bit scales, a nibble of the f16 scale).
+void DecodeIQ1_M(const std::byte* block, float* weights) {
+  uint16_t half = 0;
+  for (int i = 0; i < 4; ++i) half |= Bits(block[49 + 2 * i], 4, 4) << 4 * i;
+  const float scale = HalfToFloat(half) / 8;
+  for (int run = 0; run < 32; ++run) {
+    const int index = Read<uint8_t>(block + run) | Bits(block[32 + run / 2], run % 2 * 4, 4) << 8;
+    const int field = Read<uint16_t>(block + 48 + run / 8 * 2) >> run / 2 % 4 * 3 & 7;
+    DecodeEntry(kIq1Codebook, index, 0, scale, field, weights + 8 * run);
+  }
+}
+
+// f16 scale, 8 times (4 indices, 4 x 7 signs, four-bit scale).
+void DecodeIQ2_XXS(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block) / 8;
+  for (int run = 0; run < 32; ++run) {
+    const std::byte* group = block + 2 + run / 4 * 8;
+    const auto rest = Read<uint32_t>(group + 4);
+    DecodeEntry(kIq2XxsCodebook, Read<uint8_t>(group + run % 4), EvenSigns(rest >> run % 4 * 7),
+                scale, rest >> 28, weights + 8 * run);
+  }
+}
+
+// f16 scale, 32 times (nine-bit index, 7 signs), 16 four-bit scales.
+void DecodeIQ2_XS(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block) / 8;
+  for (int run = 0; run < 32; ++run) {
+    const int both = Read<uint16_t>(block + 2 + 2 * run);
+    DecodeEntry(kIq2XsCodebook, both & 511, EvenSigns(both >> 9), scale,
+                Bits(block[66 + run / 4], run / 2 % 2 * 4, 4), weights + 8 * run);
+  }
+}
+
+// f16 scale, 32 indices' low bytes, 256 signs, the indices' bit pairs, 16 four-bit scales.
+void DecodeIQ2_S(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block) / 8;
+  for (int run = 0; run < 32; ++run) {
+    const int high = Bits(block[66 + run / 4], run % 4 * 2, 2);
+    DecodeEntry(kIq2SCodebook, Read<uint8_t>(block + 2 + run) | high << 8,
+                Read<uint8_t>(block + 34 + run), scale,
+                Bits(block[74 + run / 4], run / 2 % 2 * 4, 4), weights + 8 * run);
+  }
+}
+
+// f16 scale, 64 indices, 8 times (4 x 7 signs, four-bit scale).
+void DecodeIQ3_XXS(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block) / 4;
+  for (int run = 0; run < 64; ++run) {
+    const auto rest = Read<uint32_t>(block + 66 + run / 8 * 4);
+    DecodeEntry(kIq3XxsCodebook, Read<uint8_t>(block + 2 + run),
+                EvenSigns(rest >> run / 2 % 4 * 7) >> run % 2 * 4, scale, rest >> 28,
+                weights + 4 * run);
+  }
+}
+
+// f16 scale, 64 indices' low bytes, their ninth bits, 256 signs, 8 four-bit scales.
+void DecodeIQ3_S(const std::byte* block, float* weights) {
+  const float scale = ReadHalf(block);
+  for (int run = 0; run < 64; ++run) {
+    const int index = Read<uint8_t>(block + 2 + run) | Bits(block[66 + run / 8], run % 8, 1) << 8;
+    DecodeEntry(kIq3SCodebook, index, Bits(block[74 + run / 2], run % 2 * 4, 4), scale,
+                Bits(block[106 + run / 16], run / 8 % 2 * 4, 4), weights + 4 * run);
+  }
 }
 
 constexpr std::array kFormats = {
@@ -191,19 +331,24 @@ constexpr std::array kFormats = {
     FormatInfo{Format::kIQ4_NL, "IQ4_NL", 32, 18, DecodeIQ4_NL},
     FormatInfo{Format::kIQ4_XS, "IQ4_XS", 256, 136, DecodeIQ4_XS},
     FormatInfo{Format::kMXFP4, "MXFP4", 32, 17, DecodeMXFP4},
+    FormatInfo{Format::kIQ1_S, "IQ1_S", 256, 50, DecodeIQ1_S},
+    FormatInfo{Format::kIQ1_M, "IQ1_M", 256, 56, DecodeIQ1_M},
+    FormatInfo{Format::kIQ2_XXS, "IQ2_XXS", 256, 66, DecodeIQ2_XXS},
+    FormatInfo{Format::kIQ2_XS, "IQ2_XS", 256, 74, DecodeIQ2_XS},
+    FormatInfo{Format::kIQ2_S, "IQ2_S", 256, 82, DecodeIQ2_S},
+    FormatInfo{Format::kIQ3_XXS, "IQ3_XXS", 256, 98, DecodeIQ3_XXS},
+    FormatInfo{Format::kIQ3_S, "IQ3_S", 256, 110, DecodeIQ3_S},
+    FormatInfo{Format::kTQ1_0, "TQ1_0", 256, 54, DecodeTQ1_0},
+    FormatInfo{Format::kTQ2_0, "TQ2_0", 256, 66, DecodeTQ2_0},
+    FormatInfo{Format::kQ1_0, "Q1_0", 128, 18, DecodeQ1_0},
+    FormatInfo{Format::kQ2_0, "Q2_0", 64, 18, DecodeQ2_0},
+    FormatInfo{Format::kNVFP4, "NVFP4", 64, 36, DecodeNVFP4},
+    FormatInfo{Format::kF8_E4M3, "F8_E4M3", 1, 1, DecodeF8_E4M3},
 };
+static_assert(kFormats.size() == kFormatCount);
 
 }  // namespace
 
 std::span<const FormatInfo> AllFormats() { return kFormats; }
-
-float HalfToFloat(uint16_t bits) {
-  const uint32_t sign = (uint32_t{bits} & 0x8000) << 16;
-  const uint32_t magnitude = uint32_t{bits} & 0x7fff;
-  if (magnitude >= 0x7c00) return std::bit_cast<float>(sign | 0x7f800000 | magnitude << 13);
-  const float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24f
-                                        : std::bit_cast<float>((magnitude << 13) + (112u << 23));
-  return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(value));
-}
 
 }  // namespace isofuse

@@ -364,6 +364,11 @@ class ShapeCheck {
 };
 
 absl::Status VerifyWeight(const Weight& weight) {
+  if (!weight.HasValidScales()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        weight.name, ": a ", ToText(weight), " matrix cannot have ", weight.scales.values->size(),
+        " scales for patches of ", weight.scales.rows, " x ", weight.scales.columns));
+  }
   const FormatInfo& format = Info(weight.format);
   if (weight.rows > 0 && weight.columns > 0 && Divides(format.block_weights, weight.columns) &&
       weight.data.size() == weight.rows * weight.row_bytes()) {

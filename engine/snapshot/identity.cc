@@ -67,6 +67,8 @@ uint64_t ModelIdentity(const Graph& graph) {
   uint64_t sum = 0;
   for (const Weight& weight : graph.weights) {
     if (weight.name != kRopeTableName) sum += Hash(weight.data, Hash(weight.name));
+    if (weight.scales.values)
+      sum += Hash(std::as_bytes(std::span(*weight.scales.values)), Hash(weight.name));
   }
   return sum;
 }

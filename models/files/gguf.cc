@@ -27,11 +27,12 @@ enum class Type : uint32_t {
 constexpr std::array<size_t, 13> kTypeBytes = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 
 // By GGUF's number for a tensor type. A type is supported if graph/formats.h has its name.
-constexpr std::array<std::string_view, 40> kTensorTypes = {
+constexpr std::array<std::string_view, 44> kTensorTypes = {
     "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
     "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
     "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
-    "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4"};
+    "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
+    "NVFP4", "Q1_0", "Q2_0", "F8_E4M3"};
 // clang-format on
 
 constexpr uint32_t kMaxDimensions = 4;

@@ -11,6 +11,12 @@
 namespace isofuse::testing {
 namespace {
 
+// Rounds towards zero.
+uint8_t ToE4m3(float value) {
+  const int half = cpu::ToFiniteHalf(value / 256);
+  return (half >> 8 & 0x80) | (half >> 7 & 0x7f);
+}
+
 // Writes the floating-point fields of a block whose other bytes are random. The divisors are about
 // the root mean square of what multiplies a scale.
 void SetScales(Format format, float value, std::byte* block) {
@@ -51,6 +57,31 @@ void SetScales(Format format, float value, std::byte* block) {
       return put(0, cpu::ToFiniteHalf(value / 1240));
     case Format::kMXFP4:
       return put(0, static_cast<uint8_t>(std::bit_cast<uint32_t>(value / 2) >> 23));
+    case Format::kIQ1_S:
+    case Format::kIQ2_XXS:
+    case Format::kIQ2_XS:
+    case Format::kIQ2_S:
+      return put(0, cpu::ToFiniteHalf(value / (format == Format::kIQ1_S ? 7.3f : 52)));
+    case Format::kIQ1_M:
+      for (int i = 0; i < 4; ++i) {
+        const auto nibble = static_cast<std::byte>(cpu::ToFiniteHalf(value / 7.3f) >> 4 * i << 4);
+        block[49 + 2 * i] = (block[49 + 2 * i] & std::byte{15}) | nibble;
+      }
+      return;
+    case Format::kIQ3_XXS:
+    case Format::kIQ3_S:
+      return put(0, cpu::ToFiniteHalf(value / 150));
+    case Format::kTQ1_0:
+    case Format::kTQ2_0:
+      return put(Info(format).block_bytes - 2, cpu::ToFiniteHalf(value));
+    case Format::kQ1_0:
+    case Format::kQ2_0:
+      return put(0, cpu::ToFiniteHalf(value));
+    case Format::kNVFP4:
+      for (int i = 0; i < 4; ++i) put(i, ToE4m3(std::abs(value) / static_cast<float>(2 + i)));
+      return;
+    case Format::kF8_E4M3:
+      return put(0, ToE4m3(value));
   }
 }
 
@@ -69,6 +100,13 @@ void CentreBlock(Format format, std::byte* block) {
 }  // namespace
 
 WeightId TestGraph::Matrix(Format format, int rows, int columns, float magnitude) {
+  return Constant(RandomWeight(format, rows, columns, magnitude));
+}
+
+Weight TestGraph::RandomWeight(Format format, int rows, int columns, float magnitude) {
+  // As in their files, a scale for the whole tensor brings these into the range of E4M3.
+  const bool scaled = format == Format::kNVFP4 || format == Format::kF8_E4M3;
+  const float stored = scaled ? 200 : magnitude;
   Weight weight = {.name = "weight" + std::to_string(graph().weights.size()),
                    .format = format,
                    .rows = rows,
@@ -76,14 +114,14 @@ WeightId TestGraph::Matrix(Format format, int rows, int columns, float magnitude
   const auto bytes = std::make_shared<std::vector<std::byte>>(1 + rows * weight.row_bytes());
   const std::span<std::byte> data = std::span(*bytes).subspan(1);
   for (std::byte& byte : data) byte = static_cast<std::byte>(random_());
-  std::uniform_real_distribution<float> uniform(-1.7f * magnitude, 1.7f * magnitude);
+  std::uniform_real_distribution<float> uniform(-1.7f * stored, 1.7f * stored);
   for (size_t at = 0; at < data.size(); at += Info(format).block_bytes) {
     SetScales(format, uniform(random_), &data[at]);
     if (centred_) CentreBlock(format, &data[at]);
   }
   weight.data = data;
   weight.owner = bytes;
-  return Constant(std::move(weight));
+  return scaled ? weight.Scaled({magnitude / stored}, rows, columns) : weight;
 }
 
 WeightId TestGraph::Vector(int columns, float mean, float deviation) {

@@ -55,6 +55,7 @@ class TestGraph : public GraphBuilder {
 
   // Weights of about `magnitude`, at an odd address. Block formats get random bytes and scales.
   WeightId Matrix(Format format, int rows, int columns, float magnitude);
+  Weight RandomWeight(Format format, int rows, int columns, float magnitude);
   // Random minimums make a matrix nearly constant over each group, and attention on such weights
   // magnifies any rounding tenfold. Later matrices get centred groups, as a quantiser leaves them.
   void CentreGroups() { centred_ = true; }

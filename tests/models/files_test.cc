@@ -9,6 +9,7 @@
 #include <random>
 
 #include "graph/arithmetic.h"
+#include "graph/formats/codebooks.h"
 #include "models/files/gguf.h"
 #include "models/files/json.h"
 #include "models/files/safetensors.h"
@@ -47,7 +48,7 @@ int64_t PeakBytes() {
 }
 
 TEST(Formats, DecodeExactlyAsTheGgufPackageDoes) {
-  ASSERT_OK_AND_ASSIGN(const Gguf file, Gguf::Open(FixtureModel("expected/formats.gguf")));
+  ASSERT_OK_AND_ASSIGN(const Gguf file, Gguf::Open(FixtureModel("../formats/decoded.gguf")));
   ASSERT_OK_AND_ASSIGN(const Tensors tensors, file.ReadTensors());
   for (const FormatInfo& info : AllFormats()) {
     const std::string name(info.name);
@@ -60,6 +61,25 @@ TEST(Formats, DecodeExactlyAsTheGgufPackageDoes) {
           << name << " weight " << i;
     }
   }
+}
+
+TEST(Formats, HaveTheGgufPackagesCodebooks) {
+  ASSERT_OK_AND_ASSIGN(const Gguf file, Gguf::Open(FixtureModel("../formats/decoded.gguf")));
+  ASSERT_OK_AND_ASSIGN(const Tensors tensors, file.ReadTensors());
+  const auto expect = [&](const std::string& name, auto book, float factor = 1, float shift = 0) {
+    std::vector<float> ours;
+    for (const auto& entry : book) {
+      for (const int8_t level : entry) ours.push_back(static_cast<float>(level) / factor - shift);
+    }
+    EXPECT_EQ(ours, tensors.at(name + ".codebook").Decode()) << name;
+  };
+  expect("IQ1_S", kIq1Codebook.first(2048), 8, 0.125f);
+  expect("IQ1_S", kIq1Codebook.subspan(2048), 8, -0.125f);
+  expect("IQ2_XXS", kIq2XxsCodebook);
+  expect("IQ2_XS", kIq2XsCodebook);
+  expect("IQ2_S", kIq2SCodebook);
+  expect("IQ3_XXS", kIq3XxsCodebook);
+  expect("IQ3_S", kIq3SCodebook);
 }
 
 TEST(MappedFile, NamesWhatIsThereInsteadOfAFile) {
@@ -110,7 +130,7 @@ TEST(Gguf, RefusesMalformedFiles) {
       {Header(0, 1) + Text("k") + Array(9, 1), "nested arrays"},
       {Header(0, 2) + Text("k") + gguf::U32(1) + Text("k") + gguf::U32(1), "appears twice"},
       {Header(0, 1) + Text("general.alignment") + gguf::U32(0), "impossible alignment 0"},
-      {Header(1, 0) + Matrix("t", 1, 256, 19), R"(tensor "t" has the unsupported type "IQ1_S")"},
+      {Header(1, 0) + Matrix("t", 1, 256, 15), R"(tensor "t" has the unsupported type "Q8_K")"},
       {Header(1, 0) + Matrix("t", 1, 256, 999), "unknown type 999"},
       {Header(1, 0) + Matrix("t", 1, 48, 8) + data, "not whole Q8_0 blocks"},
       {Header(1, 0) + Matrix("t", 0, 4, 0) + data, "impossible shape [0, 4]"},
@@ -134,8 +154,8 @@ TEST(Safetensors, RefusesMalformedFiles) {
   EXPECT_OK(ReadOneSafetensor(R"("dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16])"));
   EXPECT_THAT(ReadOneSafetensor(R"("dtype": "F32", "shape": [2], "data_offsets": [0, 16])"),
               FailsWith("offsets that do not fit its shape"));
-  EXPECT_THAT(ReadOneSafetensor(R"("dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2])"),
-              FailsWith(R"(unsupported type "F8_E4M3")"));
+  EXPECT_THAT(ReadOneSafetensor(R"("dtype": "F8_E5M2", "shape": [2], "data_offsets": [0, 2])"),
+              FailsWith(R"(unsupported type "F8_E5M2")"));
   EXPECT_THAT(ReadOneSafetensor(R"("dtype": "F32", "shape": [-1], "data_offsets": [0, 4])"),
               FailsWith("lacks a valid dtype, shape or offsets"));
   EXPECT_THAT(ReadSafetensorsBytes(Text(R"({"t": 5})")), FailsWith("lacks a valid dtype"));

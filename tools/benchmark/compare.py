@@ -28,6 +28,10 @@ SUITES = {
         Case("llama-3.1-8b", mix)
         for mix in "q2_k q3_k iq4_xs iq4_nl mxfp4 q4_1 q5_k q5_1 q6_k".split()
     ],
+    "small-formats": [
+        Case("llama-3.1-8b", mix)
+        for mix in "iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s q2_0 q1_0 nvfp4 f8_e4m3".split()
+    ],
     "cpu": [
         Case(model, mix, prompt)
         for model, mix in (("qwen3-0.6b", "q8_0"), ("llama-3.2-1b", "q4_k_m"))

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes a GGUF file with a real model's shapes and formats and random weights, for timing.
 
-It has no vocabulary. Needs numpy and gguf.
+It has no vocabulary. Needs numpy, and the gguf package of llama.cpp 1.0.0.
 """
 
 import argparse
@@ -54,8 +54,20 @@ SCALE_FIELDS = {
     "q6_k": {208: 1.0},
     "iq4_nl": {0: 1.0},
     "iq4_xs": {0: 1.0},
+    **{name: {0: 1.0} for name in "iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_s".split()},
 }
-MIXES = ["q4_k_m", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "mxfp4", *SCALE_FIELDS]
+# Nor can it write these, whose scales are no whole f16. These bytes, by offset, keep the bits of a
+# mask and get others set, which gives weights of a few hundredths.
+MASKED_BYTES = {
+    "iq1_m": {53: (0x0F, 0x00), 55: (0x0F, 0x10)},
+    "nvfp4": dict.fromkeys(range(4), (0x03, 0x01)),
+    "f8_e4m3": {0: (0x8F, 0x00)},
+}
+MIXES = [
+    *"q4_k_m f16 bf16 q8_0 q5_1 q5_0 q4_1 q4_0 mxfp4 q2_0 q1_0 tq2_0 tq1_0".split(),
+    *SCALE_FIELDS,
+    *MASKED_BYTES,
+]
 
 
 @dataclass(frozen=True)
@@ -112,12 +124,16 @@ def block_pool(name: str, depth: int) -> Any:
     """Blocks of weights that keep the size of their inputs. A prime count makes all rows differ."""
     random, format = np.random.default_rng(depth), format_named(name)
     block_weights, block_bytes = gguf.GGML_QUANT_SIZES[format]
-    count = {1: 2_000_003, 32: 65_537, 256: 8_191}[block_weights]
-    if name not in SCALE_FIELDS:
+    count = {1: 2_000_003, 32: 65_537, 64: 32_749, 128: 16_381, 256: 8_191}[block_weights]
+    if name not in SCALE_FIELDS | MASKED_BYTES:
         weights = random.normal(0, depth**-0.5, (count, block_weights)).astype(np.float32)
         return gguf.quantize(weights, format).view(np.uint8).reshape(count, block_bytes)
 
     blocks = random.integers(0, 256, (count, block_bytes), np.uint8)
+    if name in MASKED_BYTES:
+        for offset, (kept, added) in MASKED_BYTES[name].items():
+            blocks[:, offset] = blocks[:, offset] & kept | added
+        return blocks
 
     def set_scales(factor: float) -> None:
         for offset, value in SCALE_FIELDS[name].items():

@@ -6,6 +6,32 @@
 #include "backends/cpu/kernels/streams.h"
 
 namespace isofuse::cpu {
+namespace {
+
+void Stream(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out) {
+  for (int token = 0; token < input.rows; ++token) {
+    AddStreamed(input[token].data(), format, rows, out[token].data());
+  }
+}
+
+// Decodes a few whole rows at a time into `panel`, which holds a segment of many.
+void StreamPlainly(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
+                   float* panel) {
+  constexpr int kRows = 4;
+  static_assert(kRows * kMaxProductSegments <= kPanelRows);
+  const size_t depth = weight.columns;
+  for (int first = 0; first < out.columns; first += kRows) {
+    const int count = std::min(kRows, out.columns - first);
+    for (int row = 0; row < count; ++row) {
+      weight.DecodeRow(first_row + first + row, {panel + row * depth, depth});
+    }
+    Stream(input, Format::kF32,
+           {reinterpret_cast<const uint8_t*>(panel), depth * sizeof(float), count, weight.columns},
+           out.ColumnRange(first, count));
+  }
+}
+
+}  // namespace
 
 void ArrangeInput(Method method, std::span<float> row, float* panel) {
   if (method == Method::kPanels) SortByLane(row, panel);
@@ -14,17 +40,14 @@ void ArrangeInput(Method method, std::span<float> row, float* panel) {
 void DotProducts(Method method, const Matrix& input, const Weight& weight, int first_row,
                  const Matrix& out, float* panel) {
   for (int token = 0; token < out.rows; ++token) std::ranges::fill(out[token], 0.0f);
-  const size_t row_bytes = weight.row_bytes();
-  const auto* data = reinterpret_cast<const uint8_t*>(weight.data.data()) + first_row * row_bytes;
   for (int first = 0; first < out.columns; first += kPanelRows) {
-    const int count = std::min(kPanelRows, out.columns - first);
-    const WeightRows rows = {data + first * row_bytes, row_bytes, count, weight.columns};
-    if (method == Method::kStream) {
-      for (int token = 0; token < input.rows; ++token) {
-        AddStreamed(input[token].data(), weight.format, rows, &out[token][first]);
-      }
+    const Matrix part = out.ColumnRange(first, std::min(kPanelRows, out.columns - first));
+    if (method == Method::kPanels) {
+      AddByPanels(input, weight, first_row + first, part, panel);
+    } else if (HasVectorDecoder(weight)) {
+      Stream(input, weight.format, WeightRows::Of(weight, first_row + first, part.columns), part);
     } else {
-      AddByPanels(input, weight.format, rows, out.ColumnRange(first, count), panel);
+      StreamPlainly(input, weight, first_row + first, part, panel);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/dot_products.h"
+#include "backends/cpu/weights/weight_rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/panels.cc"
@@ -90,15 +91,31 @@ HWY_NOINLINE HWY_FLATTEN void DecodeStrip(WeightRows rows, int first_row, int co
   }
 }
 
-HWY_FLATTEN void FillPanel(Format format, const WeightRows& rows, int first_column, Panel panel) {
+// The same with the scalar decoder, for as many rows as there are before `end_row`.
+HWY_NOINLINE void DecodeStripPlainly(const Weight& weight, int first_row, int end_row, int column,
+                                     int length, float* strip) {
+  std::fill_n(strip, kLanes * kStripStride, 0.0f);
+  for (int row = 0; row < std::min(kLanes, end_row - first_row); ++row) {
+    weight.DecodeRow(first_row + row, std::span(strip + row * kStripStride, length), column);
+  }
+}
+
+HWY_FLATTEN void FillPanel(const Weight& weight, int first_row, int count, int first_column,
+                           Panel panel) {
+  const WeightRows rows = WeightRows::Of(weight, first_row, count);
   alignas(kCacheLine) float strip[kLanes * kStripStride];
   const size_t lane_stride = panel.At(0, 1, 0) - panel.data;
   for (int row = 0; row < RoundUp(rows.count, kTileRows); row += kLanes) {
     for (int column = 0; column < panel.steps * kSumLanes; column += kStripColumns) {
       const int length = std::min(kStripColumns, panel.steps * kSumLanes - column);
-      WithDecoder(format, [&]<typename Decoder>(const Decoder&) HWY_ATTR {
-        DecodeStrip<Decoder>(rows, row, first_column + column, length, strip);
-      });
+      if (HasVectorDecoder(weight)) {
+        WithDecoder(weight.format, [&]<typename Decoder>(const Decoder&) HWY_ATTR {
+          DecodeStrip<Decoder>(rows, row, first_column + column, length, strip);
+        });
+      } else {
+        DecodeStripPlainly(weight, first_row + row, first_row + count, first_column + column,
+                           length, strip);
+      }
       for (int i = 0; i < length; i += kLanes) {
         Transpose(strip + i, kStripStride, panel.At(row, i % kSumLanes, (column + i) / kSumLanes),
                   lane_stride);
@@ -198,15 +215,15 @@ void SortByLane(std::span<float> row, float* scratch) {
   });
 }
 
-void AddByPanels(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out,
+void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
                  float* scratch) {
-  ForEachSegment(rows.depth, [&](int column, int steps) HWY_ATTR {
+  ForEachSegment(weight.columns, [&](int column, int steps) HWY_ATTR {
     const Panel panel = {scratch, steps};
-    FillPanel(format, rows, column, panel);
+    FillPanel(weight, first_row, out.columns, column, panel);
     for (int token = 0; token < input.rows; token += kTileTokens) {
       const int count = std::min(kTileTokens, input.rows - token);
       const Matrix tokens = input.RowRange(token, count).ColumnRange(column, steps * kSumLanes);
-      for (int row = 0; row < rows.count; row += kTileRows) {
+      for (int row = 0; row < out.columns; row += kTileRows) {
         MultiplyTile<kTileTokens>(tokens, panel, row, out.RowRange(token, count));
       }
     }
@@ -226,9 +243,9 @@ void SortByLane(std::span<float> row, float* scratch) {
   HWY_DYNAMIC_DISPATCH(SortByLane)(row, scratch);
 }
 
-void AddByPanels(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out,
+void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
                  float* panel) {
-  HWY_DYNAMIC_DISPATCH(AddByPanels)(input, format, rows, out, panel);
+  HWY_DYNAMIC_DISPATCH(AddByPanels)(input, weight, first_row, out, panel);
 }
 
 }  // namespace isofuse::cpu

@@ -3,8 +3,7 @@
 #include <span>
 
 #include "backends/cpu/kernels/matrix.h"
-#include "backends/cpu/weights/weight_rows.h"
-#include "graph/formats.h"
+#include "graph/weight.h"
 
 namespace isofuse::cpu {
 
@@ -12,8 +11,9 @@ namespace isofuse::cpu {
 // lanes: 0, 16, 32 and so on, then 1, 17, 33. `scratch` holds a segment.
 void SortByLane(std::span<float> row, float* scratch);
 
-// out[token][i] += input[token] . rows[i], for an input that has been through SortByLane.
-void AddByPanels(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out,
+// out[token][i] += input[token] . weight[first_row + i], for up to kPanelRows rows and an input
+// that has been through SortByLane.
+void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
                  float* panel);
 
 }  // namespace isofuse::cpu

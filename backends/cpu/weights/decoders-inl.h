@@ -1,8 +1,8 @@
-// One decoder for each weight format (graph/formats.cc defines them). Open reads the scales of a
-// block, which need not be aligned. Decode then calls take(column, vector) with the exact f32
-// weights of the kRun columns from `first`. Of two in the same one of the kSumLanes lanes, the
-// lower comes first. Runs are short so that a caller can weave several rows' chains of additions
-// together.
+// Vector decoders for the formats that HasVectorDecoder names (graph/formats.cc defines them). Open
+// reads the scales of a block, which need not be aligned. Decode then calls take(column, vector)
+// with the exact f32 weights of the kRun columns from `first`. Of two in the same one of the
+// kSumLanes lanes, the lower comes first. Runs are short so that a caller can weave several rows'
+// chains of additions together.
 #if defined(ISOFUSE_CPU_DECODERS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ISOFUSE_CPU_DECODERS_INL_H_
 #undef ISOFUSE_CPU_DECODERS_INL_H_
@@ -10,7 +10,7 @@
 #define ISOFUSE_CPU_DECODERS_INL_H_
 #endif
 
-#include <bit>
+#include <array>
 #include <cstdint>
 
 #include "backends/cpu/driver/half.h"
@@ -98,6 +98,12 @@ struct SmallBlockDecoder : ShortBlock {
   }
 };
 
+inline constexpr auto kMxfp4Scales = [] {
+  std::array<float, 256> scales = {};
+  for (uint32_t exponent = 0; exponent < 256; ++exponent) scales[exponent] = Mxfp4Scale(exponent);
+  return scales;
+}();
+
 // IQ4_NL, and with kFp4 MXFP4.
 template <bool kFp4>
 struct LevelDecoder : ShortBlock {
@@ -106,8 +112,7 @@ struct LevelDecoder : ShortBlock {
   template <typename Take>
   static HWY_INLINE void Decode(const uint8_t* block, const HalfTable& halves, int /*first*/,
                                 Take take) {
-    const Vec scale = Splat(kFp4 ? std::bit_cast<float>(Fp4ScaleBits(*block))
-                                 : halves[ReadScalar<uint16_t>(block)]);
+    const Vec scale = Splat(kFp4 ? kMxfp4Scales[*block] : halves[ReadScalar<uint16_t>(block)]);
     ISOFUSE_UNROLL
     for (int i = 0; i < kWeights; i += kLanes) {
       take(i, NibbleLevels(block + kBytes - 16 + i % 16, i / 16, kFp4 ? kFp4Levels : kIq4Levels,
@@ -342,6 +347,8 @@ HWY_INLINE void WithDecoder(Format format, Visit visit) {
       return visit(Iq4XsDecoder());
     case Format::kMXFP4:
       return visit(LevelDecoder<true>());
+    default:
+      HWY_ABORT("no vector decoder");
   }
 }
 

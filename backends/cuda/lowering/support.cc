@@ -99,7 +99,7 @@ class SupportCheck {
  private:
   absl::Status Matrix(WeightId id) const {
     const Weight& weight = graph_[id];
-    if (SlabOf(weight.format).bytes > 0) return absl::OkStatus();
+    if (SlabOf(weight.format).bytes > 0 && !weight.scales.values) return absl::OkStatus();
     return Refuse(std::string(Info(weight.format).name), " matrices, such as ", weight.name);
   }
 

@@ -57,7 +57,7 @@ class Multiplier {
     const Weight& weight = to_.graph[stack.parts.front().weight];
     const uint tiles = CeilDiv(matrix.rows, kTileRows);
     auto [kernel, grid] = to_.settings.matrices ? WithMatrices(tiles) : Portable(tiles);
-    kernel.layout = *LayoutOf(weight.format);
+    kernel.layout = LayoutOf(weight.format);
     kernel.variant += variant;
     Launch& launch = to_.Emit(kernel, grid, params);
     launch.origin.weight_bytes = weight.row_bytes() * matrix.rows;

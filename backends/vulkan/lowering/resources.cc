@@ -40,8 +40,7 @@ size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
   for (uint row = first; row < std::min(first + kTileRows, rows); ++row) {
     const PartRow source = Locate(graph, stack, index / tiles, static_cast<int>(row));
     const Weight& weight = graph[source.part->weight];
-    PackRow(weight.format, &weight.data[source.row * weight.row_bytes()], weight.columns,
-            static_cast<int>(row - first), tile);
+    PackRow(weight, source.row, static_cast<int>(row - first), tile);
     bytes += weight.row_bytes();
   }
   return bytes;
@@ -87,7 +86,11 @@ absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
   PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
                          .rows = RowsOf(graph, stack)};
   const size_t tiles = size_t{stack.experts} * CeilDiv(matrix.rows, kTileRows);
-  ASSIGN_OR_RETURN(matrix.tiles, memory_.Allocate(tiles * matrix.tile_bytes));
+  const std::span<const std::byte> codebook = CodebookOf(first.format);
+  ASSIGN_OR_RETURN(const Region both,
+                   memory_.Allocate(codebook.size() + tiles * matrix.tile_bytes));
+  RETURN_IF_ERROR(memory_.Write(both.Part(0, codebook.size()), codebook));
+  matrix.tiles = both.Part(codebook.size(), tiles * matrix.tile_bytes);
   RETURN_IF_ERROR(Pack(stack, matrix));
   return matrices_[key] = matrix;
 }
@@ -148,8 +151,8 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
 absl::StatusOr<Region> Resources::Floats(WeightId id) {
   if (floats_.contains(id)) return floats_[id];
   const Weight& weight = plan_.graph[id];
-  const std::vector<float> decoded =
-      weight.format == Format::kF32 ? std::vector<float>() : weight.Decode();
+  const bool as_stored = weight.format == Format::kF32 && !weight.scales.values;
+  const std::vector<float> decoded = as_stored ? std::vector<float>() : weight.Decode();
   ASSIGN_OR_RETURN(const Region region,
                    Upload(decoded.empty() ? weight.data : std::as_bytes(std::span(decoded))));
   RETURN_IF_ERROR(Report(weight.data.size()));

@@ -21,7 +21,7 @@ void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
   const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
   Kernel kernel = RowKernel(to, Shader::kEmbed);
   kernel.threads = std::max(kernel.subgroup, kTeam);
-  kernel.layout = *LayoutOf(table.format);
+  kernel.layout = LayoutOf(table.format);
   const uint columns = to.ColumnsOf(op.out);
   to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.RowsOf(op.out)},
           EmbedParams{matrix.tiles.address, to.TokenRows(op.out), to.Write(op.out),

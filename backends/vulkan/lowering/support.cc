@@ -125,10 +125,6 @@ absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
 absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& settings) {
   for (const WeightId id : OperandsOf(op).weights) {
     const Weight& weight = graph[id];
-    if (!LayoutOf(weight.format)) {
-      return Refusal("cannot read ", weight.name, ", which is in the format ",
-                     std::string(Info(weight.format).name));
-    }
     if (weight.columns > kMaxDepth) {
       return Refusal("takes rows of up to ", kMaxDepth, " weights; ", weight.name, " has ",
                      weight.columns);

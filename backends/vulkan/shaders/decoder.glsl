@@ -13,6 +13,10 @@ layout(constant_id = 13) const uint kLevels0 = 0;
 layout(constant_id = 14) const uint kLevels1 = 0;
 layout(constant_id = 15) const uint kLevels2 = 0;
 layout(constant_id = 16) const uint kLevels3 = 0;
+layout(constant_id = 17) const uint kUnitStripes = 0;
+layout(constant_id = 18) const uint kRun = 0;
+layout(constant_id = 19) const uint kSigns = 0;
+layout(constant_id = 20) const uint kFloats = 0;
 
 #ifdef MATRICES
 #define Duo f16vec2
@@ -27,7 +31,11 @@ const uint kSlabSteps = kDense ? kStripeSteps / 2 : kStripeSteps;
 const uint kUnitSlabs = kUnit / 16 / kSlabSteps;
 const uint kCodeWords = kDense ? 4 * kSlabSteps : 2 * (kLowBits + kHighBits);
 const uint kFields = kDense ? 0 : kGroups * (1 + kOffsets);
-const uint kSlabWords = kCodeWords + (kByteScales != 0 ? (kFields + 1) / 2 : kFields);
+const uint kRunWords = kRun == 8 ? 2 : 1;  // Of an entry of the codebook.
+const uint kSignsAt = 8 / kRunWords * kLowBits;
+const uint kFieldsAt = kSignsAt + 32 * kSigns;
+const uint kSlabWords = kRun != 0 ? CEIL_DIV(kFieldsAt + 4 * kFields, 16)
+                                  : kCodeWords + (kByteScales != 0 ? (kFields + 1) / 2 : kFields);
 const uint kSlabBytes = 4 * kTeam * kSlabWords;
 
 // One lane's share of a slab, and the f16 scales of its unit.
@@ -67,9 +75,9 @@ Slab LoadSlab(Address tile, uint slabs, uint index, uint lane) {
     slab.words[i] = Words(start).at[i * kTeam + lane];
   }
   slab.unit_scales = uvec2(0);
-  if (kByteScales != 0) {
+  if (kUnitStripes != 0) {
     const Address scales = Offset(tile, slabs, kSlabBytes);
-    const uint pair = index / kUnitSlabs * kTilePairs + lane / 4;
+    const uint pair = index / max(kUnitStripes, 1) * kTilePairs + lane / 4;
     slab.unit_scales = kOffsets != 0 ? Words2(scales).at[pair] : uvec2(Words(scales).at[pair], 0);
   }
   return slab;
@@ -84,9 +92,37 @@ uint PlaneBits(Slab slab, uint first, uint bits, uint side, uint duo, uint to) {
   return (from >= to ? word >> from - to : word << to - from) & ((1u << bits) - 1) * 0x10001u << to;
 }
 
+// The bits from `at` on in a row's string of them: at least 17.
+uint StringBits(Slab slab, uint side, uint at) {
+  const uint low = slab.words[at / 16] >> 16 * side & 0xffffu;
+  return (low | slab.words[min(at / 16 + 1, kSlabWords - 1)] >> 16 * side << 16) >> at % 16;
+}
+
+// 1, with the top bit of each half of `bits` as its sign.
+Duo Signs(uint bits) { return AsDuo(bits & 0x80008000u | 0x3c003c00u); }
+
+Duo FromCodebook(Slab slab, uint side, uint duo) {
+  uint borrow;
+  const uint low = usubBorrow(p.tiles.x, kRun << kLowBits, borrow);
+  Words codebook = Words(Address(low, p.tiles.y - borrow));
+  const uint index = StringBits(slab, side, duo / 2 / kRunWords * kLowBits) & (1u << kLowBits) - 1;
+  const uint bytes = codebook.at[index * kRunWords + duo / 2 % kRunWords] >> duo % 2 * 16;
+  const Duo weights = Centred((bytes & 0xffu | bytes << 8 & 0xff0000u) ^ 0x00800080u, 128);
+  if (kSigns == 0) return weights;
+  return weights * Signs((StringBits(slab, side, kSignsAt + 2 * duo) & 3) * 0x40008000u);
+}
+
+// Subnormal f16 need not survive, so an exponent of 0 is read as any other and then corrected.
+Duo FromE4m3(uint codes) {
+  const Duo normal = AsDuo((codes << 7 & 0x3f803f80u) + 0x20002000u);
+  return min(normal, normal + normal - Duo(1.0 / 64)) * Signs(codes << 8);
+}
+
 Duo Codes(Slab slab, uint side, uint duo) {
+  if (kRun != 0) return FromCodebook(slab, side, duo);
   uint codes = PlaneBits(slab, 0, kLowBits, side, duo, 0);
   if (kHighBits != 0) codes |= PlaneBits(slab, 2 * kLowBits, kHighBits, side, duo, kLowBits);
+  if (kFloats != 0) return FromE4m3(codes);
   if (kLevels0 != 0) codes = levels[codes & 15] | levels[codes >> 16] << 16;
   return Centred(codes, kZero);
 }
@@ -98,7 +134,13 @@ Duo ByteField(Slab slab, uint group, uint which) {
 }
 
 Duo Scales(Slab slab, uint group) {
-  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords]);
+  if (kRun != 0) {
+    const uint at = kFieldsAt + 4 * group;
+    const uint odd = (slab.words[at / 16] >> at % 16 & 0x000f000fu) * 2 + 0x00010001u;
+    return Centred(odd, 0) * AsDuo(slab.unit_scales.x);
+  }
+  if (kGroups == 0) return AsDuo(slab.unit_scales.x);
+  if (kByteScales == 0) return AsDuo(slab.words[kCodeWords + group]);
   return ByteField(slab, group, 0) * AsDuo(slab.unit_scales.x);
 }
 

@@ -4,32 +4,29 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
+#include <utility>
 
-#include "backends/vulkan/shaders/interface.h"
-#include "backends/vulkan/weights/strips.h"
-#include "graph/arithmetic.h"
+#include "backends/vulkan/weights/layouts.h"
+#include "graph/formats/blocks.h"
 
 namespace isofuse::vulkan {
 namespace {
 
-using strips::Strip;
+using blocks::kGroup;
+using StripCodes = std::array<uint16_t, kStrip>;
 
-constexpr int kStrip = strips::kColumns;
-constexpr int kStripeStrips = kStripeColumns / kStrip;
-constexpr int kDenseWords = 16;
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-constexpr int CodeWords(const Layout& layout) { return 2 * (layout.low_bits + layout.high_bits); }
-constexpr int Fields(const Layout& layout) { return layout.groups * (1 + layout.offsets); }
-
-constexpr int StripeWords(const Layout& layout) {
-  if (layout.low_bits == 16) return 2 * kDenseWords;
-  return CodeWords(layout) + (layout.byte_scales ? CeilDiv(Fields(layout), 2) : Fields(layout));
-}
-
-constexpr size_t StripeBytes(const Layout& layout) { return 4 * kTeam * StripeWords(layout); }
-constexpr size_t UnitScaleBytes(const Layout& layout) {
-  return layout.byte_scales ? 4 * kTilePairs * (1 + layout.offsets) : 0;
-}
+// A row on its way into a tile.
+struct RowJob {
+  const std::byte* source;
+  int columns;
+  std::span<const float> patch_scales;  // Unless there is but one.
+  int patch_columns;
+  int row;
+  std::byte* tile;
+};
 
 // One lane's words in a stripe.
 template <int kWords>
@@ -74,154 +71,232 @@ float GainFor(float bound) {
 }
 
 template <int kBits, int kWords>
-void PutPlane(const Strip& strip, int from, LaneWords<kWords> words, int first_word) {
-  std::array<uint16_t, 2 * kBits> halves = {};
-  for (int field = 0; field < 16 / kBits; ++field) {
-    for (int i = 0; i < 2 * kBits; ++i) {
-      halves[i] |= (strip.codes[field * 2 * kBits + i] >> from & ((1 << kBits) - 1))
-                   << field * kBits;
+[[gnu::always_inline]] inline void PutPlane(const StripCodes& codes, int from,
+                                            LaneWords<kWords> words, int first_word) {
+  // First as if the plane had at least four bits, which fills a vector.
+  constexpr int kWide = std::max(kBits, 4);
+  std::array<uint16_t, 2 * kWide> halves = {};
+  for (int field = 0; field < 16 / kWide; ++field) {
+    for (int i = 0; i < 2 * kWide; ++i) {
+      halves[i] |= (codes[field * 2 * kWide + i] >> from & ((1 << kBits) - 1)) << field * kWide;
     }
   }
-  for (int word = 0; word < kBits; ++word)
-    std::memcpy(words[first_word + word], &halves[2 * word], 4);
+  const auto wide = std::bit_cast<std::array<uint32_t, kWide>>(halves);
+  for (int word = 0; word < kBits; ++word) {
+    uint32_t bits = 0;
+    for (int i = 0; i < kWide; i += kBits) bits |= wide[word + i] << i;
+    std::memcpy(words[first_word + word], &bits, sizeof(bits));
+  }
 }
 
-template <typename Source>
-float PackQuantised(Format format, const std::byte* source, int columns, int row, std::byte* tile) {
-  constexpr Layout kLayout = Source::kLayout;
+// Strip `index` of a block, with the fields that scale it.
+template <typename Block, int kWords>
+void PutCodes(const Block& block, int index, float gain, int side, LaneWords<kWords> words) {
+  constexpr Layout kLayout = LayoutFor<Block>();
   constexpr int kLow = kLayout.low_bits;
   constexpr int kHigh = kLayout.high_bits;
-  const int block_strips = Info(format).block_weights / kStrip;
-  const int block_bytes = Info(format).block_bytes;
-  const int blocks = columns / Info(format).block_weights;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(source);
-
-  constexpr float kLargestCode = kLayout.levels[0] != 0 ? 128 : 1 << (kLow + kHigh);
-  float bound = 0;
-  for (int block = 0; block < blocks; ++block) {
-    const Strip strip = Source::Read(bytes + block * block_bytes, 0);
-    bound = std::max(bound, std::abs(strip.scale) * kLargestCode + std::abs(strip.offset));
+  StripCodes codes;
+  for (int half = 0; half < 2; ++half) {
+#pragma GCC unroll 1  // Unrolled first, it is not vectorised.
+    for (int i = 0; i < kGroup; ++i) codes[half * kGroup + i] = block.Code(2 * index + half, i);
   }
-  const float gain = GainFor(bound * (kLayout.byte_scales ? 128 : 1));
+  PutPlane<kLow>(codes, 0, words, side * kLow);
+  if constexpr (kHigh > 0) PutPlane<kHigh>(codes, kLow, words, 2 * kLow + side * kHigh);
+  for (int field = 0; field < Fields(kLayout); ++field) {
+    const int group = 2 * index + field / (1 + kLayout.offsets);
+    const bool is_offset = kLayout.offsets && field % 2 == 1;
+    if constexpr (kLayout.byte_scales) {
+      int value = block.Field(group);
+      if constexpr (kLayout.offsets) value = is_offset ? block.OffsetField(group) : value;
+      words[CodeWords(kLayout) + field / 2][2 * side + field % 2] =
+          static_cast<std::byte>(value + 128);
+    } else {
+      PutHalf((is_offset ? block.Offset() : block.Scale(group)) * gain,
+              words[CodeWords(kLayout) + field] + 2 * side);
+    }
+  }
+}
 
-  const int side = row % 2;
-  std::byte* unit_scales = tile + CeilDiv(columns, kStripeColumns) * StripeBytes(kLayout) +
-                           row / 2 * 4 * (1 + kLayout.offsets) + 2 * side;
-  for (int block = 0; block < blocks; ++block) {
-    for (int index = 0; index < block_strips; ++index) {
-      const Strip strip = Source::Read(bytes + block * block_bytes, index);
-      const auto words = WordsOf<StripeWords(kLayout)>(tile, row, block * block_strips + index);
-      PutPlane<kLow>(strip, 0, words, side * kLow);
-      if constexpr (kHigh > 0) PutPlane<kHigh>(strip, kLow, words, 2 * kLow + side * kHigh);
-      for (int field = 0; field < Fields(kLayout); ++field) {
-        const float half = (field == 0 ? strip.scale : strip.offset) * gain;
-        if (!kLayout.byte_scales) {
-          PutHalf(half, words[CodeWords(kLayout) + field] + 2 * side);
-          continue;
-        }
-        words[CodeWords(kLayout) + field / 2][2 * side + field % 2] =
-            static_cast<std::byte>(strip.bytes[field] + 128);
-        if (index == 0 && field <= kLayout.offsets) {
-          PutHalf(half, unit_scales + block * UnitScaleBytes(kLayout) + 4 * field);
-        }
+template <typename Block, int kWords>
+void PutIndices(const Block& block, int index, int side, LaneWords<kWords> words) {
+  constexpr Layout kLayout = LayoutFor<Block>();
+  constexpr int kRuns = kStrip / kLayout.run;
+  std::array<uint32_t, kWords + 1> halves = {};
+  int at = 0;
+  const auto append = [&](uint32_t value, int bits) {
+    halves[at / 16] |= value << at % 16;
+    halves[at / 16 + 1] |= value << at % 16 >> 16;
+    at += bits;
+  };
+  for (int i = 0; i < kRuns; ++i) append(block.Index(index * kRuns + i), kLayout.low_bits);
+  if constexpr (kLayout.signs) {
+    for (int i = 0; i < 4; ++i) append(block.Signs(4 * index + i), 8);
+  }
+  for (int i = 0; i < Fields(kLayout); ++i) append(block.Field(2 * index + i) / 2, 4);
+  for (int word = 0; word < kWords; ++word) std::memcpy(words[word] + 2 * side, &halves[word], 2);
+}
+
+// Each of these returns the row's scale.
+template <typename Block>
+float PackBlocks(RowJob job) {
+  constexpr blocks::Traits kTraits = Block::kTraits;
+  constexpr Layout kLayout = LayoutFor<Block>();
+  const std::span source(reinterpret_cast<const Block*>(job.source), job.columns / kTraits.weights);
+
+  constexpr float kLargestLevel =
+      kLayout.levels[0] != 0 || kTraits.run > 0 ? 128 : 1 << kTraits.bits;
+  constexpr float kLargestField = kTraits.field_columns > 0 ? 128 : 1;
+  blocks::Peak bound;
+  for (const Block& block : source) {
+    for (int group = 0; group < kTraits.groups(); group += kTraits.scale_columns / kGroup) {
+      bound.Add((std::abs(block.Scale(group)) * kLargestLevel + std::abs(block.Offset())) *
+                kLargestField);
+    }
+  }
+  if (!bound.finite()) return kNan;
+  const float gain = GainFor(bound.value());
+
+  const int side = job.row % 2;
+  std::byte* unit_scales = job.tile + SlabsBytes(kLayout, job.columns) +
+                           job.row / 2 * 4 * (1 + kLayout.offsets) + 2 * side;
+  for (int strip = 0; const Block& block : source) {
+    for (int index = 0; index < kTraits.weights / kStrip; ++index) {
+      const auto words = WordsOf<StripeWords(kLayout)>(job.tile, job.row, strip++);
+      if constexpr (kTraits.run > 0) {
+        PutIndices(block, index, side, words);
+      } else {
+        PutCodes(block, index, gain, side, words);
       }
     }
+    if (kLayout.unit_stripes == 0) continue;
+    PutHalf(block.Scale(0) * gain, unit_scales);
+    if (kLayout.offsets) PutHalf(block.Offset() * gain, unit_scales + 4);
+    unit_scales += UnitScaleBytes(kLayout);
   }
   return 1 / gain;
 }
 
-float FromF32(uint32_t bits) { return std::bit_cast<float>(bits); }
-float FromBF16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-// Without branches; infinities and NaN become large numbers.
-float FromF16(uint16_t bits) {
-  const uint32_t moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;
-  return std::bit_cast<float>(moved) * 0x1p112f;
+// Zeros follow the row's end.
+template <typename Bits>
+[[gnu::always_inline]] inline std::array<Bits, kStrip> StripAt(const RowJob& job, int first) {
+  std::array<Bits, kStrip> strip = {};
+  const std::byte* from = job.source + first * sizeof(Bits);
+  if (first + kStrip <= job.columns) {
+    std::memcpy(strip.data(), from, sizeof(strip));
+  } else {
+    std::memcpy(strip.data(), from, (job.columns - first) * sizeof(Bits));
+  }
+  return strip;
 }
 
-template <typename Bits, float (*kValue)(Bits)>
-float PackDense(Format /*format*/, const std::byte* source, int columns, int row, std::byte* tile) {
+// The largest magnitude in a row of numbers, which order as their bits do.
+template <typename Number>
+Number PeakOf(const RowJob& job) {
+  using Bits = decltype(Number::bits);
   using Signed = std::make_signed_t<Bits>;
-  const auto strip_at = [&](int first) {
-    std::array<Bits, kStrip> strip = {};
-    if (first + kStrip <= columns) {
-      std::memcpy(strip.data(), source + first * sizeof(Bits), sizeof(strip));
-    } else {
-      std::memcpy(strip.data(), source + first * sizeof(Bits), (columns - first) * sizeof(Bits));
-    }
-    return strip;
-  };
-  std::array<Signed, kStrip> peaks = {};  // Magnitudes order as their bits do.
-  for (int first = 0; first < columns; first += kStrip) {
-    const auto strip = strip_at(first);
+  std::array<Signed, kStrip> peaks = {};
+  for (int first = 0; first < job.columns; first += kStrip) {
+    const auto strip = StripAt<Bits>(job, first);
     for (int i = 0; i < kStrip; ++i) {
       peaks[i] = std::max<Signed>(peaks[i], strip[i] & std::numeric_limits<Signed>::max());
     }
   }
-  const float gain = GainFor(kValue(std::ranges::max(peaks)));
-  for (int first = 0; first < columns; first += kStrip) {
-    const auto strip = strip_at(first);
+  return {static_cast<Bits>(std::ranges::max(peaks))};
+}
+
+template <typename Number>
+float PackDense(RowJob job) {
+  const auto peak = PeakOf<Number>(job);
+  if (!peak.finite()) return kNan;
+  const float gain = GainFor(peak.Value());
+  for (int first = 0; first < job.columns; first += kStrip) {
+    const auto strip = StripAt<decltype(Number::bits)>(job, first);
     std::array<uint16_t, kStrip> halves;
-    for (int i = 0; i < kStrip; ++i) halves[i] = ToHalf(kValue(strip[i]) * gain);
-    const auto words = WordsOf<2 * kDenseWords>(tile, row, first / kStrip);
+    for (int i = 0; i < kStrip; ++i) halves[i] = ToHalf(Number{strip[i]}.Value() * gain);
+    const auto words = WordsOf<2 * kDenseWords>(job.tile, job.row, first / kStrip);
     for (int duo = 0; duo < kStrip / 2; ++duo) {
-      std::memcpy(words[2 * duo] + row % 2 * 4, &halves[2 * duo], 4);
+      std::memcpy(words[2 * duo] + job.row % 2 * 4, &halves[2 * duo], 4);
     }
   }
   return 1 / gain;
 }
 
-struct Packer {
-  Format format;
-  Layout layout;
-  // Returns the row's scale.
-  float (*pack)(Format, const std::byte* source, int columns, int row, std::byte* tile);
-};
-
-template <typename Source>
-constexpr Packer Quantised(Format format) {
-  return {format, Source::kLayout, PackQuantised<Source>};
+float PackE4m3(RowJob job) {
+  constexpr Layout kLayout = LayoutFor<blocks::F8_E4M3>();
+  const auto scale_at = [&](int column) {
+    return job.patch_scales.empty() ? 1 : job.patch_scales[column / job.patch_columns];
+  };
+  blocks::Peak bound;
+  for (int first = 0; first < job.columns; first += job.patch_columns)
+    bound.Add(scale_at(first) * E4m3ToFloat(0x7e));
+  if (!bound.finite() || !PeakOf<blocks::F8_E4M3>(job).finite()) return kNan;
+  const float gain = GainFor(bound.value());
+  const int side = job.row % 2;
+  for (int first = 0; first < job.columns; first += kStrip) {
+    const auto words = WordsOf<StripeWords(kLayout)>(job.tile, job.row, first / kStrip);
+    StripCodes codes;
+    std::ranges::copy(StripAt<uint8_t>(job, first), codes.begin());
+    PutPlane<8>(codes, 0, words, side * 8);
+    PutHalf(scale_at(first) * gain, words[CodeWords(kLayout)] + 2 * side);
+  }
+  return 1 / gain;
 }
 
-constexpr auto kPackers = std::to_array<Packer>({
-    {Format::kF32, {}, PackDense<uint32_t, FromF32>},
-    {Format::kF16, {}, PackDense<uint16_t, FromF16>},
-    {Format::kBF16, {}, PackDense<uint16_t, FromBF16>},
-    Quantised<strips::Q8_0>(Format::kQ8_0),
-    Quantised<strips::Q4_0>(Format::kQ4_0),
-    Quantised<strips::Q4_1>(Format::kQ4_1),
-    Quantised<strips::Q5_0>(Format::kQ5_0),
-    Quantised<strips::Q5_1>(Format::kQ5_1),
-    Quantised<strips::Q2_K>(Format::kQ2_K),
-    Quantised<strips::Q3_K>(Format::kQ3_K),
-    Quantised<strips::Q4_K>(Format::kQ4_K),
-    Quantised<strips::Q5_K>(Format::kQ5_K),
-    Quantised<strips::Q6_K>(Format::kQ6_K),
-    Quantised<strips::IQ4_NL>(Format::kIQ4_NL),
-    Quantised<strips::IQ4_XS>(Format::kIQ4_XS),
-    Quantised<strips::MXFP4>(Format::kMXFP4),
-});
+template <typename Block>
+float Pack(const RowJob& job) {
+  if constexpr (std::is_same_v<Block, blocks::F8_E4M3>) {
+    return PackE4m3(job);
+  } else if constexpr (blocks::Dense<Block>) {
+    return PackDense<Block>(job);
+  } else {
+    return PackBlocks<Block>(job);
+  }
+}
 
-auto PackerOf(Format format) { return std::ranges::find(kPackers, format, &Packer::format); }
+template <typename Block>
+std::span<const std::byte> BookOf() {
+  if constexpr (requires { Block::Book(); }) return std::as_bytes(Block::Book());
+  return {};
+}
+
+struct Packer {
+  Layout layout;
+  float (*pack)(const RowJob&);
+  std::span<const std::byte> (*codebook)();
+};
+
+constexpr auto kPackers = []<typename... Blocks>(std::type_identity<std::tuple<Blocks...>>) {
+  return std::array{Packer{LayoutFor<Blocks>(), Pack<Blocks>, BookOf<Blocks>}...};
+}(std::type_identity<blocks::All>());
+
+const Packer& PackerOf(Format format) { return kPackers[static_cast<size_t>(format)]; }
 
 }  // namespace
 
-std::optional<Layout> LayoutOf(Format format) {
-  if (PackerOf(format) == kPackers.end()) return std::nullopt;
-  return PackerOf(format)->layout;
-}
+Layout LayoutOf(Format format) { return PackerOf(format).layout; }
+
+std::span<const std::byte> CodebookOf(Format format) { return PackerOf(format).codebook(); }
 
 size_t TileBytes(Format format, int columns) {
   constexpr size_t kCacheLine = 128;
-  const Layout& layout = PackerOf(format)->layout;
-  return RoundUp(CeilDiv(columns, kStripeColumns) * StripeBytes(layout) +
-                     columns / kUnit * UnitScaleBytes(layout) + kTileRows * sizeof(float),
-                 kCacheLine);
+  const Layout& layout = PackerOf(format).layout;
+  const int units = layout.unit_stripes > 0 ? columns / kStripeColumns / layout.unit_stripes : 0;
+  return RoundUp(
+      SlabsBytes(layout, columns) + units * UnitScaleBytes(layout) + kTileRows * sizeof(float),
+      kCacheLine);
 }
 
-void PackRow(Format format, const std::byte* source, int columns, int row,
-             std::span<std::byte> tile) {
-  const float scale = PackerOf(format)->pack(format, source, columns, row, tile.data());
+void PackRow(const Weight& weight, int source_row, int row, std::span<std::byte> tile) {
+  const std::span<const float> scales = weight.ScalesOf(source_row);
+  const bool in_patches = scales.size() > 1;
+  float scale = PackerOf(weight.format)
+                    .pack({.source = &weight.data[source_row * weight.row_bytes()],
+                           .columns = weight.columns,
+                           .patch_scales = in_patches ? scales : std::span<const float>(),
+                           .patch_columns = in_patches ? weight.scales.columns : weight.columns,
+                           .row = row,
+                           .tile = tile.data()});
+  if (scales.size() == 1) scale *= scales[0];
   std::memcpy(&tile.last(kTileRows * sizeof(float))[row * sizeof(float)], &scale, sizeof(scale));
 }
 

@@ -7,20 +7,24 @@
 // A lane's words in a slab are: the low bits of the top's codes, of the bottom's, the high bits of
 // each, and the fields that scale them. Words are interleaved over the lanes, four at a time, so
 // that a team reads whole cache lines. In a plane of b bits, columns 2 j and 2 j + 1 are in the two
-// halves of word j % b, at bit j / b * b. The f16 scales of each 256 columns follow the last slab,
-// and the tile ends in an f32 for each row.
+// halves of word j % b, at bit j / b * b. The f16 scales that whole stripes share follow the last
+// slab, and the tile ends in an f32 for each row.
+//
+// With a codebook, a row's 32 columns are one string of bits instead: indices, signs, and a nibble
+// for each field. The top's is in the low halves of the lane's words. The codebook, a signed byte
+// for each weight of each entry, lies just before the matrix's first tile.
 //
 // Codes are kept exactly. Each row is multiplied by a power of two that puts its largest weight
 // near the top of f16's range, so that no scale that matters is subnormal; its f32 undoes that.
+// That f32 is NaN if a weight of the row is not finite.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
-#include "graph/formats.h"
+#include "graph/weight.h"
 
 namespace isofuse::vulkan {
 
@@ -36,15 +40,20 @@ struct Layout {
   uint32_t offsets = 0;      // Whether a group has one.
   uint32_t byte_scales = 0;  // Whether a field is a signed byte times the unit's f16, or an f16.
   std::array<uint32_t, 4> levels = {};  // If set, the byte that each code stands for.
+  uint32_t unit_stripes = 0;            // That share an f16 scale, if any do.
+  uint32_t run = 0;                     // If set, a code is an index of so many weights.
+  uint32_t signs = 0;                   // Whether those have signs of their own.
+  uint32_t floats = 0;                  // Whether codes are E4M3 numbers.
 };
 
-// Empty for a format that has no packed form.
-std::optional<Layout> LayoutOf(Format format);
+Layout LayoutOf(Format format);
+
+// Empty for most formats.
+std::span<const std::byte> CodebookOf(Format format);
 
 size_t TileBytes(Format format, int columns);
 
-// Packs `source` as row `row` of a tile that started as zeros.
-void PackRow(Format format, const std::byte* source, int columns, int row,
-             std::span<std::byte> tile);
+// Packs a row of `weight` as row `row` of a tile that started as zeros.
+void PackRow(const Weight& weight, int source_row, int row, std::span<std::byte> tile);
 
 }  // namespace isofuse::vulkan

@@ -28,6 +28,8 @@ lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
 lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
 
+lavapipe_test(formats 8 backend_test TESTS FormatTest.Extreme*)
+
 lavapipe_test(fixed_rows 4 backend_test TESTS FixedRowsTest.*Softmax* FixedRowsTest.*LayerNorm*)
 lavapipe_test(fixed_rows 8 backend_test TESTS FixedRowsTest.*Attention* FixedRowsTest.Masks*)
 lavapipe_test(fixed_rows 16 backend_test TESTS FixedRowsTest.Im2col* FixedRowsTest.Convolutions*)
