@@ -26,10 +26,15 @@ isofuse_library(isofuse_models
   blocks/tensor_supply.cc
   families/family.cc
   families/gemma.cc
+  families/gemma4.cc
+  families/gemma4_config.cc
   families/gpt2.cc
+  families/gpt_oss.cc
+  families/lfm2.cc
   families/llama.cc
   families/phi3.cc
   families/qwen.cc
+  families/qwen35.cc
   families/whisper.cc
   folder_source.cc
   gguf_source.cc

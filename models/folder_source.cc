@@ -24,21 +24,28 @@ constexpr const char* kShardIndex = "model.safetensors.index.json";
 constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kTemplate = "chat_template.jinja";
 
-// Tensors with no bearing on text: buffers that old checkpoints saved, and image encoders.
+// Tensors with no bearing on the text.
 bool IsIrrelevant(std::string_view name) {
-  constexpr std::array kMarks = {".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
-                                 "vision_tower.", "multi_modal_projector."};
-  return std::any_of(kMarks.begin(), kMarks.end(),
-                     [name](const char* mark) { return name.find(mark) != name.npos; });
+  constexpr std::array kMarks = {// Buffers that old checkpoints saved.
+                                 ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
+                                 // Encoders of images and sound.
+                                 "vision_tower.", "audio_tower.", "visual.", "vision_embedder.",
+                                 "embed_vision.", "embed_audio.", "multi_modal_projector.",
+                                 // Draft heads.
+                                 "mtp.",
+                                 // Scales for engines that round activations or the cache to FP8.
+                                 ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
+  return std::ranges::any_of(kMarks,
+                             [name](const char* mark) { return name.find(mark) != name.npos; });
 }
 
-// The tensors of the language model, named as if it were not nested in a larger one.
-Tensors LanguageModelOf(Tensors all) {
+// Named as if the language model were not nested in a larger one.
+absl::StatusOr<Tensors> LanguageModelOf(Tensors all, const std::filesystem::path& path) {
   Tensors tensors;
   for (auto& [name, weight] : all) {
-    if (IsIrrelevant(name)) continue;
-    tensors[absl::StrReplaceAll(name, {{"language_model.", ""}, {"transformer.", ""}})] =
-        std::move(weight);
+    std::string own = absl::StrReplaceAll(name, {{"language_model.", ""}, {"transformer.", ""}});
+    if (!tensors.emplace(std::move(own), std::move(weight)).second)
+      return FileError(path, "tensor ", Quoted(name), " appears twice");
   }
   return tensors;
 }
@@ -73,8 +80,8 @@ class FolderSource : public ModelSource {
     ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
     Tensors tensors;
     for (const std::string& shard : shards)
-      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, tensors));
-    return LanguageModelOf(std::move(tensors));
+      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, tensors, IsIrrelevant));
+    return LanguageModelOf(std::move(tensors), path_);
   }
 
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {

@@ -55,7 +55,8 @@ int RotatedOf(const AttentionConfig& attention) {
 // The converter joins Q, K and V only in the layers where it can.
 bool IsJoined(const Network& net, Name joined) {
   return net.tensors.Find(joined) ||
-         (net.tensors.IsInSomeLayer(joined) && !net.tensors.IsInSomeLayer(tensor::kQuery));
+         (net.tensors.IsInSomeLayer(joined) && !net.tensors.IsInSomeLayer(tensor::kQuery) &&
+          !net.tensors.IsInSomeLayer(tensor::kKey));
 }
 
 // A window that holds the whole context hides nothing, and need not ask anything of a back end.
@@ -115,10 +116,14 @@ Caches WriteCaches(Network& net, ValueId keys, ValueId values, const AttentionCo
 ValueId AttendTo(Network& net, ValueId queries, Caches caches, const AttentionConfig& attention) {
   const Graph& graph = net.builder.graph();
   const int divisor = attention.divisor > 0 ? attention.divisor : attention.head_size;
-  const Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(divisor)),
-                           .soft_cap = attention.soft_cap,
-                           .causal = graph.rows(caches.keys) == Rows::kCache,
-                           .window = WindowOf(net, attention)};
+  Scoring scoring = {.scale = static_cast<float>(1 / std::sqrt(divisor)),
+                     .soft_cap = attention.soft_cap,
+                     .causal = graph.rows(caches.keys) == Rows::kCache,
+                     .window = WindowOf(net, attention)};
+  if (attention.sinks) {
+    constexpr Name kSinks = {"model.layers.*.self_attn.sinks", "blk.*.attn_sinks.weight"};
+    scoring.sinks = net.builder.Constant(net.tensors.TakeFloats(kSinks, 1, attention.heads, ""));
+  }
   return net.builder.Attention(queries, caches.keys, caches.values, scoring);
 }
 

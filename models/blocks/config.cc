@@ -207,7 +207,8 @@ DecoderConfig ReadDecoderConfig(Settings& settings, DecoderDefaults defaults) {
     const AttentionConfig attention = {
         .heads = sizes.heads, .kv_heads = kv_heads[i], .head_size = sizes.head_size, .rope = rope};
     if (kv_heads[i] > 0) CheckHeads(settings, attention);
-    config.layers.push_back({.width = sizes.width,
+    config.layers.push_back({.index = i,
+                             .width = sizes.width,
                              .norm = {.epsilon = sizes.norm_epsilon},
                              .recurrent = kv_heads[i] == 0,
                              .attention = attention,

@@ -33,6 +33,7 @@ struct AttentionConfig {
   int divisor = 0;  // Scores are divided by its root; 0 means the head size.
   std::optional<RopeConfig> rope;
   bool normed_heads = false;  // Of the queries and keys.
+  bool sinks = false;         // A logit for each head, which takes a share of its softmax.
   bool qkv_bias = false;
   bool output_bias = false;
 };
@@ -51,6 +52,7 @@ struct ExpertsConfig {
 };
 
 struct LayerConfig {
+  int index = 0;
   int width = 0;
   NormConfig norm;
   bool recurrent = false;  // Whether a block of the family's own takes the place of attention.

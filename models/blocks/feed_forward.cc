@@ -10,30 +10,13 @@
 namespace isofuse {
 namespace {
 
-constexpr Name kGateStack = {.gguf = "blk.*.ffn_gate_exps"};
-constexpr Name kUpStack = {.gguf = "blk.*.ffn_up_exps"};
-constexpr Name kGateUpStack = {.gguf = "blk.*.ffn_gate_up_exps"};
-constexpr Name kDownStack = {.gguf = "blk.*.ffn_down_exps"};
-
-// Part `part` of the `parts` that `stack` has for each expert.
-ExpertMatrices Unstack(const Weight& stack, int count, int rows, int part = 0, int parts = 1) {
-  ExpertMatrices matrices;
-  for (int expert = 0; expert < count; ++expert) {
-    matrices.weights.push_back(stack.data.empty()
-                                   ? Weight{.rows = rows, .columns = stack.columns}
-                                   : stack.RowRange((expert * parts + part) * rows, rows));
-  }
-  return matrices;
-}
-
 Experts TakeJoinedStacks(Network& net, const LayerConfig& layer, const std::string& gates_and_ups,
                          const std::string& downs) {
   const int count = layer.experts.count;
   const int hidden = layer.experts.width;
-  const Weight joined = net.tensors.Take(gates_and_ups, int64_t{2} * count * hidden, layer.width);
-  return {
-      Unstack(joined, count, hidden, 0, 2), Unstack(joined, count, hidden, 1, 2),
-      Unstack(net.tensors.Take(downs, int64_t{count} * layer.width, hidden), count, layer.width)};
+  const Weight joined = net.tensors.Take(gates_and_ups, 2 * hidden, layer.width, count);
+  return {Unstack(joined, count, hidden, 0, 2), Unstack(joined, count, hidden, 1, 2),
+          Unstack(net.tensors.Take(downs, layer.width, hidden, count), count, layer.width)};
 }
 
 Experts TakeGgufExperts(Network& net, const LayerConfig& layer) {
@@ -41,15 +24,15 @@ Experts TakeGgufExperts(Network& net, const LayerConfig& layer) {
   const int count = layer.experts.count;
   const int hidden = layer.experts.width;
   const auto take = [&](Name name, int rows, int columns) {
-    return Unstack(tensors.Take(name, count * rows, columns), count, rows);
+    return Unstack(tensors.Take(tensors.FullName(name), rows, columns, count), count, rows);
   };
-  const bool joined = tensors.IsInSomeLayer(kGateUpStack) && !tensors.Find(kGateStack);
-  Experts experts =
-      joined ? TakeJoinedStacks(net, layer, tensors.FullName(kGateUpStack),
-                                tensors.FullName(kDownStack))
-             : Experts{take(kGateStack, hidden, layer.width), take(kUpStack, hidden, layer.width),
-                       take(kDownStack, layer.width, hidden)};
-  return experts;
+  const bool joined =
+      tensors.IsInSomeLayer(tensor::kGateUpStack) && !tensors.Find(tensor::kGateStack);
+  return joined ? TakeJoinedStacks(net, layer, tensors.FullName(tensor::kGateUpStack),
+                                   tensors.FullName(tensor::kDownStack))
+                : Experts{take(tensor::kGateStack, hidden, layer.width),
+                          take(tensor::kUpStack, hidden, layer.width),
+                          take(tensor::kDownStack, layer.width, hidden)};
 }
 
 }  // namespace
@@ -76,6 +59,16 @@ ValueId UngatedFeedForward(Network& net, ValueId x, const FeedForwardConfig& con
   const ValueId hidden = Project(net, x, up, config.width, storage);
   return Project(net, net.builder.Activate(hidden, config.activation), down, net.columns(x),
                  storage);
+}
+
+ExpertMatrices Unstack(const Weight& stack, int count, int rows, int part, int parts) {
+  ExpertMatrices matrices;
+  for (int expert = 0; expert < count; ++expert) {
+    matrices.weights.push_back(stack.data.empty()
+                                   ? Weight{.rows = rows, .columns = stack.columns}
+                                   : stack.RowRange((expert * parts + part) * rows, rows));
+  }
+  return matrices;
 }
 
 Experts TakeExperts(Network& net, const LayerConfig& layer, const ExpertNames& names) {
@@ -105,7 +98,9 @@ ValueId ApplyExperts(Network& net, ValueId x, const ExpertMatrices& matrices, Va
   std::vector<WeightId> weights;
   weights.reserve(matrices.weights.size());
   for (const Weight& weight : matrices.weights) weights.push_back(builder.Constant(weight));
-  return builder.ExpertProduct(x, std::move(weights), experts);
+  x = builder.ExpertProduct(x, std::move(weights), experts);
+  if (!matrices.biases) return x;
+  return builder.Add(x, builder.ExpertRows(builder.Constant(*matrices.biases), experts));
 }
 
 ValueId MixExperts(Network& net, ValueId x, const Experts& experts, const ops::Route& route,

@@ -1,6 +1,8 @@
 // Feed-forward blocks: dense ones, and mixtures of experts.
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "models/blocks/config.h"
@@ -36,6 +38,7 @@ struct ExpertNames {
 // One of the three matrices of every expert.
 struct ExpertMatrices {
   std::vector<Weight> weights;
+  std::optional<Weight> biases;  // A row for each expert.
 };
 
 struct Experts {
@@ -43,6 +46,9 @@ struct Experts {
   ExpertMatrices ups;
   ExpertMatrices downs;
 };
+
+// Part `part` of the `parts`, each of `rows` rows, that `stack` has for each of `count` experts.
+ExpertMatrices Unstack(const Weight& stack, int count, int rows, int part = 0, int parts = 1);
 
 Experts TakeExperts(Network& net, const LayerConfig& layer, const ExpertNames& names = {});
 

@@ -15,12 +15,6 @@ Weight PartOfVector(const Weight& vector, int first, int count) {
 
 }  // namespace
 
-std::vector<float> TakeScales(Network& net, Name name, int count) {
-  if (!net.tensors.Find({.gguf = name.gguf}, ".scale")) return {};
-  const Weight scales = net.tensors.Take(name, 1, count, ".scale");
-  return net.tensors.ok() ? scales.Decode() : std::vector<float>();
-}
-
 Linear TakeLinear(Network& net, Name name, int rows, int columns, Storage storage) {
   TensorSupply& tensors = net.tensors;
   const bool gguf = tensors.container() == Container::kGguf;
@@ -29,14 +23,13 @@ Linear TakeLinear(Network& net, Name name, int rows, int columns, Storage storag
                        : tensors.Take(name, rows, columns)};
   if (storage.bias || (gguf && tensors.IsInSomeLayer(name, ".bias")))
     linear.bias = tensors.Take(name, 1, rows, ".bias");
-  for (const float scale : TakeScales(net, name, 1)) linear.scale = scale;
   return linear;
 }
 
 std::vector<Linear> Split(const Linear& joined, const std::vector<int>& rows) {
   std::vector<Linear> parts;
   for (int first = 0; const int count : rows) {
-    parts.push_back({.weight = joined.weight.RowRange(first, count), .scale = joined.scale});
+    parts.push_back({.weight = joined.weight.RowRange(first, count)});
     if (joined.bias) parts.back().bias = PartOfVector(*joined.bias, first, count);
     first += count;
   }
@@ -49,8 +42,7 @@ Linear PickInHeads(Network& net, const Linear& linear, int heads, std::span<cons
   for (int head = 0; head < heads; ++head) {
     for (const int row : order) rows.push_back(head * (linear.weight.rows / heads) + row);
   }
-  Linear picked = {.weight = net.tensors.PickRows(linear.weight, rows, label),
-                   .scale = linear.scale};
+  Linear picked = {.weight = net.tensors.PickRows(linear.weight, rows, label)};
   if (linear.bias) picked.bias = PickColumns(*linear.bias, rows, label);
   return picked;
 }
@@ -58,7 +50,6 @@ Linear PickInHeads(Network& net, const Linear& linear, int heads, std::span<cons
 ValueId Apply(Network& net, ValueId x, const Linear& linear) {
   GraphBuilder& builder = net.builder;
   x = builder.Product(x, builder.Constant(linear.weight));
-  if (linear.scale != 1) x = builder.Scale(x, linear.scale);
   return linear.bias ? builder.AddBias(x, builder.Constant(*linear.bias)) : x;
 }
 

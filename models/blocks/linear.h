@@ -1,4 +1,4 @@
-// Matrices, with their biases and scales, and norms.
+// Matrices with their biases, and norms.
 #pragma once
 
 #include <optional>
@@ -11,11 +11,10 @@
 
 namespace isofuse {
 
-// x * transpose(weight) * scale + bias.
+// x * transpose(weight) + bias.
 struct Linear {
   Weight weight;
   std::optional<Weight> bias;
-  float scale = 1;
 };
 
 struct Storage {
@@ -36,9 +35,6 @@ ValueId Apply(Network& net, ValueId x, const Linear& linear);
 
 // TakeLinear, then Apply.
 ValueId Project(Network& net, ValueId x, Name name, int columns, Storage storage = {});
-
-// The factors that a GGUF keeps beside the `count` matrices of the tensor `name`. Empty if none.
-std::vector<float> TakeScales(Network& net, Name name, int count);
 
 Weight TakeGain(Network& net, Name name, int columns, const NormConfig& norm);
 

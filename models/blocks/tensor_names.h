@@ -27,6 +27,10 @@ inline constexpr Name kUp = {"model.layers.*.mlp.up_proj", "blk.*.ffn_up"};
 inline constexpr Name kDown = {"model.layers.*.mlp.down_proj", "blk.*.ffn_down"};
 
 inline constexpr Name kRouter = {"model.layers.*.mlp.gate", "blk.*.ffn_gate_inp"};
+inline constexpr Name kGateStack = {.gguf = "blk.*.ffn_gate_exps"};
+inline constexpr Name kUpStack = {.gguf = "blk.*.ffn_up_exps"};
+inline constexpr Name kGateUpStack = {.gguf = "blk.*.ffn_gate_up_exps"};
+inline constexpr Name kDownStack = {.gguf = "blk.*.ffn_down_exps"};
 
 inline constexpr Name kOutputNorm = {"model.norm", "output_norm"};
 inline constexpr Name kHead = {"lm_head", "output"};

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "graph/arithmetic.h"
 #include "models/files/errors.h"
 
 namespace isofuse {
@@ -34,6 +37,15 @@ std::string PatternOf(std::string name) {
   return name;
 }
 
+// The side of the patches of which `count` cover `extent`: all of it, or a power of two. Else 0.
+int PatchSide(int extent, int count) {
+  if (count == 1) return extent;
+  for (int side = 1; side < extent; side *= 2) {
+    if (CeilDiv(extent, side) == count) return side;
+  }
+  return 0;
+}
+
 }  // namespace
 
 TensorSupply::TensorSupply(Container container, Tensors tensors, Purpose purpose)
@@ -58,18 +70,59 @@ void TensorSupply::Refuse(std::string_view tensor, std::string_view problem) {
   status_.Update(absl::InvalidArgumentError(("tensor " + Quoted(tensor) + " ").append(problem)));
 }
 
-Weight TensorSupply::Take(const std::string& full_name, int64_t rows, int columns) {
-  const auto found = tensors_.extract(full_name);
+Weight TensorSupply::TakeUnscaled(const std::string& name, int64_t rows, int columns) {
+  const auto found = tensors_.extract(name);
   if (found.empty()) {
-    Refuse(full_name, "is missing");
+    Refuse(name, "is missing");
   } else if (const Weight& weight = found.mapped();
              weight.rows != rows || weight.columns != columns) {
-    Refuse(full_name, absl::StrCat("is ", weight.rows, " x ", weight.columns,
-                                   ", but the configuration needs ", rows, " x ", columns));
+    Refuse(name, absl::StrCat("is ", weight.rows, " x ", weight.columns,
+                              ", but the configuration needs ", rows, " x ", columns));
   } else {
     return weight;
   }
-  return {.name = full_name, .rows = static_cast<int>(rows), .columns = columns};
+  return {.name = name, .rows = static_cast<int>(rows), .columns = columns};
+}
+
+// One for each matrix. The converter leaves out a scale of 1.
+Weight TensorSupply::WithGgufScales(const Weight& weight, int stacked) {
+  const std::string stem(absl::StripSuffix(weight.name, ".weight"));
+  tensors_.erase(stem + ".input_scale");  // For engines that round activations.
+  if (!tensors_.contains(stem + ".scale")) return weight;
+  const Weight scales = TakeUnscaled(stem + ".scale", 1, stacked);
+  return ok() ? weight.Scaled(scales.Decode(), weight.rows / stacked, weight.columns) : weight;
+}
+
+// One for each matrix, row or patch.
+Weight TensorSupply::WithFp8Scales(const std::string& key, const Weight& weight, int stacked) {
+  const bool short_name = tensors_.contains(key + "_scale");
+  const std::string name = key + (short_name ? "_scale" : "_scale_inv");
+  const auto found = tensors_.extract(name);
+  if (found.empty()) {
+    Refuse(name, "is missing");
+    return weight;
+  }
+  const Weight& scales = found.mapped();
+  const int rows = weight.rows / stacked;
+  const bool whole = int64_t{scales.rows} * scales.columns == stacked;
+  const int down = whole ? rows : PatchSide(rows, scales.rows / stacked);
+  const int across = whole ? weight.columns : PatchSide(weight.columns, scales.columns);
+  if (down == 0 || across == 0 || (stacked > 1 && rows % down != 0) ||
+      (!whole && scales.rows % stacked != 0)) {
+    Refuse(name, absl::StrCat("is ", scales.rows, " x ", scales.columns,
+                              ", which does not tile its matrix"));
+    return weight;
+  }
+  Weight scaled = weight.Scaled(scales.Decode(), down, across);
+  if (scaled.HasValidScales()) return scaled;
+  return Weight::FromFloats(weight.name, weight.rows, scaled.Decode());  // Too narrow for kernels.
+}
+
+Weight TensorSupply::Take(const std::string& full_name, int rows, int columns, int stacked) {
+  Weight weight = TakeUnscaled(full_name, int64_t{stacked} * rows, columns);
+  if (!ok()) return weight;
+  if (container_ == Container::kGguf) return WithGgufScales(weight, stacked);
+  return weight.format == Format::kF8_E4M3 ? WithFp8Scales(full_name, weight, stacked) : weight;
 }
 
 Weight TensorSupply::Take(Name name, int rows, int columns, std::string_view suffix) {
@@ -117,9 +170,21 @@ Weight TensorSupply::PickRows(const Weight& weight, std::span<const int> rows,
   const size_t size = weight.row_bytes();
   const Weight shape = {(weight.name + "[").append(label) + "]", weight.format,
                         static_cast<int>(rows.size()), weight.columns};
-  return Make(shape, [&](std::byte* to) {
+  const Weight picked = Make(shape, [&](std::byte* to) {
     for (const int row : rows) to = std::copy_n(&weight.data[row * size], size, to);
   });
+  std::vector<float> scales;
+  for (const int row : rows) std::ranges::copy(weight.ScalesOf(row), std::back_inserter(scales));
+  return scales.empty() ? picked : picked.Scaled(std::move(scales), 1, weight.scales.columns);
+}
+
+Weight Times(const Weight& weight, float factor) {
+  if (!weight.scales.values) return weight.Scaled({factor}, weight.rows, weight.columns);
+  std::vector<float> scales;
+  for (int row = 0; row < weight.rows; ++row) {
+    for (const float scale : weight.ScalesOf(row)) scales.push_back(scale * factor);
+  }
+  return weight.Scaled(std::move(scales), 1, weight.scales.columns);
 }
 
 Weight PickColumns(const Weight& weight, std::span<const int> columns, std::string_view label) {

@@ -38,7 +38,11 @@ class TensorSupply {
   bool IsInSomeLayer(Name name, std::string_view suffix = ".weight") const;
 
   Weight Take(Name name, int rows, int columns, std::string_view suffix = ".weight");
-  Weight Take(const std::string& full_name, int64_t rows, int columns);
+
+  // `stacked` matrices, one below the other. A weight comes with the scales that lie beside it.
+  Weight Take(const std::string& full_name, int rows, int columns, int stacked = 1);
+
+  Weight TakeUnscaled(const std::string& name, int64_t rows, int columns);
 
   // In F32, with `change` applied to each value.
   Weight TakeFloats(
@@ -59,6 +63,9 @@ class TensorSupply {
   absl::Status Finish();
 
  private:
+  Weight WithGgufScales(const Weight& weight, int stacked);
+  Weight WithFp8Scales(const std::string& key, const Weight& weight, int stacked);
+
   Container container_;
   Tensors tensors_;                 // Those not yet taken.
   std::set<std::string> patterns_;  // The names of all, with "*" for the layer's number.
@@ -66,6 +73,9 @@ class TensorSupply {
   std::string layer_;
   absl::Status status_;
 };
+
+// Shares the data.
+Weight Times(const Weight& weight, float factor);
 
 // The listed columns of each row, in F32.
 Weight PickColumns(const Weight& weight, std::span<const int> columns, std::string_view label);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,7 +20,11 @@ struct Family {
 constexpr auto kFamilies = std::to_array<Family>({
     {{"gemma2", "gemma2"}, ReadGemma2},
     {{"gemma3_text", "gemma3"}, ReadGemma3},
+    {{"gemma4_text", "gemma4"}, ReadGemma4},
+    {{"gemma4_unified_text", ""}, ReadGemma4Unified},
     {{"gpt2", "gpt2"}, ReadGpt2},
+    {{"gpt_oss", "gpt-oss"}, ReadGptOss},
+    {{"lfm2", "lfm2"}, ReadLfm2},
     {{"llama", "llama"}, ReadLlama},
     {{"ministral", ""}, ReadMistral},
     {{"ministral3", "mistral3"}, ReadMinistral3},
@@ -29,6 +34,8 @@ constexpr auto kFamilies = std::to_array<Family>({
     {{"qwen2", "qwen2"}, ReadQwen2},
     {{"qwen3", "qwen3"}, ReadQwen3},
     {{"qwen3_moe", "qwen3moe"}, ReadQwen3Moe},
+    {{"qwen3_5_text", "qwen35"}, ReadQwen35},
+    {{"qwen3_5_moe_text", "qwen35moe"}, ReadQwen35Moe},
     {{"smollm3", "smollm3"}, ReadSmolLm3},
 });
 
@@ -52,10 +59,22 @@ const Family* FindFamily(Settings& settings) {
   return nullptr;
 }
 
+// FP8 and MXFP4 weights are told by their tensors. Activations are never rounded to match.
 void CheckQuantisation(Settings& settings) {
-  if (settings.Has({.folder = "quantization_config"})) {
-    settings.RefuseAsUnsupported(
-        "folders with a quantization_config are not supported; use a GGUF file");
+  if (!settings.Has({.folder = "quantization_config"})) return;
+  const auto find = [&](const std::string& key) {
+    return settings.Find<std::string>({.folder = "quantization_config/" + key}).value_or("");
+  };
+  const std::string method = find("quant_method");
+  const bool floats = method == "compressed-tensors" && find("format") == "float-quantized" &&
+                      settings.KeysOf("quantization_config/transform_config").empty();
+  if (method != "fp8" && method != "mxfp4" && !floats) {
+    settings.RefuseAsUnsupported("the quantization_config ", Quoted(method),
+                                 " is not supported (supported: FP8, MXFP4); use a GGUF file");
+  }
+  for (const int side : settings.FindList<int>("quantization_config/weight_block_size")) {
+    if (!std::has_single_bit(static_cast<unsigned>(side)))
+      settings.RefuseAsUnsupported("\"weight_block_size\" is not made of powers of two");
   }
 }
 

@@ -26,7 +26,11 @@ Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit);
 // A family reads its settings, leaving any error in them.
 Recipe ReadGemma2(Settings& settings);
 Recipe ReadGemma3(Settings& settings);
+Recipe ReadGemma4(Settings& settings);
+Recipe ReadGemma4Unified(Settings& settings);
 Recipe ReadGpt2(Settings& settings);
+Recipe ReadGptOss(Settings& settings);
+Recipe ReadLfm2(Settings& settings);
 Recipe ReadLlama(Settings& settings);
 Recipe ReadMinistral3(Settings& settings);
 Recipe ReadMistral(Settings& settings);
@@ -35,6 +39,8 @@ Recipe ReadPhi3(Settings& settings);
 Recipe ReadQwen2(Settings& settings);
 Recipe ReadQwen3(Settings& settings);
 Recipe ReadQwen3Moe(Settings& settings);
+Recipe ReadQwen35(Settings& settings);
+Recipe ReadQwen35Moe(Settings& settings);
 Recipe ReadSmolLm3(Settings& settings);
 
 // By the family of language models that `settings` names.

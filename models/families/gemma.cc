@@ -49,6 +49,7 @@ DecoderConfig gemma::ReadConfig(Settings& settings, const Version& version) {
                                                       .experts = version.experts,
                                                       .rope = version.rope});
   ReadWindows(settings, config, version.window, {.period = version.period});
+  if (version.ends_in_full_layer) config.layers.back().attention.window = 0;
   ReadAttentionBias(settings, config);
   config.logit_cap = version.logit_cap;
   ReadPositive(settings, {"final_logit_softcapping", "*.final_logit_softcapping"}, config.logit_cap,

@@ -18,6 +18,7 @@ struct Version {
   RopeDefaults rope = {.base = 1e6, .by_layer_type = true};
   int window = 4096;
   int period = 6;  // Of the layers that do without the window.
+  bool ends_in_full_layer = false;
   float logit_cap = 0;
   ExpertsConfig experts;
 };

@@ -25,7 +25,9 @@ Recipe ReadPhi3(Settings& settings) {
                                                       .trained_context = 4096,
                                                       .norm_epsilon = 1e-5f,
                                                       .rope = {.share = 1}});
-  ReadWindows(settings, config, 0);
+  // Early GGUF files of the 4k models lack their window.
+  const bool early = settings.container() == Container::kGguf && config.trained_context == 4096;
+  ReadWindows(settings, config, early ? 2047 : 0);
   // The converter does not name the scaling. Only models with LongRoPE get this key.
   const bool long_rope = settings.Has({.gguf = "*.rope.scaling.attn_factor"});
   for (LayerConfig& layer : config.layers) {

@@ -30,7 +30,11 @@ absl::Status ReadTensor(const std::string& name, const Json& fields, const Mappe
   const auto offsets = fields["data_offsets"].get<std::vector<uint64_t>>();
   TensorEntry entry = {
       .name = name, .shape = fields["shape"].get<std::vector<uint64_t>>(), .offset = offsets[0]};
-  ASSIGN_OR_RETURN(entry.format, FormatNamed(fields["dtype"].get<std::string>(), name, file));
+  std::string type = fields["dtype"].get<std::string>();
+  // The two halves of an MXFP4 matrix are bytes, which the format of one byte a weight carries.
+  if (type == "U8" && (name.ends_with("_blocks") || name.ends_with("proj_scales")))
+    type = "F8_E4M3";
+  ASSIGN_OR_RETURN(entry.format, FormatNamed(type, name, file));
   ASSIGN_OR_RETURN(const Weight* weight, AddTensor(entry, file, data_start, tensors));
   if (offsets[1] != offsets[0] + weight->data.size()) {
     return FileError(file.path(), "tensor ", Quoted(name),
@@ -41,7 +45,8 @@ absl::Status ReadTensor(const std::string& name, const Json& fields, const Mappe
 
 }  // namespace
 
-absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors) {
+absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors,
+                             bool (*skip)(std::string_view name)) {
   ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   uint64_t length = 0;
   if (file.text().size() <= sizeof(length) || file.text()[sizeof(length)] != '{') {
@@ -57,7 +62,7 @@ absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors
   ASSIGN_OR_RETURN(const JsonTree header, ParseJsonObject(text, path));
   size_t total = 0;
   for (const auto& [name, fields] : header->items()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__" || (skip && skip(name))) continue;
     RETURN_IF_ERROR(ReadTensor(name, fields, file, sizeof(length) + length, tensors));
     // Some tensors are copied at load, so a small file must not stand for many large ones.
     total += tensors.at(name).data.size();

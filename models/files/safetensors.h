@@ -2,13 +2,15 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "graph/status.h"
 #include "models/files/tensors.h"
 
 namespace isofuse {
 
-// Adds the file's tensors to `tensors`.
-absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors);
+// Adds the file's tensors to `tensors`, but for those whose names `skip` picks.
+absl::Status ReadSafetensors(const std::filesystem::path& path, Tensors& tensors,
+                             bool (*skip)(std::string_view name) = nullptr);
 
 }  // namespace isofuse

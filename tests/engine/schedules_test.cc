@@ -250,7 +250,8 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
   // One model for each kind of state.
   const std::vector<std::string> names =
       chosen != nullptr ? std::vector<std::string>{chosen}
-                        : std::vector<std::string>{"qwen3-f16.gguf", "gemma3", "gemma2-q8_0.gguf"};
+                        : std::vector<std::string>{"qwen3-f16.gguf", "gemma3", "gemma2-q8_0.gguf",
+                                                   "qwen35-q4_k_m.gguf"};
   const int loads = std::min(schedules / 2, 32);
   std::atomic<int> next_load = 0;
   const auto work = [&] {

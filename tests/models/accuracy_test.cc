@@ -139,7 +139,27 @@ struct Fusion {
   int other_ops;
 };
 
+// For the families whose layers differ, with the ops of the whole fixture.
+std::optional<Fusion> FusionOfMixedLayers(const std::string& model) {
+  const auto with = [](std::vector<std::string> rules, int ops) {
+    rules.insert(rules.end(), {"gated_product", "add_rms_norm", "norm_product"});
+    return Fusion{rules, 0, ops};
+  };
+  if (model.starts_with("lfm2")) return with({"product_residual", "shared_input"}, 22);
+  if (model.starts_with("gpt-oss")) return with({"product_residual", "mix_experts"}, 17);
+  if (model.starts_with("gemma4-moe")) return with({"add_scale", "norm_add", "mix_experts"}, 32);
+  if (model.starts_with("gemma4-unified")) return with({"add_scale", "norm_add"}, 20);
+  if (model.starts_with("gemma4")) return with({"add_scale", "norm_add", "product_activation"}, 72);
+  if (!model.starts_with("qwen35")) return std::nullopt;
+  std::vector<std::string> rules = {"product_residual", "product_activation", "shared_input",
+                                    "norm_multiply"};
+  if (!model.starts_with("qwen35-moe")) return with(rules, 33);
+  rules.emplace_back("mix_experts");
+  return with(rules, 29);
+}
+
 Fusion FusionOf(const std::string& model) {
+  if (const std::optional<Fusion> fusion = FusionOfMixedLayers(model)) return *fusion;
   if (model.starts_with("gpt2"))
     return {{"product_activation", "product_residual", "add_layer_norm"}, 7, 6};
   if (model.starts_with("gemma"))

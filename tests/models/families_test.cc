@@ -42,7 +42,8 @@ class EveryTensor : public ::testing::TestWithParam<std::string> {
     for (const auto& [name, tensor] : tensors_) {
       std::string kind = name;
       std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
-      if (kinds.insert(kind).second && !absl::StrContains(name, ".nextn.")) names.push_back(name);
+      const bool unused = absl::StrContains(name, ".nextn.") || name.ends_with(".input_scale");
+      if (kinds.insert(kind).second && !unused) names.push_back(name);
     }
     return names;
   }
@@ -54,7 +55,8 @@ class EveryTensor : public ::testing::TestWithParam<std::string> {
 
 // GGUF does not say whether a model has these.
 bool MayBeAbsent(const std::string& name, const std::string& model) {
-  return name == "output.weight" || (name == "rope_freqs.weight" && model.starts_with("llama"));
+  return name == "output.weight" ||
+         (model.starts_with("llama") && (name == "rope_freqs.weight" || name.ends_with(".scale")));
 }
 
 TEST_P(EveryTensor, IsNamedWhenMissingMisshapenOrExtra) {
@@ -62,7 +64,7 @@ TEST_P(EveryTensor, IsNamedWhenMissingMisshapenOrExtra) {
   for (const std::string& name : Names()) {
     Tensors changed = tensors_;
     const std::string quoted = Quoted(name);
-    changed.at(name).columns *= 2;
+    changed.at(name).columns *= 5;
     EXPECT_THAT(Build(changed), FailsWith(quoted + " is "));
     changed.erase(name);
     if (MayBeAbsent(name, GetParam())) continue;

@@ -49,7 +49,24 @@ std::vector<std::string> FixtureModelNames() {
           "phi4",
           "phi4-q4_0.gguf",
           "phi4-mini",
-          "phi4-mini-q4_k_m.gguf"};
+          "phi4-mini-q4_k_m.gguf",
+          "qwen3-fp8",
+          "llama-fp8",
+          "llama-fp8-f8.gguf",
+          "lfm2",
+          "lfm2-q4_0.gguf",
+          "qwen35",
+          "qwen35-q4_k_m.gguf",
+          "qwen35-moe",
+          "qwen35-moe-q8_0.gguf",
+          "gpt-oss",
+          "gpt-oss-q8_0.gguf",
+          "gpt-oss-bf16",
+          "gemma4",
+          "gemma4-q8_0.gguf",
+          "gemma4-moe",
+          "gemma4-moe-q5_1.gguf",
+          "gemma4-unified"};
 }
 
 std::vector<float> Expected(std::string_view name, const std::string& tensor) {

@@ -56,7 +56,7 @@ std::vector<float> SettingsOf(const Graph& graph) {
   const auto note = [&](const auto& op) {
     if constexpr (requires { op.norm.epsilon; }) numbers.push_back(op.norm.epsilon);
     if constexpr (requires { op.epsilon; }) numbers.push_back(op.epsilon);
-    if constexpr (requires { op.factor; }) numbers.push_back(op.factor);
+    if constexpr (requires { numbers.push_back(op.factor); }) numbers.push_back(op.factor);
     if constexpr (requires { op.cap; }) numbers.push_back(op.cap);
     if constexpr (requires { op.window; }) numbers.push_back(op.window);
   };
@@ -236,6 +236,17 @@ TEST(Folder, TakesConfigurationsAsTheirPublishersWroteThem) {
       {"gemma3", R"({"rope_parameters": null, "layer_types": null, "rope_local_base_freq": 100,
           "rope_scaling": {"rope_type": "linear", "factor": 8}})"},
       {"qwen3-moe", R"({"num_local_experts": null, "num_experts": 6})"},
+      {"mixtral", R"({"rope_parameters": null, "rope_theta": 1e6, "head_dim": null})"},
+      {"smollm3", R"({"no_rope_layers": null, "layer_types": null, "rope_parameters": null})"},
+      {"lfm2", R"({"layer_types": null, "full_attn_idxs": [1], "intermediate_size": null,
+          "block_ff_dim": 100, "tie_word_embeddings": null, "rope_parameters": null})"},
+      {"qwen35-moe", R"({"layer_types": null, "full_attention_interval": 2, "rope_parameters":
+          {"partial_rotary_factor": null, "mrope_section": [11, 11, 10], "mrope_interleaved": true}})"},
+      {"gpt-oss", R"({"rope_parameters": null, "layer_types": null, "rope_theta": 1e3,
+          "rope_scaling": {"rope_type": "yarn", "factor": 4, "truncate": false,
+                           "original_max_position_embeddings": 256}})"},
+      {"gemma4-moe", R"({"per_layer_config": null, "global_head_dim": 512, "layer_types": null,
+          "num_global_key_value_heads": 1})"},
       {"gpt2", R"({"n_inner": null, "layer_norm_epsilon": null, "tie_word_embeddings": null})"}};
   for (const auto& [model, patch] : cases) {
     const Scratch folder(model);
@@ -267,6 +278,18 @@ TEST(Folder, RefusesOtherFamiliesSettingsThatItCannotHonour) {
       {"qwen3-moe", R"({"num_experts_per_tok": 7})", "is 7, not between 1 and 6"},
       {"qwen3-moe", R"({"moe_intermediate_size": 1000000})", "experts.0.gate_proj.weight"},
       {"qwen3-moe", R"({"num_local_experts": 1000, "num_hidden_layers": 1000})", "past the limit"},
+      {"qwen35-moe", R"({"linear_value_head_dim": 64})", "two sizes of head"},
+      {"qwen35-moe", R"({"linear_num_key_heads": 3})", "4 value heads cannot share 3"},
+      {"qwen35-moe", R"({"rope_parameters": {"partial_rotary_factor": 2}})", "out of range"},
+      {"gpt-oss", R"({"swiglu_limit": 10})", R"("swiglu_limit" other than 7)"},
+      {"gpt-oss", R"({"intermediate_size": 100})", "gate_up_proj_blocks"},
+      {"gemma4-moe", R"({"use_bidirectional_attention": "all"})", "not causal"},
+      {"gemma4-moe", R"({"num_kv_shared_layers": 1})", "no earlier layer of its type"},
+      {"gemma4-moe", R"({"per_layer_config": {"7": {}}})", "names no layer"},
+      {"gemma4-moe", R"({"per_layer_config": {"0": {"sliding_window": 3}}})", "a single layer"},
+      {"lfm2", R"({"conv_bias": true})", "conv_bias"},
+      {"qwen3-fp8", R"({"quantization_config": {"weight_block_size": [96, 128]}})",
+       "powers of two"},
       {"gpt2", R"({"activation_function": "relu"})", R"(activation "relu" is not supported)"},
       {"gpt2", R"({"scale_attn_by_inverse_layer_idx": true})", "another scale of attention"},
       {"gpt2", R"({"n_head": 5})", "5 heads do not divide the width 64"}};
@@ -300,6 +323,15 @@ TEST(GgufModel, IsTheSameInAnyAlignmentAndWhenSplit) {
   for (const char* name : {"aligned-16.gguf", "aligned-64.gguf", "split-00001-of-00003.gguf"}) {
     ExpectSameModel(FixtureModel("layouts") / name, "mistral-q4_0.gguf");
   }
+}
+
+TEST(GgufModel, GivesAnEarlyPhi3FileItsWindow) {
+  const Scratch scratch;
+  std::string bytes = ReadBytes(FixtureModel("phi4-q4_0.gguf"));
+  bytes = gguf::WithKey(bytes, "phi3.context_length", gguf::U32(4096));
+  EXPECT_THAT(WindowsOf(scratch.Write("a.gguf", bytes), 4096), ElementsAre(0, 0));
+  bytes = absl::StrReplaceAll(bytes, {{"sliding_window", "something_else"}});
+  EXPECT_THAT(WindowsOf(scratch.Write("b.gguf", bytes), 4096), ElementsAre(2047, 2047));
 }
 
 TEST(GgufModel, NamesThePartThatItNeeds) {
