@@ -40,10 +40,11 @@ class Client(unittest.TestCase):
         cls.model = cls.client.models.list().data[0].id
 
     def test_a_stream_adds_up_to_the_whole(self):
-        request = dict(model=self.model, messages=HELLO, max_tokens=12, temperature=1, seed=5, n=2)
-        whole = self.chat.create(**request, logprobs=True)
+        request = {"model": self.model, "messages": HELLO, "max_tokens": 12, "seed": 5, "n": 2}
+        request |= {"temperature": 1, "logprobs": True}
+        whole = self.chat.create(**request)
         usage = {"include_usage": True}
-        with self.chat.stream(**request, logprobs=True, stream_options=usage) as stream:
+        with self.chat.stream(**request, stream_options=usage) as stream:
             streamed = stream.until_done().current_completion_snapshot
         self.assertEqual(streamed.usage, whole.usage)
         for ours, theirs in zip(streamed.choices, whole.choices, strict=True):
@@ -55,7 +56,7 @@ class Client(unittest.TestCase):
         self.assertIsInstance(reply.choices[0].message.parsed, Order)
 
     def test_a_tool_loop(self):
-        request = dict(model=self.model, tools=[openai.pydantic_function_tool(Order)], seed=1)
+        request = {"model": self.model, "tools": [openai.pydantic_function_tool(Order)], "seed": 1}
         forced = dict(request, messages=HELLO, tool_choice="required", parallel_tool_calls=False)
         first = self.chat.create(**forced)
         self.assertEqual(first.choices[0].finish_reason, "tool_calls")
