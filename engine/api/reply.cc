@@ -50,7 +50,7 @@ absl::Status Reply::Impl::Start(std::shared_ptr<Session::Impl> session, std::vec
                    GenerationJob(*session->model, tokens, settled, session->state.scope()));
 
   format_ = settled.reply_format;
-  parser_.emplace(*format_);
+  parser_.emplace(*format_, /*free=*/!HasPattern(settled));
   if (const TextCodec::Impl* codec = session->model->codec()) {
     text_.emplace(codec->tokenizer, settled.stop);
     for (const TokenId token : format_->begun) parser_->Skip(text_->Skip(token));

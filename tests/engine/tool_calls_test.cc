@@ -275,6 +275,14 @@ TEST(Reasoning, ComesBeforeASchemaOrARegexAndKeepsToItsBudget) {
   EXPECT_THAT(brief.content, ::testing::AnyOf("No", "Nay"));
 }
 
+TEST(ToolCalls, DoNotBeginWithinContentThatIsHeldToAPattern) {
+  const std::string text = std::string("So:") + kCall;
+  const Model model = ScriptedModel({}, kQwenMarkers).Writing({text});
+  const Completion answer = Must(AnswerOf(model, {.regex = "So:[^!]*"}));
+  EXPECT_EQ(answer.content, text);
+  EXPECT_THAT(answer.tool_calls, IsEmpty());
+}
+
 TEST(ToolCalls, ReachTheCApi) {
   const ScriptedModel folder(kQwenMarkers);
   folder.Writing({"<think>Hm</think>So:", kCall});

@@ -138,9 +138,8 @@ absl::Status ReadTemplate(std::string_view input) {
       {"user", " \u00e9 <|im_end|>\n"},
       {"assistant", "",
        R"({"tool_calls": [{"function": {"name": "f", "arguments": {"x": 1.5}}}]})"}};
-  return parsed
-      .Render(messages,
-              {.bos_token = "<s>", .eos_token = "</s>", .tools_json = R"([{"name": "f"}])"})
+  const char* tools = parsed.Mentions("tools") ? R"([{"name": "f"}])" : "";
+  return parsed.Render(messages, {.bos_token = "<s>", .eos_token = "</s>", .tools_json = tools})
       .status();
 }
 

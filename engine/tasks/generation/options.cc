@@ -80,10 +80,6 @@ absl::Status CheckStopTexts(const GenerateOptions& options, const LanguageModel&
   return absl::OkStatus();
 }
 
-bool HasPattern(const GenerateOptions& options) {
-  return !options.json_schema.empty() || !options.regex.empty();
-}
-
 absl::Status CheckPattern(const GenerateOptions& options, const LanguageModel& model) {
   if (!HasPattern(options)) return absl::OkStatus();
   const char* kind = options.regex.empty() ? "a JSON Schema" : "a regex";

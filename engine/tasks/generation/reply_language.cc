@@ -210,7 +210,7 @@ std::vector<std::string> KeyOf(const GenerateOptions& options, const CacheScope&
 
 bool RestrictsReply(const GenerateOptions& options) {
   const ReplyFormat& format = *options.reply_format;
-  return !options.json_schema.empty() || !options.regex.empty() || MustCall(options) ||
+  return HasPattern(options) || MustCall(options) ||
          (format.calls != nullptr && !format.tools.empty()) ||
          (format.reasoning != nullptr && options.reasoning_budget);
 }
@@ -229,7 +229,7 @@ absl::StatusOr<schema::Language> LanguageCache::Get(const GenerateOptions& optio
     return found->second;
   }
   lock.unlock();
-  ASSIGN_OR_RETURN(const schema::Language language, ReplyLanguage(options));
+  ASSIGN_OR_RETURN(schema::Language language, ReplyLanguage(options));
   lock.lock();
   recent_.emplace_front(std::move(key), language);
   if (recent_.size() > kCachedLanguages) recent_.pop_back();

@@ -14,6 +14,11 @@
 
 namespace isofuse {
 
+// Whether the content is held to a schema or a regex.
+inline bool HasPattern(const GenerateOptions& options) {
+  return !options.json_schema.empty() || !options.regex.empty();
+}
+
 // Both take options that have a reply format.
 bool RestrictsReply(const GenerateOptions& options);
 absl::StatusOr<schema::Language> ReplyLanguage(const GenerateOptions& options);

@@ -40,8 +40,7 @@ void ReplyParser::Push(std::string_view text, Completion& reply) {
   text = unread_;
   for (bool more = true; more && section_ != Section::kCalls;) {
     if (section_ == Section::kContent) {
-      const std::string_view marker = format_->calls != nullptr ? format_->calls->marker : "";
-      more = TakeUntil(marker, text, reply.content);
+      more = TakeUntil(call_marker_, text, reply.content);
       if (more) section_ = Section::kCalls;
     } else if (section_ == Section::kReasoning) {
       const ReasoningStyle& style = *format_->reasoning;

@@ -13,8 +13,12 @@ namespace isofuse {
 // cut.
 class ReplyParser {
  public:
-  // `format` must outlive this.
-  explicit ReplyParser(const ReplyFormat& format) : format_(&format), section_(format.start) {}
+  // `format` must outlive this. Content that is held to a schema or a regex is not `free`: no call
+  // begins within it, whatever it spells.
+  explicit ReplyParser(const ReplyFormat& format, bool free = true)
+      : format_(&format),
+        call_marker_(free && format.calls != nullptr ? format.calls->marker : ""),
+        section_(format.start) {}
 
   // Appends to the content and the reasoning of `reply`.
   void Push(std::string_view text, Completion& reply);
@@ -37,6 +41,7 @@ class ReplyParser {
   void Deliver(std::string_view text, std::string& part);
 
   const ReplyFormat* format_;
+  std::string_view call_marker_;
   Section section_;
   std::string unread_;  // The start of what may be a marker, or all the calls.
   std::string space_;   // White space that is delivered only if more text follows it.
