@@ -124,7 +124,7 @@ void ReadRotated(Settings& settings, RopeSettings& rope, int head_size, float de
   constexpr Name kShare = {.folder = kPart.folder};
   const float share = rope.Find<float>(kShare).value_or(
       settings.Find<float>(kShare).value_or(default_share > 0 ? default_share : 1));
-  if (!(share > 0 && share <= 1)) return settings.Refuse(Quoted(kPart.folder), " is out of range");
+  if (share <= 0 || share > 1) return settings.Refuse(Quoted(kPart.folder), " is out of range");
   if (proportional) {
     config.turning_share = share;
     return;
