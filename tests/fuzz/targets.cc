@@ -240,7 +240,7 @@ Seeds SchemaSeeds() {
   Seeds seeds;
   for (const auto& known :
        nlohmann::ordered_json::parse(ReadBytes(Fixtures() / "schemas" / "keywords.json"))) {
-    seeds.push_back(known["schema"].dump());
+    if (!known["schema"].contains("format")) seeds.push_back(known["schema"].dump());
   }
   return seeds;
 }

@@ -172,6 +172,27 @@ Automaton::State Automaton::AfterToken(State state, int32_t token) {
   });
 }
 
+// Looks at up to `levels` frames.
+Automaton::Stack Automaton::Recounted(Stack stack, int characters, int levels) {
+  if (stack == kEmpty || levels == 0) return stack;
+  const Rule& rule = RuleOf(stack);
+  const auto [id, progress, below, visit] = frames_[stack];
+  if (rule.kind != Rule::Kind::kState) {
+    const Stack recounted = Recounted(below, characters, levels - 1);
+    return recounted == below ? stack : Push(recounted, id, progress);
+  }
+  const bool is_short = progress < rule.least;
+  const int limit = is_short ? std::min(rule.least, rule.carefree) : rule.carefree;
+  return progress + characters < limit ? Push(below, id, is_short ? 0 : rule.least) : stack;
+}
+
+Automaton::State Automaton::Alike(State state, int characters) {
+  constexpr int kFramesOfACharacter = 6;
+  std::vector<Stack> stacks = *states_[state];
+  for (Stack& stack : stacks) stack = Recounted(stack, characters, kFramesOfACharacter);
+  return stacks == *states_[state] ? state : Settle(std::move(stacks));
+}
+
 Automaton::State Automaton::Either(State a, State b) {
   if (a == kDead || b == kDead) return std::max(a, b);
   std::vector<Stack> both = *states_[a];

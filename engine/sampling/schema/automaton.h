@@ -40,6 +40,10 @@ class Automaton {
 
   State Either(State a, State b);
 
+  // A state that takes the same texts of up to `characters`, and that most places in a string of
+  // limited length have in common.
+  State Alike(State state, int characters);
+
   // Whether the text may end here, and whether it has to.
   bool MayEnd(State state) const { return state != kDead && states_[state]->front() == kEmpty; }
   bool MustEnd(State state) const { return state != kDead && states_[state]->back() == kEmpty; }
@@ -68,6 +72,7 @@ class Automaton {
 
   const Rule& RuleOf(Stack stack) const { return (*grammar_)[frames_[stack].rule]; }
   Stack Push(Stack below, RuleId rule, int progress = 0);
+  Stack Recounted(Stack stack, int characters, int levels);
   void Expand(Stack stack, std::vector<Stack>& into);
   void ExpandState(Frame top, std::vector<Stack>& into);
   void ExpandDistinct(Stack stack, std::vector<Stack>& into);

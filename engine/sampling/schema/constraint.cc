@@ -43,12 +43,11 @@ const Constraint::Step& Constraint::StepFrom(State state, size_t slice) {
   return step;
 }
 
-// The slice's allowed tokens, if that depends on their length alone.
-const TokenMask* Constraint::WholeLengths(size_t slice) {
-  const auto& up_to = vocabulary_->slices[slice].up_to;
-  std::vector<State> reached = {state_};
+// How many characters a token of the slice may have, if nothing else about it matters.
+std::optional<int> Constraint::AllowedLength(State start, size_t slice) {
+  std::vector<State> reached = {start};
   std::vector<State> next;
-  for (int length = 0; length < Slice::kMostCharacters; ++length) {
+  for (int length = 0; length < kShortToken; ++length) {
     bool may_fail = false;
     next.clear();
     for (const State state : reached) {
@@ -56,22 +55,22 @@ const TokenMask* Constraint::WholeLengths(size_t slice) {
       may_fail |= step.may_fail;
       next.insert(next.end(), step.states.begin(), step.states.end());
     }
-    if (may_fail) return next.empty() ? &up_to[length] : nullptr;
+    if (may_fail) return next.empty() ? std::optional(length) : std::nullopt;
     std::ranges::sort(next);
     next.erase(std::unique(next.begin(), next.end()), next.end());
-    if (next.size() > kMaxStatesAtOneLength) return nullptr;
+    if (next.size() > kMaxStatesAtOneLength) return std::nullopt;
     if (next == reached) break;
     reached.swap(next);
   }
-  return &up_to.back();
+  return kShortToken;
 }
 
 // Allows each token of `trie` that leads somewhere. Returns how many nodes it tried.
 template <typename Next>
-size_t Constraint::Walk(const TokenTrie& trie, Next next) {
+size_t Constraint::Walk(const TokenTrie& trie, State start, Next next) {
   const std::span<const TokenTrie::Node> nodes = trie.nodes();
   State* const path = path_.data();
-  path[0] = state_;
+  path[0] = start;
   size_t tried = 0;
   for (size_t i = 0; i < nodes.size(); ++tried) {
     const TokenTrie::Node& node = nodes[i];
@@ -87,19 +86,33 @@ size_t Constraint::Walk(const TokenTrie& trie, Next next) {
   return tried;
 }
 
-const TokenMask& Constraint::Allowed() {
-  if (const auto known = masks_.find(state_); known != masks_.end()) return known->second;
-  mask_.assign((vocabulary_->size + 63) / 64, 0);
-  const auto in_text = [&](State state, uint8_t byte) { return automaton_.Next(state, byte); };
-  size_t tried = Walk(vocabulary_->other_texts, in_text);
-  for (size_t slice = 0; slice < vocabulary_->slices.size(); ++slice) {
-    if (const TokenMask* tokens = WholeLengths(slice)) {
-      std::ranges::transform(mask_, *tokens, mask_.begin(), std::bit_or());
-    } else {
-      tried += Walk(vocabulary_->slices[slice].trie, in_text);
-    }
+size_t Constraint::WalkText(const TokenTrie& trie, State start) {
+  return Walk(trie, start, [&](State state, uint8_t byte) { return automaton_.Next(state, byte); });
+}
+
+void Constraint::AllowShortTokens(State start) {
+  if (const auto known = masks_.find(start); known != masks_.end()) {
+    mask_ = known->second;
+    return;
   }
-  Walk(vocabulary_->markers,
+  mask_.assign((vocabulary_->size + 63) / 64, 0);
+  size_t tried = WalkText(vocabulary_->other_short, start);
+  for (size_t i = 0; i < vocabulary_->slices.size(); ++i) {
+    const Slice& slice = vocabulary_->slices[i];
+    const std::optional<int> length = AllowedLength(start, i);
+    if (!length) tried += WalkText(slice.trie, start);
+    if (length > 0)
+      std::ranges::transform(mask_, slice.up_to[*length], mask_.begin(), std::bit_or());
+  }
+  if (tried < kNodesWorthKeeping) return;
+  if (masks_.size() == kMaxMasks) masks_.clear();
+  masks_.emplace(start, mask_);
+}
+
+const TokenMask& Constraint::Allowed() {
+  AllowShortTokens(automaton_.Alike(state_, kShortToken));
+  WalkText(vocabulary_->other_long, state_);
+  Walk(vocabulary_->markers, state_,
        [&](State state, uint8_t byte) { return automaton_.NextInMarker(state, byte); });
   for (const TokenId token : automaton_.ExpectedTokens(state_)) {
     if (token >= 0 && token < vocabulary_->size) Allow(mask_, token);
@@ -107,9 +120,7 @@ const TokenMask& Constraint::Allowed() {
   if (automaton_.MayEnd(state_)) {
     for (const TokenId token : vocabulary_->end_tokens) Allow(mask_, token);
   }
-  if (tried < kNodesWorthKeeping) return mask_;
-  if (masks_.size() == kMaxMasks) masks_.clear();
-  return masks_[state_] = mask_;
+  return mask_;
 }
 
 void Constraint::Apply(std::span<float> logits) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -37,16 +38,19 @@ class Constraint {
 
   const Step& StepFrom(State state, size_t slice);
   void Follow(State state, ByteRanges ranges, Step& step);
-  const TokenMask* WholeLengths(size_t slice);
+  std::optional<int> AllowedLength(State start, size_t slice);
+  void AllowShortTokens(State start);
+  size_t WalkText(const TokenTrie& trie, State start);
 
   template <typename Next>
-  size_t Walk(const TokenTrie& trie, Next next);
+  size_t Walk(const TokenTrie& trie, State start, Next next);
 
   Automaton automaton_;
   const SortedVocabulary* vocabulary_;
   State state_ = Automaton::kStart;
   TokenMask mask_;
-  std::map<State, TokenMask> masks_;  // Within a string, every token finds the same one.
+  std::map<State, TokenMask>
+      masks_;  // Of short tokens. Within a string, one serves again and again.
   std::unordered_map<size_t, Step> steps_;
   std::vector<State> path_;
 };

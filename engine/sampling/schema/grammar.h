@@ -40,6 +40,7 @@ struct Rule {
   int most = 0;
   int distance = 0;                 // Of kState: the fewest characters after which it accepts.
   std::vector<bool> finishes_from;  // Of kState, for each count below `least`.
+  int carefree = 0;  // Of kState: below this count, every state of its automaton can finish.
 };
 
 class Grammar {

@@ -21,6 +21,20 @@ CharSet Window(const CharSet& set, char32_t first, char32_t last) {
   return CharSet(std::move(ranges));
 }
 
+// The parts of `states` are still indices into it.
+void FindWhatCanFinish(std::vector<Rule>& states, Count length) {
+  int carefree = length.most - std::ranges::max_element(states, {}, &Rule::distance)->distance;
+  for (int count = length.least; count-- > 0;) {
+    for (Rule& state : states) {
+      for (size_t i = 1; i < state.parts.size(); i += 2) {
+        if (states[state.parts[i]].CanFinish(count + 1)) state.finishes_from[count] = true;
+      }
+      if (!state.finishes_from[count]) carefree = std::min(carefree, count);
+    }
+  }
+  for (Rule& state : states) state.carefree = carefree;
+}
+
 }  // namespace
 
 // The `codes` as `count` digits: hexadecimal, or else as in UTF-8 with `lead` in the first byte.
@@ -105,13 +119,7 @@ RuleId Speller::Texts(const Dfa& dfa, Escapes escapes, Count length) {
     }
     states.push_back(std::move(rule));
   }
-  for (int count = length.least; count-- > 0;) {
-    for (Rule& state : states) {
-      for (size_t i = 1; i < state.parts.size(); i += 2) {
-        if (states[state.parts[i]].CanFinish(count + 1)) state.finishes_from[count] = true;
-      }
-    }
-  }
+  FindWhatCanFinish(states, length);
   if (!states[0].CanFinish(0)) return grammar_.Choice({});
   const RuleId start = grammar_.size();
   for (Rule& state : states) {

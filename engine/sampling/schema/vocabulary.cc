@@ -7,7 +7,8 @@ namespace isofuse::schema {
 namespace {
 
 // None has what JSON escapes, and the only white space is the plain space.
-constexpr auto kAlphabet = std::to_array<ByteRanges>({"az",
+constexpr auto kAlphabet = std::to_array<ByteRanges>({"  ",
+                                                      "az",
                                                       "AZ",
                                                       "09",
                                                       "!!",
@@ -28,11 +29,11 @@ constexpr auto kAlphabet = std::to_array<ByteRanges>({"az",
                                                       "\xE4\xEC\x80\xBF\x80\xBF",
                                                       "\xED\xED\x80\x9F\x80\xBF",
                                                       "\xEF\xEF\xBC\xBF\x80\xBF",
-                                                      "\xF0\xF0\x90\xBF\x80\xBF\x80\xBF",
-                                                      "  "});
+                                                      "\xF0\xF0\x90\xBF\x80\xBF\x80\xBF"});
 
-// How much of it each slice has: letters and digits, all but the space, and all.
-constexpr std::array<size_t, 3> kSliceSizes = {3, kAlphabet.size() - 1, kAlphabet.size()};
+// The part of it that each slice has: small letters, letters and all, each without and with space.
+constexpr std::array<std::pair<size_t, size_t>, 6> kSliceParts = {
+    {{1, 2}, {0, 2}, {1, 3}, {0, 3}, {1, kAlphabet.size()}, {0, kAlphabet.size()}}};
 
 bool StartsWithOneOf(std::string_view text, ByteRanges ranges) {
   if (2 * text.size() < ranges.size()) return false;
@@ -51,7 +52,7 @@ std::optional<int> LengthIn(const Slice& slice, std::string_view text) {
   for (; !text.empty(); ++length) {
     const auto ranges = std::ranges::find_if(
         slice.alphabet, [&](ByteRanges each) { return StartsWithOneOf(text, each); });
-    if (ranges == slice.alphabet.end() || length == Slice::kMostCharacters) return std::nullopt;
+    if (ranges == slice.alphabet.end() || length == kShortToken) return std::nullopt;
     text.remove_prefix(ranges->size() / 2);
   }
   return length;
@@ -66,7 +67,7 @@ void Fill(Slice& slice, TokenTrie::Entries& entries, size_t words) {
     if (length) Allow(slice.up_to[*length], own.emplace_back(entry).second);
     return length.has_value();
   });
-  for (int length = 1; length <= Slice::kMostCharacters; ++length) {
+  for (int length = 1; length <= kShortToken; ++length) {
     for (size_t i = 0; i < words; ++i) slice.up_to[length][i] |= slice.up_to[length - 1][i];
   }
   slice.trie = TokenTrie(std::move(own));
@@ -107,10 +108,14 @@ SortedVocabulary::SortedVocabulary(Tokenizer source, int size, std::vector<Token
     if (!bytes.empty()) (is_marker ? special : texts).emplace_back(bytes, token);
   }
   for (size_t i = 0; i < slices.size(); ++i) {
-    slices[i].alphabet = std::span(kAlphabet).first(kSliceSizes[i]);
+    const auto [first, end] = kSliceParts[i];
+    slices[i].alphabet = std::span(kAlphabet).subspan(first, end - first);
     Fill(slices[i], texts, (size + 63) / 64);
   }
-  other_texts = TokenTrie(std::move(texts));
+  const auto longer = std::ranges::partition(
+      texts, [](const auto& entry) { return entry.first.size() <= kShortToken; });
+  other_short = TokenTrie({texts.begin(), longer.begin()});
+  other_long = TokenTrie({longer.begin(), longer.end()});
   markers = TokenTrie(std::move(special));
 }
 

@@ -41,17 +41,18 @@ class TokenTrie {
   std::vector<Node> nodes_;
 };
 
+// All but a few tokens have no more characters than this.
+inline constexpr int kShortToken = 32;
+
 // Some characters of one length: for each of their bytes, the first and last value.
 using ByteRanges = std::string_view;
 
 // The short tokens that are made of one alphabet. Within a string, all are allowed or all those
 // up to some length, and a look at the alphabet alone tells which.
 struct Slice {
-  static constexpr int kMostCharacters = 32;
-
   std::span<const ByteRanges> alphabet;
   TokenTrie trie;
-  std::array<TokenMask, kMostCharacters + 1> up_to;  // By their number of characters.
+  std::array<TokenMask, kShortToken + 1> up_to;  // By their number of characters.
 };
 
 struct SortedVocabulary {
@@ -61,8 +62,9 @@ struct SortedVocabulary {
   Tokenizer tokenizer;
   int size;
   std::vector<TokenId> end_tokens;
-  std::array<Slice, 3> slices;  // A token is in the first that can have it.
-  TokenTrie other_texts;
+  std::array<Slice, 6> slices;  // A token is in the first that can have it.
+  TokenTrie other_short;
+  TokenTrie other_long;
   TokenTrie markers;  // The special tokens and the end tokens.
 };
 

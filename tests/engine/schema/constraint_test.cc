@@ -55,6 +55,9 @@ class Masks : public ::testing::Test {
 TEST_F(Masks, AreWhatTryingEachTokenGives) {
   CheckMasks(Compile(R"({"maxLength": 13, "minLength": 3})").value(), "\"the é\\n😀 quick\"");
   CheckMasks(Compile(R"({"pattern": "^(\\S+ ){0,2}[a-z]{2,6}$"})").value(), "\"a/b brown foxes\"");
+  const std::string words = "the quick brown foxes é the quick brown foxes I'm ";
+  CheckMasks(Compile(R"({"minLength": 45, "maxLength": 101, "pattern": "!$"})").value(),
+             "\"" + words + words + "!\"");
   CheckMasks(CompileRegex(R"([A-Za-z0-9]{1,9}( \d+)?)").value(), "quick 2024");
 }
 
