@@ -14,33 +14,29 @@
 namespace isofuse {
 
 absl::StatusOr<Bpe> Bpe::Create(const TokenizerSpec& spec, const std::vector<bool>& special) {
-  IdsBySpelling ids;
-  ids.reserve(spec.tokens.size());
-  for (TokenId id = 0; id < spec.tokens.size(); ++id) {
-    if (!spec.tokens[id].empty()) ids.emplace(spec.tokens[id], id);
-  }
+  TokenIndex ids(spec.tokens.size());
+  for (TokenId id = 0; id < spec.tokens.size(); ++id) ids.Add(spec.tokens[id], id);
   Bpe bpe;
   RETURN_IF_ERROR(bpe.AddUnits(spec, ids));
-  RETURN_IF_ERROR(spec.scores ? bpe.AddScoredMerges(spec, std::move(ids))
-                              : bpe.AddListedMerges(spec, ids));
+  RETURN_IF_ERROR(spec.scores ? bpe.AddScoredMerges(spec, ids) : bpe.AddListedMerges(spec, ids));
   std::erase_if(bpe.merges_, [&](const Merge& merge) { return special[merge.result]; });
   bpe.IndexMerges(spec);
   if (spec.ignore_merges) bpe.AddWholeWords(spec, special);
   return bpe;
 }
 
-absl::Status Bpe::AddUnits(const TokenizerSpec& spec, const IdsBySpelling& ids) {
+absl::Status Bpe::AddUnits(const TokenizerSpec& spec, const TokenIndex& ids) {
   if (spec.alphabet == Alphabet::kCharacters) {
-    for (const auto& [spelling, id] : ids) {
-      const auto [code, size, whole] = FirstCharacter(spelling);
-      if (whole && size == spelling.size()) characters_[code] = id;
+    for (TokenId id = 0; id < spec.tokens.size(); ++id) {
+      if (spec.tokens[id].empty()) continue;
+      const auto [code, size, whole] = FirstCharacter(spec.tokens[id]);
+      if (whole && size == spec.tokens[id].size()) characters_.emplace(code, id);
     }
   }
   for (int byte = 0; byte < bytes_.size(); ++byte) {
-    const auto found = ids.find(SpellByte(spec.alphabet, byte));
-    bytes_[byte] = found != ids.end() ? found->second : kNone;
+    bytes_[byte] = ids.Find(SpellByte(spec.alphabet, byte));
     const bool is_character = byte < 0x80 && characters_.contains(byte);
-    if (bytes_[byte] == kNone && !is_character && !spec.drops_unknown_bytes) {
+    if (bytes_[byte] == kNoToken && !is_character && !spec.drops_unknown_bytes) {
       return absl::InvalidArgumentError(
           absl::StrCat("the vocabulary has no token for byte ", byte));
     }
@@ -48,42 +44,47 @@ absl::Status Bpe::AddUnits(const TokenizerSpec& spec, const IdsBySpelling& ids) 
   return absl::OkStatus();
 }
 
-absl::Status Bpe::AddListedMerges(const TokenizerSpec& spec, const IdsBySpelling& ids) {
+absl::Status Bpe::AddListedMerges(const TokenizerSpec& spec, const TokenIndex& ids) {
   merges_.reserve(spec.merges.size());
   std::string joined;
   for (int32_t rank = 0; rank < spec.merges.size(); ++rank) {
     const auto [first, second] = spec.merges[rank];
-    const auto left = ids.find(first);
-    const auto right = ids.find(second);
-    const auto result = ids.find(joined.assign(first).append(second));
-    if (left == ids.end() || right == ids.end() || result == ids.end()) {
+    const Merge merge = {ids.Find(first), ids.Find(second), rank,
+                         ids.Find(joined.assign(first).append(second))};
+    if (merge.left == kNoToken || merge.right == kNoToken || merge.result == kNoToken) {
       return absl::InvalidArgumentError(absl::StrCat("the merge of ", Quoted(first), " and ",
                                                      Quoted(second), " is outside the vocabulary"));
     }
-    merges_.push_back({left->second, right->second, rank, result->second});
+    merges_.push_back(merge);
   }
   return absl::OkStatus();
 }
 
-absl::Status Bpe::AddScoredMerges(const TokenizerSpec& spec, IdsBySpelling ids) {
+absl::Status Bpe::AddScoredMerges(const TokenizerSpec& spec, const TokenIndex& ids) {
   const std::vector<float>& scores = *spec.scores;
   if (scores.size() != spec.tokens.size() ||
       std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
     return absl::InvalidArgumentError("the vocabulary needs a score for each token");
   }
   // Text that spells <0x0A> is not a new line.
-  for (int byte = 0; byte < bytes_.size(); ++byte) ids.erase(SpellByte(spec.alphabet, byte));
+  std::vector<bool> is_byte(spec.tokens.size());
+  for (const TokenId token : bytes_) {
+    if (token != kNoToken) is_byte[token] = true;
+  }
+  const auto is_text = [&](TokenId token) { return token != kNoToken && !is_byte[token]; };
 
   std::vector<float> ranking = scores;
   std::ranges::sort(ranking, std::greater());
-  for (const auto& [spelling, id] : ids) {
+  for (TokenId id = 0; id < spec.tokens.size(); ++id) {
+    const std::string_view spelling = spec.tokens[id];
+    if (is_byte[id] || ids.Find(spelling) != id) continue;
     // Equal scores share a rank, which leaves the choice to their position.
     const auto rank = static_cast<int32_t>(
         std::ranges::lower_bound(ranking, scores[id], std::greater()) - ranking.begin());
     for (size_t cut = 1; cut < spelling.size(); ++cut) {
-      const auto left = ids.find(spelling.substr(0, cut));
-      const auto right = left == ids.end() ? left : ids.find(spelling.substr(cut));
-      if (right != ids.end()) merges_.push_back({left->second, right->second, rank, id});
+      const TokenId left = ids.Find(spelling.substr(0, cut));
+      const TokenId right = is_text(left) ? ids.Find(spelling.substr(cut)) : kNoToken;
+      if (is_text(right)) merges_.push_back({left, right, rank, id});
     }
   }
   return absl::OkStatus();
@@ -112,12 +113,12 @@ void Bpe::IndexMerges(const TokenizerSpec& spec) {
 }
 
 void Bpe::AddWholeWords(const TokenizerSpec& spec, const std::vector<bool>& special) {
-  whole_words_.reserve(spec.tokens.size());
+  whole_words_ = TokenIndex(spec.tokens.size());
   for (TokenId id = 0; id < spec.tokens.size(); ++id) {
     if (special[id]) continue;
     const std::string_view spelling = spec.tokens[id];
     const bool spells_bytes = spec.alphabet == Alphabet::kBytes;
-    whole_words_.emplace(spells_bytes ? BytesOf(spec.alphabet, spelling) : spelling, id);
+    whole_words_.Add(spells_bytes ? BytesOf(spec.alphabet, spelling) : spelling, id);
   }
 }
 
@@ -129,12 +130,20 @@ const Bpe::Merge* Bpe::Find(TokenId left, TokenId right) const {
 }
 
 void Bpe::Encoder::Encode(std::string_view word, size_t limit) {
-  if (!bpe_.whole_words_.empty() && word.size() <= kMaxTokenBytes) {
-    const auto whole = bpe_.whole_words_.find(std::string(word));
-    if (whole != bpe_.whole_words_.end() && !IsGuarded(whole->second)) {
-      return tokens_.push_back(whole->second);
+  const TokenId whole = bpe_.whole_words_.empty() ? kNoToken : bpe_.whole_words_.Find(word);
+  if (whole != kNoToken && !IsGuarded(whole)) return tokens_.push_back(whole);
+  if (bpe_.characters_.empty()) {
+    for (size_t i = 0; i < word.size() && tokens_.size() <= limit; ++i) {
+      if (const TokenId token = bpe_.bytes_[static_cast<uint8_t>(word[i])]; token != kNoToken)
+        Append(token);
     }
+  } else {
+    AppendCharacters(word, limit);
   }
+  Flush();
+}
+
+void Bpe::Encoder::AppendCharacters(std::string_view word, size_t limit) {
   while (!word.empty() && tokens_.size() <= limit) {
     const Utf8Character character = FirstCharacter(word);
     if (const auto found = bpe_.characters_.find(character.code); found != bpe_.characters_.end()) {
@@ -144,7 +153,6 @@ void Bpe::Encoder::Encode(std::string_view word, size_t limit) {
     }
     word.remove_prefix(character.size);
   }
-  Flush();
 }
 
 bool Bpe::Encoder::IsGuarded(TokenId token) const {
@@ -152,7 +160,6 @@ bool Bpe::Encoder::IsGuarded(TokenId token) const {
 }
 
 void Bpe::Encoder::Append(TokenId token) {
-  if (token == kNone) return;
   // SentencePiece's word is the whole text, but most of its spaces are seams that nothing closes.
   if (!symbols_.empty() && !bpe_.seams_[bpe_.Seam(symbols_.back().token, token)]) Flush();
   const int index = static_cast<int>(symbols_.size());

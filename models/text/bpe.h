@@ -6,13 +6,13 @@
 #include <functional>
 #include <queue>
 #include <span>
-#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "graph/status.h"
+#include "models/text/token_index.h"
 #include "models/text/tokenizer_spec.h"
 
 namespace isofuse {
@@ -28,13 +28,11 @@ class Bpe {
   static absl::StatusOr<Bpe> Create(const TokenizerSpec& spec, const std::vector<bool>& special);
 
  private:
-  static constexpr TokenId kNone = -1;
-
   struct Merge {
-    TokenId left = kNone;
-    TokenId right = kNone;
+    TokenId left = kNoToken;
+    TokenId right = kNoToken;
     int32_t rank = -1;
-    TokenId result = kNone;
+    TokenId result = kNoToken;
   };
 
   // The low bytes of a spelling's first and last characters.
@@ -43,11 +41,9 @@ class Bpe {
     uint8_t last = 0;
   };
 
-  using IdsBySpelling = std::unordered_map<std::string_view, TokenId>;
-
-  absl::Status AddUnits(const TokenizerSpec& spec, const IdsBySpelling& ids);
-  absl::Status AddListedMerges(const TokenizerSpec& spec, const IdsBySpelling& ids);
-  absl::Status AddScoredMerges(const TokenizerSpec& spec, IdsBySpelling ids);
+  absl::Status AddUnits(const TokenizerSpec& spec, const TokenIndex& ids);
+  absl::Status AddListedMerges(const TokenizerSpec& spec, const TokenIndex& ids);
+  absl::Status AddScoredMerges(const TokenizerSpec& spec, const TokenIndex& ids);
   void IndexMerges(const TokenizerSpec& spec);
   void AddWholeWords(const TokenizerSpec& spec, const std::vector<bool>& special);
 
@@ -59,8 +55,8 @@ class Bpe {
   std::vector<Merge> merges_;                         // By left token, then by right.
   std::vector<int> first_merges_;                     // For each left token, and one more.
   std::vector<Ends> ends_;
-  std::bitset<1 << 16> seams_;                            // Those that some merge closes.
-  std::unordered_map<std::string, TokenId> whole_words_;  // Empty without ignore_merges.
+  std::bitset<1 << 16> seams_;  // Those that some merge closes.
+  TokenIndex whole_words_;      // Empty without ignore_merges.
 };
 
 // Encodes word after word, keeping its memory.
@@ -83,6 +79,7 @@ class Bpe::Encoder {
   using Candidate = std::pair<int32_t, int>;  // A rank, and the left symbol's index.
 
   bool IsGuarded(TokenId token) const;
+  void AppendCharacters(std::string_view word, size_t limit);
   void Append(TokenId token);
   void Propose(int index);
   void MergeWithNext(int index);

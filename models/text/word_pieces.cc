@@ -1,6 +1,7 @@
 #include "models/text/word_pieces.h"
 
 #include <algorithm>
+#include <string>
 
 namespace isofuse {
 namespace {
@@ -10,9 +11,9 @@ constexpr int kMaxWordCharacters = 100;
 }  // namespace
 
 WordPieces::WordPieces(const TokenizerSpec& spec, const std::vector<bool>& special)
-    : unknown_(*spec.unknown_word) {
+    : ids_(spec.tokens.size()), unknown_(*spec.unknown_word) {
   for (TokenId id = 0; id < spec.tokens.size(); ++id) {
-    if (!special[id]) ids_.emplace(spec.tokens[id], id);
+    if (!special[id]) ids_.Add(spec.tokens[id], id);
   }
 }
 
@@ -24,13 +25,13 @@ void WordPieces::Encode(std::string_view word, std::vector<TokenId>& tokens) con
   }
   const size_t before = tokens.size();
   for (std::string rest = std::string(kSpaceMark).append(word); !rest.empty();) {
-    std::string piece = rest;
-    while (!piece.empty() && !ids_.contains(piece)) piece.pop_back();
+    std::string_view piece = rest;
+    while (!piece.empty() && ids_.Find(piece) == kNoToken) piece.remove_suffix(1);
     if (piece.empty()) {
       tokens.resize(before);
       return tokens.push_back(unknown_);
     }
-    tokens.push_back(ids_.at(piece));
+    tokens.push_back(ids_.Find(piece));
     rest.erase(0, piece.size());
   }
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "models/text/token_index.h"
 #include "models/text/tokenizer_spec.h"
 
 namespace isofuse {
@@ -18,7 +17,7 @@ class WordPieces {
   void Encode(std::string_view word, std::vector<TokenId>& tokens) const;
 
  private:
-  std::unordered_map<std::string, TokenId> ids_;
+  TokenIndex ids_;
   TokenId unknown_;
 };
 
