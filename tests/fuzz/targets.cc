@@ -240,14 +240,16 @@ Seeds SchemaSeeds() {
   Seeds seeds;
   for (const auto& known :
        nlohmann::ordered_json::parse(ReadBytes(Fixtures() / "schemas" / "keywords.json"))) {
-    if (!known["schema"].contains("format")) seeds.push_back(known["schema"].dump());
+    // A format is a fixed pattern, and slow to compile a thousand times.
+    const std::string text = known["schema"].dump();
+    if (text.find("format") == std::string::npos) seeds.push_back(text);
   }
   return seeds;
 }
 
 Seeds RegexSeeds() {
-  return {R"((?=.*a)(?!b$)[^\d\u00e9-\x{ff}]{2,5}?\.(?<n>x|\s*)+)",
-          R"(^\p{Lu}[\w-]*\ud83d\ude00$)"};
+  return {R"((?=.*a)(?!b$)[^0-9\u00e9-\x{ff}]{2,5}?\.(?<n>x|\s*)+)",
+          R"(^\p{Zs}[\w-]*\ud83d\ude00$)"};
 }
 
 template <void (*Read)(std::string_view)>
