@@ -13,19 +13,26 @@ constexpr std::string_view kSpaceBytes =
     "\t\n\v\f\r \u0085\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
     "\u200A\u2028\u2029\u202F\u205F\u3000";
 
+// For each byte, the most text that a token with it stands for.
+std::array<size_t, 256> LongestTokens(Alphabet alphabet, std::span<const std::string> tokens) {
+  std::array<size_t, 256> longest{};
+  for (const std::string& token : tokens) {
+    // A space may have been written as its mark.
+    const size_t marks = alphabet == Alphabet::kCharacters ? std::ranges::count(token, ' ') : 0;
+    const size_t size = token.size() + marks * (kSpaceMark.size() - 1);
+    for (const uint8_t byte : token) longest[byte] = std::max(longest[byte], size);
+    if (marks == 0) continue;
+    for (const uint8_t byte : kSpaceMark) longest[byte] = std::max(longest[byte], size);
+  }
+  return longest;
+}
+
 }  // namespace
 
 TokenFloor::TokenFloor(const TokenizerSpec& spec, std::span<const std::string> tokens) {
-  std::array<size_t, 256> longest{};
+  const std::array<size_t, 256> longest = LongestTokens(spec.alphabet, tokens);
   std::array<bool, 256> has_token{};
   for (const std::string& token : tokens) {
-    // A space may have been written as its mark.
-    const size_t marks =
-        spec.alphabet == Alphabet::kCharacters ? std::ranges::count(token, ' ') : 0;
-    const size_t size = token.size() + marks * (kSpaceMark.size() - 1);
-    for (const uint8_t byte : token) longest[byte] = std::max(longest[byte], size);
-    for (const uint8_t byte : marks > 0 ? kSpaceMark : "")
-      longest[byte] = std::max(longest[byte], size);
     if (token.size() == 1) has_token[static_cast<uint8_t>(token[0])] = true;
   }
   const size_t longest_of_all = std::ranges::max(longest);

@@ -37,8 +37,8 @@ class Reader {
   // Inner schemas wait their turn, so that a long chain of references takes no stack.
   Logic Run() {
     logic_.root = Inner(document_.root());
-    for (size_t i = 0; i < queue_.size(); ++i) {
-      schema_ = queue_[i];
+    for (size_t read = 0; read < queue_.size();) {
+      schema_ = queue_[read++];
       node_ = {};
       ReadNode();
       logic_.nodes[ids_.at(schema_)] = std::move(node_);

@@ -52,15 +52,17 @@ ValueWriter::ValueWriter(std::span<const Notation> notations, Document& document
 // Inner values wait their turn, which is also how a rule comes to refer to itself.
 RuleId ValueWriter::Write(SchemaId schema) {
   const RuleId root = Value({schema}, 0);
-  for (size_t i = 0; i < unwritten_.size(); ++i) {
-    const auto& [schemas, depth] = unwritten_[i]->first;
+  while (!unwritten_.empty()) {
+    const auto& [key, choice] = *unwritten_.back();
+    const auto& [schemas, depth] = key;
+    unwritten_.pop_back();
     std::vector<RuleId> options;
     for (const Facts& shape : solver_.Shapes(schemas)) {
       scalars_[depth].AddOptions(shape, options);
       if ((shape.types & kArray) != 0) options.push_back(Array(shape, depth));
       if ((shape.types & kObject) != 0) options.push_back(Object(shape, depth));
     }
-    for (const RuleId option : options) grammar_.AddOption(unwritten_[i]->second, option);
+    for (const RuleId option : options) grammar_.AddOption(choice, option);
   }
   return root;
 }

@@ -66,6 +66,7 @@ TEST_F(Masks, ThreadsShareALanguage) {
   const auto check = [&] { CheckMasks(language, R"({"city": "你好", "when": {"now": true}})"); };
   const auto other = std::async(std::launch::async, check);
   check();
+  other.wait();
 }
 
 TEST_F(Masks, ALongReplyKeepsItsPlaceWhenMemoryIsFreed) {
