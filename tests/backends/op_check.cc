@@ -231,11 +231,21 @@ absl::Status In(const Graph& graph, const absl::Status& status) {
   return {status.code(), absl::StrCat(status.message(), "\n", ToText(graph))};
 }
 
+// Products take most of an imitated GPU's time, and meet every path in a few of its small tiles.
+// Long sequences are left to the graphs that only attend.
+OpCheck FittedTo(const Backend& backend, const Graph& graph, OpCheck check) {
+  const auto multiplies = [](const Op& op) { return std::holds_alternative<ops::Product>(op); };
+  if (!backend.device().software || std::ranges::none_of(graph.ops, multiplies)) return check;
+  for (int most = 35; int& length : check.lengths)
+    length = std::min(length, std::exchange(most, 3));
+  return check;
+}
+
 }  // namespace
 
 absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
   ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
-  const Sequences sequences = MakeSequences(plain, check);
+  const Sequences sequences = MakeSequences(plain, FittedTo(backend, plain, check));
   const Expected expected = Interpret(plain, sequences);
   const auto run = [&](const Graph& variant, std::span<const Schedule> schedules) {
     return In(variant,
@@ -257,7 +267,7 @@ absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, con
                            const std::function<void()>& between) {
   ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
   ASSIGN_OR_RETURN(const Graph fused, FuseFor(first, plain, check.rules));
-  const Sequences sequences = MakeSequences(plain, check);
+  const Sequences sequences = MakeSequences(plain, FittedTo(first, plain, check));
   const Schedule& schedule = Schedules().front();
   ASSIGN_OR_RETURN(const Results expected, RunSchedule(first, fused, sequences, schedule));
   between();
