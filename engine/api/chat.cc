@@ -114,6 +114,25 @@ struct Turn {
   std::shared_ptr<const ReplyFormat> format;
 };
 
+// Chats that share a system message part where the user's first begins. Recurrent state can only be
+// taken up there if the first of them left a checkpoint.
+void ExpectOthersAfterSystem(const Chat::Impl& chat, std::span<const Message> messages,
+                             std::span<const TokenId> prompt) {
+  Session::Impl& session = *chat.session;
+  const auto& groups = session.model->blueprint.plan.groups;
+  const bool recurs =
+      std::ranges::count(groups, StateGroup::Kind::kCheckpointed, &StateGroup::kind) > 0;
+  if (!recurs || !session.tokens.empty()) return;
+  const auto first_user = std::ranges::find(messages, "user", &Message::role);
+  std::vector<Message> opening(messages.begin(), first_user);
+  opening.push_back({"user", "?"});
+  const absl::StatusOr<ChatPrompt> other = chat.Prompt(opening, /*continues=*/false);
+  if (!other.ok()) return;
+  const auto common = std::ranges::mismatch(prompt, other->tokens).in1 - prompt.begin();
+  session.scheduler().WithBatcher(
+      [&](Batcher& /*batcher*/) { session.state.ExpectReturnTo(static_cast<int>(common)); });
+}
+
 absl::Status StartAnswer(const SharedChat& chat, std::optional<Message> message,
                          const GenerateOptions& options, Reply::Impl& reply) {
   Turn turn{chat, chat->messages};
@@ -122,6 +141,7 @@ absl::Status StartAnswer(const SharedChat& chat, std::optional<Message> message,
     turn.messages.push_back(*std::move(message));
   }
   ASSIGN_OR_RETURN(ChatPrompt prompt, chat->Prompt(turn.messages, /*continues=*/false));
+  ExpectOthersAfterSystem(*chat, turn.messages, prompt.tokens);
   turn.messages.push_back({"assistant"});
   return std::move(turn).Start(std::move(prompt), options, reply);
 }

@@ -11,6 +11,7 @@ isofuse_test(engine_test
     hosting_test.cc
     model_settings_test.cc
     model_test.cc
+    recurrent_chat_test.cc
     scheduler_test.cc
     schedules_test.cc
     schema_test.cc

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -72,12 +73,14 @@ class AllocationTest : public ::testing::Test {
   const ScratchFolder scratch_;
 };
 
+// The cost is the square of the thousands of places, so by default it tries a sample.
 TEST_F(AllocationTest, Loading) {
+  const int stride = std::getenv("ISOFUSE_EVERY_ALLOCATION") != nullptr ? 1 : 11;
   for (const char* name : {"models/llama", "models/llama-q4_k_m.gguf"}) {
     const std::filesystem::path path = Fixtures() / name;
     const std::string expected = Answer(Must(Model::Load(path, kSmall)));
     const int64_t before = LiveAllocations();
-    for (int64_t place = 0;; ++place) {
+    for (int64_t place = 0;; place += stride) {
       const auto model = FailingAt(place, [&] { return Model::Load(path, kSmall); });
       if (!model) break;
       EXPECT_TRUE(!model->ok() || Answer(**model) == expected);
