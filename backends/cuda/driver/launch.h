@@ -61,10 +61,11 @@ struct Launch {
   // For kernels that loop over their items, and have work for `warps` warps.
   template <typename Params>
   static Launch Spread(void (*function)(Params, Stamp), const Params& arguments, size_t warps,
-                       const Hardware& hardware) {
+                       const Hardware& hardware, int block_shared_bytes = 0) {
     const size_t blocks = CeilDiv(warps, kWarps);
     if (blocks <= hardware.multiprocessors) return Resident(function, arguments, hardware);
-    return {function, arguments, dim3(std::min<size_t>(blocks, hardware.multiprocessors * 32))};
+    return {function, arguments, dim3(std::min<size_t>(blocks, hardware.multiprocessors * 32)),
+            kThreads, block_shared_bytes};
   }
 
   const void* kernel;

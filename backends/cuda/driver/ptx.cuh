@@ -33,6 +33,18 @@ __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ inline uint32_t DynamicSharedBytes() {
+  uint32_t bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
+// For a word that no longer changes: the compiler may move and merge these loads.
+__device__ inline uint32_t LoadConstantShared(uint32_t address) {
+  asm("ld.shared.u32 %0, [%0];" : "+r"(address));
+  return address;
+}
+
 // Calls visit(item) in one whole warp for each item. Neighbours go to different blocks.
 template <typename Visit>
 __device__ void ForEachInWarps(int items, Visit visit) {

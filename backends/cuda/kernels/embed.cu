@@ -56,6 +56,7 @@ constexpr int WarpsPerRow(const PackedMatrix& table) {
 __global__ void __launch_bounds__(kThreads, 2)
     Lookup(const __grid_constant__ EmbedParams p, Stamp stamp) {
   StartNextKernel();
+  StageCodebook(p.table);
   AwaitInputs(stamp);
   const int row_warps = WarpsPerRow(p.table);
   ForEachInWarps(p.tokens * row_warps, [&](int item) {
@@ -73,7 +74,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 Launch Embed(const EmbedParams& params, const Hardware& hardware) {
-  return Launch::Spread(Lookup, params, params.tokens * WarpsPerRow(params.table), hardware);
+  return Launch::Spread(Lookup, params, params.tokens * WarpsPerRow(params.table), hardware,
+                        params.table.slab.codebook_bytes);
 }
 
 }  // namespace isofuse::cuda

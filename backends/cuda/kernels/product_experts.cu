@@ -110,6 +110,7 @@ template <int kColumns>
 __global__ void __launch_bounds__(kThreads, kColumns == 1 ? 2 : 1)
     Multiply(const __grid_constant__ ExpertParams p, Stamp stamp) {
   StartNextKernel();
+  StageCodebook(p.part.matrix);
   AwaitInputs(stamp);
   const int tiles = p.part.matrix.tiles();
   const int items = p.max_groups() * tiles;
@@ -126,7 +127,8 @@ __global__ void __launch_bounds__(kThreads, kColumns == 1 ? 2 : 1)
 
 Launch ExpertProduct(const ExpertParams& params, const Hardware& hardware) {
   return Launch::Spread(params.grouped() ? Multiply<UseGroup::kMaxUses / 8> : Multiply<1>, params,
-                        params.max_groups() * params.part.matrix.tiles(), hardware);
+                        params.max_groups() * params.part.matrix.tiles(), hardware,
+                        params.part.matrix.slab.codebook_bytes);
 }
 
 }  // namespace isofuse::cuda

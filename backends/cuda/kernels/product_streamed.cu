@@ -23,7 +23,8 @@ struct StreamedParams {
   PartShares shares;
   int groups;
   int round_tiles;
-  // Shared memory: the header, then each warp's inputs, the segment sums and the rings.
+  // Shared memory: the header, then each warp's inputs, the segment sums, the rings and any
+  // codebook.
   int sums_offset;
   int rings_offset;
 };
@@ -168,6 +169,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   // A finisher's operands come from device memory, which takes microseconds to answer while it is
   // busy with the weights. So each is made well before its turn.
   Finisher<kTokens> due = finisher(first_tile, 0);
+  StageCodebook(matrix);
   const uint4* inputs;
   if constexpr (kTokens == 1) {
     auto* own = reinterpret_cast<uint4*>(shared + kInputsOffset +
@@ -230,8 +232,10 @@ bool DivideSharedMemory(int bytes, int tokens, int batch, int most_tiles, Stream
   p.sums_offset = kInputsOffset + inputs_bytes;
   p.rings_offset = RoundUp(p.sums_offset + sums_bytes, 128);
   for (int i = 0; i < p.product.part_count; ++i) {
-    const int slot_bytes = p.groups * p.segments.count * p.product.parts[i].matrix.slab.bytes;
-    p.shares[i].ring_slots = std::min((bytes - p.rings_offset) / slot_bytes, WeightRing::kMaxSlots);
+    const SlabShape& slab = p.product.parts[i].matrix.slab;
+    const int slots =
+        (bytes - p.rings_offset - slab.codebook_bytes) / (p.groups * p.segments.count * slab.bytes);
+    p.shares[i].ring_slots = std::min(slots, WeightRing::kMaxSlots);
     if (p.shares[i].ring_slots < batch) return false;
   }
   return true;

@@ -29,7 +29,7 @@ struct TiledParams {
   int stages;
 };
 
-// Followed by the stages, then the rings.
+// Followed by the stages, the rings and any codebook.
 struct alignas(1024) SharedHeader {
   float factors[kMaxProductSegments][kMaxTileTokens];
   PipelineBarriers pipeline;
@@ -131,6 +131,7 @@ __global__ void __launch_bounds__(kThreads, 1)
                                 inputs + (item - lap_start) * (kStageBytes / 16), kStageBytes,
                                 full);
                     });
+  StageCodebook(matrix);
   AwaitInputs(stamp);
   pipeline.Start();
   if (warp < p.segments.count && Lane() < kTokens / 4) {
@@ -202,8 +203,9 @@ Launch TiledProduct(const ProductParams& params, const Hardware& hardware) {
   const int available = hardware.max_shared_bytes - static_cast<int>(sizeof(SharedHeader));
   p.stages = std::clamp(available * 3 / 5 / stage_bytes, kMinStages, kMaxStages);
   for (int i = 0; i < params.part_count; ++i) {
+    const SlabShape& slab = params.parts[i].matrix.slab;
     const int slots =
-        (available - p.stages * stage_bytes) / (kWarps * params.parts[i].matrix.slab.bytes);
+        (available - p.stages * stage_bytes - slab.codebook_bytes) / (kWarps * slab.bytes);
     p.shares[i].ring_slots = std::min(slots, WeightRing::kMaxSlots);
   }
   return {tokens == 128  ? Tiled<128>

@@ -9,7 +9,6 @@
 #include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/kernels/recurrent.h"
-#include "backends/cuda/weights/packed_matrix.h"
 
 namespace isofuse::cuda {
 namespace {
@@ -50,12 +49,10 @@ class SupportCheck {
  public:
   explicit SupportCheck(const Graph& graph) : graph_(graph) {}
 
-  absl::Status operator()(const ops::Embed& op) const { return Matrix(op.table); }
   absl::Status operator()(const ops::Product& op) const {
     if (!HasEpilogue(op)) return Refuse(NameOf(op), " as one op");
     std::optional<CacheLayout> cache;
     for (const ops::Part& part : op.parts) {
-      RETURN_IF_ERROR(Matrix(part.weights[0]));
       const auto* cached = part.Find<ops::stage::Cache>();
       if (!cached) continue;
       const CacheLayout own = graph_.cache(cached->cache);
@@ -97,12 +94,6 @@ class SupportCheck {
   absl::Status operator()(const auto& /*op*/) const { return absl::OkStatus(); }
 
  private:
-  absl::Status Matrix(WeightId id) const {
-    const Weight& weight = graph_[id];
-    if (SlabOf(weight.format).bytes > 0 && !weight.scales.values) return absl::OkStatus();
-    return Refuse(std::string(Info(weight.format).name), " matrices, such as ", weight.name);
-  }
-
   static absl::Status Heads(int size) {
     return WithHeadSize(size, [](auto /*size*/) {}) ? absl::OkStatus()
                                                     : Refuse("attention heads of ", size);

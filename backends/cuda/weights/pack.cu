@@ -1,174 +1,37 @@
 // Turns rows as files store them into packed tiles (packed_matrix.h).
 //
 // A block packs one tile. It first finds each row's power of two; then each warp packs whole units.
-// Rows and columns past the matrix's edge become zeros.
-#include "backends/cuda/driver/butterfly.cuh"
-#include "backends/cuda/weights/exact_scale.cuh"
-#include "backends/cuda/weights/file_blocks.cuh"
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "backends/cuda/weights/pack_unit.cuh"
 
 namespace isofuse::cuda {
 namespace {
 
-// One lane's 64 columns of its two rows.
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+// Adds at least the largest number that block `index` puts into an f16, before the power of two.
 template <typename Block>
-struct LaneColumns {
-  // The block with the lane's `column`, or null past the matrix's edge.
-  __device__ const Block* At(int side, int column) const {
-    const bool inside = rows[side] != nullptr && first + column < columns;
-    return inside ? rows[side] + (first + column) / Block::kWeights : nullptr;
-  }
-
-  __device__ uint32_t Code(int side, int column) const {
-    const Block* block = At(side, column);
-    return block ? block->Code((first + column) % Block::kWeights) : 0;
-  }
-
-  // The f16 that multiplies the codes at `column`.
-  __device__ half Scale(int side, int column) const {
-    const Block* block = At(side, column);
-    const float unit = kCodeUnit / Block::Packed::Codes::Gain(side);
-    return __float2half_rn(
-        block ? block->Scale((first + column) % Block::kWeights) * unit * factors[side] : 0);
-  }
-
-  const Block* rows[2];
-  float factors[2];
-  int columns;
-  int first;
-};
-
-template <int kZero, typename Block>
-__device__ void PackScales(const HalfScales<kZero>&, const LaneColumns<Block>& own, auto& packed) {
-  for (int side = 0; side < 2; ++side) {
-    packed.scales[Lane()][side] = half2(own.Scale(side, 0), own.Scale(side, 32));
-  }
-}
-
-template <int kZero, typename Block>
-__device__ void PackScales(const ByteScales<kZero>&, const LaneColumns<Block>& own, auto& packed) {
-  for (int side = 0; side < 2; ++side) {
-    const Block* block = own.At(side, 0);
-    uint32_t biased = 0;
-    for (int i = 0; block && i < 4; ++i) {
-      biased |= static_cast<uint32_t>(block->GroupScale(Lane() % 4 * 4 + i) + 128) << 8 * i;
+__device__ void AddPeak(const FileRow<Block>& row, int index, blocks::Peak& peak) {
+  const Block& block = row.data[index];
+  if constexpr (std::is_same_v<Block, blocks::F8_E4M3>) {
+    peak.Add(block.finite() ? row.PatchScale(index) * 512 : kNan);
+  } else if constexpr (blocks::Dense<Block>) {
+    peak.Add(block.finite() ? block.Value() : kNan);
+  } else {
+    constexpr int kGroups = WeightsIn<Block>() / blocks::kGroup;
+    constexpr int kGroupsOfScale = Block::kTraits.scale_columns / blocks::kGroup;
+    constexpr int kFieldLimit = Block::kTraits.field_limit;
+    for (int group = 0; group < kGroups; group += kGroupsOfScale) {
+      peak.Add(block.Scale(group) * kFieldLimit * kCodeUnit);
     }
-    packed.biased[Lane()][side] = biased;
-    if (Lane() % 4 == 0) packed.row_scales[Lane() / 4][side] = own.Scale(side, 0);
+    peak.Add(block.Offset() * (kFieldLimit > 1 ? kCodeUnit : 1));
   }
 }
 
-template <typename Block>
-__device__ void PackScales(const HalfPairs&, const LaneColumns<Block>& own, auto& packed) {
-  for (int i = 0; i < 4; ++i) {
-    const int side = i / 2;
-    const Block* block = own.At(side, i % 2 * 32);
-    const float offset = block ? __half2float(block->offset) * own.factors[side] : 0;
-    packed.pairs[Lane()][side][i % 2] = half2(own.Scale(side, i % 2 * 32), __float2half_rn(offset));
-  }
-}
-
-template <typename Block>
-__device__ void PackRowScales(const LaneColumns<Block>& own, half2 (&row_scales)[kTilePairs][2]) {
-  for (int side = 0; side < 2 && Lane() % 4 == 0; ++side) {
-    const Block* block = own.At(side, 0);
-    const float minimum = block ? __half2float(block->minimum) * kCodeUnit * own.factors[side] : 0;
-    row_scales[Lane() / 4][side] = half2(own.Scale(side, 0), __float2half_rn(-minimum));
-  }
-}
-
-template <typename Block>
-__device__ void PackScales(const NibbleScales&, const LaneColumns<Block>& own, auto& packed) {
-  for (int side = 0; side < 2; ++side) {
-    const Block* block = own.At(side, 0);
-    uint32_t nibbles = 0;
-    for (int i = 0; block && i < 8; ++i)
-      nibbles |= block->Field(Lane() % 4 * 4 + i % 4, i / 4) << 4 * i;
-    packed.nibbles[Lane()][side] = nibbles;
-  }
-  PackRowScales(own, packed.row_scales);
-}
-
-template <int kMiddle, typename Block>
-__device__ void PackScales(const SixBitScales<kMiddle>&, const LaneColumns<Block>& own,
-                           auto& packed) {
-  uint32_t low = 0;
-  uint32_t high = 0;
-  for (int which = 0; which < 2; ++which) {
-    const auto field = [&](int i) {
-      const Block* block = own.At(i / 2, 0);
-      return block ? block->Field(Lane() % 4 * 2 + i % 2, which) : 0;
-    };
-    low |= (field(0) | field(1) << 6 | (field(2) & 15) << 12) << 16 * which;
-    high |= (field(3) | field(2) >> 4 << 6) << 8 * which;
-  }
-  packed.low[Lane()] = low;
-  packed.high[Lane()] = high;
-  PackRowScales(own, packed.row_scales);
-}
-
-// Word `index` of the plane that holds `bits` bits of each code, from bit `from` up.
-template <typename Block>
-__device__ uint32_t PlaneWord(const LaneColumns<Block>& own, int bits, int from, int index) {
-  uint32_t word = 0;
-  for (int shift = 0, quad = index * 8 / bits; shift < 8; shift += bits, ++quad) {
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t field = own.Code(quad % 2, quad / 2 * 4 + i) >> from & ((1 << bits) - 1);
-      word |= field << (shift + i / 2 * 8 + i % 2 * 16);
-    }
-  }
-  return word;
-}
-
-__device__ uint32_t& LaneWord(auto& codes, int index) {
-  return reinterpret_cast<uint32_t*>(&codes.words[index / 4][Lane()])[index % 4];
-}
-
-template <int kLow, int kHigh, typename Block>
-__device__ void PackCodes(const Codes<kLow, kHigh>&, const LaneColumns<Block>& own, auto& packed) {
-#pragma unroll 1
-  for (int i = 0; i < 4 * (kLow + kHigh); ++i) {
-    const bool low = i < 4 * kLow;
-    LaneWord(packed, i) =
-        PlaneWord(own, low ? kLow : kHigh, low ? 0 : kLow, low ? i : i - 4 * kLow);
-  }
-}
-
-template <Format kFormat, typename Block>
-__device__ void PackCodes(const IndexedCodes<kFormat>&, const LaneColumns<Block>& own,
-                          auto& packed) {
-  constexpr int kSwap = IndexedCodes<kFormat>::kTables.swap;
-#pragma unroll 1
-  for (int step = 0; step < kUnitSteps; ++step) {
-    uint32_t word = 0;
-    for (int i = 0; i < 8; ++i)
-      word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;
-    LaneWord(packed, step) = word;
-  }
-}
-
-template <typename Block>
-__device__ void PackUnit(const LaneColumns<Block>& own, typename Block::Packed::Slab* slab) {
-  PackCodes(typename Block::Packed::Codes{}, own, slab->codes);
-  PackScales(typename Block::Packed::Scales{}, own, slab->scales);
-}
-
-template <typename T>
-__device__ void PackUnit(const LaneColumns<Element<T>>& own, Dense::Slab* slabs) {
-  const auto weight = [&](int side, int column) {
-    const Element<T>* element = own.At(side, column);
-    return element ? ClampToHalf(static_cast<float>(element->value) * own.factors[side]) : 0;
-  };
-  const auto pair = [&](int side, int column) {
-    return ToHalves(weight(side, column), weight(side, column + 1));
-  };
-#pragma unroll 1
-  for (int step = 0; step < kUnitSteps; ++step) {
-    slabs[step / Dense::kSteps].fragments[step % Dense::kSteps][Lane()] = {
-        pair(0, 4 * step), pair(1, 4 * step), pair(0, 4 * step + 2), pair(1, 4 * step + 2)};
-  }
-}
-
-template <typename Block>
+template <typename Block, typename Packed>
 __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackParams p, Stamp) {
   static_assert(kWarps == kTilePairs);
   __shared__ float factors[kTilePairs][2];
@@ -179,62 +42,106 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     const int stride = matrix.pair_stride;
     return stride == 0 ? pair : FirstOfPair(pair, stride) + side * stride;
   };
-  const auto row = [&](int g, int side) -> const Block* {
-    const int index = row_index(g, side);
-    if (index >= matrix.rows) return nullptr;
-    return reinterpret_cast<const Block*>(p.rows[side] + (index - p.first_row) * p.row_bytes);
+  const auto row_of = [&](int g, int side) -> FileRow<Block> {
+    if (row_index(g, side) >= matrix.rows) return {};
+    const FileRows& rows = p.sides[side];
+    const size_t index = row_index(g, side) - p.first_row;
+    return {reinterpret_cast<const Block*>(rows.data + index * p.row_bytes),
+            rows.scales_in_row > 1 ? rows.scales + index * rows.scales_in_row : nullptr,
+            rows.scale_columns};
   };
 
   for (int side = 0; side < 2; ++side) {
-    const Block* blocks = row(Warp(), side);
-    float peak = 0;
-    for (int i = Lane(); blocks && i < matrix.columns / Block::kWeights; i += kWarpSize) {
-      peak = fmaxf(peak, blocks[i].Peak());
-    }
-    const ExactScale scale = ExactScale::For<15>(LaneMax(peak));
     const int g = Warp();
+    const FileRow<Block> row = row_of(g, side);
+    blocks::Peak peak;
+    for (int i = Lane(); row.data && i < matrix.columns / WeightsIn<Block>(); i += kWarpSize) {
+      AddPeak(row, i, peak);
+    }
+    peak.bits = __reduce_max_sync(kAllLanes, peak.bits);
     if (Lane() != 0) continue;
+    const FileRows& rows = p.sides[side];
+    const int index = row_index(g, side);
+    const ExactScale scale = ExactScale::For<15>(peak.value());
+    const float whole = row.data && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
     factors[g][side] = scale.factor;
     PairAffine& affine = matrix.affine[tile * kTilePairs + g];
-    affine.scale[side] = scale.inverse;
-    affine.bias[side] = blocks && p.bias[side] ? p.bias[side][row_index(g, side)] : 0;
+    affine.scale[side] = peak.finite() ? scale.inverse * whole : kNan;
+    affine.bias[side] = row.data && rows.bias ? rows.bias[index] : 0;
   }
   __syncthreads();
 
   const int g = Lane() / 4;
-  auto* slabs =
-      reinterpret_cast<typename Block::Packed::Slab*>(matrix.slabs + tile * matrix.tile_bytes());
+  auto* slabs = reinterpret_cast<typename Packed::Slab*>(matrix.slabs + tile * matrix.tile_bytes());
   for (int unit = Warp(); unit < matrix.units(); unit += kWarps) {
-    const LaneColumns<Block> own = {{row(g, 0), row(g, 1)},
-                                    {factors[g][0], factors[g][1]},
-                                    matrix.columns,
-                                    unit * kProductUnit + Lane() % 4 * 64};
+    const LaneColumns<Block, Packed> own = {{row_of(g, 0), row_of(g, 1)},
+                                            {factors[g][0], factors[g][1]},
+                                            matrix.columns,
+                                            unit * kProductUnit + Lane() % 4 * 64};
     PackUnit(own, slabs + unit * matrix.slab.per_unit);
   }
 }
 
-// In the order of Format.
-constexpr void (*kPackers[])(PackParams, Stamp) = {
-    Pack<Element<float>>, Pack<Element<half>>, Pack<Element<nv_bfloat16>>,
-    Pack<BlockQ8_0>,      Pack<BlockQ4_0>,     Pack<BlockQ5_0>,
-    Pack<BlockQ4_K>,      Pack<BlockQ6_K>,     Pack<BlockQ4_1>,
-    Pack<BlockQ5_1>,      Pack<BlockQ2_K>,     Pack<BlockQ3_K>,
-    Pack<BlockQ5_K>,      Pack<BlockIQ4_NL>,   Pack<BlockIQ4_XS>,
-    Pack<BlockMXFP4>};
+template <typename Wanted>
+constexpr bool IsPackedAs(Format format) {
+  bool same = false;
+  WithPackedFormat(format, [&]<typename Packed>(Packed) { same = std::is_same_v<Packed, Wanted>; });
+  return same;
+}
+
+struct Packer {
+  void (*kernel)(PackParams, Stamp);
+  SlabShape slab;
+  std::vector<uint32_t> (*codebook)();
+};
+
+template <typename Block>
+std::vector<uint32_t> PackedBook() {
+  return PackCodebook(Block::Book(), Block::kTraits.signs);
+}
+
+template <typename Block, typename Packed>
+Packer MakePacker() {
+  static_assert(sizeof(typename Packed::Slab) % 16 == 0);
+  Packer packer = {Pack<Block, Packed>,
+                   {sizeof(typename Packed::Slab), kUnitSteps / Packed::kSteps}};
+  if constexpr (requires { Block::Book(); }) {
+    packer.slab.codebook_bytes = Packed::Codes::kCodebookBytes;
+    packer.codebook = PackedBook<Block>;
+  }
+  return packer;
+}
+
+template <Format kFormat>
+Packer PackerFor() {
+  Packer packer = {};
+  WithPackedFormat(kFormat, [&]<typename Packed>(Packed) {
+    if constexpr (IsPackedAs<Packed>(kFormat)) packer = MakePacker<blocks::Of<kFormat>, Packed>();
+  });
+  return packer;
+}
+
+template <size_t... kIndex>
+Packer PackerOf(Format format, std::index_sequence<kIndex...>) {
+  constexpr Packer (*kMakers[])() = {PackerFor<static_cast<Format>(kIndex)>...};
+  return kMakers[static_cast<size_t>(format)]();
+}
+
+Packer PackerOf(Format format) {
+  return PackerOf(format, std::make_index_sequence<kFormatCount>());
+}
 
 }  // namespace
 
-SlabShape SlabOf(Format format) {
-  SlabShape shape{};
-  WithPackedFormat(format, [&]<typename Packed>(Packed) {
-    static_assert(sizeof(typename Packed::Slab) % 16 == 0);
-    shape = {sizeof(typename Packed::Slab), kUnitSteps / Packed::kSteps};
-  });
-  return shape;
+SlabShape SlabOf(Format format) { return PackerOf(format).slab; }
+
+std::vector<uint32_t> CodebookOf(Format format) {
+  const Packer packer = PackerOf(format);
+  return packer.codebook ? packer.codebook() : std::vector<uint32_t>();
 }
 
 Launch PackTiles(const PackParams& params, int tiles) {
-  return {kPackers[static_cast<int>(params.matrix.format)], params, dim3(tiles)};
+  return {PackerOf(params.matrix.format).kernel, params, dim3(tiles)};
 }
 
 }  // namespace isofuse::cuda

@@ -7,6 +7,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "backends/cuda/driver/launch.h"
 #include "graph/formats.h"
@@ -19,7 +21,8 @@ inline constexpr int kTilePairs = kTileRows / 2;
 inline constexpr int kUnitSteps = kProductUnit / 16;
 static_assert(kTileRows == kSquaresPiece);
 
-// A row's result is scale * (its packed weights . input) + bias.
+// A row's result is scale * (its packed weights . input) + bias. The scale is NaN if a weight
+// of the row is not finite.
 struct alignas(16) PairAffine {
   float scale[2];
   float bias[2];
@@ -34,9 +37,13 @@ constexpr int FirstOfPair(int pair, int stride) {
 struct SlabShape {
   int bytes;
   int per_unit;
+  int codebook_bytes;  // Of shared memory that a kernel must leave to StageCodebook.
 };
 
 SlabShape SlabOf(Format format);
+
+// Empty for most formats.
+std::vector<uint32_t> CodebookOf(Format format);
 
 struct PackedMatrix {
   constexpr int tiles() const { return CeilDiv(rows, pair_stride == 0 ? kTilePairs : kTileRows); }
@@ -48,6 +55,7 @@ struct PackedMatrix {
 
   std::byte* slabs;
   PairAffine* affine;  // One for each pair of each tile.
+  const uint4* codebook;
   Format format;
   SlabShape slab;
   int rows;
@@ -57,14 +65,22 @@ struct PackedMatrix {
   int pair_stride;
 };
 
-// Packs some tiles from file rows that are in device memory.
+// Rows of a Weight, in device memory.
+struct FileRows {
+  const std::byte* data;
+  const float* scales;  // Weight::ScalesOf each row.
+  int scales_in_row;
+  int scale_columns;
+  const float* bias;  // Null, or the whole vector.
+};
+
+// Packs some tiles.
 struct PackParams {
   PackedMatrix matrix;
   int first_tile;
-  int first_row;             // The row at which `rows` start.
-  const std::byte* rows[2];  // For tops and for bottoms.
+  int first_row;      // The row at which `sides` start.
+  FileRows sides[2];  // For tops and for bottoms.
   size_t row_bytes;
-  const float* bias[2];  // Null, or whole vectors.
 };
 
 Launch PackTiles(const PackParams& params, int tiles);

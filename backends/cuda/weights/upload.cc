@@ -21,7 +21,27 @@ constexpr size_t kMaxWorkers = 12;
 
 struct Chunk {
   int sides() const { return upload->matrix.pair_stride == 0 ? 2 : 1; }
-  size_t side_bytes() const { return rows * upload->sources[0]->row_bytes(); }
+  size_t file_bytes() const { return rows * upload->sources[0]->row_bytes(); }  // Of one side.
+
+  // A side's rows are followed by their scales.
+  size_t scales_offset() const { return RoundUp(file_bytes(), sizeof(float)); }
+  size_t side_bytes(int side) const {
+    return scales_offset() + sizeof(float) * rows * upload->sources[side]->scales_in_row();
+  }
+  size_t bytes() const { return side_bytes(0) + (sides() == 2 ? side_bytes(1) : 0); }
+
+  // Copies a side to `pinned`, and says where it will be once that is copied to `staged`.
+  FileRows Stage(int side, std::byte* pinned, const std::byte* staged) const {
+    const Weight& weight = *upload->sources[side];
+    const size_t start = side * side_bytes(0);
+    std::memcpy(pinned + start, &weight.data[first_row * weight.row_bytes()], file_bytes());
+    auto* scales = reinterpret_cast<float*>(pinned + start + scales_offset());
+    for (int row = 0; row < rows && weight.scales.values; ++row) {
+      scales = std::ranges::copy(weight.ScalesOf(first_row + row), scales).out;
+    }
+    return {staged + start, reinterpret_cast<const float*>(staged + start + scales_offset()),
+            weight.scales_in_row(), weight.scales.columns, upload->biases[side]};
+  }
 
   const MatrixUpload* upload;
   int first_row;
@@ -36,12 +56,12 @@ class Job {
       // Chunks hold whole tiles, and both rows of each pair.
       const PackedMatrix& matrix = upload.matrix;
       const Chunk least = {&upload, 0, std::lcm(kTileRows, std::max(2 * matrix.pair_stride, 1))};
-      const int rows = least.rows * static_cast<int>(std::max<size_t>(
-                                        kChunkBytes / (least.sides() * least.side_bytes()), 1));
+      const int rows =
+          least.rows * static_cast<int>(std::max<size_t>(kChunkBytes / least.bytes(), 1));
       for (int row = 0; row < matrix.rows; row += rows) {
         const Chunk& chunk =
             chunks_.emplace_back(Chunk{&upload, row, std::min(rows, matrix.rows - row)});
-        const size_t bytes = RoundUp(chunk.sides() * chunk.side_bytes(), kBufferAlignment);
+        const size_t bytes = RoundUp(chunk.bytes(), kBufferAlignment);
         worker_bytes_ = std::max(worker_bytes_, bytes);
         total += bytes;
       }
@@ -78,26 +98,20 @@ class Job {
     Launcher launcher(hardware, stream.get());
     for (size_t index = next_++; index < chunks_.size(); index = next_++) {
       const Chunk& chunk = chunks_[index];
-      const auto& [matrix, sources, biases] = *chunk.upload;
-      const size_t row_bytes = sources[0]->row_bytes();
-      for (int side = 0; side < chunk.sides(); ++side) {
-        std::memcpy(pinned + side * chunk.side_bytes(),
-                    sources[side]->data.data() + chunk.first_row * row_bytes, chunk.side_bytes());
-      }
-      CUDA_TRY(cudaMemcpyAsync(staged, pinned, chunk.sides() * chunk.side_bytes(),
-                               cudaMemcpyHostToDevice, stream.get()));
+      const FileRows tops = chunk.Stage(0, pinned, staged);
+      const FileRows bottoms = chunk.sides() == 2 ? chunk.Stage(1, pinned, staged) : tops;
+      CUDA_TRY(
+          cudaMemcpyAsync(staged, pinned, chunk.bytes(), cudaMemcpyHostToDevice, stream.get()));
       const int tile_rows = kTileRows / chunk.sides();
-      const Launch pack =
-          PackTiles({.matrix = matrix,
-                     .first_tile = chunk.first_row / tile_rows,
-                     .first_row = chunk.first_row,
-                     .rows = {staged, staged + (chunk.sides() - 1) * chunk.side_bytes()},
-                     .row_bytes = row_bytes,
-                     .bias = {biases[0], biases[1]}},
-                    CeilDiv(chunk.rows, tile_rows));
+      const Launch pack = PackTiles({.matrix = chunk.upload->matrix,
+                                     .first_tile = chunk.first_row / tile_rows,
+                                     .first_row = chunk.first_row,
+                                     .sides = {tops, bottoms},
+                                     .row_bytes = chunk.upload->sources[0]->row_bytes()},
+                                    CeilDiv(chunk.rows, tile_rows));
       RETURN_IF_ERROR(launcher.Run({&pack, 1}));
       CUDA_TRY(cudaStreamSynchronize(stream.get()));
-      unreported_bytes_ += chunk.sides() * chunk.side_bytes();
+      unreported_bytes_ += chunk.sides() * chunk.file_bytes();
       RETURN_IF_ERROR(after_chunk());
     }
     return absl::OkStatus();

@@ -12,6 +12,7 @@ const PackedMatrix& Weights::Stack(const std::vector<MatrixRecipe>& recipes) {
                      .rows = weight.rows,
                      .columns = weight.columns,
                      .pair_stride = recipe.pair_stride};
+    if (entry->second.slab.codebook_bytes > 0) codebooks_.try_emplace(weight.format);
     for (const auto& bias : recipe.biases) {
       if (bias) Floats(*bias);
     }
@@ -23,7 +24,11 @@ void Weights::Place(Region& region) {
   for (auto& [id, floats] : floats_) {
     floats = region.Take<float>(static_cast<size_t>(graph_[id].rows) * graph_[id].columns);
   }
+  for (auto& [format, codebook] : codebooks_) {
+    codebook = region.Take<uint4>(SlabOf(format).codebook_bytes / sizeof(uint4));
+  }
   for (auto& [recipes, matrix] : matrices_) {
+    if (matrix.slab.codebook_bytes > 0) matrix.codebook = codebooks_.at(matrix.format);
     const size_t tiles = recipes.size() * matrix.tiles();
     matrix.affine = region.Take<PairAffine>(tiles * kTilePairs);
     // All warps of a tiled product read a tile, whether or not they have one.
@@ -56,6 +61,11 @@ absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks
     CUDA_TRY(cudaMemcpyAsync(floats, decoded.data(), decoded.size() * sizeof(float),
                              cudaMemcpyHostToDevice, stream));
     RETURN_IF_ERROR(hooks.after_weights(graph_[id].data.size()));
+  }
+  for (const auto& [format, codebook] : codebooks_) {
+    const std::vector<uint32_t> words = CodebookOf(format);
+    CUDA_TRY(cudaMemcpyAsync(codebook, words.data(), words.size() * sizeof(uint32_t),
+                             cudaMemcpyHostToDevice, stream));
   }
   CUDA_TRY(cudaStreamSynchronize(stream));
   return UploadMatrices(ListUploads(), hardware, hooks);

@@ -58,6 +58,7 @@ class Weights {
   const Graph& graph_;
   std::map<std::vector<MatrixRecipe>, PackedMatrix> matrices_;
   std::map<WeightId, float*> floats_;
+  std::map<Format, uint4*> codebooks_;
 };
 
 }  // namespace isofuse::cuda
