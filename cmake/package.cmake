@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 # What libisofuse.a needs, as pkg-config modules and as linker arguments.
 set(static_modules
-  absl_flat_hash_map absl_flat_hash_set absl_statusor absl_str_format absl_time
+  absl_hash absl_int128 absl_statusor absl_str_format absl_time
   libhwy libpcre2-8 libutf8proc libxxhash zlib)
 set(static_libraries -lstdc++ -lm -ldl -pthread)
 if(ISOFUSE_CUDA)

@@ -28,6 +28,8 @@ lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
 lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
 
+lavapipe_test(recurrent 4 backend_test TESTS RecurrentTest.* FaultsTest.* EXCEPT *HeadsOf512*)
+lavapipe_test(digests 8 digest_test TESTS *)
 lavapipe_test(formats 8 backend_test TESTS FormatTest.Extreme*)
 
 lavapipe_test(fixed_rows 4 backend_test TESTS FixedRowsTest.*Softmax* FixedRowsTest.*LayerNorm*)
@@ -38,6 +40,8 @@ lavapipe_test(models 4 accuracy_test TESTS *Matches*_qwen? *Matches*_gpt2 *SameB
 lavapipe_test(models 8 accuracy_test
   TESTS *Matches*_gemma? *Matches*_qwen3_moe *Matches*_llama_formats_all* *SameBits*_mistral)
 lavapipe_test(models 16 accuracy_test TESTS *Matches*_phi3 *Matches*_mistral* *SameBits*_llama)
+lavapipe_test(newer_models 8 accuracy_test
+  TESTS *Matches*_qwen35_moe *Matches*_gpt_oss *Matches*_lfm2)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
