@@ -45,8 +45,8 @@ absl::StatusOr<SpeechModel> LoadSpeechModel(const std::filesystem::path& path,
                      made.info.context);
     }
     ASSIGN_OR_RETURN(SpeechVocabulary words, ReadWords(files, made));
-    model = OwnedByThisProcess(std::unique_ptr<SpeechModel::Impl>(
-        new SpeechModel::Impl{std::move(made), options.on_log, std::move(words)}));
+    model = OwnedByThisProcess(
+        std::make_unique<SpeechModel::Impl>(std::move(made), options.on_log, std::move(words)));
     return &model->blueprint;
   };
   ASSIGN_OR_RETURN(std::unique_ptr<Program> program, LoadProgram(files, options, {}, keep));

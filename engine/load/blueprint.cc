@@ -106,7 +106,8 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
   ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
 
-  Blueprint blueprint{.codec = ToResult(LoadTextCodec(files))};
+  // If a later member throws, GCC 12 destroys one in bare braces, or left out, twice.
+  Blueprint blueprint{.unfused = Graph(), .plan = Plan(), .codec = ToResult(LoadTextCodec(files))};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,

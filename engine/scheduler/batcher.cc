@@ -88,7 +88,7 @@ Batch Batcher::EncodeFor(const std::shared_ptr<Job>& job) {
   const Encoding* encoding = job->pending_encoding();
   const Value& input = plan_.graph[encoding->input];
   ++counts_.steps;
-  return {.step = {.runs = {job->state().Encode()}, .entry = input.entry},
+  return {.step = Step{.runs = {job->state().Encode()}, .entry = input.entry},
           .members = {{job, {.rows = input.shape.rows.fixed}}},
           .encoding = encoding};
 }

@@ -112,15 +112,15 @@ TEST_F(CpuTest, AProductOf65537Rows) {
   EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = kF32Tolerance, .lengths = {}}));
 }
 
-TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo256) {
+TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo512) {
   EXPECT_OK(Check(*one_thread_, OddLayer(), {.rules = {"qkv_rope_cache", "attention"}}));
   const auto check = [&](int size) {
     TestGraph g;
     g.Output(g.SelfAttention(g.Input(64), {{size, 2, 1}}));
     return Check(*one_thread_, std::move(g), {.rules = {"attention"}, .lengths = {40}});
   };
-  EXPECT_OK(check(256));
-  EXPECT_THAT(check(258), FailsWith("up to 256"));
+  EXPECT_OK(check(512));
+  EXPECT_THAT(check(514), FailsWith("up to 512"));
 }
 
 TEST_F(CpuTest, RefusesAbsurdThreadCounts) {

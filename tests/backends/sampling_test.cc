@@ -75,8 +75,7 @@ class SamplingTest : public BackendTest {
       outputs[row].row = row;
     }
     RETURN_IF_ERROR(rig.Write(input, repeated));
-    const Step step = {{{kFirstPosition, std::vector<TokenId>(rows), {PageTable(pages)}}},
-                       outputs};
+    const Step step = {{{kFirstPosition, std::vector<TokenId>(rows), {PageTable(pages)}}}, outputs};
     ASSIGN_OR_RETURN(std::vector<Choice> choices, rig.Run(step));
     RETURN_IF_ERROR(rig.CheckGuards(step));
     return choices;

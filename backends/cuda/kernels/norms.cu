@@ -46,6 +46,13 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
+// Leaves `head` counting within its part.
+__device__ const HeadNormParams::Part& PartOf(const HeadNormParams& p, int& head) {
+  int index = 0;
+  while (head >= p.parts[index].heads) head -= p.parts[index++].heads;
+  return p.parts[index];
+}
+
 // A warp takes one head, and a lane kPairs of its pairs.
 template <int kPairs>
 __global__ void __launch_bounds__(kThreads)
@@ -56,9 +63,7 @@ __global__ void __launch_bounds__(kThreads)
   ForEachInWarps(p.tokens * heads, [&](int item) {
     const int token = item / heads;
     int head = item % heads;
-    int index = 0;
-    while (head >= p.parts[index].heads) head -= p.parts[index++].heads;
-    const HeadNormParams::Part& kind = p.parts[index];
+    const HeadNormParams::Part& kind = PartOf(p, head);
     const int stride = kind.rotation.pair_stride;
     const size_t offset = (static_cast<size_t>(token) * kind.heads + head) * size;
     const TokenRow row = p.rows[token];

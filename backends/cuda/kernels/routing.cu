@@ -5,6 +5,11 @@
 namespace isofuse::cuda {
 namespace {
 
+__device__ void CheckLogits(const RouteParams& p, int token) {
+  for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
+    CheckRange(p.logits[token * p.experts + expert], kMaxFloat, p.faults, token);
+}
+
 // A warp takes one token, and finds the next best expert for one slot after another. The chosen are
 // summed in that order; all experts by lanes and a butterfly.
 __global__ void __launch_bounds__(kThreads)
@@ -14,8 +19,7 @@ __global__ void __launch_bounds__(kThreads)
   ForEachInWarps(p.tokens, [&](int token) {
     const float* logits = p.logits + token * p.experts;
     float* shares = p.shares + token * p.slots;
-    for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
-      CheckRange(logits[expert], kMaxFloat, p.faults, token);
+    CheckLogits(p, token);
     Key last = ~Key{0};
     float peak = 0;
     float sum = 0;

@@ -85,7 +85,7 @@ void Denier::BreakObject(const Facts& shape, const Facts& denied, Breaches& brea
     for (const SchemaId schema : MemberSchemas(denied, name, patterns_, Certainty::kSure)) {
       const Conjunction own = MemberSchemas(shape, name, patterns_);
       if (Excludes(own, ~schema)) continue;
-      breaches.push_back({{.values = {{name, ~schema}}, .required = {name}},
+      breaches.push_back({Facts{.values = {{name, ~schema}}, .required = {name}},
                           is_required(name) && Excludes(own, schema)});
       if (breaches.back().is_free) return true;
     }
