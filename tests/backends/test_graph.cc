@@ -85,7 +85,8 @@ void SetScales(Format format, float value, std::byte* block) {
   }
 }
 
-// Makes each group's minimum the one that centres its weights on zero.
+// Makes each group's minimum the one that centres its weights on zero. Ternary codes have no
+// minimum, and lose the fourth code, which no quantiser writes.
 void CentreBlock(Format format, std::byte* block) {
   const auto copy_low_nibbles = [](std::span<std::byte> bytes) {
     for (std::byte& byte : bytes) byte = (byte & std::byte{15}) | byte << 4;
@@ -94,6 +95,10 @@ void CentreBlock(Format format, std::byte* block) {
   if (format == Format::kQ4_K || format == Format::kQ5_K) {
     std::memcpy(block + 8, block + 4, 4);
     copy_low_nibbles({block + 12, 4});
+  }
+  if (format == Format::kTQ2_0 || format == Format::kQ2_0) {
+    const std::span codes(block + (format == Format::kQ2_0 ? 2 : 0), Info(format).block_bytes - 2);
+    for (std::byte& four : codes) four &= ~((four & std::byte{0x55}) << 1);
   }
 }
 
