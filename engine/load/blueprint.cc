@@ -40,6 +40,7 @@ absl::StatusOr<GraphOptions> GraphOptionsOf(const LoadOptions& options) {
   if (options.kv_cache != "f16" && options.kv_cache != "q8_0") {
     return Invalid("kv_cache must be f16 or q8_0, not '", options.kv_cache, "'");
   }
+  if (!options.lora.empty()) return absl::UnimplementedError("adapters are not supported yet");
   return GraphOptions{options.kv_cache == "f16" ? Format::kF16 : Format::kQ8_0, options.long_rope};
 }
 

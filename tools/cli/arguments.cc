@@ -85,9 +85,8 @@ void StartGroup(CLI::App& app, const std::string& heading) {
   app.option_defaults()->group(heading);
 }
 
-// An empty name, as from a shell variable that is not set, would pass for no output.
-CLI::Option* AddOutput(CLI::App& app, const std::string& name, std::string& path,
-                       const std::string& help) {
+// An empty name, as from a shell variable that is not set, would pass for no file.
+CLI::Option* AddPath(CLI::App& app, const std::string& name, auto& path, const std::string& help) {
   const auto check = [](const std::string& text) {
     return text.empty() ? "needs a file's name" : "";
   };
@@ -103,6 +102,8 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   app.add_option("MODEL", arguments.model,
                  "A .gguf file, a Hugging Face folder, or hf:owner/repo[@revision][:Q4_K_M]");
   app.add_flag("--update", arguments.update, "Fetch the newest commit of a cached hf: model");
+  AddPath(app, "--lora", load.lora, "A LoRA adapter: a PEFT folder or a GGUF file")
+      ->type_name("PATH");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
@@ -226,8 +227,8 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
       app.add_option("--batch-file", arguments.batch_file, "Many requests, one JSON object a line")
           ->type_name("FILE");
   for (CLI::Option* source : sources) batch->excludes(source);
-  AddOutput(app, "--resume", arguments.results_file,
-            "Add to this file the batch's results that it lacks")
+  AddPath(app, "--resume", arguments.results_file,
+          "Add to this file the batch's results that it lacks")
       ->needs(batch);
 
   std::vector<CLI::Option*> templated = AddTemplate(app, arguments.chat);
@@ -249,7 +250,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
   AddOptional(app, "--reasoning-budget", options.reasoning_budget, "The most tokens of reasoning")
       ->check(Count(0));
   StartGroup(app, "Sessions");
-  AddOutput(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
+  AddPath(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
       ->excludes(batch);
   app.add_option("--load-session", arguments.load_session, "Carry on from a snapshot")
       ->type_name("FILE")
@@ -258,7 +259,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
 }
 
 void AddScore(CLI::App& app, Arguments& arguments) {
-  AddOutput(app, "--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
+  AddPath(app, "--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
       ->type_name("FILE.npy");
   AddTopLogprobs(app, arguments.generation);
   AddModel(app, arguments);
@@ -273,7 +274,7 @@ void AddTokenize(CLI::App& app, Arguments& arguments) {
 void AddInspect(CLI::App& app, Arguments& arguments) {
   app.add_option("--graph", arguments.graph_format, "Write the graph before and after fusion")
       ->check(CLI::IsMember({"text", "dot"}));
-  AddOutput(app, "--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer");
+  AddPath(app, "--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer");
   AddModel(app, arguments);
 }
 

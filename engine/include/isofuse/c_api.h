@@ -75,6 +75,7 @@ typedef struct isofuse_load_options {
   void* user_data;      /* Must last as long as the model, if there is a log. */
   const char* kv_cache; /* "f16" or "q8_0". */
   const char* device_settings;
+  const char* lora; /* A PEFT folder or a GGUF adapter. */
 } isofuse_load_options;
 
 /* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and

@@ -22,8 +22,8 @@ namespace isofuse {
 // How much a line of the log matters. Failures are not logged, but returned.
 enum class LogLevel : uint8_t { kInfo, kWarning };
 
-// Where and how a model runs. Only the back end, the kind of device, fusion, `kv_cache` and
-// `long_rope` can change a bit of any result.
+// Where and how a model runs. Only the back end, the kind of device, fusion, `kv_cache`,
+// `long_rope` and `lora` can change a bit of any result.
 struct LoadOptions {
   // One of Backends(), or "auto" for the best that has a device. There is no other fallback.
   std::string backend = "auto";
@@ -54,6 +54,8 @@ struct LoadOptions {
   // For a model with LongRoPE, such as Phi-3.5: whether to use its frequencies for long sequences.
   // They allow its whole context; those for short ones suit the context that it began with.
   bool long_rope = false;
+  // A LoRA adapter: a PEFT folder or a GGUF file. See docs/adapters.md.
+  std::filesystem::path lora = {};
 
   // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
   size_t memory_budget = 0;
