@@ -34,6 +34,8 @@ class GraphBuilder {
   // that its operands are.
   void SetEntry(const std::string& name);
 
+  void MakeBidirectional() { graph_.bidirectional = true; }
+
   WeightId Constant(Weight weight);
   ValueId Input(int columns, Rows rows = Rows::kTokens);
   void Output(ValueId value) { graph_.outputs.push_back(value); }

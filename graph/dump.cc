@@ -70,7 +70,7 @@ std::string ToText(const Weight& weight) {
 }
 
 std::string ToText(const Graph& graph) {
-  std::string text;
+  std::string text = graph.bidirectional ? "bidirectional\n" : "";
   for (const Op& op : graph.ops) {
     const Operands operands = OperandsOf(op);
     std::vector<std::string> results;

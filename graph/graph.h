@@ -115,6 +115,9 @@ struct Graph {
   }
 
   int context = 0;  // The positions of tokens are below this.
+  // If so, a run is a whole sequence, and attention treats each of its tokens as if it were the
+  // last.
+  bool bidirectional = false;
   std::vector<std::string> entries = {"main"};
   std::vector<Value> values;
   std::vector<Weight> weights;

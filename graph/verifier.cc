@@ -123,6 +123,7 @@ class ShapeCheck {
     if (patches.ok()) Has(op.out, *patches);
   }
   void operator()(const ops::Alibi& op) {
+    Require(!graph_.bidirectional, "a bidirectional graph has no distances between tokens");
     Has(op.out, Positioned(op.x));
     IsVector(op.slopes, graph_[op.slopes].columns);
     Require(Divides(graph_[op.slopes].columns, graph_.columns(op.x)),
@@ -450,6 +451,11 @@ absl::Status Verify(const Graph& graph) {
       return absl::InvalidArgumentError("an entry point has either tokens or fixed rows, not both");
     }
     kinds.insert({value.entry, value.shape.rows.fixed > 0});
+    const auto& [rows, columns, cache] = value.shape;
+    if (graph.bidirectional && (rows.fixed > 0 || rows == Rows::kRecurrent || cache.window > 0)) {
+      return absl::InvalidArgumentError(
+          "a bidirectional graph has no fixed rows, recurrent state or windows");
+    }
   }
   for (ValueId output : graph.outputs) {
     if (!written[static_cast<size_t>(output)]) {

@@ -24,6 +24,7 @@ isofuse_library(isofuse_models
   blocks/rope_config.cc
   blocks/rope_table.cc
   blocks/tensor_supply.cc
+  families/bert.cc
   families/family.cc
   families/gemma.cc
   families/gemma4.cc
@@ -39,6 +40,7 @@ isofuse_library(isofuse_models
   folder_source.cc
   gguf_source.cc
   model_files.cc
+  retrieval_settings.cc
   sampling_defaults.cc
   speech/log_mel.cc
   speech/speech_vocabulary.cc)

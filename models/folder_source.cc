@@ -26,24 +26,32 @@ constexpr const char* kTemplate = "chat_template.jinja";
 
 // Tensors with no bearing on the text.
 bool IsIrrelevant(std::string_view name) {
-  constexpr std::array kMarks = {// Buffers that old checkpoints saved.
-                                 ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
-                                 // Encoders of images and sound.
-                                 "vision_tower.", "audio_tower.", "visual.", "vision_embedder.",
-                                 "embed_vision.", "embed_audio.", "multi_modal_projector.",
-                                 // Draft heads.
-                                 "mtp.",
-                                 // Scales for engines that round activations or the cache to FP8.
-                                 ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
+  constexpr std::array kMarks = {
+      // Buffers that old checkpoints saved.
+      ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", "embeddings.position_ids",
+      // Encoders of images and sound.
+      "vision_tower.", "audio_tower.", "visual.", "vision_embedder.", "embed_vision.",
+      "embed_audio.", "multi_modal_projector.",
+      // Draft heads.
+      "mtp.",
+      // Scales for engines that round activations or the cache to FP8.
+      ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
   return std::ranges::any_of(kMarks,
                              [name](const char* mark) { return name.find(mark) != name.npos; });
 }
 
-// Named as if the language model were not nested in a larger one.
+// Named as if the language model were not nested in a larger one, nor saved without its head.
 absl::StatusOr<Tensors> LanguageModelOf(Tensors all, const std::filesystem::path& path) {
+  const bool headless = all.contains("embed_tokens.weight");
   Tensors tensors;
   for (auto& [name, weight] : all) {
-    std::string own = absl::StrReplaceAll(name, {{"language_model.", ""}, {"transformer.", ""}});
+    std::string own = absl::StrReplaceAll(name, {{"language_model.", ""},
+                                                 {"transformer.", ""},
+                                                 {"bert.", ""},
+                                                 {"roberta.", ""},
+                                                 {"LayerNorm.gamma", "LayerNorm.weight"},
+                                                 {"LayerNorm.beta", "LayerNorm.bias"}});
+    if (headless) own.insert(0, "model.");
     if (!tensors.emplace(std::move(own), std::move(weight)).second)
       return FileError(path, "tensor ", Quoted(name), " appears twice");
   }
@@ -74,6 +82,10 @@ class FolderSource : public ModelSource {
 
   absl::StatusOr<Settings> ReadPreprocessorSettings() const override {
     return ReadSettings("preprocessor_config.json");
+  }
+
+  absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const override {
+    return ReadRetrievalSettings(path_, encoder);
   }
 
   absl::StatusOr<Tensors> ReadTensors() const override {

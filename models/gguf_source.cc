@@ -26,6 +26,10 @@ class GgufSource : public ModelSource {
   absl::StatusOr<Settings> ReadPreprocessorSettings() const override { return Settings(gguf_); }
   absl::StatusOr<Tensors> ReadTensors() const override { return gguf_.ReadTensors(); }
 
+  absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const override {
+    return ReadRetrievalSettings(gguf_, encoder);
+  }
+
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
     ASSIGN_OR_RETURN(const auto kind,
                      gguf_.GetOr<std::string_view>("tokenizer.ggml.model", "none"));

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include "models/retrieval_settings.h"
 
 namespace isofuse {
 
@@ -20,6 +23,7 @@ struct ModelDescription {
   int max_context = 0;
   int64_t parameters = 0;
   size_t weight_bytes = 0;
+  std::optional<RetrievalSettings> retrieval;  // If its family can embed or rerank.
 };
 
 }  // namespace isofuse

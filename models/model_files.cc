@@ -29,7 +29,17 @@ absl::StatusOr<Recipe> ReadRecipe(const ModelSource& source, GraphOptions option
   ASSIGN_OR_RETURN(Recipe recipe, ReadLanguageModel(settings));
   if (recipe.short_rope_context > 0 && !options.long_rope)
     recipe.description.max_context = std::min(recipe.short_rope_context, kMaxContext);
+  if (recipe.retrieves_as == Retriever::kNone) return recipe;
+  ModelDescription& model = recipe.description;
+  ASSIGN_OR_RETURN(model.retrieval,
+                   source.ReadRetrieval(recipe.retrieves_as == Retriever::kEncoder));
+  if (model.retrieval->max_tokens > 0)
+    model.trained_context = std::min(model.trained_context, model.retrieval->max_tokens);
   return recipe;
+}
+
+Ending EndingOf(const ModelDescription& model) {
+  return model.retrieval ? model.retrieval->ending : Ending::kLogits;
 }
 
 const char* WhatLimitsTheContext(const Recipe& recipe) {
@@ -48,7 +58,8 @@ absl::StatusOr<Graph> Build(const ModelSource& source, const Recipe& recipe, int
   absl::StatusOr<Graph> graph =
       recipe.build({.builder = GraphBuilder(context),
                     .tensors = TensorSupply(source.container(), std::move(tensors), purpose),
-                    .options = options});
+                    .options = options,
+                    .ending = EndingOf(recipe.description)});
   if (!graph.ok()) return FileError(source.path(), graph.status().message());
   return graph;
 }
@@ -83,7 +94,9 @@ absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) cons
   // The smallest graph takes no time to build, and building it checks every tensor.
   ASSIGN_OR_RETURN(const Graph graph, Build(*source_, recipe, 1, options, Purpose::kDescribe));
   ModelDescription description = recipe.description;
-  description.vocabulary = graph.columns(graph.outputs.front());
+  description.vocabulary = EndingOf(description) == Ending::kLogits
+                               ? graph.columns(graph.outputs.front())
+                               : graph[std::get<ops::Embed>(graph.ops.front()).table].rows;
   for (const Weight& weight : graph.weights) {
     if (weight.name == kRopeTableName) continue;
     description.parameters += int64_t{weight.rows} * weight.columns;

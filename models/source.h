@@ -11,6 +11,7 @@
 #include "models/files/mapped_file.h"
 #include "models/files/settings.h"
 #include "models/files/tensors.h"
+#include "models/retrieval_settings.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
@@ -24,6 +25,7 @@ class ModelSource {
   virtual absl::StatusOr<Settings> ReadModelSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadGenerationSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadPreprocessorSettings() const = 0;
+  virtual absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const = 0;
   virtual absl::StatusOr<Tensors> ReadTensors() const = 0;
 
   // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.

@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <utility>
+#include <variant>
 
 namespace isofuse {
 
+int FlatGroupFor(const Plan& plan, const Op& op, ValueId value) {
+  const bool attends = std::holds_alternative<ops::Attention>(op) ||
+                       std::holds_alternative<ops::AttentionScores>(op) ||
+                       std::holds_alternative<ops::CausalMask>(op) ||
+                       std::holds_alternative<ops::AttentionValues>(op);
+  if (plan.graph.bidirectional && attends) return kWholeRunsGroup;
+  return std::max(plan.buffer(value).group, 0);
+}
+
 FlatGroup Flatten(const Step& step, const Plan& plan, int group) {
+  const bool whole_runs = plan.graph.bidirectional && group == kWholeRunsGroup;
+  group = StateGroupOf(plan, group);
   const PageTable no_pages;
   const int fixed_rows = plan.groups.empty() ? 0 : plan.groups[group].fixed_rows;
   FlatGroup flat;
@@ -18,7 +30,11 @@ FlatGroup Flatten(const Step& step, const Plan& plan, int group) {
                            static_cast<int>(flat.pages.size())});
     };
     int position = run.first_position;
-    for (const TokenId token : run.tokens) add_row(token, position++);
+    const int last = position + static_cast<int>(run.tokens.size()) - 1;
+    for (const TokenId token : run.tokens) {
+      add_row(token, whole_runs ? last : position);
+      ++position;
+    }
     while (run.tokens.empty() && position < fixed_rows) add_row(0, position++);
     const size_t wanted = CeilDiv(fixed_rows > 0 ? fixed_rows : position, kPageTokens);
     flat.pages.insert(flat.pages.end(), pages.begin(),

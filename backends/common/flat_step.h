@@ -46,10 +46,23 @@ struct FlatGroup {
   std::vector<PageId> pages;  // The tables of all runs, one after another.
 };
 
+// A bidirectional plan has one group of state, and a second view of it for attention. There, each
+// row has the position of the last in its run, so that a causal kernel sees the whole run.
+inline constexpr int kWholeRunsGroup = 1;
+
 // A plan without state has the tables of one group all the same, for its tokens and positions.
 inline int FlatGroups(const Plan& plan) {
+  if (plan.graph.bidirectional) return kWholeRunsGroup + 1;
   return plan.groups.empty() ? 1 : std::ssize(plan.groups);
 }
+
+// The index into Plan::groups that a flat group is a view of.
+inline int StateGroupOf(const Plan& plan, int group) {
+  return plan.graph.bidirectional ? 0 : group;
+}
+
+// The flat group through which `op` sees the rows of `value`.
+int FlatGroupFor(const Plan& plan, const Op& op, ValueId value);
 
 // In a step of fixed rows, the rows are those that the group has for its one run.
 FlatGroup Flatten(const Step& step, const Plan& plan, int group);

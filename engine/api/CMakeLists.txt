@@ -7,6 +7,7 @@ isofuse_library(isofuse_engine
   model.cc
   profile.cc
   reply.cc
+  retrieval.cc
   saving.cc
   session.cc
   session_cache.cc
@@ -14,6 +15,6 @@ isofuse_library(isofuse_engine
   tune.cc)
 isofuse_unity(isofuse_engine)
 target_link_libraries(isofuse_engine
-  PUBLIC isofuse_generation isofuse_snapshot isofuse_transcription
+  PUBLIC isofuse_generation isofuse_retrieval isofuse_snapshot isofuse_transcription
   PRIVATE absl::cleanup)
 target_compile_definitions(isofuse_engine PRIVATE ISOFUSE_VERSION="${PROJECT_VERSION}")

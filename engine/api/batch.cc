@@ -20,7 +20,8 @@ struct OpenRequest {
 
 Reply StartRequest(const std::shared_ptr<Model::Impl>& model, const Request& request,
                    const CacheScope& batch) {
-  return StartReply([&](Reply::Impl& reply) {
+  return StartReply([&](Reply::Impl& reply) -> absl::Status {
+    RETURN_IF_ERROR(model->CheckGenerates());
     const CacheScope scope = request.cache_scope.empty() ? batch : NamedScope(request.cache_scope);
     auto session = request.session != nullptr ? Internals::Of(*request.session)
                                               : std::make_shared<Session::Impl>(model, scope);

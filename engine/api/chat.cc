@@ -45,6 +45,7 @@ using SharedChat = std::shared_ptr<Chat::Impl>;
 
 absl::StatusOr<SharedChat> EmptyChat(const std::shared_ptr<Model::Impl>& model,
                                      const std::string& scope) {
+  RETURN_IF_ERROR(model->CheckGenerates());
   if (model->codec() == nullptr) {
     return absl::UnimplementedError(model->blueprint.codec.error().message());
   }

@@ -65,6 +65,7 @@ const Result<TextCodec>& Model::codec() const { return impl_->blueprint.codec; }
 
 Result<Session> Model::StartSession(const SessionOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Session> {
+    RETURN_IF_ERROR(impl_->CheckGenerates());
     return Internals::Wrap<Session>(
         std::make_shared<Session::Impl>(impl_, ScopeCalled(options.cache_scope)));
   });
@@ -73,6 +74,7 @@ Result<Session> Model::StartSession(const SessionOptions& options) const {
 Result<Session> Model::RestoreSession(const std::filesystem::path& path,
                                       const SessionOptions& options) const {
   return Attempt([&]() -> absl::StatusOr<Session> {
+    RETURN_IF_ERROR(impl_->CheckGenerates());
     auto session = std::make_shared<Session::Impl>(impl_, ScopeCalled(options.cache_scope));
     RETURN_IF_ERROR(RestoreSnapshot(path, *session, nullptr));
     return Internals::Wrap<Session>(std::move(session));

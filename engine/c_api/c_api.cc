@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <new>
 
 #include "engine/c_api/calls.h"
 #include "engine/c_api/options.h"
@@ -14,15 +13,6 @@ namespace isofuse::c_api {
 namespace {
 
 static_assert(ISOFUSE_SYSTEM == static_cast<int>(ErrorCode::kSystem), "the codes are the same");
-
-// For isofuse_free, with a zero after the last item.
-template <typename T>
-T* CopyOut(std::span<const T> items) {
-  T* copy = static_cast<T*>(std::calloc(items.size() + 1, sizeof(T)));
-  if (copy == nullptr) throw std::bad_alloc();
-  std::ranges::copy(items, copy);
-  return copy;
-}
 
 }  // namespace
 }  // namespace isofuse::c_api

@@ -1,6 +1,10 @@
 // What the C API's functions are written with.
 #pragma once
 
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -53,6 +57,15 @@ isofuse_error* Create(Handle** handle, const Make& make) {
     Required(handle, "the place for the result");
     *handle = new Handle{Must(make())};  // Allocates first, so a failure has started nothing.
   });
+}
+
+// For isofuse_free, with a zero after the last item.
+template <typename T>
+T* CopyOut(std::span<const T> items) {
+  T* copy = static_cast<T*>(std::calloc(items.size() + 1, sizeof(T)));
+  if (copy == nullptr) throw std::bad_alloc();
+  std::ranges::copy(items, copy);
+  return copy;
 }
 
 template <typename T>

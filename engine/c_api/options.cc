@@ -36,6 +36,19 @@ std::stop_token TokenOf(const isofuse_stop* stop) {
   return stop != nullptr ? stop->source.get_token() : std::stop_token();
 }
 
+// Of the fields that embedding and reranking share.
+template <typename Options>
+Options RetrievalOptionsOf(const auto& c) {
+  Options options;
+  if (c.prompt != nullptr) options.prompt = c.prompt;
+  options.truncate = c.truncate;
+  options.stop_token = TokenOf(c.stop);
+  if (c.on_progress != nullptr) {
+    options.on_progress = [c](size_t done) { c.on_progress(c.user_data, done); };
+  }
+  return options;
+}
+
 }  // namespace
 
 LoadOptions Convert(const isofuse_load_options* given) {
@@ -118,6 +131,19 @@ GenerateOptions Convert(const isofuse_generate_options* given) {
     options.stop.emplace_back(Required(text, "a stop text"));
   }
   return options;
+}
+
+EmbedOptions Convert(const isofuse_embed_options* given) {
+  const isofuse_embed_options c = ReadSized(given);
+  auto options = RetrievalOptionsOf<EmbedOptions>(c);
+  options.prompt_name = TextOr(c.prompt_name);
+  if (c.normalize != 0) options.normalize = c.normalize > 0;
+  options.dimensions = c.dimensions;
+  return options;
+}
+
+RerankOptions Convert(const isofuse_rerank_options* given) {
+  return RetrievalOptionsOf<RerankOptions>(ReadSized(given));
 }
 
 TranscribeOptions Convert(const isofuse_transcribe_options* given) {

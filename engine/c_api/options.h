@@ -17,6 +17,8 @@ LoadOptions Convert(const isofuse_load_options* given);
 ChatOptions Convert(const isofuse_chat_options* given);
 SessionOptions Convert(const isofuse_session_options* given);
 GenerateOptions Convert(const isofuse_generate_options* given);
+EmbedOptions Convert(const isofuse_embed_options* given);
+RerankOptions Convert(const isofuse_rerank_options* given);
 TranscribeOptions Convert(const isofuse_transcribe_options* given);
 
 Message Convert(const isofuse_message& given);

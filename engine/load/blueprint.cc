@@ -18,6 +18,7 @@ namespace {
 constexpr int kDefaultContext = 8192;
 constexpr int kGpuPrefillChunk = 2048;
 constexpr int kCpuPrefillChunk = 512;
+constexpr int kGpuEncoderChunk = 4096;  // Encoders are small, and nobody decodes beside them.
 constexpr int kMaxOutputs = 64;
 // The default cache for sequences that each keep a whole encoding, however few tokens they have.
 constexpr int kEncodedSequences = 4;
@@ -55,9 +56,24 @@ absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptio
   return options.context;
 }
 
+// A step holds any one text whole. The cache serves one step, in which each text starts a page.
+absl::StatusOr<Plan> PlanEncoder(const Graph& graph, bool on_cpu, const LoadOptions& options) {
+  int chunk = options.prefill_chunk;
+  if (chunk == 0) chunk = on_cpu ? kCpuPrefillChunk : kGpuEncoderChunk;
+  const int pages = options.cache_tokens > 0 ? CeilDiv(options.cache_tokens, kPageTokens)
+                                             : std::max(2 * CeilDiv(chunk, kPageTokens),
+                                                        CeilDiv(graph.context, kPageTokens));
+  for (chunk = std::min<int64_t>(chunk, int64_t{pages} * kPageTokens);; chunk /= 2) {
+    const int tokens = std::max(chunk, graph.context);
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
+    if (plan.arena_bytes <= kArenaBudget || tokens == graph.context) return plan;
+  }
+}
+
 // Plans for the largest steps whose activations fit the budget.
 absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescription& device,
                                       const LoadOptions& options) {
+  if (graph.bidirectional) return PlanEncoder(graph, device.backend == "cpu", options);
   const auto lasts = [](const Value& value) { return value.shape.cache.lasting; };
   const int sequences =
       options.cache_tokens == 0 && std::ranges::any_of(graph.values, lasts) ? kEncodedSequences : 1;
@@ -93,6 +109,21 @@ size_t BytesPerPosition(const Plan& plan) {
   return bytes;
 }
 
+absl::Status DescribeRetrieval(const RetrievalSettings& settings, const Graph& graph,
+                               ModelInfo& info) {
+  const int columns = graph.columns(graph.outputs.front());
+  const Verdict verdict = settings.verdict.value_or(Verdict());
+  for (const int column : {verdict.yes, verdict.no.value_or(0)}) {
+    if (column < 0 || column >= columns)
+      return Invalid("the reranker's token ", column, " is outside the model's ", columns);
+  }
+  info.generates = settings.ending == Ending::kLogits;
+  info.reranks = settings.ending != Ending::kStates;
+  if (info.reranks) return absl::OkStatus();
+  info.embedding_size = settings.dimensions > 0 ? std::min(settings.dimensions, columns) : columns;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
                                                    const Result<TextCodec>& codec) {
   return files.ReadEndTokens(codec ? &Internals::Of(*codec)->tokenizer : nullptr);
@@ -108,7 +139,10 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
 
   // If a later member throws, GCC 12 destroys one in bare braces, or left out, twice.
-  Blueprint blueprint{.unfused = Graph(), .plan = Plan(), .codec = ToResult(LoadTextCodec(files))};
+  Blueprint blueprint{.unfused = Graph(),
+                      .plan = Plan(),
+                      .retrieval = std::nullopt,
+                      .codec = ToResult(LoadTextCodec(files))};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
@@ -132,6 +166,9 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptio
                     .kv_bytes_per_position = BytesPerPosition(blueprint.plan),
                     .working_bytes = blueprint.plan.arena_bytes};
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
+  blueprint.retrieval = model.retrieval;
+  if (model.retrieval)
+    RETURN_IF_ERROR(DescribeRetrieval(*model.retrieval, blueprint.unfused, blueprint.info));
   return blueprint;
 }
 

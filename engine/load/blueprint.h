@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Blueprint {
   Plan plan;
   ModelInfo info;
   SamplingDefaults sampling;
+  std::optional<RetrievalSettings> retrieval;
   Result<TextCodec> codec;
 };
 

@@ -56,6 +56,7 @@ void Batcher::Finish(Job& job, int length) {
 
 Batch Batcher::Gather() {
   std::vector<std::shared_ptr<Job>> waiting = Admit();
+  if (plan_.graph.bidirectional) return GatherWhole(waiting);
   // An encoder fills the device by itself. It goes first, so that its job can join the others.
   const auto unencoded = std::ranges::find_if(waiting, &Job::pending_encoding);
   if (unencoded != waiting.end()) return EncodeFor(*unencoded);
@@ -81,6 +82,20 @@ Batch Batcher::Gather() {
   // Only now: sharing may release a page that this step writes, which no other run may then get.
   for (const std::shared_ptr<Job>& job : waiting) Share(*job);
   counts_.steps += waiting.empty() ? 0 : 1;
+  return batch;
+}
+
+Batch Batcher::GatherWhole(std::span<const std::shared_ptr<Job>> waiting) {
+  Batch batch;
+  batch.reads_logits = true;
+  int rows = 0;
+  for (const std::shared_ptr<Job>& job : waiting) {
+    if (job->backlog() > plan_.limits.tokens - rows) continue;
+    batch.members.push_back({job, job->JoinWhole(batch.step, batch.token_inputs)});
+    rows += batch.members.back().claim.rows;
+  }
+  counts_.computed_tokens += rows;
+  counts_.steps += rows > 0 ? 1 : 0;
   return batch;
 }
 
@@ -135,6 +150,10 @@ void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share
 void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
                       std::span<const float> logits) {
   for (const auto& [job, claim] : batch.members) {
+    if (plan_.graph.bidirectional) {
+      const size_t width = plan_.graph.columns(plan_.graph.outputs.front());
+      job->AcceptWhole(logits.subspan(claim.first_row * width, claim.rows * width));
+    }
     if (claim.outputs == 0) continue;
     const size_t width = job->reads_logits() ? logits.size() / choices.size() : 0;
     counts_.drafted_tokens += std::ssize(claim.draft);

@@ -25,6 +25,7 @@ struct Batch {
   Step step;
   std::vector<Member> members;         // One for each run.
   const Encoding* encoding = nullptr;  // If that is what the step does. Its member owns it.
+  std::vector<float> token_inputs;     // Those of the members, one after another.
   bool reads_logits = false;
 };
 
@@ -33,6 +34,7 @@ struct Batch {
 // Pages go to jobs by age: a job may take them from idle sequences and from younger jobs, which
 // then wait and compute their tokens again. The cache holds any one sequence whole, so the oldest
 // job always gets on. Rows go to the shortest backlog first, so decoding never waits for a prompt.
+// A bidirectional graph takes whole sequences, the oldest first.
 class Batcher {
  public:
   explicit Batcher(const Plan& plan);
@@ -59,6 +61,7 @@ class Batcher {
   Batch Gather();
 
   // `logits` has a row for each choice, of which only those of jobs that read logits are filled.
+  // From a bidirectional graph, it has one for each token.
   void Deliver(const Batch& batch, std::span<const Choice> choices, std::span<const float> logits);
 
   // Forgets all state and all steps in flight. Jobs compute again what they need. Takes no memory.
@@ -76,6 +79,7 @@ class Batcher {
 
   static void Move(SequenceState& state, std::list<Sequence>& to);
   std::vector<std::shared_ptr<Job>> Admit();
+  Batch GatherWhole(std::span<const std::shared_ptr<Job>> waiting);
   Batch EncodeFor(const std::shared_ptr<Job>& job);
   bool MakeRoom(absl::FunctionRef<bool()> reserve, size_t first_younger);
   SequenceState* FindVictim(size_t first_younger);

@@ -134,6 +134,20 @@ TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
   return queued.token.id;
 }
 
+// No prediction counts as asked for, so no page is shared: each depends on the tokens after it.
+Job::Claim Job::JoinWhole(Step& step, std::vector<float>& token_inputs) {
+  Claim claim{.first_row = step.rows(), .rows = known()};
+  token_inputs.insert(token_inputs.end(), spec_.token_inputs.begin(), spec_.token_inputs.end());
+  step.runs.push_back(state_.Extend(spec_.tokens));
+  return claim;
+}
+
+void Job::AcceptWhole(std::span<const float> rows) {
+  if (finished_) return;
+  unread_.push_back(Prediction{.logits = std::vector(rows.begin(), rows.end())});
+  finished_ = true;
+}
+
 void Job::NoticeFault(const Claim& claim, int row) {
   const int index = row - claim.first_row;
   if (!claim.draft.empty() && index >= claim.rows - std::ssize(claim.draft)) {

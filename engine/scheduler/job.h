@@ -24,6 +24,9 @@ struct Encoding {
 
 // One call's worth of work: a prediction at each position in [first, end). Where `tokens` go on
 // past a position, their next token is scored; where they do not, one is sampled and appended.
+//
+// On a bidirectional graph, the positions are all those of `tokens`. They run in one step and make
+// one prediction, whose `logits` are the graph's output for each in turn.
 struct JobSpec {
   std::vector<TokenId> tokens;
   int first = 0;
@@ -36,6 +39,7 @@ struct JobSpec {
   int speculate = 0;
   std::stop_token stop_token;
   std::shared_ptr<const Encoding> encoding;  // The same for all jobs on one state.
+  std::vector<float> token_inputs;           // If a bidirectional graph has an input: its rows.
 };
 
 // The token after one position.
@@ -103,6 +107,10 @@ class Job {
   // Takes the results of a claim; `logits` has a row for each choice if the job reads logits.
   // Returns how much of the draft was right.
   int Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits);
+
+  // Join and Accept for a bidirectional graph.
+  Claim JoinWhole(Step& step, std::vector<float>& token_inputs);
+  void AcceptWhole(std::span<const float> rows);
 
   // Takes the news that a row of its claim was faulty, in place of the results.
   void NoticeFault(const Claim& claim, int row);

@@ -120,6 +120,10 @@ absl::Status Scheduler::Submit(const Batch& batch) {
     RETURN_IF_ERROR(program_->Upload(plan_.buffer(encoding->input).offset,
                                      std::as_bytes(std::span(encoding->rows))));
   }
+  if (!batch.token_inputs.empty()) {
+    RETURN_IF_ERROR(program_->Upload(plan_.buffer(plan_.graph.inputs.front()).offset,
+                                     std::as_bytes(std::span(batch.token_inputs))));
+  }
   return program_->Submit(batch.step);
 }
 
@@ -149,6 +153,11 @@ absl::Status Scheduler::DownloadLogits(const Batch& batch) {
   if (!batch.reads_logits) return absl::OkStatus();
   const ValueId logits = plan_.graph.outputs.front();
   const size_t vocabulary = plan_.graph.columns(logits);
+  if (plan_.graph.bidirectional) {
+    logits_.resize(batch.step.rows() * vocabulary);
+    return program_->Download(plan_.buffer(logits).offset,
+                              std::as_writable_bytes(std::span(logits_)));
+  }
   logits_.resize(batch.step.outputs.size() * vocabulary);
   for (const auto& [job, claim] : batch.members) {
     if (claim.outputs == 0 || !job->reads_logits()) continue;

@@ -22,7 +22,8 @@ struct CacheWrite {
 // The six ops below, Scale and SoftCap spell attention. Their rows hold, for each query head, one
 // column per position of the cache. Query head h reads cache head h / (query heads / cache heads).
 // A token reaches its sequence's cache from the start of the cache's window up to its own position,
-// and any row all of a fixed cache.
+// and any row all of a fixed cache. In a bidirectional graph, here and in CausalMask, a token's own
+// position stands for the last of its sequence.
 
 // out = query . key for the keys within reach, and 0 for the others.
 struct AttentionScores {

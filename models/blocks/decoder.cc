@@ -8,6 +8,18 @@
 #include "models/blocks/linear.h"
 
 namespace isofuse {
+namespace {
+
+// What an embedder or a reranker has in place of logits. Sampling then only checks that they are
+// finite.
+ValueId RetrievalHead(Network& net, ValueId x) {
+  constexpr int kYesAndNo = 2;
+  net.tensors.Drop(tensor::kHead);
+  x = net.builder.SelectOutputs(x);
+  return net.ending == Ending::kStates ? x : Project(net, x, {.gguf = "cls.output"}, kYesAndNo);
+}
+
+}  // namespace
 
 WeightId TakeEmbedding(Network& net, Name name, int width) {
   const Weight* table = net.tensors.Find(name);
@@ -35,7 +47,9 @@ ValueId Head(Network& net, ValueId x, Name name, WeightId embedding, bool tied) 
 absl::StatusOr<Graph> FinishDecoder(Network net, const DecoderConfig& config, ValueId x,
                                     WeightId embedding, Name norm) {
   x = Norm(net, x, norm, config.layers.back().norm);
-  ValueId logits = Head(net, x, tensor::kHead, embedding, config.tied_head);
+  ValueId logits = net.ending == Ending::kLogits
+                       ? Head(net, x, tensor::kHead, embedding, config.tied_head)
+                       : RetrievalHead(net, x);
   if (config.logit_cap > 0) logits = net.builder.SoftCap(logits, config.logit_cap);
   net.builder.Output(logits);
   net.builder.Sample(logits);

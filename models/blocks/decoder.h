@@ -21,7 +21,7 @@ ValueId EmitLayers(Network& net, const DecoderConfig& config, ValueId x, const E
 // The logits of the rows of `x` that a step wants. If `tied`, the head may be the embedding.
 ValueId Head(Network& net, ValueId x, Name name, WeightId embedding, bool tied);
 
-// The last norm, the head and sampling.
+// The last norm, the head that the ending calls for, and sampling.
 absl::StatusOr<Graph> FinishDecoder(Network net, const DecoderConfig& config, ValueId x,
                                     WeightId embedding, Name norm = tensor::kOutputNorm);
 

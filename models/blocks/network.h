@@ -9,6 +9,7 @@
 #include "models/blocks/rope.h"
 #include "models/blocks/tensor_supply.h"
 #include "models/graph_options.h"
+#include "models/retrieval_settings.h"
 
 namespace isofuse {
 
@@ -34,6 +35,7 @@ struct Network {
   GraphBuilder builder;
   TensorSupply tensors;
   GraphOptions options;
+  Ending ending = Ending::kLogits;
   std::vector<RopeTable> rope_tables;  // Made so far, for layers to share.
 };
 

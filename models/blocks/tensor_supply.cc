@@ -140,8 +140,9 @@ Weight TensorSupply::TakeFloats(Name name, int rows, int columns, std::string_vi
 
 void TensorSupply::Drop(Name name) { tensors_.erase(FullName(name)); }
 
-void TensorSupply::DropLayer(int layer) {
-  const std::string start = absl::StrCat("blk.", layer, ".");
+void TensorSupply::DropLayer(int layer) { DropAllUnder(absl::StrCat("blk.", layer, ".")); }
+
+void TensorSupply::DropAllUnder(std::string_view start) {
   std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(start); });
 }
 

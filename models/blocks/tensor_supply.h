@@ -51,6 +51,7 @@ class TensorSupply {
 
   void Drop(Name name);
   void DropLayer(int layer);
+  void DropAllUnder(std::string_view start);
 
   // A weight like `shape`, whose bytes `fill` writes.
   Weight Make(Weight shape, absl::FunctionRef<void(std::byte*)> fill) const;

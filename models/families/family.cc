@@ -18,6 +18,7 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
+    {{"bert", "bert"}, ReadBert},
     {{"gemma2", "gemma2"}, ReadGemma2},
     {{"gemma3_text", "gemma3"}, ReadGemma3},
     {{"gemma4_text", "gemma4"}, ReadGemma4},
@@ -37,6 +38,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {{"qwen3_5_text", "qwen35"}, ReadQwen35},
     {{"qwen3_5_moe_text", "qwen35moe"}, ReadQwen35Moe},
     {{"smollm3", "smollm3"}, ReadSmolLm3},
+    {{"xlm-roberta", ""}, ReadXlmRoberta},
 });
 
 const Family* FindFamily(Settings& settings) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "graph/status.h"
@@ -11,10 +12,14 @@
 
 namespace isofuse {
 
+// How a family embeds or reranks, if it does.
+enum class Retriever : uint8_t { kNone, kEncoder, kDecoder };
+
 // What a model's settings say, before any tensor is read.
 struct Recipe {
   ModelDescription description;  // But for what the tensors tell.
   int short_rope_context = 0;    // If it has LongRoPE, the most that the short frequencies serve.
+  Retriever retrieves_as = Retriever::kNone;
   std::function<absl::StatusOr<Graph>(Network net)> build;
 };
 
@@ -24,6 +29,7 @@ ModelDescription DescribeDecoder(const DecoderConfig& config);
 Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit);
 
 // A family reads its settings, leaving any error in them.
+Recipe ReadBert(Settings& settings);
 Recipe ReadGemma2(Settings& settings);
 Recipe ReadGemma3(Settings& settings);
 Recipe ReadGemma4(Settings& settings);
@@ -42,6 +48,7 @@ Recipe ReadQwen3Moe(Settings& settings);
 Recipe ReadQwen35(Settings& settings);
 Recipe ReadQwen35Moe(Settings& settings);
 Recipe ReadSmolLm3(Settings& settings);
+Recipe ReadXlmRoberta(Settings& settings);
 
 // By the family of language models that `settings` names.
 absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings);

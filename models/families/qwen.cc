@@ -44,7 +44,9 @@ Recipe ReadQwen2(Settings& settings) {
 Recipe ReadQwen3(Settings& settings) {
   constexpr DecoderDefaults kDefaults = {
       .feed_forward = 22016, .kv_heads = 32, .head_size = 128, .trained_context = 32768};
-  return DecoderRecipe(ReadQwen3Config(settings, kDefaults), PreNormLayer);
+  Recipe recipe = DecoderRecipe(ReadQwen3Config(settings, kDefaults), PreNormLayer);
+  recipe.retrieves_as = Retriever::kDecoder;
+  return recipe;
 }
 
 Recipe ReadQwen3Moe(Settings& settings) {

@@ -27,6 +27,18 @@ absl::Status CheckStructure(std::string_view text, const std::filesystem::path& 
   return absl::OkStatus();
 }
 
+absl::StatusOr<JsonTree> ParseAnyJson(std::string_view text, const std::filesystem::path& path) {
+  RETURN_IF_ERROR(CheckStructure(text, path));
+  try {
+    return ParseJsonTree<nlohmann::json>(text);
+  } catch (const nlohmann::json::parse_error& error) {
+    if (error.byte > text.size()) return FileError(path, "is truncated: its JSON ends early");
+    return FileError(path, "invalid JSON at byte ", error.byte);
+  } catch (const nlohmann::json::out_of_range&) {
+    return FileError(path, "has a JSON number that is out of range");
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size_t max_bytes) {
@@ -41,17 +53,15 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size
 }
 
 absl::StatusOr<JsonTree> ParseJsonObject(std::string_view text, const std::filesystem::path& path) {
-  RETURN_IF_ERROR(CheckStructure(text, path));
-  try {
-    JsonTree json = ParseJsonTree<nlohmann::json>(text);
-    if (!json->is_object()) return FileError(path, "is not a JSON object");
-    return json;
-  } catch (const nlohmann::json::parse_error& error) {
-    if (error.byte > text.size()) return FileError(path, "is truncated: its JSON ends early");
-    return FileError(path, "invalid JSON at byte ", error.byte);
-  } catch (const nlohmann::json::out_of_range&) {
-    return FileError(path, "has a JSON number that is out of range");
-  }
+  ASSIGN_OR_RETURN(JsonTree json, ParseAnyJson(text, path));
+  if (!json->is_object()) return FileError(path, "is not a JSON object");
+  return json;
+}
+
+absl::StatusOr<JsonTree> ParseJsonArray(std::string_view text, const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(JsonTree json, ParseAnyJson(text, path));
+  if (!json->is_array()) return FileError(path, "is not a JSON array");
+  return json;
 }
 
 absl::StatusOr<JsonTree> ReadJsonFile(const std::filesystem::path& path, size_t max_bytes) {

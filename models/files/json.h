@@ -29,6 +29,8 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path,
 // Parses an object within the limits on values and depth. `path` names it in errors.
 absl::StatusOr<JsonTree> ParseJsonObject(std::string_view text, const std::filesystem::path& path);
 
+absl::StatusOr<JsonTree> ParseJsonArray(std::string_view text, const std::filesystem::path& path);
+
 // ReadTextFile, then ParseJsonObject.
 absl::StatusOr<JsonTree> ReadJsonFile(const std::filesystem::path& path,
                                       size_t max_bytes = kMaxTextFileBytes);

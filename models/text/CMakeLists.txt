@@ -5,6 +5,7 @@ isofuse_library(isofuse_text
   added_tokens.cc
   alphabet.cc
   bpe.cc
+  character_map.cc
   load_tokenizer_gguf.cc
   load_tokenizer_json.cc
   markers.cc
@@ -13,6 +14,7 @@ isofuse_library(isofuse_text
   stop_matcher.cc
   token_floor.cc
   tokenizer.cc
+  unigram.cc
   utf8.cc
   word_pieces.cc
   word_splitter.cc)

@@ -89,7 +89,7 @@ absl::Status ReadMerges(const Gguf& file, std::string_view name, TokenizerSpec& 
 
   ASSIGN_OR_RETURN(const auto merges, file.Get<Strings>("tokenizer.ggml.merges"));
   for (const std::string_view merge : merges) spec.merges.push_back(SplitMerge(merge));
-  return ReadMarker(file, "bos", pre->adds_bos, spec.bos, spec.before_text);
+  return ReadMarker(file, "bos", pre->adds_bos, spec.bos, spec.frame.before);
 }
 
 // Phi-3's turn markers take the white space after them, for which a GGUF has no place.
@@ -118,7 +118,7 @@ absl::Status ReadSentencePiece(const Gguf& file, TokenizerSpec& spec) {
   }
   ASSIGN_OR_RETURN(const auto family, file.GetOr<std::string_view>("general.architecture", ""));
   if (family == "phi3") StripAfterPhi3Markers(spec);
-  return ReadMarker(file, "bos", /*added_by_default=*/true, spec.bos, spec.before_text);
+  return ReadMarker(file, "bos", /*added_by_default=*/true, spec.bos, spec.frame.before);
 }
 
 // The ids that a file leaves out are those of the first BERT.
@@ -126,32 +126,61 @@ absl::Status ReadWordPieces(const Gguf& file, TokenizerSpec& spec) {
   spec.alphabet = Alphabet::kCharacters;
   spec.prefix = SpacePrefix::kEverySegment;
   spec.patterns = {patterns::kBert};
+  spec.model = WordModel::kWordPiece;
   NormalizerSpec& normalizer = spec.normalizer;
   normalizer.cleans = true;
   ASSIGN_OR_RETURN(normalizer.lowers, file.GetOr("tokenizer.ggml.normalizer.lowercase", true));
   ASSIGN_OR_RETURN(normalizer.strips_accents,
                    file.GetOr("tokenizer.ggml.normalizer.strip_accents", normalizer.lowers));
-  ASSIGN_OR_RETURN(spec.unknown_word, file.GetOr(KeyOfId("unknown"), 100));
+  ASSIGN_OR_RETURN(spec.unknown, file.GetOr(KeyOfId("unknown"), 100));
   ASSIGN_OR_RETURN(spec.bos, file.GetOr(KeyOfId("bos"), 101));
   ASSIGN_OR_RETURN(spec.eos, file.GetOr(KeyOfId("seperator"), 102));  // Spelled so in the format.
-  spec.before_text = {*spec.bos};
-  spec.after_text = {*spec.eos};
+  spec.frame = {
+      .before = {*spec.bos}, .after = {*spec.eos}, .between = {*spec.eos}, .marks_second = true};
+  return absl::OkStatus();
+}
+
+// The ids that a file leaves out, and the frame, are XLM-RoBERTa's.
+absl::Status ReadScoredPieces(const Gguf& file, TokenizerSpec& spec) {
+  spec.alphabet = Alphabet::kCharacters;
+  spec.patterns = {patterns::kMarkedWord};
+  spec.model = WordModel::kUnigram;
+  // The converter takes "remove_extra_whitespaces" from a setting that is about decoding.
+  spec.trims_spaces = true;
+  ASSIGN_OR_RETURN(const bool prefixed, file.GetOr("tokenizer.ggml.add_space_prefix", true));
+  if (!prefixed) return FileError(file.path(), "Unigram without add_space_prefix is unsupported");
+  spec.prefix = SpacePrefix::kEverySegment;
+  ASSIGN_OR_RETURN(spec.scores, file.Get<std::vector<float>>("tokenizer.ggml.scores"));
+  ASSIGN_OR_RETURN(const auto bytes,
+                   file.GetOr("tokenizer.ggml.precompiled_charsmap", std::vector<int>()));
+  if (!bytes.empty()) {
+    absl::StatusOr<CharacterMap> map = CharacterMap::Parse(std::string(bytes.begin(), bytes.end()));
+    if (!map.ok()) return FileError(file.path(), map.status().message());
+    spec.normalizer.character_map = std::make_shared<CharacterMap>(*std::move(map));
+  }
+  ASSIGN_OR_RETURN(spec.unknown, file.GetOr(KeyOfId("unknown"), 3));
+  ASSIGN_OR_RETURN(spec.bos, file.GetOr(KeyOfId("bos"), 0));
+  ASSIGN_OR_RETURN(spec.eos, file.GetOr(KeyOfId("eos"), 2));
+  spec.frame = {.before = {*spec.bos}, .after = {*spec.eos}, .between = {*spec.eos, *spec.eos}};
   return absl::OkStatus();
 }
 
 absl::Status ReadSpec(const Gguf& file, TokenizerSpec& spec) {
   ASSIGN_OR_RETURN(const auto model, file.Get<std::string_view>("tokenizer.ggml.model"));
-  if (model != "gpt2" && model != "gemma4" && model != "llama" && model != "bert") {
+  ASSIGN_OR_RETURN(const auto family, file.GetOr<std::string_view>("general.architecture", ""));
+  const bool unigram = model == "t5" && family == "bert";
+  if (model != "gpt2" && model != "gemma4" && model != "llama" && model != "bert" && !unigram) {
     return FileError(file.path(), "unsupported tokenizer model ", Quoted(model));
   }
   RETURN_IF_ERROR(ReadTokens(file, spec));
   if (model == "bert") return ReadWordPieces(file, spec);
+  if (unigram) return ReadScoredPieces(file, spec);
   ASSIGN_OR_RETURN(const auto pre, file.GetOr<std::string_view>("tokenizer.ggml.pre", ""));
   RETURN_IF_ERROR(model == "llama" ? ReadSentencePiece(file, spec)
                                    : ReadMerges(file, model == "gemma4" ? model : pre, spec));
   // Gemma 4 needs its BOS, although its first files say otherwise.
-  if (model == "gemma4" && spec.bos) spec.before_text = {*spec.bos};
-  return ReadMarker(file, "eos", /*added_by_default=*/false, spec.eos, spec.after_text);
+  if (model == "gemma4" && spec.bos) spec.frame.before = {*spec.bos};
+  return ReadMarker(file, "eos", /*added_by_default=*/false, spec.eos, spec.frame.after);
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 // nlohmann::json throws on a missing key or a wrong type; Checked turns that into a status.
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -13,6 +16,7 @@
 #include "models/text/load_tokenizer.h"
 #include "models/text/tokenizer_spec.h"
 #include "models/text/word_patterns.h"
+#include "models/text/word_pieces.h"
 
 namespace isofuse {
 namespace {
@@ -160,10 +164,7 @@ absl::Status ReadPreTokenizer(const Json& stage, TokenizerSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::Status CheckModel(const Json& model) {
-  // The oldest files leave the type out.
-  const Json& type = MemberOf(model, "type");
-  if (!type.is_null() && !IsText(type, "BPE")) return Unsupported("tokenizer model", Text(type));
+absl::Status CheckBpeOptions(const Json& model) {
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = MemberOf(model, option);
     const bool unset = value.is_null() || value == 0 || (value.is_string() && Text(value).empty());
@@ -172,15 +173,26 @@ absl::Status CheckModel(const Json& model) {
   return absl::OkStatus();
 }
 
-absl::Status ReadModel(const Json& model, TokenizerSpec& spec) {
-  if (spec.alphabet == Alphabet::kCharacters && !Flag(model, "byte_fallback")) {
-    return Unsupported("tokenizer model", "BPE without byte_fallback");
-  }
+absl::Status ReadVocabulary(const Json& model, TokenizerSpec& spec) {
   for (const auto& [spelling, value] : model.at("vocab").get_ref<const Json::object_t&>()) {
     ASSIGN_OR_RETURN(const TokenId id, ReadId(value));
     if (id >= spec.tokens.size()) spec.tokens.resize(id + 1);
     spec.tokens[id] = spelling;
   }
+  return absl::OkStatus();
+}
+
+absl::Status ReadBpe(const Json& root, TokenizerSpec& spec) {
+  const Json& model = root.at("model");
+  RETURN_IF_ERROR(CheckBpeOptions(model));
+  for (const Json* step : Steps(MemberOf(root, "normalizer"), "normalizers")) {
+    RETURN_IF_ERROR(ReadNormalizer(*step, spec.normalizer));
+  }
+  RETURN_IF_ERROR(ReadPreTokenizer(MemberOf(root, "pre_tokenizer"), spec));
+  if (spec.alphabet == Alphabet::kCharacters && !Flag(model, "byte_fallback")) {
+    return Unsupported("tokenizer model", "BPE without byte_fallback");
+  }
+  RETURN_IF_ERROR(ReadVocabulary(model, spec));
   for (const Json& merge : model.at("merges")) {
     spec.merges.push_back(merge.is_string() ? SplitMerge(Text(merge))
                                             : SpelledMerge(Text(merge.at(0)), Text(merge.at(1))));
@@ -189,6 +201,98 @@ absl::Status ReadModel(const Json& model, TokenizerSpec& spec) {
   spec.drops_unknown_bytes =
       spec.alphabet == Alphabet::kBytes && MemberOf(model, "unk_token").is_null();
   return absl::OkStatus();
+}
+
+absl::Status ReadWordPiece(const Json& root, TokenizerSpec& spec) {
+  const Json& model = root.at("model");
+  const Json& normalizer = MemberOf(root, "normalizer");
+  if (!IsText(MemberOf(normalizer, "type"), "BertNormalizer") || !Flag(normalizer, "clean_text") ||
+      !Flag(normalizer, "handle_chinese_chars") ||
+      !IsText(MemberOf(MemberOf(root, "pre_tokenizer"), "type"), "BertPreTokenizer") ||
+      !IsText(model.at("continuing_subword_prefix"), "##") ||
+      model.at("max_input_chars_per_word") != WordPieces::kMaxWordCharacters) {
+    return Unsupported("tokenizer model", "WordPiece with other stages or settings than BERT's");
+  }
+  spec.model = WordModel::kWordPiece;
+  spec.alphabet = Alphabet::kWordPieces;
+  spec.prefix = SpacePrefix::kEverySegment;
+  spec.patterns = {patterns::kBert};
+  spec.normalizer.cleans = true;
+  spec.normalizer.lowers = Flag(normalizer, "lowercase");
+  const Json& strips = MemberOf(normalizer, "strip_accents");
+  spec.normalizer.strips_accents = strips.is_null() ? spec.normalizer.lowers : strips == true;
+  ASSIGN_OR_RETURN(spec.unknown, ReadId(model.at("vocab").at(Text(model.at("unk_token")))));
+  return ReadVocabulary(model, spec);
+}
+
+// Converters have spelled SentencePiece's trimming of white space in several ways, some inexact.
+absl::Status ReadUnigramNormalizer(const Json& step, TokenizerSpec& spec) {
+  const std::string_view type = Text(step.at("type"));
+  if (type == "Precompiled" && !spec.normalizer.character_map) {
+    std::string bytes;
+    if (!absl::Base64Unescape(step.at("precompiled_charsmap").get_ref<const std::string&>(),
+                              &bytes))
+      return absl::InvalidArgumentError("the character map is not base64");
+    ASSIGN_OR_RETURN(CharacterMap map, CharacterMap::Parse(bytes));
+    spec.normalizer.character_map = std::make_shared<CharacterMap>(std::move(map));
+  } else if (type == "Strip" ||
+             (type == "Replace" && IsText(MemberOf(step.at("pattern"), "Regex"), " {2,}"))) {
+    spec.trims_spaces = true;
+  } else {
+    return Unsupported("normaliser", type);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadUnigramPreTokenizer(const Json& stage, TokenizerSpec& spec) {
+  for (const Json* step : Steps(stage, "pretokenizers")) {
+    const std::string_view type = Text(step->at("type"));
+    const Json& scheme = MemberOf(*step, "prepend_scheme");
+    if (type == "WhitespaceSplit") {
+      spec.trims_spaces = true;
+    } else if (type == "Metaspace" && Text(step->at("replacement")) == kSpaceMark &&
+               MemberOf(*step, "split") != false &&
+               (scheme.is_null() ? Flag(*step, "add_prefix_space") : IsText(scheme, "always"))) {
+      spec.prefix = SpacePrefix::kEverySegment;
+      spec.patterns = {patterns::kMarkedWord};
+    } else {
+      return Unsupported("pre-tokenizer for Unigram", step->dump());
+    }
+  }
+  if (spec.patterns.empty()) return Unsupported("tokenizer model", "Unigram without Metaspace");
+  return absl::OkStatus();
+}
+
+absl::Status ReadUnigram(const Json& root, TokenizerSpec& spec) {
+  const Json& model = root.at("model");
+  if (Flag(model, "byte_fallback")) return Unsupported("Unigram option", "byte_fallback");
+  spec.model = WordModel::kUnigram;
+  spec.alphabet = Alphabet::kCharacters;
+  for (const Json* step : Steps(MemberOf(root, "normalizer"), "normalizers")) {
+    RETURN_IF_ERROR(ReadUnigramNormalizer(*step, spec));
+  }
+  RETURN_IF_ERROR(ReadUnigramPreTokenizer(MemberOf(root, "pre_tokenizer"), spec));
+  ASSIGN_OR_RETURN(spec.unknown, ReadId(model.at("unk_id")));
+  spec.scores.emplace();
+  for (const Json& entry : model.at("vocab")) {
+    spec.tokens.push_back(Text(entry.at(0)));
+    spec.scores->push_back(entry.at(1).get<float>());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadModel(const Json& root, TokenizerSpec& spec) {
+  const Json& model = root.at("model");
+  // The oldest files leave the type out.
+  const Json& named = MemberOf(model, "type");
+  const std::string_view type = !named.is_null()                             ? Text(named)
+                                : model.contains("unk_id")                   ? "Unigram"
+                                : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                             : "BPE";
+  if (type == "BPE") return ReadBpe(root, spec);
+  if (type == "WordPiece") return ReadWordPiece(root, spec);
+  if (type == "Unigram") return ReadUnigram(root, spec);
+  return Unsupported("tokenizer model", type);
 }
 
 absl::StatusOr<AddedToken> ReadAddedToken(const Json& token, const Json& id_value) {
@@ -203,21 +307,19 @@ absl::StatusOr<AddedToken> ReadAddedToken(const Json& token, const Json& id_valu
                     .strips_right = Flag(token, "rstrip")};
 }
 
-absl::Status ReadPostProcessor(const Json& step, TokenizerSpec& spec) {
-  const std::string_view type = Text(step.at("type"));
-  if (type == "ByteLevel") return absl::OkStatus();  // It only adjusts offsets.
-  if (type != "TemplateProcessing") return Unsupported("post-processor", type);
-  std::vector<TokenId>* side = &spec.before_text;
-  for (const Json& piece : step.at("single")) {
+// Adds the template's special tokens to `gaps`: those before its first text, after it, and so on.
+absl::Status ReadGaps(const Json& step, const Json& pieces,
+                      std::span<std::vector<TokenId>* const> gaps) {
+  for (const Json& piece : pieces) {
     if (piece.contains("Sequence")) {
-      side = &spec.after_text;
+      if (gaps.size() > 1) gaps = gaps.subspan(1);
       continue;
     }
     const std::string name(Text(piece.at("SpecialToken").at("id")));
     for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
-      ASSIGN_OR_RETURN(side->emplace_back(), ReadId(id));
+      ASSIGN_OR_RETURN(gaps[0]->emplace_back(), ReadId(id));
     }
-    if (side->size() > kMaxTokensAroundText) {
+    if (gaps[0]->size() > kMaxTokensAroundText) {
       return absl::InvalidArgumentError(
           absl::StrCat("the post-processor adds more than ", kMaxTokensAroundText, " tokens"));
     }
@@ -225,13 +327,34 @@ absl::Status ReadPostProcessor(const Json& step, TokenizerSpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status ReadFrameTemplate(const Json& step, TextFrame& frame) {
+  RETURN_IF_ERROR(ReadGaps(step, step.at("single"), std::array{&frame.before, &frame.after}));
+  TextFrame pair;
+  const Json& pieces = MemberOf(step, "pair");
+  RETURN_IF_ERROR(ReadGaps(step, pieces, std::array{&pair.before, &pair.between, &pair.after}));
+  if (pair.before != frame.before || pair.after != frame.after) return absl::OkStatus();
+  frame.between = pair.between;
+  frame.marks_second = std::ranges::any_of(pieces, [](const Json& piece) {
+    return MemberOf(MemberOf(piece, "Sequence"), "type_id") == 1;
+  });
+  return absl::OkStatus();
+}
+
+absl::Status ReadPostProcessor(const Json& step, TokenizerSpec& spec) {
+  const std::string_view type = Text(step.at("type"));
+  if (type == "ByteLevel") return absl::OkStatus();  // It only adjusts offsets.
+  if (type == "TemplateProcessing") return ReadFrameTemplate(step, spec.frame);
+  const bool bert = type == "BertProcessing";
+  if (!bert && type != "RobertaProcessing") return Unsupported("post-processor", type);
+  ASSIGN_OR_RETURN(const TokenId first, ReadId(step.at("cls").at(1)));
+  ASSIGN_OR_RETURN(const TokenId last, ReadId(step.at("sep").at(1)));
+  spec.frame = {.before = {first}, .after = {last}, .marks_second = bert};
+  spec.frame.between.assign(bert ? 1 : 2, last);
+  return absl::OkStatus();
+}
+
 absl::Status ReadTokenizer(const Json& root, TokenizerSpec& spec) {
-  RETURN_IF_ERROR(CheckModel(root.at("model")));
-  for (const Json* step : Steps(MemberOf(root, "normalizer"), "normalizers")) {
-    RETURN_IF_ERROR(ReadNormalizer(*step, spec.normalizer));
-  }
-  RETURN_IF_ERROR(ReadPreTokenizer(MemberOf(root, "pre_tokenizer"), spec));
-  RETURN_IF_ERROR(ReadModel(root.at("model"), spec));
+  RETURN_IF_ERROR(ReadModel(root, spec));
   for (const Json& token : MemberOf(root, "added_tokens")) {
     ASSIGN_OR_RETURN(spec.added.emplace_back(), ReadAddedToken(token, token.at("id")));
   }

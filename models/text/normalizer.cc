@@ -67,22 +67,27 @@ bool IsInvisible(char32_t code) {
          category == UTF8PROC_CATEGORY_CO;
 }
 
+void AppendLower(char32_t code, std::string& text) {
+  AppendCharacter(utf8proc_tolower(static_cast<int32_t>(code)), text);
+  if (code == U'İ') text += "\u0307";  // It keeps its dot.
+}
+
 // BERT's normaliser.
 std::string Clean(const NormalizerSpec& spec, std::string_view text) {
   std::string result;
   while (!text.empty()) {
     const auto [code, size, whole] = FirstCharacter(text);
     text.remove_prefix(size);
-    if (IsInvisible(code)) continue;
+    if (spec.cleans && IsInvisible(code)) continue;
     std::array<int32_t, kMaxDecomposition> parts = {
-        IsWhiteSpace(code) ? ' ' : static_cast<int32_t>(code)};
+        spec.cleans && IsWhiteSpace(code) ? ' ' : static_cast<int32_t>(code)};
     const size_t count =
         spec.strips_accents
             ? utf8proc_decompose_char(parts[0], parts.data(), parts.size(), kCompose, nullptr)
             : 1;
     for (const int32_t part : std::span(parts).first(count)) {
       if (spec.strips_accents && utf8proc_category(part) == UTF8PROC_CATEGORY_MN) continue;
-      AppendCharacter(spec.lowers ? utf8proc_tolower(part) : part, result);
+      (spec.lowers ? AppendLower : AppendCharacter)(part, result);
     }
   }
   return result;
@@ -97,10 +102,25 @@ std::string MarkSpaces(std::string_view text) {
 }  // namespace
 
 std::string Normalize(const NormalizerSpec& spec, std::string_view text) {
-  std::string result = spec.nfc ? ToNfc(text) : std::string(text);
-  if (spec.cleans) result = Clean(spec, result);
+  std::string result = spec.character_map ? spec.character_map->Apply(text) : std::string(text);
+  if (spec.nfc) result = ToNfc(result);
+  if (spec.cleans || spec.lowers) result = Clean(spec, result);
   if (spec.prepends_mark && !result.empty()) result.insert(0, kSpaceMark);
   if (spec.marks_spaces) return MarkSpaces(result);
+  return result;
+}
+
+std::string TrimSpaces(std::string_view text) {
+  std::string result;
+  for (bool separated = false; !text.empty();) {
+    const auto [code, size, whole] = FirstCharacter(text);
+    if (!IsWhiteSpace(code)) {
+      if (separated && !result.empty() && !text.starts_with(kSpaceMark)) result += ' ';
+      result += text.substr(0, size);
+    }
+    separated = IsWhiteSpace(code);
+    text.remove_prefix(size);
+  }
   return result;
 }
 

@@ -10,6 +10,9 @@ namespace isofuse {
 // `text` is valid UTF-8.
 std::string Normalize(const NormalizerSpec& spec, std::string_view text);
 
+// Leaves one space between words, and none before a word that starts with kSpaceMark.
+std::string TrimSpaces(std::string_view text);
+
 // Finds where offsets in a text lie once it is normalised.
 class NormalizedOffsets {
  public:

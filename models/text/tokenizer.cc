@@ -12,6 +12,7 @@
 #include "models/text/normalizer.h"
 #include "models/text/token_floor.h"
 #include "models/text/tokenizer_spec.h"
+#include "models/text/unigram.h"
 #include "models/text/utf8.h"
 #include "models/text/word_pieces.h"
 #include "models/text/word_splitter.h"
@@ -43,11 +44,16 @@ absl::StatusOr<size_t> CheckedSize(const TokenizerSpec& spec) {
     }
     size = std::max<size_t>(size, token.id + 1);
   }
-  for (const TokenId id : spec.before_text) RETURN_IF_ERROR(CheckId(id, size));
-  for (const TokenId id : spec.after_text) RETURN_IF_ERROR(CheckId(id, size));
+  for (const auto* ids : {&spec.frame.before, &spec.frame.between, &spec.frame.after}) {
+    for (const TokenId id : *ids) RETURN_IF_ERROR(CheckId(id, size));
+  }
   RETURN_IF_ERROR(CheckId(spec.bos.value_or(0), size));
   RETURN_IF_ERROR(CheckId(spec.eos.value_or(0), size));
-  RETURN_IF_ERROR(CheckId(spec.unknown_word.value_or(0), size));
+  RETURN_IF_ERROR(CheckId(spec.unknown.value_or(0), size));
+  if (spec.model == WordModel::kUnigram && spec.scores->size() != spec.tokens.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(spec.tokens.size(), " tokens have ", spec.scores->size(), " scores"));
+  }
   return size;
 }
 
@@ -100,8 +106,8 @@ struct Tokenizer::Stages {
       bytes[id] = BytesOf(alphabet, spec.tokens[id]);
     }
     for (const AddedToken& token : spec.added) {
-      // A byte-level vocabulary does not respell its added tokens.
-      bytes[token.id] = alphabet == Alphabet::kBytes ? token.text : BytesOf(alphabet, token.text);
+      bytes[token.id] =
+          alphabet == Alphabet::kCharacters ? BytesOf(alphabet, token.text) : token.text;
       special[token.id] = token.special;
       added[token.id] = true;
       added_ids.emplace(token.text, token.id);
@@ -120,12 +126,13 @@ struct Tokenizer::Stages {
   AddedTokens normalized_added;
   SpacePrefix prefix;
   bool prefixes_a_space;
+  bool trims_spaces;
   WordSplitter splitter;
   Bpe bpe;
-  std::optional<WordPieces> word_pieces;  // In place of `bpe`.
+  std::optional<WordPieces> word_pieces;  // These two take the place of `bpe`.
+  std::optional<Unigram> unigram;
   TokenFloor floor;
-  std::vector<TokenId> before_text;
-  std::vector<TokenId> after_text;
+  TextFrame frame;
 
   std::vector<std::string> bytes;
   std::vector<bool> special;
@@ -147,11 +154,11 @@ class Tokenizer::Encoding {
   absl::StatusOr<std::vector<TokenId>> Run(std::string_view text) {
     if (stages_.floor.RawExceeds(text, options_.max_tokens)) return TooMany();
     RETURN_IF_ERROR(ValidateUtf8(text));
-    if (options_.add_special_tokens) tokens_ = stages_.before_text;
+    if (options_.add_special_tokens) tokens_ = stages_.frame.before;
     RETURN_IF_ERROR(stages_.raw_added.Split(text, options_.literal_ranges, options_.guarded_tokens,
                                             [&](const Segment& raw) { return AddRaw(raw); }));
     if (options_.add_special_tokens) {
-      for (const TokenId token : stages_.after_text) RETURN_IF_ERROR(AddToken(token));
+      for (const TokenId token : stages_.frame.after) RETURN_IF_ERROR(AddToken(token));
     }
     return std::move(tokens_);
   }
@@ -187,6 +194,8 @@ class Tokenizer::Encoding {
   }
 
   absl::Status AddWords(std::string_view text, bool is_first) {
+    std::string trimmed;
+    if (stages_.trims_spaces) text = trimmed = TrimSpaces(text);
     if (text.empty()) return absl::OkStatus();
     if (stages_.floor.WordsExceed(text, options_.max_tokens)) return TooMany();
     std::string marked;
@@ -198,6 +207,8 @@ class Tokenizer::Encoding {
     return stages_.splitter.Split(text, [&](std::string_view word) {
       if (stages_.word_pieces) {
         stages_.word_pieces->Encode(word, tokens_);
+      } else if (stages_.unigram) {
+        stages_.unigram->Encode(word, tokens_);
       } else {
         encoder_.Encode(word, options_.max_tokens);
       }
@@ -220,15 +231,17 @@ absl::StatusOr<Tokenizer> Tokenizer::Create(const TokenizerSpec& spec) {
       .normalized_added = AddedTokens(Select(spec.added, /*normalized=*/true), spec.normalizer),
       .prefix = spec.prefix,
       .prefixes_a_space = spec.prefixes_a_space,
-      .before_text = spec.before_text,
-      .after_text = spec.after_text,
+      .trims_spaces = spec.trims_spaces,
+      .frame = spec.frame,
       .bos = spec.bos,
       .eos = spec.eos,
   };
   stages.SetVocabulary(spec, size);
   ASSIGN_OR_RETURN(stages.splitter, WordSplitter::Create(spec.patterns));
-  if (spec.unknown_word) {
-    stages.word_pieces.emplace(spec, stages.special);
+  if (spec.model == WordModel::kWordPiece) {
+    stages.word_pieces.emplace(stages.bytes, stages.special, *spec.unknown);
+  } else if (spec.model == WordModel::kUnigram) {
+    stages.unigram.emplace(spec, stages.special);
   } else {
     ASSIGN_OR_RETURN(stages.bpe, Bpe::Create(spec, stages.special));
     stages.floor = TokenFloor(spec, stages.bytes);
@@ -279,6 +292,7 @@ std::vector<TokenId> Tokenizer::AddedIn(std::string_view text) const {
   return tokens;
 }
 
+const TextFrame& Tokenizer::frame() const { return stages_->frame; }
 std::optional<TokenId> Tokenizer::bos() const { return stages_->bos; }
 std::optional<TokenId> Tokenizer::eos() const { return stages_->eos; }
 int Tokenizer::size() const { return static_cast<int>(stages_->bytes.size()); }

@@ -21,6 +21,14 @@ inline constexpr size_t kMaxEncodedBytes = size_t{256} << 20;
 
 struct TokenizerSpec;
 
+// What a tokenizer puts around a text, or around two that a model is to compare.
+struct TextFrame {
+  std::vector<TokenId> before;
+  std::vector<TokenId> after;
+  std::vector<TokenId> between;  // Empty if it knows of no such pairs.
+  bool marks_second = false;     // Whether the second text, and what follows, is of token type 1.
+};
+
 struct EncodeOptions {
   // Adds what the tokenizer puts around a text, such as BOS. Chat templates write their own.
   bool add_special_tokens = true;
@@ -61,6 +69,7 @@ class Tokenizer {
   // The added and special tokens that `text` spells, each once and in the order of their ids.
   std::vector<TokenId> AddedIn(std::string_view text) const;
 
+  const TextFrame& frame() const;
   std::optional<TokenId> bos() const;
   std::optional<TokenId> eos() const;
   int size() const;  // One more than the largest id.

@@ -1,11 +1,13 @@
 // A tokenizer as a file describes it, whichever the format. Strings point into the file.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "models/text/character_map.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
@@ -20,7 +22,11 @@ inline constexpr std::string_view kSpaceMark = "▁";
 enum class Alphabet {
   kBytes,       // One printable character for each byte, as in GPT-2.
   kCharacters,  // As it is, but with kSpaceMark for a space and <0xAB> for a lone byte.
+  kWordPieces,  // As it is, with "##" before what does not start a word.
 };
+
+// How a word becomes tokens.
+enum class WordModel { kBpe, kWordPiece, kUnigram };
 
 // Where a kSpaceMark is put, so that a first word is spelled like any other. A segment is the text
 // between two added tokens.
@@ -38,6 +44,7 @@ struct AddedToken {
 
 // Runs on each segment, in this order.
 struct NormalizerSpec {
+  std::shared_ptr<const CharacterMap> character_map;
   bool nfc = false;
   bool cleans = false;  // Drops control characters, and makes all white space a plain space.
   bool strips_accents = false;
@@ -65,20 +72,19 @@ struct TokenizerSpec {
   NormalizerSpec normalizer;
   SpacePrefix prefix = SpacePrefix::kNever;  // Applied after the normaliser.
   bool prefixes_a_space = false;             // Even if the segment starts with one.
+  bool trims_spaces = false;                 // Whether white space only separates words.
   std::vector<std::string_view> patterns;  // From word_patterns.h; each cuts the last one's words.
 
+  WordModel model = WordModel::kBpe;
   // Which neighbours merge first: the earliest pair in `merges`, or else the two that spell the
   // token with the highest score.
   std::vector<SpelledMerge> merges;
   std::optional<std::vector<float>> scores;
   bool ignore_merges = false;        // A word that is in the vocabulary is one token.
   bool drops_unknown_bytes = false;  // Otherwise every byte must have a token.
-  // If set, nothing merges: a word is cut into the longest tokens, or failing that becomes this
-  // one.
-  std::optional<TokenId> unknown_word;
+  std::optional<TokenId> unknown;    // Set for WordPiece and Unigram.
 
-  std::vector<TokenId> before_text;
-  std::vector<TokenId> after_text;
+  TextFrame frame;
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
 };

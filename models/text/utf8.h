@@ -16,6 +16,8 @@ struct Utf8Character {
 // `text` is not empty.
 Utf8Character FirstCharacter(std::string_view text);
 
+constexpr bool IsContinuation(char byte) { return (byte & 0xC0) == 0x80; }
+
 bool IsWhiteSpace(char32_t code);
 
 void AppendCharacter(char32_t code, std::string& text);

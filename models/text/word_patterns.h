@@ -75,6 +75,9 @@ inline constexpr Pattern kDeepSeek3 =
     R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
     R"(| ?[\p{P}\p{S}]+[\r\n]*)" SPACES;
 
+// A word of SentencePiece's, from one space mark to the next.
+inline constexpr Pattern kMarkedWord = "▁[^▁]*+";
+
 // BERT cuts around white space, punctuation and each Chinese character.
 inline constexpr Pattern kBert =
     R"([\s\p{P}!-/:-@\[-`{-~\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF})"

@@ -3,28 +3,25 @@
 #include <algorithm>
 #include <string>
 
+#include "models/text/utf8.h"
+
 namespace isofuse {
-namespace {
 
-constexpr int kMaxWordCharacters = 100;
-
-}  // namespace
-
-WordPieces::WordPieces(const TokenizerSpec& spec, const std::vector<bool>& special)
-    : ids_(spec.tokens.size()), unknown_(*spec.unknown_word) {
-  for (TokenId id = 0; id < spec.tokens.size(); ++id) {
-    if (!special[id]) ids_.Add(spec.tokens[id], id);
+WordPieces::WordPieces(std::span<const std::string> pieces, const std::vector<bool>& special,
+                       TokenId unknown)
+    : ids_(pieces.size()), unknown_(unknown) {
+  for (TokenId id = 0; id < pieces.size(); ++id) {
+    if (!special[id]) ids_.Add(pieces[id], id);
   }
 }
 
 void WordPieces::Encode(std::string_view word, std::vector<TokenId>& tokens) const {
   if (word == " ") return;
-  if (std::ranges::count_if(word, [](char byte) { return (byte & 0xC0) != 0x80; }) >
-      kMaxWordCharacters) {
+  if (std::ssize(word) - std::ranges::count_if(word, IsContinuation) > kMaxWordCharacters) {
     return tokens.push_back(unknown_);
   }
   const size_t before = tokens.size();
-  for (std::string rest = std::string(kSpaceMark).append(word); !rest.empty();) {
+  for (std::string rest = std::string(" ").append(word); !rest.empty();) {
     std::string_view piece = rest;
     while (!piece.empty() && ids_.Find(piece) == kNoToken) piece.remove_suffix(1);
     if (piece.empty()) {

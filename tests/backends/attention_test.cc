@@ -47,6 +47,17 @@ TEST_P(AttentionTest, ManyShortSequences) {
   ExpectAttention({64, 2, 3}, {}, {.lengths = lengths});
 }
 
+TEST_P(AttentionTest, BothWaysOverWholeSequences) {
+  for (const Heads heads : {Heads{32, 1, 2}, {64, 2, 1}}) {
+    TestGraph g(263);
+    g.MakeBidirectional();
+    const ValueId queries = g.Input(heads.size * heads.group * heads.cached);
+    const ValueId keys = g.Input(heads.size * heads.cached);
+    Expect(g, g.Attend(queries, keys, g.Input(heads.size * heads.cached), heads.size),
+           {.rules = {"attention"}, .lengths = {heads.size == 32 ? 262 : 70, 1, 37, 5, 32}});
+  }
+}
+
 TEST_P(AttentionTest, QueriesAndKeysOf32) {
   const auto fill = [](const InputCell& cell) { return cell.input == kValues ? cell.normal : 32; };
   ExpectAttention({128, 2, 1}, {}, {.fill = fill});

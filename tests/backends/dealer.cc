@@ -11,7 +11,7 @@ namespace isofuse::testing {
 
 Limits LimitsFor(const Graph& graph, const Sequences& sequences, const Schedule& schedule) {
   constexpr int kSpares = 2;
-  const int rows = std::ranges::max(schedule.sizes) + 3;
+  const int rows = std::ranges::max(schedule.sizes) + 3 + (graph.bidirectional ? graph.context : 0);
   return {rows, rows,
           static_cast<int>(sequences.size()) * CeilDiv(graph.context, kPageTokens) + kSpares};
 }
@@ -54,7 +54,9 @@ std::vector<int> Dealer::Counts() {
   for (int dealt = 0, before = -1; dealt != before;) {
     before = dealt;
     for (size_t i = 0; i < counts.size(); ++i) {
-      const int more = std::min({size - dealt, Left(i) - counts[i], schedule_.ragged ? 1 : size});
+      const int left = Left(i) - counts[i];
+      const int part = std::clamp(size - dealt, 0, std::min(left, schedule_.ragged ? 1 : size));
+      const int more = plan_.graph.bidirectional && part > 0 ? left : part;
       counts[i] += more;
       dealt += more;
     }

@@ -12,6 +12,7 @@ isofuse_test(engine_test
     model_settings_test.cc
     model_test.cc
     recurrent_chat_test.cc
+    retrieval_test.cc
     scheduler_test.cc
     schedules_test.cc
     schema_test.cc

@@ -19,6 +19,7 @@ namespace isofuse::testing {
 namespace {
 
 const LoadOptions kSmall{.backend = "cpu", .threads = 2, .context = 128, .cache_tokens = 256};
+const LoadOptions kShortTexts{.backend = "cpu", .threads = 2};
 const GenerateOptions kShort{.max_tokens = 3, .temperature = 1, .repetition_penalty = 1.1F};
 
 // Gives what `call` returns when its allocation number `place` fails; nothing if it makes fewer.
@@ -37,12 +38,13 @@ auto FailingAt(int64_t place, const Call& call) -> std::optional<decltype(call()
 // Calls `trial` with each place until it returns false, on one model, which then has to leave
 // nothing behind.
 template <typename Trial>
-void ForEachPlace(const std::filesystem::path& path, const Trial& trial) {
+void ForEachPlace(const std::filesystem::path& path, const Trial& trial,
+                  const LoadOptions& options = kSmall) {
   // What is made once for the process is no leak.
-  trial(Must(Model::Load(path, kSmall)), INT32_MAX);
+  trial(Must(Model::Load(path, options)), INT32_MAX);
   const int64_t before = LiveAllocations();
   int64_t place = 0;
-  for (const Model model = Must(Model::Load(path, kSmall)); trial(model, place); ++place) {
+  for (const Model model = Must(Model::Load(path, options)); trial(model, place); ++place) {
     ASSERT_FALSE(::testing::Test::HasFailure()) << "at " << place;
     ASSERT_EQ(model.statistics().cache_tokens_in_use, 0) << "at " << place;
   }
@@ -115,6 +117,36 @@ TEST_F(AllocationTest, ABatch) {
     }
     return true;
   });
+}
+
+TEST_F(AllocationTest, Embedding) {
+  const std::filesystem::path path = Fixtures() / "retrieval/qwen3-embedder";
+  const std::vector<std::string> texts = {"a", "b c"};
+  const std::vector<float> expected = Must(Must(Model::Load(path, kSmall)).Embed(texts)).values;
+  ForEachPlace(path, [&](const Model& model, int64_t place) {
+    const auto outcome = FailingAt(place, [&] { return model.Embed(texts); });
+    if (outcome) {
+      EXPECT_EQ(Must(outcome->ok() ? *outcome : model.Embed(texts)).values, expected);
+    }
+    return outcome.has_value();
+  });
+}
+
+TEST_F(AllocationTest, Reranking) {
+  const std::filesystem::path path = Fixtures() / "retrieval/bert-reranker";
+  const std::vector<std::string> texts = {"a", "b c"};
+  const std::vector<float> expected =
+      Must(Must(Model::Load(path, kShortTexts)).Rerank("q", texts)).scores;
+  ForEachPlace(
+      path,
+      [&](const Model& model, int64_t place) {
+        const auto outcome = FailingAt(place, [&] { return model.Rerank("q", texts); });
+        if (outcome) {
+          EXPECT_EQ(Must(outcome->ok() ? *outcome : model.Rerank("q", texts)).scores, expected);
+        }
+        return outcome.has_value();
+      },
+      kShortTexts);
 }
 
 TEST_F(AllocationTest, SavingKeepsTheEarlierFile) {

@@ -250,7 +250,8 @@ class Interpreter {
   }
 
   void operator()(const ops::CausalMask& op) {
-    MapGroups(op.x, op.out, graph_.positions(op.x), [&](std::span<double> scores, int position) {
+    MapGroups(op.x, op.out, graph_.positions(op.x), [&](std::span<double> scores, int row) {
+      const int position = LastSeenBy(row);
       for (int old = 0; op.window > 0 && old <= position - op.window; ++old)
         scores[old] = -kInfinity;
       std::ranges::fill(scores.subspan(position + 1), -kInfinity);
@@ -393,6 +394,10 @@ class Interpreter {
     });
   }
 
+  int LastSeenBy(int row) const {
+    return graph_.bidirectional ? static_cast<int>(sequence_.tokens.size()) - 1 : row;
+  }
+
   // Calls visit(row, first column of a query head, column of the score, cached head).
   template <typename Visit>
   void ForEachVisible(ValueId cache, ValueId queries, Visit visit) {
@@ -405,7 +410,8 @@ class Interpreter {
       const int oldest = window > 0 ? std::max(row + 1 - window, 0) : 0;
       for (int head = 0; head < graph_.columns(queries) / size; ++head) {
         const int column = head / group * size;
-        for (int position = oldest; position < (fixed > 0 ? fixed : row + 1); ++position) {
+        for (int position = oldest; position < (fixed > 0 ? fixed : LastSeenBy(row) + 1);
+             ++position) {
           visit(row, head * size, head * graph_.positions(cache) + position,
                 &cached[position][column]);
         }

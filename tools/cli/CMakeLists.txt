@@ -9,6 +9,7 @@ add_executable(run-model
   bench.cc
   chat.cc
   devices.cc
+  embed.cc
   files.cc
   generate.cc
   input.cc
@@ -20,6 +21,7 @@ add_executable(run-model
   models.cc
   profile.cc
   replies.cc
+  rerank.cc
   score.cc
   serve.cc
   tokenize.cc

@@ -320,6 +320,33 @@ void AddTranscribe(CLI::App& app, Arguments& arguments) {
       ->required();
 }
 
+void AddEmbed(CLI::App& app, Arguments& arguments) {
+  EmbedOptions& options = arguments.retrieval.options;
+  AddOptional(app, "--prefix", options.prompt, "Put this prompt before the text");
+  app.add_option("--prompt-name", options.prompt_name, "Use this prompt of the model's own")
+      ->excludes("--prefix");
+  app.add_option("--dimensions", options.dimensions, "Keep this many numbers")->check(Count(1));
+  app.add_flag_function(
+      "--normalize,!--no-normalize", [&options](int64_t votes) { options.normalize = votes > 0; },
+      "Scale to a length of 1, or not (default: as the model says)");
+  app.add_flag("--truncate", options.truncate, "Cut a text that is too long");
+  AddModel(app, arguments);
+  const std::vector<CLI::Option*> sources = AddInput(app, arguments.input);
+  CLI::Option* texts = AddPath(app, "--texts", arguments.retrieval.texts_file,
+                               "A JSON array of strings; each vector gets a line");
+  for (CLI::Option* source : sources) texts->excludes(source);
+  app.remove_option(app.get_option("--messages"));
+}
+
+void AddRerank(CLI::App& app, Arguments& arguments) {
+  RetrievalArguments& retrieval = arguments.retrieval;
+  AddOptional(app, "-p,--query", arguments.input.text, "What is looked for")->required();
+  AddPath(app, "--documents", retrieval.texts_file, "A JSON array of strings")->required();
+  AddOptional(app, "--instruction", retrieval.options.prompt, "In place of the model's own");
+  app.add_flag("--truncate", retrieval.options.truncate, "Cut a pair that is too long");
+  AddModel(app, arguments);
+}
+
 void AddServe(CLI::App& app, Arguments& arguments) {
   server::Options& server = arguments.server;
   const auto add = [&](const char* name, auto& target, const char* help) {
@@ -354,6 +381,10 @@ constexpr auto kCommands = std::to_array<Command>({
     {"serve", "Answer requests in OpenAI's HTTP API", AddServe, RunServe, "model.gguf --port 8080"},
     {"score", "Report how likely each token of a text is", AddScore, RunScore,
      "model.gguf -f essay.txt --json --logits-out logits.npy"},
+    {"embed", "Write a text's vector", AddEmbed, RunEmbed,
+     R"(hf:sentence-transformers/all-MiniLM-L6-v2 -p "A cat" --json)"},
+    {"rerank", "Score documents against a query", AddRerank, RunRerank,
+     R"(hf:cross-encoder/ms-marco-MiniLM-L6-v2 -p "Who wrote it?" --documents found.json)"},
     {"tokenize", "Write the tokens of a text; needs no weights", AddTokenize, RunTokenize,
      "model.gguf --messages chat.json --json"},
     {"inspect", "Describe a model and what fusion does to its graph", AddInspect, RunInspect,

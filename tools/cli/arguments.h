@@ -43,6 +43,11 @@ struct SpeechArguments {
   TranscribeOptions options;
 };
 
+struct RetrievalArguments {
+  std::string texts_file;  // A JSON array of texts to embed, or of documents to score.
+  EmbedOptions options;
+};
+
 // The command line. Each command reads the fields for which it has options.
 struct Arguments {
   void (*command)(const Arguments&) = nullptr;
@@ -69,6 +74,7 @@ struct Arguments {
   BenchArguments bench;
   int verified_tokens = 320;
   SpeechArguments speech;
+  RetrievalArguments retrieval;
   server::Options server;
 };
 

@@ -32,13 +32,15 @@ std::vector<std::string> InputsOf(const Arguments& arguments) {
   std::vector<std::string> paths = {input.file.value_or(""),      input.messages_file.value_or(""),
                                     arguments.chat.template_file, arguments.chat.tools_file,
                                     arguments.schema_file,        arguments.batch_file};
+  paths.push_back(arguments.retrieval.texts_file);
   std::ranges::replace(paths, std::string("-"), std::string(kStandardInput));
   return paths;
 }
 
 // For the commands that take a prompt.
 int ReadersOfStandardInput(const Arguments& arguments) {
-  const bool holds_the_prompt = !arguments.input.given() && arguments.batch_file.empty();
+  const bool holds_the_prompt = !arguments.input.given() && arguments.batch_file.empty() &&
+                                arguments.retrieval.texts_file.empty();
   return static_cast<int>(std::ranges::count(InputsOf(arguments), kStandardInput)) +
          (holds_the_prompt ? 1 : 0);
 }

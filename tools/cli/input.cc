@@ -1,5 +1,7 @@
 #include "tools/cli/input.h"
 
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -48,6 +50,18 @@ Prompt ReadPrompt(const InputArguments& input) {
     return ToMessages(ParseDocument(json));
   } catch (const Failure& failure) {
     throw Failure(InputName(*input.messages_file) + ": " + failure.what());
+  }
+}
+
+std::vector<std::string> ReadTexts(const std::string& path) {
+  const std::string json = ReadText(path);
+  try {
+    const Document list = ParseDocument(json);
+    if (!list.is_array() || !std::ranges::all_of(list, &Document::is_string))
+      throw Failure("expected a JSON array of strings");
+    return list.get<std::vector<std::string>>();
+  } catch (const Failure& failure) {
+    throw Failure(InputName(path) + ": " + failure.what());
   }
 }
 

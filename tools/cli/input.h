@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tools/cli/arguments.h"
 #include "tools/requests/prompt.h"
@@ -11,6 +12,8 @@ namespace isofuse::tools::cli {
 std::string ReadOptionalText(const std::string& path);
 
 Prompt ReadPrompt(const InputArguments& input);
+// From a file with a JSON array of strings.
+std::vector<std::string> ReadTexts(const std::string& path);
 ChatFormat ReadChatFormat(const TemplateArguments& arguments);
 
 }  // namespace isofuse::tools::cli

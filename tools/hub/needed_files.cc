@@ -16,9 +16,11 @@
 namespace isofuse::tools::hub {
 namespace {
 
-constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json",
-                                       "chat_template.jinja", "chat_template.json",
-                                       "preprocessor_config.json"};
+constexpr std::array kOptionalFiles = {
+    "generation_config.json",    "tokenizer_config.json",
+    "chat_template.jinja",       "chat_template.json",
+    "preprocessor_config.json",  "modules.json",
+    "sentence_bert_config.json", "config_sentence_transformers.json"};
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
 // The first part of a split model, name-00001-of-00003.gguf, stands for all and has the tokenizer.
@@ -96,8 +98,14 @@ FileNames Safetensors(const Supply& supply) {
   return shards;
 }
 
+// Such as 1_Pooling/config.json, which is how sentence-transformers names them.
+bool IsModuleConfig(const std::string& name) {
+  return name.ends_with("/config.json") && absl::ascii_isdigit(name.front()) &&
+         std::ranges::count(name, '/') == 1 && IsFileName(name);
+}
+
 bool IsOptional(const std::string& name) {
-  return std::ranges::count(kOptionalFiles, name) > 0 ||
+  return std::ranges::count(kOptionalFiles, name) > 0 || IsModuleConfig(name) ||
          (name.starts_with("additional_chat_templates/") && name.ends_with(".jinja") &&
           IsFileName(name));
 }

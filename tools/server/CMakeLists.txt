@@ -12,6 +12,7 @@ isofuse_library(isofuse_server
   gate.cc
   listener.cc
   metrics.cc
+  retrieval.cc
   server.cc
   shapes.cc
   timed_socket.cc

@@ -11,6 +11,8 @@
 
 namespace isofuse::tools::server {
 
+inline constexpr size_t kMaxJsonBytes = size_t{8} << 20;
+
 struct Call {
   Exchange& exchange;
   Admission::Ticket& ticket;
@@ -22,6 +24,8 @@ struct Call {
 
 void CompleteChat(Call& call, const Model& model, const std::string& chat_template);
 void CompleteText(Call& call, const Model& model);
+void Embed(Call& call, const Model& model);
+void Rerank(Call& call, const Model& model);
 void Transcribe(Call& call, const SpeechModel& model, bool translate);
 
 }  // namespace isofuse::tools::server

@@ -9,8 +9,6 @@
 namespace isofuse::tools::server {
 namespace {
 
-constexpr size_t kMaxJsonBytes = size_t{8} << 20;
-
 struct Dialect {
   const char* id_prefix;
   std::string object;

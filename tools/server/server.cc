@@ -68,7 +68,11 @@ class Router {
     if (const auto* model = std::get_if<Kind>(&model_)) return *model;
     throw Failure(name_ + " cannot " + task);
   }
-  const Model& writer() const { return ModelFor<Model>("complete text"); }
+  const Model& writer() const {
+    const auto& model = ModelFor<Model>("complete text");
+    if (!model.info().generates) throw Failure(name_ + " cannot complete text");
+    return model;
+  }
   const SpeechModel& listener() const { return ModelFor<SpeechModel>("transcribe audio"); }
 
   Json Card() const {
@@ -102,6 +106,8 @@ class Router {
       {"/v1/chat/completions",
        [this](Call& call) { CompleteChat(call, writer(), options_.chat_template); }},
       {"/v1/completions", [this](Call& call) { CompleteText(call, writer()); }},
+      {"/v1/embeddings", [this](Call& call) { Embed(call, ModelFor<Model>("embed text")); }},
+      {"/v1/rerank", [this](Call& call) { Rerank(call, ModelFor<Model>("rerank")); }},
       {"/v1/audio/transcriptions", [this](Call& call) { Transcribe(call, listener(), false); }},
       {"/v1/audio/translations", [this](Call& call) { Transcribe(call, listener(), true); }}};
 

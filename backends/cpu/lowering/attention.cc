@@ -49,7 +49,7 @@ std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
         tile.biases[tile.count] = {
             space.RowOf(op.mask, row).data(), op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
             token.position, op.sinks ? &space.Vector(*op.sinks)[query_head] : nullptr};
-        tile.positions[tile.count++] = op.causal ? token.position : cache.rows.fixed - 1;
+        tile.positions[tile.count++] = op.causal ? token.last_seen : cache.rows.fixed - 1;
       }
     }
   }

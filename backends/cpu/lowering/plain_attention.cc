@@ -21,7 +21,7 @@ void ForEachCached(ValueId cache, ValueId scores, int row, Workspace& space, Vis
   const int group = heads * size / graph.columns(cache);
   std::vector<float> numbers(size);
   const StepToken token = space.token(scores, row);
-  const int reach = graph.rows(cache).fixed > 0 ? positions : token.position + 1;
+  const int reach = graph.rows(cache).fixed > 0 ? positions : token.last_seen + 1;
   const int window = graph.cache(cache).window;
   const int oldest = window > 0 ? std::max(reach - window, 0) : 0;
   for (int head = 0; head < heads; ++head) {
@@ -76,7 +76,7 @@ void Run(const ops::CausalMask& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row out = space[op.out][row];
     std::ranges::fill(out, -std::numeric_limits<float>::infinity());
-    const int end = space.token(op.x, row).position + 1;
+    const int end = space.token(op.x, row).last_seen + 1;
     const int count = op.window > 0 ? std::min(op.window, end) : end;
     for (size_t first = end - count; first < out.size(); first += positions) {
       std::copy_n(&space[op.x][row][first], count, &out[first]);

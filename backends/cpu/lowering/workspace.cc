@@ -95,8 +95,11 @@ void Workspace::Begin(const Step& step) {
     for (int group = 0; group < std::ssize(plan_->groups); ++group)
       state_.Use(group, run.pages[group]);
     int position = run.first_position;
+    const int last = position + static_cast<int>(run.tokens.size()) - 1;
     for (const TokenId id : run.tokens) {
-      tokens_.push_back({id >= 0 ? id : choices_[OutputOf(id)].token, position++, &run});
+      tokens_.push_back({id >= 0 ? id : choices_[OutputOf(id)].token, position,
+                         graph().bidirectional ? last : position, &run});
+      ++position;
     }
   }
   choices_.clear();

@@ -24,6 +24,7 @@ inline constexpr int kTaskColumns = 256;
 struct StepToken {
   TokenId id;
   int position;
+  int last_seen;  // The position up to which it attends, unless to all of a fixed cache.
   const TokenRun* run;
 };
 
@@ -43,7 +44,9 @@ class Workspace {
   const StepToken& token(int row) const { return tokens_[first_row_ + row]; }
   StepToken token(ValueId id, int row) const {
     if (graph().rows(id).fixed == 0) return token(row);
-    return {.position = row, .run = step_->runs.empty() ? nullptr : step_->runs.data()};
+    return {.position = row,
+            .last_seen = row,
+            .run = step_->runs.empty() ? nullptr : step_->runs.data()};
   }
   std::vector<Choice>& choices() { return choices_; }
   ThreadPool& pool() const { return *pool_; }

@@ -45,7 +45,8 @@ struct AttentionParams {
   constexpr int heads() const { return keys.heads * group; }
 
   constexpr AttentionKind kind() const {
-    if (fixed_keys > 0 || slopes != nullptr || mask != nullptr) return AttentionKind::kGeneral;
+    if (fixed_keys > 0 || !causal || slopes != nullptr || mask != nullptr)
+      return AttentionKind::kGeneral;
     return keys.quantised ? AttentionKind::kQuantised : AttentionKind::kPlain;
   }
 
@@ -63,7 +64,7 @@ struct AttentionParams {
   // General.
   int fixed_keys;  // 0 for a cache of tokens.
   bool in_arena;   // If so, all rows share the cache, and their work follows from its size alone.
-  bool causal;
+  bool causal;     // If not, all rows of a tile see the fixed keys, or else as far as its first.
   const float* slopes;
   const float* mask;
   int mask_columns;

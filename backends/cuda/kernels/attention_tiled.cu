@@ -126,7 +126,8 @@ struct LaneQuery {
       : exists(index < tile.rows * p.group) {
     const int in_tile = min(index / p.group, tile.rows - 1);
     const bool causal = kKind != AttentionKind::kGeneral || p.causal;
-    keys = causal ? tile.first_position + in_tile + 1 : p.fixed_keys;
+    const int shared_keys = p.fixed_keys > 0 ? p.fixed_keys : tile.first_position + 1;
+    keys = causal ? tile.first_position + in_tile + 1 : shared_keys;
     row = tile.first_row + in_tile;
     head = cache_head * p.group + index % p.group;
     among_all = static_cast<size_t>(row) * p.heads() + cache_head * p.group + index % p.group;

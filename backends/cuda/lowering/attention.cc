@@ -70,7 +70,7 @@ void OpLowering::Lower(const ops::Attention& op) {
       .sinks = op.sinks ? weights_.Floats(*op.sinks) : nullptr,
       .fixed_keys = cache.rows.fixed,
       .in_arena = group < 0,
-      .causal = op.causal,
+      .causal = op.causal && !graph_.bidirectional,
       .slopes = op.slopes ? weights_.Floats(*op.slopes) : nullptr,
       .mask = Data(op.mask),
       .mask_columns = graph_.positions(op.key_cache)};
@@ -78,7 +78,7 @@ void OpLowering::Lower(const ops::Attention& op) {
   if (params.in_arena) {
     AttendInArena(params);
   } else {
-    AttendToSequences(params, step_.shape.groups[group]);
+    AttendToSequences(params, step_.shape.groups[FlatGroupFor(plan_, op_, op.key_cache)]);
   }
   chain_.origins[first].reads_state = true;
 }

@@ -88,7 +88,8 @@ class OpLowering {
   // For state, those of its group.
   StepTables TablesOf(ValueId value) const {
     const int group = plan_.buffer(value).group;
-    StepTables tables = step_.tables.empty() ? StepTables{} : step_.tables[std::max(group, 0)];
+    StepTables tables =
+        step_.tables.empty() ? StepTables{} : step_.tables[FlatGroupFor(plan_, op_, value)];
     if (group < 0 && graph_.rows(value).fixed > 0) tables.rows = storage_.fixed_rows;
     return tables;
   }

@@ -37,7 +37,7 @@ class Tables : public FlatGroup {
     for (int row = 0; const TokenRun& run : step.runs) {
       const int count = static_cast<int>(run.tokens.size());
       if (!plan.groups.empty() && count > 0)
-        AddRun(plan.groups[group], row, count, MaxKeySpans(plan));
+        AddRun(plan.groups[StateGroupOf(plan, group)], row, count, MaxKeySpans(plan));
       row += count;
     }
     // Blocks start in this order, and the longest should not be left for the end.

@@ -78,7 +78,7 @@ class SupportCheck {
     if (group > kMaxQueryGroup)
       return Refuse("fused attention with ", group, " query heads to a cache head");
     const Shape& cache = graph_[op.key_cache].shape;
-    const bool general = cache.rows.fixed > 0 || op.mask || op.slopes;
+    const bool general = cache.rows.fixed > 0 || op.mask || op.slopes || graph_.bidirectional;
     if (general &&
         (cache.cache.format != Format::kF16 || cache.cache.head_size > kMaxGeneralHead)) {
       return Refuse(

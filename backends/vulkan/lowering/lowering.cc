@@ -21,7 +21,7 @@ StepTables Lowering::TablesOf(ValueId value) {
 
 Address Lowering::TokenRows(ValueId value) {
   const StepTables tables = TablesOf(value);
-  return Read(tables.region) + tables.shape.rows_offset(std::max(plan.buffer(value).group, 0));
+  return Read(tables.region) + tables.shape.rows_offset(FlatGroupFor(plan, *op_, value));
 }
 
 Region Lowering::Tables() { return Take(resources.Scratch("tables", mailbox.tables.bytes)); }

@@ -34,6 +34,8 @@ vec4 MergeValues(vec4 left, vec4 right, vec4 factors) {
   return fma(right, factors.zzww, left * factors.xxyy);
 }
 
+uint PositionOf(uint row) { return TokenRows(p.rows).at[row].position; }
+
 void main() {
   const uint head = Group().x * (kThreads / kTeam) + Team();
   if (head >= p.heads) return;
@@ -43,9 +45,9 @@ void main() {
   const uvec2 own = (tile.x + clamped) * p.heads + head;
   LoadQueries(own.x, own.y);
   const TokenRow row = TokenRows(p.rows).at[tile.x];
-  const uint last = LastKey(row.position + tile.y - 1);
-  const Query top = Query(tile.x + clamped.x, head, row.position + clamped.x);
-  const Query bottom = Query(tile.x + clamped.y, head, row.position + clamped.y);
+  const uint last = LastKey(PositionOf(tile.x + tile.y - 1));
+  const Query top = Query(tile.x + clamped.x, head, PositionOf(tile.x + clamped.x));
+  const Query bottom = Query(tile.x + clamped.y, head, PositionOf(tile.x + clamped.y));
   const uint cache_head = head / GroupHeads();
 
   States total;

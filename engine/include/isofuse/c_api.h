@@ -26,7 +26,7 @@ typedef struct isofuse_reply isofuse_reply;     /* Generation in progress. */
 /* The library's version, such as "0.1.0". */
 ISOFUSE_API const char* isofuse_version(void);
 
-/* Frees the tokens or the text that a call has given. */
+/* Frees the tokens, the text or the vectors that a call has given. */
 ISOFUSE_API void isofuse_free(void* memory);
 
 /* ---- Errors and cancellation ---- */
@@ -289,6 +289,47 @@ ISOFUSE_API isofuse_error* isofuse_reply_error(const isofuse_reply* reply);
 
 /* Cancels it, unless it has ended. */
 ISOFUSE_API void isofuse_reply_free(isofuse_reply* reply);
+
+/* ---- Embeddings and reranking ---- */
+
+/* As isofuse::EmbedOptions. */
+typedef struct isofuse_embed_options {
+  size_t size;
+  const char* prompt;
+  const char* prompt_name;
+  int32_t normalize; /* 1 for yes, -1 for no, and 0 for what the model says. */
+  int32_t dimensions;
+  bool truncate;
+  const isofuse_stop* stop;
+  void (*on_progress)(void* user_data, size_t done);
+  void* user_data;
+} isofuse_embed_options;
+
+/* As isofuse::RerankOptions. */
+typedef struct isofuse_rerank_options {
+  size_t size;
+  const char* prompt;
+  bool truncate;
+  const isofuse_stop* stop;
+  void (*on_progress)(void* user_data, size_t done);
+  void* user_data;
+} isofuse_rerank_options;
+
+/* The numbers in a vector, or 0 if the model is no embedder. */
+ISOFUSE_API int32_t isofuse_model_embedding_size(const isofuse_model* model);
+
+/* Gives `count` vectors of `*dimensions` numbers, one after another, for isofuse_free. `lengths`
+ * has each text's bytes, or is NULL if each ends in a NUL. `dimensions` may be NULL. */
+ISOFUSE_API isofuse_error* isofuse_embed(const isofuse_model* model, const char* const* texts,
+                                         const size_t* lengths, size_t count,
+                                         const isofuse_embed_options* options, float** vectors,
+                                         size_t* dimensions);
+
+/* Writes a raw logit for each of `count` documents to `scores`. `lengths` is as above. */
+ISOFUSE_API isofuse_error* isofuse_rerank(const isofuse_model* model, const char* query,
+                                          const char* const* documents, const size_t* lengths,
+                                          size_t count, const isofuse_rerank_options* options,
+                                          float* scores);
 
 /* ---- Speech ---- */
 

@@ -13,6 +13,7 @@
 #include "isofuse/model.h"       // IWYU pragma: export
 #include "isofuse/reply.h"       // IWYU pragma: export
 #include "isofuse/result.h"      // IWYU pragma: export
+#include "isofuse/retrieval.h"   // IWYU pragma: export
 #include "isofuse/session.h"     // IWYU pragma: export
 #include "isofuse/speech.h"      // IWYU pragma: export
 #include "isofuse/text_codec.h"  // IWYU pragma: export

@@ -8,12 +8,14 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "isofuse/chat.h"
 #include "isofuse/devices.h"
 #include "isofuse/generation.h"
 #include "isofuse/result.h"
+#include "isofuse/retrieval.h"
 #include "isofuse/session.h"
 #include "isofuse/text_codec.h"
 
@@ -93,6 +95,9 @@ struct ModelInfo {
   size_t weight_bytes_per_token = 0;  // How much of that a decoding step reads.
   size_t kv_bytes_per_position = 0;   // The cache that each further token of context takes.
   size_t working_bytes = 0;           // The activations of the largest step.
+  bool generates = true;              // Whether it has sessions and chats.
+  bool reranks = false;               // Whether Model::Rerank works.
+  int embedding_size = 0;             // The numbers in a vector; 0 unless Model::Embed works.
 };
 
 // Counts since the model was loaded, over all sessions.
@@ -185,6 +190,19 @@ class ISOFUSE_API Model {
   // that fails does not affect the others. `on_done` is called on this thread as each ends.
   std::vector<Result<Completion>> GenerateBatch(std::span<const Request> requests,
                                                 const BatchCallback& on_done = {}) const;
+
+  // A vector for each of any number of texts, whose bits do not depend on the others. A text that
+  // cannot be used fails the call, with an error that gives its index.
+  Result<Embeddings> Embed(std::span<const std::string> texts,
+                           const EmbedOptions& options = {}) const;
+
+  // Likewise for token ids, which are used as they are: without a prompt or truncation.
+  Result<Embeddings> EmbedTokens(std::span<const std::vector<TokenId>> texts,
+                                 const EmbedOptions& options = {}) const;
+
+  // Scores each of any number of documents against `query`, likewise.
+  Result<Relevance> Rerank(std::string_view query, std::span<const std::string> documents,
+                           const RerankOptions& options = {}) const;
 
   // Stands for all that decides the bits: the weights, the back end, the kind of device, the build
   // and the options of loading. The first call reads every weight.

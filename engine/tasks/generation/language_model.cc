@@ -10,6 +10,13 @@ const TextCodec::Impl* LanguageModel::codec() const {
   return blueprint.codec ? Internals::Of(*blueprint.codec).get() : nullptr;
 }
 
+absl::Status LanguageModel::CheckGenerates() const {
+  if (info().generates) return absl::OkStatus();
+  return absl::UnimplementedError(
+      info().reranks ? "the model is a reranker, which takes Model::Rerank (run-model rerank)"
+                     : "the model is an embedder, which takes Model::Embed (run-model embed)");
+}
+
 absl::Status LanguageModel::CheckToken(TokenId token) const {
   if (token >= 0 && token < info().vocabulary_size) return absl::OkStatus();
   return Invalid("token id ", token, " is outside the model's ", info().vocabulary_size, " tokens");

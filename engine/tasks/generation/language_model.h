@@ -26,6 +26,8 @@ class LanguageModel {
   // Null if the model has no vocabulary that can be used.
   const TextCodec::Impl* codec() const;
 
+  // Fails for an embedder, and for a reranker that has no logits.
+  absl::Status CheckGenerates() const;
   absl::Status CheckToken(TokenId token) const;
 
   // For a model that has a codec. Sorts it when it is first called.

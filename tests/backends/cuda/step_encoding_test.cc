@@ -52,6 +52,22 @@ TEST(StepEncoding, ShortRunsBecomeSpansAndLongOnesTiles) {
   EXPECT_EQ(tables.pages[tables.rows[1].first_page + 4], 204);
 }
 
+TEST(StepEncoding, InTheViewOfWholeRunsEachRowStandsAtItsRunsEnd) {
+  const Step step = {{RunAt(0, 3, 100), RunAt(0, 130, 200)}};
+  const Plan plan = {.graph = {.context = 400, .bidirectional = true},
+                     .limits = {step.rows(), 1, 1 << 20},
+                     .groups = {StateGroup()}};
+  std::vector<std::byte> block(MaxEncodedBytes(plan));
+  const TableShape shape = EncodeGroup(step, plan, kWholeRunsGroup, block.data()).shape;
+  const StepTables tables = TablesIn(block.data(), shape);
+  ASSERT_EQ(*tables.span_count, 3);
+  EXPECT_EQ(tables.spans[0].keys, 3);
+  ASSERT_EQ(shape.tiles, 2);
+  EXPECT_EQ(tables.tiles[0].first_position, 129);
+  EXPECT_EQ(tables.tiles[1].first_position, 129);
+  EXPECT_EQ(tables.pages[tables.tiles[1].first_page + 4], 204);
+}
+
 TEST(StepEncoding, AWindowListsOnlyTheSpansThatItReaches) {
   const Encoded encoded({{RunAt(1030, 1, 0)}}, 2000, {StateGroup::Kind::kWindowed, 100});
   ASSERT_EQ(*encoded.tables.span_count, 2);

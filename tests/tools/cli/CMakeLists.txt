@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 isofuse_test(cli_test
-  SOURCES batch_test.cc commands_test.cc files_test.cc generation_test.cc server.cc server_limits_test.cc server_test.cc terminal_test.cc tool.cc transcribe_test.cc
+  SOURCES batch_test.cc commands_test.cc files_test.cc generation_test.cc retrieval_test.cc server.cc server_limits_test.cc server_test.cc terminal_test.cc tool.cc transcribe_test.cc
   LIBRARIES isofuse_model_fixtures nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 add_dependencies(cli_test run-model)
 
