@@ -78,7 +78,7 @@ ValueId EmbedBertTokens(Network& net, const BertConfig& config) {
       TakeEmbedding(net, {"embeddings.word_embeddings", "token_embd"}, config.width()));
   x = AddTokenTypes(net, config, x);
   const Weight positions =
-      net.tensors.Take({"embeddings.position_embeddings", "position_embd"},
+      net.tensors.Take(Name{"embeddings.position_embeddings", "position_embd"},
                        config.first_position + config.trained_context, config.width());
   x = builder.Add(x, builder.EmbedPositions(builder.Constant(
                          positions.RowRange(config.first_position, config.trained_context))));

@@ -67,6 +67,7 @@ TEST_P(EngineTest, EmbeddersAgreeWithSentenceTransformers) {
         folder ? EmbedOptions{.prompt_name = "query"} : EmbedOptions{.prompt = "query: "};
     ExpectVectors(Must(model.Embed(std::span(texts).first(2), query)), expected["query"]);
     ExpectVectors(Must(model.Embed(Texts{LongText()}, {.truncate = true})), expected["truncated"]);
+    if (Effort(0, 1) == 1) return;  // Each model costs an emulated GPU seconds of compiling.
   }
   ExpectVectors(Must(Load(RetrievalModel("bert"), {.fusion = false}).Embed(texts)),
                 RetrievedBy("bert")["plain"]);
@@ -81,7 +82,7 @@ TEST_P(EngineTest, RerankersAgreeWithSentenceTransformers) {
     const Model model = Load(RetrievalModel(name));
     const nlohmann::json& expected = RetrievedBy(name);
     ExpectScores(model.Rerank(SampleQuery(), texts), expected["plain"]);
-    if (Effort(0, 1) == 1) continue;  // The rest is the host's work.
+    if (Effort(0, 1) == 1) return;
     ExpectScores(model.Rerank(SampleQuery(), Texts{texts[0]}, {.prompt = "Find it"}),
                  expected["instructed"]);
     ExpectScores(model.Rerank(SampleQuery(), Texts{text}, {.truncate = true}),
@@ -182,7 +183,7 @@ TEST(Retrieval, OptionsShapeTheVector) {
   const double length =
       std::sqrt(std::inner_product(start.begin(), start.end(), start.begin(), 0.0));
   for (double& number : start) number /= length;
-  ExpectVectors(Must(model.Embed(text, {.dimensions = 10})), std::vector{start});
+  ExpectVectors(Must(model.Embed(text, {.dimensions = 10})), nlohmann::json::array({start}));
   EXPECT_GT(std::abs(Must(model.Embed(text, {.normalize = false})).values[0]),
             2 * std::abs(whole[0]));
 

@@ -45,4 +45,4 @@ lavapipe_test(newer_models 8 accuracy_test
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
-  *GraphApiTest.* *.ARandomWhisper*)
+  *GraphApiTest.* *.ARandomWhisper* *.EmbeddersAgree* *.RerankersAgree*)
