@@ -1,4 +1,5 @@
 find_package(nlohmann_json REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
 
 isofuse_library(isofuse_files
   files/errors.cc
@@ -16,6 +17,10 @@ target_link_libraries(isofuse_files
 add_subdirectory(text)
 
 isofuse_library(isofuse_models
+  adapters/adapter.cc
+  adapters/name_pattern.cc
+  adapters/peft_config.cc
+  blocks/adapter_supply.cc
   blocks/attention.cc
   blocks/config.cc
   blocks/decoder.cc
@@ -43,4 +48,6 @@ isofuse_library(isofuse_models
   speech/log_mel.cc
   speech/speech_vocabulary.cc)
 isofuse_unity(isofuse_models)
-target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_jinja isofuse_text)
+target_link_libraries(isofuse_models
+  PUBLIC isofuse_files isofuse_jinja isofuse_text
+  PRIVATE PkgConfig::PCRE2)

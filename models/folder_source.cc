@@ -78,10 +78,7 @@ class FolderSource : public ModelSource {
 
   absl::StatusOr<Tensors> ReadTensors() const override {
     ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
-    Tensors tensors;
-    for (const std::string& shard : shards)
-      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, tensors, IsIrrelevant));
-    return LanguageModelOf(std::move(tensors), path_);
+    return ReadLanguageTensors(path_, shards);
   }
 
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
@@ -164,6 +161,14 @@ class FolderSource : public ModelSource {
 };
 
 }  // namespace
+
+absl::StatusOr<Tensors> ReadLanguageTensors(const std::filesystem::path& folder,
+                                            const std::set<std::string>& files) {
+  Tensors tensors;
+  for (const std::string& file : files)
+    RETURN_IF_ERROR(ReadSafetensors(folder / file, tensors, IsIrrelevant));
+  return LanguageModelOf(std::move(tensors), folder);
+}
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path) {
   auto source = std::make_unique<FolderSource>(path);

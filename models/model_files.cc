@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "models/adapters/adapter.h"
 #include "models/families/family.h"
 #include "models/families/whisper.h"
 #include "models/source.h"
@@ -38,17 +39,21 @@ const char* WhatLimitsTheContext(const Recipe& recipe) {
                                        : ", the model's number of positions";
 }
 
-absl::StatusOr<Graph> Build(const ModelSource& source, const Recipe& recipe, int context,
-                            GraphOptions options, Purpose purpose) {
+absl::StatusOr<Graph> Build(const ModelSource& source, const Adapter* adapter, const Recipe& recipe,
+                            int context, GraphOptions options, Purpose purpose) {
   if (options.long_rope && recipe.short_rope_context == 0) {
     return FileError(source.path(), "long_rope is set, but the model has no LongRoPE");
   }
   ASSIGN_OR_RETURN(Tensors tensors, source.ReadTensors());
   if (tensors.empty()) return FileError(source.path(), "holds no weights");
+  AdapterSupply updates(adapter ? *adapter : Adapter());
+  updates.CheckArchitecture(recipe.gguf_architecture);
+  updates.ReplaceTables(tensors, source.container());
   absl::StatusOr<Graph> graph =
       recipe.build({.builder = GraphBuilder(context),
                     .tensors = TensorSupply(source.container(), std::move(tensors), purpose),
-                    .options = options});
+                    .options = options,
+                    .adapter = std::move(updates)});
   if (!graph.ok()) return FileError(source.path(), graph.status().message());
   return graph;
 }
@@ -71,6 +76,13 @@ absl::StatusOr<ModelFiles> ModelFiles::Borrow(std::span<const std::byte> gguf) {
   return ModelFiles(std::move(source));
 }
 
+absl::StatusOr<ModelFiles> ModelFiles::WithAdapter(const std::filesystem::path& path) const {
+  ASSIGN_OR_RETURN(Adapter adapter, ReadAdapter(path));
+  ModelFiles adapted = *this;
+  adapted.adapter_ = std::make_shared<const Adapter>(std::move(adapter));
+  return adapted;
+}
+
 const std::filesystem::path& ModelFiles::path() const { return source_->path(); }
 
 absl::StatusOr<bool> ModelFiles::IsSpeech() const {
@@ -81,7 +93,8 @@ absl::StatusOr<bool> ModelFiles::IsSpeech() const {
 absl::StatusOr<ModelDescription> ModelFiles::Describe(GraphOptions options) const {
   ASSIGN_OR_RETURN(const Recipe recipe, ReadRecipe(*source_, options));
   // The smallest graph takes no time to build, and building it checks every tensor.
-  ASSIGN_OR_RETURN(const Graph graph, Build(*source_, recipe, 1, options, Purpose::kDescribe));
+  ASSIGN_OR_RETURN(const Graph graph,
+                   Build(*source_, adapter_.get(), recipe, 1, options, Purpose::kDescribe));
   ModelDescription description = recipe.description;
   description.vocabulary = graph.columns(graph.outputs.front());
   for (const Weight& weight : graph.weights) {
@@ -98,7 +111,7 @@ absl::StatusOr<Graph> ModelFiles::BuildGraph(int context, GraphOptions options) 
     return FileError(source_->path(), "a context of ", context, " is not between 1 and ",
                      recipe.description.max_context, WhatLimitsTheContext(recipe));
   }
-  return Build(*source_, recipe, context, options, Purpose::kRun);
+  return Build(*source_, adapter_.get(), recipe, context, options, Purpose::kRun);
 }
 
 absl::StatusOr<std::optional<Tokenizer>> ModelFiles::LoadTokenizer() const {

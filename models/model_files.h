@@ -20,6 +20,7 @@
 namespace isofuse {
 
 class ModelSource;
+struct Adapter;
 struct SpeechVocabulary;
 
 // A GGUF file (the first part, if split) or a Hugging Face folder. Each method reads only what it
@@ -29,6 +30,9 @@ class ModelFiles {
   static absl::StatusOr<ModelFiles> Open(const std::filesystem::path& path);
   // The bytes of one GGUF file, which must outlive all that is read from them.
   static absl::StatusOr<ModelFiles> Borrow(std::span<const std::byte> gguf);
+
+  // The same model with a LoRA adapter, which is checked against it when a graph is built.
+  absl::StatusOr<ModelFiles> WithAdapter(const std::filesystem::path& path) const;
 
   const std::filesystem::path& path() const;
 
@@ -59,6 +63,7 @@ class ModelFiles {
   explicit ModelFiles(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}
 
   std::shared_ptr<const ModelSource> source_;
+  std::shared_ptr<const Adapter> adapter_;  // Null for none.
 };
 
 }  // namespace isofuse

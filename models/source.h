@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,8 +35,13 @@ class ModelSource {
 };
 
 inline absl::Status AdapterError(const std::filesystem::path& path) {
-  return UnsupportedError(path, "is an adapter, not a model; give a model into which it is merged");
+  return UnsupportedError(path,
+                          "is an adapter, not a model; give it as lora (--lora) to its model");
 }
+
+// From safetensors files, by their names in a language model that is not nested in a larger one.
+absl::StatusOr<Tensors> ReadLanguageTensors(const std::filesystem::path& folder,
+                                            const std::set<std::string>& files);
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path);
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file);

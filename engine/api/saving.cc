@@ -21,7 +21,7 @@ absl::Status RestoreSnapshot(const std::filesystem::path& path, Session::Impl& s
   SnapshotDescription& description = snapshot.description;
   const Identity& identity = session.model->identity();
   if (description.identity.model != identity.model) {
-    return FileError(path, "the snapshot is of another model");
+    return FileError(path, "the snapshot is of another model or adapter");
   }
   if (chat != nullptr) {
     if (!description.chat) {

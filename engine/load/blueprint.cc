@@ -40,7 +40,6 @@ absl::StatusOr<GraphOptions> GraphOptionsOf(const LoadOptions& options) {
   if (options.kv_cache != "f16" && options.kv_cache != "q8_0") {
     return Invalid("kv_cache must be f16 or q8_0, not '", options.kv_cache, "'");
   }
-  if (!options.lora.empty()) return absl::UnimplementedError("adapters are not supported yet");
   return GraphOptions{options.kv_cache == "f16" ? Format::kF16 : Format::kQ8_0, options.long_rope};
 }
 
@@ -100,9 +99,11 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
 
 }  // namespace
 
-absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
                                         BackendHooks hooks) {
   RETURN_IF_ERROR(CheckRanges(options));
+  ASSIGN_OR_RETURN(const ModelFiles files,
+                   options.lora.empty() ? base : base.WithAdapter(options.lora));
   ASSIGN_OR_RETURN(const GraphOptions graph_options, GraphOptionsOf(options));
   ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));

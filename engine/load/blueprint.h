@@ -25,7 +25,7 @@ struct Blueprint {
   Result<TextCodec> codec;
 };
 
-absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
                                         BackendHooks hooks = {});
 
 // With `fusion`, all rules but the `disabled`, as far as the back end can run their results.

@@ -69,15 +69,15 @@ int WindowOf(const Network& net, const AttentionConfig& attention) {
 std::array<Linear, 3> TakeQkv(Network& net, const LayerConfig& layer, int query_rows,
                               const AttentionNames& names) {
   const int kv_rows = layer.attention.kv_heads * layer.attention.head_size;
-  const auto take = [&](Name name, int rows) {
-    return TakeLinear(net, name, rows, layer.width, {layer.attention.qkv_bias, names.transposed});
-  };
-  if (!names.always_joined && !IsJoined(net, names.joined)) {
-    return {take(tensor::kQuery, query_rows), take(tensor::kKey, kv_rows),
-            take(tensor::kValue, kv_rows)};
+  const Storage storage = {layer.attention.qkv_bias, names.transposed};
+  const std::vector<Piece> pieces = {
+      {tensor::kQuery, query_rows}, {tensor::kKey, kv_rows}, {tensor::kValue, kv_rows}};
+  std::vector<Linear> parts = names.always_joined || IsJoined(net, names.joined)
+                                  ? TakeJoined(net, names.joined, pieces, layer.width, storage)
+                                  : TakeApart(net, pieces, layer.width, storage);
+  if (layer.attention.interleaved_in_gguf) {
+    for (const int i : {0, 1}) MatchRows(net, parts[i], {2, layer.attention.head_size / 2});
   }
-  const std::vector<Linear> parts =
-      Split(take(names.joined, query_rows + 2 * kv_rows), {query_rows, kv_rows, kv_rows});
   return {parts[0], parts[1], parts[2]};
 }
 

@@ -36,6 +36,7 @@ struct AttentionConfig {
   bool sinks = false;         // A logit for each head, which takes a share of its softmax.
   bool qkv_bias = false;
   bool output_bias = false;
+  bool interleaved_in_gguf = false;  // Whether the converter pairs up the halves of Q and K heads.
 };
 
 struct FeedForwardConfig {

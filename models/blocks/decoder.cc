@@ -14,6 +14,17 @@ WeightId TakeEmbedding(Network& net, Name name, int width) {
   return net.Take(name, table ? table->rows : 1, width);
 }
 
+ValueId Embed(Network& net, WeightId table, Name name) {
+  GraphBuilder& builder = net.builder;
+  const ValueId x = builder.Embed(table);
+  const bool converted = net.adapter.container() == Container::kGguf;
+  const std::optional<LowRank> update =
+      net.adapter.Take(net.InAdapter(name), net.columns(x), builder.graph()[table].rows, converted);
+  if (!update) return x;
+  const Weight by_token = converted ? update->down : net.tensors.Transposed(update->down);
+  return AddExpanded(net, x, builder.Embed(builder.Constant(by_token)), *update);
+}
+
 ValueId EmitLayers(Network& net, const DecoderConfig& config, ValueId x, const EmitLayer& emit) {
   const int layers = static_cast<int>(config.layers.size());
   for (int i = 0; i < config.draft_layers; ++i) net.tensors.DropLayer(layers + i);
@@ -28,8 +39,10 @@ ValueId EmitLayers(Network& net, const DecoderConfig& config, ValueId x, const E
 
 ValueId Head(Network& net, ValueId x, Name name, WeightId embedding, bool tied) {
   x = net.builder.SelectOutputs(x);
-  if (tied && !net.tensors.Find(name)) return net.builder.Product(x, embedding);
-  return Project(net, x, name, net.builder.graph()[embedding].rows);
+  const int vocabulary = net.builder.graph()[embedding].rows;
+  if (!tied || net.tensors.Find(name)) return Project(net, x, name, vocabulary);
+  return AddUpdate(net, net.builder.Product(x, embedding), x,
+                   net.adapter.Take(net.InAdapter(name), vocabulary, net.columns(x)));
 }
 
 absl::StatusOr<Graph> FinishDecoder(Network net, const DecoderConfig& config, ValueId x,
@@ -45,7 +58,7 @@ absl::StatusOr<Graph> FinishDecoder(Network net, const DecoderConfig& config, Va
 absl::StatusOr<Graph> BuildDecoder(Network net, const DecoderConfig& config,
                                    const EmitLayer& emit) {
   const WeightId embedding = TakeEmbedding(net, tensor::kEmbedding, config.width());
-  ValueId x = net.builder.Embed(embedding);
+  ValueId x = Embed(net, embedding, tensor::kEmbedding);
   if (config.embedding_scale != 1) x = net.builder.Scale(x, config.embedding_scale);
   x = EmitLayers(net, config, x, emit);
   return FinishDecoder(std::move(net), config, x, embedding);

@@ -16,6 +16,9 @@ using EmitLayer = std::function<ValueId(Network& net, const LayerConfig& layer, 
 // With as many rows as the files have.
 WeightId TakeEmbedding(Network& net, Name name, int width);
 
+// The tokens' rows of `table`, with the adapter's update of that name.
+ValueId Embed(Network& net, WeightId table, Name name);
+
 ValueId EmitLayers(Network& net, const DecoderConfig& config, ValueId x, const EmitLayer& emit);
 
 // The logits of the rows of `x` that a step wants. If `tied`, the head may be the embedding.

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "graph/builder.h"
 #include "graph/status.h"
+#include "models/blocks/adapter_supply.h"
 #include "models/blocks/rope.h"
 #include "models/blocks/tensor_supply.h"
 #include "models/graph_options.h"
@@ -25,15 +27,23 @@ struct Network {
     return builder.Constant(tensors.Take(name, rows, columns, suffix));
   }
 
+  // What the adapter calls a matrix of the present layer.
+  std::string InAdapter(Name name) const {
+    const std::string_view own = name.in(adapter.container());
+    return tensors.FullName({own, own}, "");
+  }
+
   // Reports the first tensor that is missing or wrong, or any that no block took.
   absl::StatusOr<Graph> Finish() && {
     RETURN_IF_ERROR(tensors.Finish());
+    RETURN_IF_ERROR(adapter.Finish());
     return std::move(builder).Finish();
   }
 
   GraphBuilder builder;
   TensorSupply tensors;
   GraphOptions options;
+  AdapterSupply adapter;
   std::vector<RopeTable> rope_tables;  // Made so far, for layers to share.
 };
 

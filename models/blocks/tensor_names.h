@@ -7,6 +7,7 @@
 namespace isofuse::tensor {
 
 inline constexpr Name kEmbedding = {"model.embed_tokens", "token_embd"};
+inline constexpr Name kGpt2Embedding = {"wte", "token_embd"};
 inline constexpr Name kRopeDivisors = {.gguf = "rope_freqs"};
 inline constexpr Name kShortRopeDivisors = {.gguf = "rope_factors_short"};
 inline constexpr Name kLongRopeDivisors = {.gguf = "rope_factors_long"};

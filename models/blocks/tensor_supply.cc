@@ -29,14 +29,6 @@ void Transpose(const Weight& from, std::byte* to) {
   }
 }
 
-std::string PatternOf(std::string name) {
-  for (size_t dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
-    const size_t end = name.find_first_not_of("0123456789", dot + 1);
-    if (end != name.npos && end > dot + 1) return name.replace(dot + 1, end - dot - 1, "*");
-  }
-  return name;
-}
-
 // The side of the patches of which `count` cover `extent`: all of it, or a power of two. Else 0.
 int PatchSide(int extent, int count) {
   if (count == 1) return extent;
@@ -50,7 +42,7 @@ int PatchSide(int extent, int count) {
 
 TensorSupply::TensorSupply(Container container, Tensors tensors, Purpose purpose)
     : container_(container), tensors_(std::move(tensors)), purpose_(purpose) {
-  for (const auto& [name, weight] : tensors_) patterns_.insert(PatternOf(name));
+  for (const auto& [name, weight] : tensors_) patterns_.insert(WithAnyLayer(name));
 }
 
 std::string TensorSupply::FullName(Name name, std::string_view suffix) const {

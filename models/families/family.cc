@@ -17,19 +17,20 @@ struct Family {
   Recipe (*read)(Settings& settings);
 };
 
+// Of those that GGUF calls by one name, the first reads its files.
 constexpr auto kFamilies = std::to_array<Family>({
     {{"gemma2", "gemma2"}, ReadGemma2},
     {{"gemma3_text", "gemma3"}, ReadGemma3},
     {{"gemma4_text", "gemma4"}, ReadGemma4},
-    {{"gemma4_unified_text", ""}, ReadGemma4Unified},
+    {{"gemma4_unified_text", "gemma4"}, ReadGemma4Unified},
     {{"gpt2", "gpt2"}, ReadGpt2},
     {{"gpt_oss", "gpt-oss"}, ReadGptOss},
     {{"lfm2", "lfm2"}, ReadLfm2},
     {{"llama", "llama"}, ReadLlama},
-    {{"ministral", ""}, ReadMistral},
+    {{"ministral", "llama"}, ReadMistral},
     {{"ministral3", "mistral3"}, ReadMinistral3},
-    {{"mistral", ""}, ReadMistral},
-    {{"mixtral", ""}, ReadMixtral},
+    {{"mistral", "llama"}, ReadMistral},
+    {{"mixtral", "llama"}, ReadMixtral},
     {{"phi3", "phi3"}, ReadPhi3},
     {{"qwen2", "qwen2"}, ReadQwen2},
     {{"qwen3", "qwen3"}, ReadQwen3},
@@ -49,7 +50,7 @@ const Family* FindFamily(Settings& settings) {
   std::vector<std::string> supported;
   for (const Family& family : kFamilies) {
     const std::string_view name = family.name.in(settings.container());
-    if (name.empty()) continue;
+    if (name.empty() || std::ranges::count(supported, name) > 0) continue;
     if (name == *wanted) return &family;
     supported.emplace_back(name);
   }
@@ -111,6 +112,7 @@ absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings) {
   Recipe recipe = family->read(settings);
   RETURN_IF_ERROR(settings.status());
   recipe.description.family = family->name.folder;
+  recipe.gguf_architecture = family->name.gguf;
   return recipe;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 
 #include "graph/status.h"
 #include "models/blocks/config.h"
@@ -15,6 +16,7 @@ namespace isofuse {
 struct Recipe {
   ModelDescription description;  // But for what the tensors tell.
   int short_rope_context = 0;    // If it has LongRoPE, the most that the short frequencies serve.
+  std::string_view gguf_architecture;
   std::function<absl::StatusOr<Graph>(Network net)> build;
 };
 

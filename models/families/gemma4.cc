@@ -33,6 +33,10 @@ std::pair<ValueId, ValueId> KeysTwice(Network& net, ValueId x, const LayerConfig
   const AttentionConfig& attention = layer.attention;
   const Linear keys = TakeLinear(net, tensor::kKey, attention.kv_heads * attention.head_size,
                                  layer.width, {attention.qkv_bias});
+  if (keys.update) {
+    const ValueId both = Apply(net, x, keys);
+    return {both, both};
+  }
   const WeightId weight = net.builder.Constant(keys.weight);
   const auto project = [&] {
     const ValueId product = net.builder.Product(x, weight);
@@ -65,7 +69,10 @@ ValueId Gemma4Attention(Network& net, ValueId x, const Gemma4Config& config,
     caches = WriteCaches(net, keys, values, attention);
   } else {
     // Published files have them all the same.
-    for (const Name name : {tensor::kKey, tensor::kValue, tensor::kKeyNorm}) net.tensors.Drop(name);
+    for (const Name name : {tensor::kKey, tensor::kValue, tensor::kKeyNorm}) {
+      net.tensors.Drop(name);
+      net.adapter.Drop(net.InAdapter(name));
+    }
   }
   return Project(net, AttendTo(net, queries, caches, attention), tensor::kAttentionOutput,
                  layer.width, {attention.output_bias});
@@ -113,7 +120,7 @@ ValueId LayerInputs(Network& net, ValueId x, const Gemma4Config& config, int voc
   GraphBuilder& builder = net.builder;
   const LayerConfig& first = config.decoder.layers.front();
   const int columns = config.layer_input * static_cast<int>(config.decoder.layers.size());
-  const ValueId own = builder.Scale(builder.Embed(net.Take(kTable, vocabulary, columns)),
+  const ValueId own = builder.Scale(Embed(net, net.Take(kTable, vocabulary, columns), kTable),
                                     static_cast<float>(std::sqrt(config.layer_input)));
   const ValueId projected = builder.Scale(Project(net, x, kProjection, columns),
                                           static_cast<float>(1 / std::sqrt(first.width)));
@@ -172,7 +179,7 @@ absl::StatusOr<Graph> BuildGemma4(Network net, Gemma4Config config) {
       net.tensors.Refuse(net.tensors.FullName(tensor::kRopeDivisors), "is missing");
   }
   const WeightId embedding = TakeEmbedding(net, tensor::kEmbedding, decoder.width());
-  ValueId x = net.builder.Scale(net.builder.Embed(embedding), decoder.embedding_scale);
+  ValueId x = net.builder.Scale(Embed(net, embedding, tensor::kEmbedding), decoder.embedding_scale);
   std::optional<ValueId> inputs;
   if (config.layer_input > 0)
     inputs = LayerInputs(net, x, config, net.builder.graph()[embedding].rows);

@@ -62,10 +62,10 @@ ValueId Gpt2Layer(Network& net, const LayerConfig& layer, ValueId x) {
 }
 
 absl::StatusOr<Graph> BuildGpt2(Network net, const DecoderConfig& config) {
-  const WeightId embedding = TakeEmbedding(net, {"wte", "token_embd"}, config.width());
+  const WeightId embedding = TakeEmbedding(net, tensor::kGpt2Embedding, config.width());
   const WeightId positions =
       net.Take({"wpe", "position_embd"}, config.trained_context, config.width());
-  ValueId x = net.builder.Embed(embedding);
+  ValueId x = Embed(net, embedding, tensor::kGpt2Embedding);
   x = net.builder.Add(x, net.builder.EmbedPositions(positions));
   x = EmitLayers(net, config, x, Gpt2Layer);
   return FinishDecoder(std::move(net), config, x, embedding, {"ln_f", "output_norm"});

@@ -78,7 +78,7 @@ ValueId Lfm2Layer(Network& net, const LayerConfig& layer, ValueId x, int taps) {
 
 absl::StatusOr<Graph> BuildLfm2(Network net, const DecoderConfig& config, int taps) {
   const WeightId embedding = TakeEmbedding(net, tensor::kEmbedding, config.width());
-  const ValueId x = EmitLayers(net, config, net.builder.Embed(embedding),
+  const ValueId x = EmitLayers(net, config, Embed(net, embedding, tensor::kEmbedding),
                                [taps](Network& net, const LayerConfig& layer, ValueId x) {
                                  return Lfm2Layer(net, layer, x, taps);
                                });

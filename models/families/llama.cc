@@ -17,7 +17,7 @@ DecoderConfig ReadLlamaConfig(Settings& settings, const DecoderDefaults& default
   ReadAttentionBias(settings, config);
   for (LayerConfig& layer : config.layers) {
     settings.Read({.folder = "mlp_bias"}, layer.feed_forward.bias);
-    // Conversion to GGUF interleaves the rows of each query and key head.
+    layer.attention.interleaved_in_gguf = true;
     if (auto& rope = layer.attention.rope; rope && settings.container() == Container::kGguf)
       rope->pairing = ops::Pairing::kAdjacent;
   }
@@ -62,6 +62,7 @@ Recipe ReadMistral(Settings& settings) {
   DecoderConfig config = ReadDecoderConfig(
       settings, {.feed_forward = 14336, .kv_heads = 8, .trained_context = 131072});
   ReadWindows(settings, config, kMistralWindow);
+  for (LayerConfig& layer : config.layers) layer.attention.interleaved_in_gguf = true;
   return DecoderRecipe(config, PreNormLayer);
 }
 

@@ -43,11 +43,11 @@ DeltaNetConfig ReadDeltaNet(Settings& settings) {
 }
 
 // Two matrices of one input, which newer GGUF files join.
-std::vector<Linear> TakePair(Network& net, std::string_view joined, Name first, Name second,
-                             const std::vector<int>& rows, int columns) {
-  if (net.tensors.IsInSomeLayer({.gguf = joined}) && !net.tensors.Find(first))
-    return Split(TakeLinear(net, {.gguf = joined}, rows[0] + rows[1], columns), rows);
-  return {TakeLinear(net, first, rows[0], columns), TakeLinear(net, second, rows[1], columns)};
+std::vector<Linear> TakePair(Network& net, std::string_view joined, Piece first, Piece second,
+                             int columns) {
+  if (net.tensors.IsInSomeLayer({.gguf = joined}) && !net.tensors.Find(first.name))
+    return TakeJoined(net, {.gguf = joined}, {first, second}, columns);
+  return TakeApart(net, {first, second}, columns);
 }
 
 ValueId GatedDeltaNet(Network& net, ValueId x, const LayerConfig& layer,
@@ -69,11 +69,20 @@ ValueId GatedDeltaNet(Network& net, ValueId x, const LayerConfig& layer,
     return converted ? stored : static_cast<float>(-std::exp(double{stored}));
   };
   const int heads = config.value_heads;
-  const int channels = (2 * config.key_heads + heads) * config.head_size;
-  const std::vector<Linear> wide = TakePair(net, "blk.*.attn_qkv_gate", kQkv, kGate,
-                                            {channels, heads * config.head_size}, layer.width);
-  const std::vector<Linear> narrow =
-      TakePair(net, "blk.*.ssm_beta_alpha", kBeta, kAlpha, {heads, heads}, layer.width);
+  const int values = heads * config.head_size;
+  const int channels = 2 * config.key_heads * config.head_size + values;
+  std::vector<Linear> wide =
+      TakePair(net, "blk.*.attn_qkv_gate", {kQkv, channels}, {kGate, values}, layer.width);
+  std::vector<Linear> narrow =
+      TakePair(net, "blk.*.ssm_beta_alpha", {kBeta, heads}, {kAlpha, heads}, layer.width);
+  Linear output = TakeLinear(net, kOutput, layer.width, values);
+  const auto regrouped = [&](int run, int first = 0) {
+    return Regrouping{config.key_heads, heads / config.key_heads, run, first};
+  };
+  MatchRows(net, wide[0], regrouped(config.head_size, channels - values));
+  MatchRows(net, wide[1], regrouped(config.head_size));
+  for (Linear& linear : narrow) MatchRows(net, linear, regrouped(1));
+  MatchColumns(net, output, regrouped(config.head_size));
   const WeightId filters = builder.Constant(tensors.TakeFloats(kFilters, channels, config.taps));
   const WeightId rates = builder.Constant(tensors.TakeFloats(kRates, 1, heads, "", rate));
   const WeightId bias = builder.Constant(tensors.TakeFloats(kBias, 1, heads, ""));
@@ -91,7 +100,7 @@ ValueId GatedDeltaNet(Network& net, ValueId x, const LayerConfig& layer,
                                     .rates = rates,
                                     .bias = bias});
   read = Norm(net, read, kNorm, {.epsilon = layer.norm.epsilon}, config.head_size);
-  return Project(net, builder.Multiply(builder.Silu(gate), read), kOutput, layer.width);
+  return Apply(net, builder.Multiply(builder.Silu(gate), read), output);
 }
 
 // Each head of the query matrix has the rows of its gate after its own.

@@ -125,7 +125,7 @@ absl::StatusOr<Graph> BuildWhisper(Network net, const WhisperConfig& config) {
   builder.SetEntry("main");
   Enter(net, "decoder");
   const WeightId embedding = TakeEmbedding(net, {"*.embed_tokens"}, config.width);
-  x = EmitStack(net, "decoder", config.decoder, builder.Embed(embedding), states);
+  x = EmitStack(net, "decoder", config.decoder, Embed(net, embedding, {"*.embed_tokens"}), states);
   const ValueId logits = Head(net, x, {"proj_out"}, embedding, config.tied_head);
   builder.Output(logits);
   builder.Sample(logits);

@@ -7,6 +7,20 @@
 
 namespace isofuse {
 
+std::string_view LayerIn(std::string_view name) {
+  for (size_t dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
+    const size_t end = name.find_first_not_of("0123456789", dot + 1);
+    if (end != name.npos && end > dot + 1) return name.substr(dot + 1, end - dot - 1);
+  }
+  return {};
+}
+
+std::string WithAnyLayer(std::string name) {
+  const std::string_view layer = LayerIn(name);
+  if (!layer.empty()) name.replace(layer.data() - name.data(), layer.size(), "*");
+  return name;
+}
+
 absl::StatusOr<Format> FormatNamed(std::string_view type, std::string_view tensor,
                                    const MappedFile& file) {
   std::vector<std::string> supported;

@@ -17,6 +17,12 @@ inline constexpr size_t kMaxTensors = 1 << 17;
 // A model's tensors by name. Each points into its mapped file.
 using Tensors = std::map<std::string, Weight>;
 
+// The layer's number in a tensor's name, as part of `name`. Empty if there is none.
+std::string_view LayerIn(std::string_view name);
+
+// With "*" in place of that.
+std::string WithAnyLayer(std::string name);
+
 // Where a file says that a tensor lies. Nothing here has been checked.
 struct TensorEntry {
   std::string name;

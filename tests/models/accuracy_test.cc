@@ -24,10 +24,6 @@ std::vector<TokenId> ExpectedTokens(std::string_view name) {
   return {tokens.begin(), tokens.end()};
 }
 
-bool SameBits(const std::vector<float>& a, const std::vector<float>& b) {
-  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
-}
-
 // The KL divergence of `logits` from a distribution given by its likeliest tokens, with all other
 // tokens taken as one.
 double Divergence(std::span<const float> ids, std::span<const float> logprobs,

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "models/files/safetensors.h"
@@ -84,6 +85,10 @@ double RelativeError(std::span<const float> actual, std::span<const float> expec
     size += std::pow(expected[i], 2);
   }
   return std::sqrt(error / size);
+}
+
+bool SameBits(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
 }
 
 absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context,

@@ -27,6 +27,8 @@ std::vector<float> Expected(std::string_view name, const std::string& tensor);
 // In the L2 norm.
 double RelativeError(std::span<const float> actual, std::span<const float> expected);
 
+bool SameBits(const std::vector<float>& a, const std::vector<float>& b);
+
 absl::StatusOr<Graph> GraphOf(const std::filesystem::path& model, int context = 96,
                               GraphOptions options = {});
 

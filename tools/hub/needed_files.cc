@@ -104,7 +104,7 @@ bool IsOptional(const std::string& name) {
 
 std::filesystem::path GatherFolder(Need need, const Supply& supply) {
   if (supply.names.contains("adapter_config.json") && !supply.names.contains("config.json")) {
-    throw Failure("this is an adapter, not a model; give a model into which it has been merged");
+    throw Failure("this is an adapter, not a model; download it, and give it to --lora");
   }
   Require("config.json", supply.names);
   supply.obtain("config.json");

@@ -168,6 +168,7 @@ TEST_F(CommandsTest, AMistakeIsToldWhatToType) {
   const std::string header = "GGUF\3\0\0\0"s + "\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0"s +
                              "\14\0\0\0\0\0\0\0general.type\10\0\0\0\7\0\0\0\0\0\0\0adapter"s;
   ExpectRefusal({Write("lora.gguf", header), "-p", "a"}, 1, "is an adapter");
+  ExpectRefusal({llama_, "--lora", "", "-p", "a"}, 2, "needs a file's name");
 }
 
 TEST_F(CommandsTest, ABadModelGivesStatus1) {

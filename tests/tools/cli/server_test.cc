@@ -59,6 +59,7 @@ TEST_F(ServerTest, TheFingerprintChangesWithWhatDecidesTheBits) {
   const Json usual = fingerprint({llama_});
   EXPECT_EQ(fingerprint({llama_, "--prefill-chunk", "3"}), usual);
   EXPECT_NE(fingerprint({llama_, "--no-fusion"}), usual);
+  EXPECT_NE(fingerprint({llama_, "--lora", FixtureModel("adapters/llama")}), usual);
   EXPECT_NE(fingerprint({no_vocabulary_}), usual);
 }
 
