@@ -90,6 +90,18 @@ TEST_F(AllocationTest, Loading) {
   }
 }
 
+TEST_F(AllocationTest, LoadingAnAdapter) {
+  const int stride = std::getenv("ISOFUSE_EVERY_ALLOCATION") != nullptr ? 1 : 29;
+  const std::filesystem::path path = Fixtures() / "models/qwen2-q8_0.gguf";
+  LoadOptions options = kSmall;
+  options.lora = Fixtures() / "models/adapters/qwen2";
+  const auto load = [&] { return Model::Load(path, options); };
+  Must(load());
+  const int64_t before = LiveAllocations();
+  for (int64_t place = 0; FailingAt(place, load); place += stride) ASSERT_FALSE(HasFailure());
+  EXPECT_EQ(LiveAllocations(), before);
+}
+
 TEST_F(AllocationTest, AChatTurn) { ExpectTurnsSurvive(kShort); }
 
 TEST_F(AllocationTest, ASchema) {

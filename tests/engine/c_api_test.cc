@@ -66,6 +66,14 @@ class CApiTest : public ::testing::Test {
   std::string finish_reason_;
 };
 
+TEST_F(CApiTest, HandsOnTheAdapter) {
+  const std::string adapter = FixtureModel("adapters/mistral.gguf");
+  load_.lora = adapter.c_str();
+  isofuse_model* adapted = nullptr;
+  EXPECT_THAT(Said(isofuse_model_load(path_.c_str(), &load_, &adapted)),
+              ::testing::HasSubstr("cannot take the adapter " + adapter));
+}
+
 TEST_F(CApiTest, AnswersAndContinuesAWholeListOfMessages) {
   const isofuse_message history = {"user", nullptr, R"({"content": "Hi"})"};
   const isofuse_chat_options start = {

@@ -88,14 +88,18 @@ absl::Status ReadGguf(std::string_view input) {
   return has_weights ? weights : absl::OkStatus();
 }
 
+std::string HeaderOf(const fs::path& safetensors) {
+  const std::string bytes = ReadBytes(safetensors);
+  uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), sizeof(length));
+  return bytes.substr(sizeof(length), length);
+}
+
 Seeds FolderSeeds() {
   Seeds seeds;
   for (const char* name : {"llama", "qwen3", "phi3", "gemma2", "gemma3", "qwen3-moe", "gpt2"}) {
-    const std::string weights = ReadBytes(FixtureModel(name) / "model.safetensors");
-    uint64_t length = 0;
-    std::memcpy(&length, weights.data(), sizeof(length));
-    seeds.push_back(
-        Joined(ReadBytes(FixtureModel(name) / "config.json"), weights.substr(8, length)));
+    seeds.push_back(Joined(ReadBytes(FixtureModel(name) / "config.json"),
+                           HeaderOf(FixtureModel(name) / "model.safetensors")));
   }
   return seeds;
 }
@@ -109,6 +113,22 @@ absl::Status ReadFolder(std::string_view input) {
   resize_file(scratch.Write("model.safetensors", start), start.size() + (1 << 20));
   ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(scratch.path()));
   RETURN_IF_ERROR(UseText(files));
+  return UseWeights(files);
+}
+
+Seeds AdapterSeeds() {
+  return {Joined(ReadBytes(FixtureModel("adapters/qwen2/adapter_config.json")),
+                 HeaderOf(FixtureModel("adapters/qwen2/adapter_model.safetensors")))};
+}
+
+// adapter_config.json and a safetensors header.
+absl::Status ReadPeftAdapter(std::string_view input) {
+  static const Scratch scratch;
+  const auto [config, header] = Parted(input);
+  scratch.Write("adapter_config.json", config);
+  resize_file(scratch.Write("adapter_model.safetensors", gguf::Text(header)), 1 << 20);
+  ASSIGN_OR_RETURN(const ModelFiles files,
+                   ModelFiles::Open(FixtureModel("qwen2-q8_0.gguf"))->WithAdapter(scratch.path()));
   return UseWeights(files);
 }
 
@@ -292,6 +312,7 @@ void ReadForm(std::string_view input) {
 constexpr std::array kTargets = {
     FuzzTarget{"gguf", GgufSeeds, ReadGguf},
     FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
+    FuzzTarget{"adapter", AdapterSeeds, ReadPeftAdapter},
     FuzzTarget{"tokenizer", TokenizerSeeds, ReadTokenizer},
     FuzzTarget{"reply", ReplySeeds, ReadReply},
     FuzzTarget{"template", TemplateSeeds, ReadTemplate},

@@ -94,27 +94,28 @@ class AdaptersOn : public ::testing::TestWithParam<std::string> {
     if (const auto devices = ListDevices(GetParam()); !devices.ok())
       LackDevice(GetParam(), std::string(devices.status().message()));
   }
-};
 
-INSTANTIATE_TEST_SUITE_P(, AdaptersOn, ::testing::ValuesIn(BackendNames()),
-                         [](const auto& backend) { return backend.param; });
-
-// Of ranks 4, 3 (with an embedding's) and 16.
-TEST_P(AdaptersOn, MatchPeftWithTheSameBitsInEveryChunkSize) {
-  for (const auto& [model, adapter] : {std::pair{"llama-q4_k_m.gguf", "llama"},
-                                       {"mistral", "mistral.gguf"},
-                                       {"mixtral", "mixtral"}}) {
+  // Expects peft's logits, with the same bits in chunks of any size.
+  static void Check(const std::string& model, const std::string& adapter) {
     for (const bool fusion : {true, false}) {
       LoadOptions options = {.backend = GetParam(), .fusion = fusion};
       const std::vector<float> logits = ExpectPeftsLogits(model, adapter, options);
       for (const int chunk : {1, 7}) {
         options.prefill_chunk = chunk;
         EXPECT_TRUE(SameBits(LogitsOf(model, FixtureAdapter(adapter), options), logits))
-            << model << ", fusion " << fusion << ", chunk " << chunk;
+            << "fusion " << fusion << ", chunk " << chunk;
       }
     }
   }
-}
+};
+
+INSTANTIATE_TEST_SUITE_P(, AdaptersOn, ::testing::ValuesIn(BackendNames()),
+                         [](const auto& backend) { return backend.param; });
+
+TEST_P(AdaptersOn, RankFourOverQuantisedWeights) { Check("llama-q4_k_m.gguf", "llama"); }
+TEST_P(AdaptersOn, RankThreeInTheEmbeddingAndTheHead) { Check("mistral", "mistral.gguf"); }
+TEST_P(AdaptersOn, RankSixteenBesideExperts) { Check("mixtral", "mixtral"); }
+TEST_P(AdaptersOn, RankOneInADeltaNet) { Check("qwen35-q4_k_m.gguf", "qwen35"); }
 
 // The fixture's adapter for Llama, with other settings or tensors' names.
 class AlteredAdapter : public Scratch {

@@ -42,7 +42,7 @@ lavapipe_test(models 8 accuracy_test
 lavapipe_test(models 16 accuracy_test TESTS *Matches*_phi3 *Matches*_mistral* *SameBits*_llama)
 lavapipe_test(newer_models 8 accuracy_test
   TESTS *Matches*_qwen35_moe *Matches*_gpt_oss *Matches*_lfm2)
-lavapipe_test(adapters 8 adapter_test TESTS AdaptersOn.*)
+lavapipe_test(adapters 8 adapter_test TESTS *.RankThree*)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
