@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 
 #include "graph/status.h"
 #include "models/blocks/config.h"
@@ -20,6 +21,7 @@ struct Recipe {
   ModelDescription description;  // But for what the tensors tell.
   int short_rope_context = 0;    // If it has LongRoPE, the most that the short frequencies serve.
   Retriever retrieves_as = Retriever::kNone;
+  std::string_view gguf_architecture;
   std::function<absl::StatusOr<Graph>(Network net)> build;
 };
 
