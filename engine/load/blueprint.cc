@@ -1,6 +1,7 @@
 #include "engine/load/blueprint.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "backends/registry/registry.h"
@@ -55,10 +56,18 @@ absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptio
   return options.context;
 }
 
+// An encoder's matrices are narrow, so many threads need many tokens to share.
+int CpuEncoderChunk(int threads) {
+  constexpr int64_t kTokensPerThread = 128;
+  const int64_t cores = threads > 0 ? threads : std::thread::hardware_concurrency();
+  return static_cast<int>(
+      std::clamp<int64_t>(kTokensPerThread * cores, kCpuPrefillChunk, 4 * kCpuPrefillChunk));
+}
+
 // A step holds any one text whole. The cache serves one step, in which each text starts a page.
 absl::StatusOr<Plan> PlanEncoder(const Graph& graph, bool on_cpu, const LoadOptions& options) {
   int chunk = options.prefill_chunk;
-  if (chunk == 0) chunk = on_cpu ? kCpuPrefillChunk : kGpuEncoderChunk;
+  if (chunk == 0) chunk = on_cpu ? CpuEncoderChunk(options.threads) : kGpuEncoderChunk;
   const int pages = options.cache_tokens > 0 ? CeilDiv(options.cache_tokens, kPageTokens)
                                              : std::max(2 * CeilDiv(chunk, kPageTokens),
                                                         CeilDiv(graph.context, kPageTokens));

@@ -68,8 +68,9 @@ std::string SpellByte(Alphabet alphabet, uint8_t byte) {
 
 std::string BytesOf(Alphabet alphabet, std::string_view spelling) {
   if (alphabet == Alphabet::kWordPieces && !spelling.empty()) {
-    const bool continues = spelling.size() > 2 && spelling.starts_with("##");
-    return continues ? std::string(spelling.substr(2)) : std::string(" ").append(spelling);
+    const bool continues = spelling.starts_with(kContinuationMark);
+    return continues ? std::string(spelling.substr(kContinuationMark.size()))
+                     : std::string(" ").append(spelling);
   }
   return alphabet == Alphabet::kBytes ? UnspellBytes(spelling) : UnspellCharacters(spelling);
 }

@@ -209,7 +209,7 @@ absl::Status ReadWordPiece(const Json& root, TokenizerSpec& spec) {
   if (!IsText(MemberOf(normalizer, "type"), "BertNormalizer") || !Flag(normalizer, "clean_text") ||
       !Flag(normalizer, "handle_chinese_chars") ||
       !IsText(MemberOf(MemberOf(root, "pre_tokenizer"), "type"), "BertPreTokenizer") ||
-      !IsText(model.at("continuing_subword_prefix"), "##") ||
+      !IsText(model.at("continuing_subword_prefix"), kContinuationMark) ||
       model.at("max_input_chars_per_word") != WordPieces::kMaxWordCharacters) {
     return Unsupported("tokenizer model", "WordPiece with other stages or settings than BERT's");
   }

@@ -239,7 +239,7 @@ absl::StatusOr<Tokenizer> Tokenizer::Create(const TokenizerSpec& spec) {
   stages.SetVocabulary(spec, size);
   ASSIGN_OR_RETURN(stages.splitter, WordSplitter::Create(spec.patterns));
   if (spec.model == WordModel::kWordPiece) {
-    stages.word_pieces.emplace(stages.bytes, stages.special, *spec.unknown);
+    stages.word_pieces.emplace(spec, stages.special);
   } else if (spec.model == WordModel::kUnigram) {
     stages.unigram.emplace(spec, stages.special);
   } else {

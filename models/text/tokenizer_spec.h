@@ -18,11 +18,14 @@ inline constexpr size_t kMaxTokenBytes = 1024;
 // SentencePiece's stand-in for a space.
 inline constexpr std::string_view kSpaceMark = "▁";
 
+// What WordPiece puts before a token that does not start a word.
+inline constexpr std::string_view kContinuationMark = "##";
+
 // How the vocabulary spells text.
 enum class Alphabet {
   kBytes,       // One printable character for each byte, as in GPT-2.
   kCharacters,  // As it is, but with kSpaceMark for a space and <0xAB> for a lone byte.
-  kWordPieces,  // As it is, with "##" before what does not start a word.
+  kWordPieces,  // As it is, but with kContinuationMark.
 };
 
 // How a word becomes tokens.

@@ -7,29 +7,30 @@
 
 namespace isofuse {
 
-WordPieces::WordPieces(std::span<const std::string> pieces, const std::vector<bool>& special,
-                       TokenId unknown)
-    : ids_(pieces.size()), unknown_(unknown) {
-  for (TokenId id = 0; id < pieces.size(); ++id) {
-    if (!special[id]) ids_.Add(pieces[id], id);
+WordPieces::WordPieces(const TokenizerSpec& spec, const std::vector<bool>& special)
+    : ids_(spec.tokens.size()),
+      unknown_(*spec.unknown),
+      first_mark_(spec.alphabet == Alphabet::kWordPieces ? "" : kSpaceMark),
+      later_mark_(spec.alphabet == Alphabet::kWordPieces ? kContinuationMark : "") {
+  for (TokenId id = 0; id < spec.tokens.size(); ++id) {
+    if (!special[id]) ids_.Add(spec.tokens[id], id);
   }
 }
 
 void WordPieces::Encode(std::string_view word, std::vector<TokenId>& tokens) const {
   if (word == " ") return;
-  if (std::ssize(word) - std::ranges::count_if(word, IsContinuation) > kMaxWordCharacters) {
+  if (std::ssize(word) - std::ranges::count_if(word, IsContinuation) > kMaxWordCharacters)
     return tokens.push_back(unknown_);
-  }
   const size_t before = tokens.size();
-  for (std::string rest = std::string(" ").append(word); !rest.empty();) {
-    std::string_view piece = rest;
-    while (!piece.empty() && ids_.Find(piece) == kNoToken) piece.remove_suffix(1);
-    if (piece.empty()) {
+  for (std::string_view mark = first_mark_; !word.empty(); mark = later_mark_) {
+    std::string piece = std::string(mark).append(word);
+    while (piece.size() > mark.size() && ids_.Find(piece) == kNoToken) piece.pop_back();
+    if (piece.size() == mark.size()) {
       tokens.resize(before);
       return tokens.push_back(unknown_);
     }
     tokens.push_back(ids_.Find(piece));
-    rest.erase(0, piece.size());
+    word.remove_prefix(piece.size() - mark.size());
   }
 }
 

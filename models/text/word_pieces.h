@@ -1,11 +1,10 @@
 #pragma once
 
-#include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "models/text/token_index.h"
+#include "models/text/tokenizer_spec.h"
 
 namespace isofuse {
 
@@ -14,15 +13,16 @@ class WordPieces {
  public:
   static constexpr int kMaxWordCharacters = 100;  // A longer word is unknown.
 
-  // `pieces` has the bytes of each token. One that starts a word has a space before it.
-  WordPieces(std::span<const std::string> pieces, const std::vector<bool>& special,
-             TokenId unknown);
+  WordPieces(const TokenizerSpec& spec, const std::vector<bool>& special);
 
   void Encode(std::string_view word, std::vector<TokenId>& tokens) const;
 
  private:
   TokenIndex ids_;
   TokenId unknown_;
+  // A vocabulary marks either the tokens that start a word or the others.
+  std::string_view first_mark_;
+  std::string_view later_mark_;
 };
 
 }  // namespace isofuse

@@ -10,6 +10,7 @@
 #include "backends/cpu/driver/memory.h"
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/dot_products.h"
+#include "backends/cpu/kernels/row_math.h"
 #include "backends/registry/registry.h"
 #include "hwy/targets.h"
 #include "tests/backends/op_check.h"
@@ -141,6 +142,24 @@ TEST(DotProducts, ReachesRowsPastFourGigabytes) {
   cpu::DotProducts(cpu::Method::kStream, {row.data(), 1, kDepth}, weight, kRow, {&sum, 1, 1},
                    nullptr);
   EXPECT_EQ(sum, kDepth * 0.25f);
+}
+
+TEST(Half, RowsRoundAsSingleNumbersDo) {
+  std::vector<float> numbers = {NAN, -NAN, INFINITY, -INFINITY, 1e9f, -0.0f};
+  for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
+    const float middle = (HalfToFloat(bits) + HalfToFloat(bits + 1)) / 2;
+    numbers.insert(numbers.end(),
+                   {middle, -std::nextafter(middle, 0.0f), std::nextafter(middle, 1e9f)});
+  }
+  std::vector<uint16_t> expected(numbers.size());
+  std::ranges::transform(numbers, expected.begin(), cpu::ToFiniteHalf);
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    std::vector<uint16_t> halves(numbers.size());
+    cpu::RoundToHalves(numbers, halves.data());
+    EXPECT_TRUE(halves == expected) << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(Half, RoundsToNearestWithTiesToEven) {

@@ -146,6 +146,7 @@ HWY_FLATTEN void AttendPieces(const QueryTile& tile, int span, SoftmaxState* sta
   for (int query = 0; query < kQueries; ++query) {
     score_rows[query] = scores[query];
     value_rows[query] = pieces[query].values;
+    for (int i = 0; i < tile.values.size; i += kLanes) Write(Splat(0), states[query].values + i);
   }
   const int size = tile.keys.size;
   const int last = tile.positions[kQueries - 1];

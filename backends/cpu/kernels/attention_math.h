@@ -13,8 +13,8 @@ inline constexpr int kTileQueries = 4;
 
 // Attention over some of the keys. With w = exp(score - peak), the result is values / weight.
 struct alignas(64) SoftmaxState {
-  float values[kMaxHeadSize] = {};  // The sum of w * value.
-  float weight = 0;                 // The sum of w.
+  float values[kMaxHeadSize];  // The sum of w * value. Unset past the head's size.
+  float weight = 0;            // The sum of w.
   float peak = -std::numeric_limits<float>::infinity();
 };
 
@@ -43,7 +43,7 @@ struct QueryTile {
   ScoreBias biases[kTileQueries];
 };
 
-// Merges into each query's state the pieces of one span of kAttentionSpan keys.
+// Gives each query its state from the pieces of one span of kAttentionSpan keys.
 void AttendSpan(const QueryTile& tile, int span, SoftmaxState* states);
 
 void Merge(const SoftmaxState& later, int head_size, SoftmaxState& state);

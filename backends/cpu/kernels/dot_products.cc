@@ -39,11 +39,12 @@ void ArrangeInput(Method method, std::span<float> row, float* panel) {
 
 void DotProducts(Method method, const Matrix& input, const Weight& weight, int first_row,
                  const Matrix& out, float* panel) {
-  for (int token = 0; token < out.rows; ++token) std::ranges::fill(out[token], 0.0f);
+  for (int token = 0; method == Method::kStream && token < out.rows; ++token)
+    std::ranges::fill(out[token], 0.0f);
   for (int first = 0; first < out.columns; first += kPanelRows) {
     const Matrix part = out.ColumnRange(first, std::min(kPanelRows, out.columns - first));
     if (method == Method::kPanels) {
-      AddByPanels(input, weight, first_row + first, part, panel);
+      MultiplyByPanels(input, weight, first_row + first, part, panel);
     } else if (HasVectorDecoder(weight)) {
       Stream(input, weight.format, WeightRows::Of(weight, first_row + first, part.columns), part);
     } else {

@@ -1,9 +1,11 @@
 #include "backends/cpu/kernels/kv_cache.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "backends/cpu/driver/half.h"
+#include "backends/cpu/kernels/row_math.h"
 
 namespace isofuse::cpu {
 
@@ -21,8 +23,14 @@ void CachedHead::Read(int position, std::span<float> head) const {
 void CachedHead::Write(int position, std::span<const float> head) const {
   const int index = position / kPageTokens;
   if (!quantised) {
-    for (int column = 0; column < size; ++column)
-      piece(index)[Place(position, column)] = ToFiniteHalf(head[column]);
+    uint16_t* to = piece(index) + Place(position, 0);
+    if (!keys) return RoundToHalves(head, to);
+    std::array<uint16_t, kCacheBlock> halves{};
+    for (int first = 0; first < size; first += kCacheBlock) {
+      const int count = std::min(kCacheBlock, size - first);
+      RoundToHalves(head.subspan(first, count), halves.data());
+      for (int i = 0; i < count; ++i) to[(first + i) * kPageTokens] = halves[i];
+    }
     return;
   }
   for (int first = 0; first < size; first += kCacheBlock) {

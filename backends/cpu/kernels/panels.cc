@@ -21,7 +21,7 @@ namespace isofuse::cpu::HWY_NAMESPACE {
 // A tile's sums, a column of weights and one number of a token fit the registers.
 constexpr int kTileVectors = 2;
 constexpr int kTileRows = kTileVectors * kLanes;
-constexpr int kTileTokens = HWY_TARGET == HWY_AVX2 ? 6 : 8;
+constexpr int kTileTokens = HWY_TARGET == HWY_AVX2 ? 6 : kLanes == 16 ? 12 : 8;
 
 // One segment of some rows, in the order in which they are multiplied: by tile, lane and column.
 struct Panel {
@@ -33,6 +33,7 @@ struct Panel {
 
   float* data;
   int steps;  // Columns in each lane.
+  bool is_first;
 };
 
 // Turns a square of kLanes by kLanes numbers about its diagonal.
@@ -62,17 +63,18 @@ HWY_INLINE void Transpose(const float* from, size_t from_stride, float* to, size
 constexpr int kStripColumns = 256;
 constexpr int kStripStride = kStripColumns + kSumLanes;
 
-// Decodes `length` columns from `column` of the kLanes rows from `first_row`.
+// Decodes `length` columns from `column` of the kLanes rows from `first_row`, and fetches the bytes
+// that lie `ahead` of them.
 template <typename Decoder>
 HWY_NOINLINE HWY_FLATTEN void DecodeStrip(WeightRows rows, int first_row, int column, int length,
-                                          float* strip) {
+                                          size_t ahead, float* strip) {
   const HalfTable& halves = Halves();
   for (int row = 0; row < kLanes; ++row) {
     size_t offset = column / Decoder::kWeights * Decoder::kBytes;
     float* to = strip + row * kStripStride;
     for (int done = 0; done < length; done += Decoder::kWeights) {
       const uint8_t* block = rows[first_row + row] + offset;
-      Prefetch<Decoder::kBytes, kSecondLevel>(block + kPanelRows * rows.bytes);
+      Prefetch<Decoder::kBytes, kSecondLevel>(block + ahead);
       uint8_t padded[Decoder::kBytes];
       if (HWY_UNLIKELY(offset + Decoder::kBytes > rows.bytes)) {
         std::fill(std::copy_n(block, rows.bytes - offset, padded), std::end(padded), 0);
@@ -101,7 +103,7 @@ HWY_NOINLINE void DecodeStripPlainly(const Weight& weight, int first_row, int en
 }
 
 HWY_FLATTEN void FillPanel(const Weight& weight, int first_row, int count, int first_column,
-                           Panel panel) {
+                           size_t ahead, Panel panel) {
   const WeightRows rows = WeightRows::Of(weight, first_row, count);
   alignas(kCacheLine) float strip[kLanes * kStripStride];
   const size_t lane_stride = panel.At(0, 1, 0) - panel.data;
@@ -110,7 +112,7 @@ HWY_FLATTEN void FillPanel(const Weight& weight, int first_row, int count, int f
       const int length = std::min(kStripColumns, panel.steps * kSumLanes - column);
       if (HasVectorDecoder(weight)) {
         WithDecoder(weight.format, [&]<typename Decoder>(const Decoder&) HWY_ATTR {
-          DecodeStrip<Decoder>(rows, row, first_column + column, length, strip);
+          DecodeStrip<Decoder>(rows, row, first_column + column, length, ahead, strip);
         });
       } else {
         DecodeStripPlainly(weight, first_row + row, first_row + count, first_column + column,
@@ -123,6 +125,23 @@ HWY_FLATTEN void FillPanel(const Weight& weight, int first_row, int count, int f
     }
   }
 }
+
+// A panel outgrows the first-level cache, so each tile of tokens fetches it from the second.
+constexpr int kFloatsAhead = 256;
+
+// The bytes of the next panel. With many tokens, fetching a few between lanes takes no time.
+struct NextPanel {
+  static constexpr int kLeastTokens = 64;
+
+  HWY_INLINE void FetchShare() {
+    for (int i = 0; i < share && next < end; ++i, next += kCacheLine)
+      Prefetch<kCacheLine, kSecondLevel>(next);
+  }
+
+  const uint8_t* next = nullptr;
+  const uint8_t* end = nullptr;
+  int share = 0;  // In cache lines.
+};
 
 // One lane of the sums of a tile.
 using LaneOfTile = float[kTileTokens][kTileRows];
@@ -138,6 +157,7 @@ HWY_INLINE void MultiplyLane(const float* x, size_t stride, const float* weights
     Vec column[kTileVectors];
     ISOFUSE_UNROLL
     for (int i = 0; i < kTileVectors; ++i) column[i] = Read(weights + i * kLanes);
+    Prefetch<kTileRows * sizeof(float), kFirstLevel>(weights + kFloatsAhead);
     ISOFUSE_UNROLL
     for (int i = 0; i < kTokens * kTileVectors; ++i) {
       sums[i] = hn::MulAdd(column[i % kTileVectors], Splat(x[i / kTileVectors * stride]), sums[i]);
@@ -162,14 +182,17 @@ HWY_INLINE Vec FoldLanes(const LaneOfTile* lanes, int token, int row) {
   }
 }
 
-// Adds input * the tile from `first_row` to `out`, for up to kTokens tokens.
+// Adds input * the tile from `first_row` to `out`, or to zeros if the panel is of the first
+// segment, for up to kTokens tokens.
 template <int kTokens>
-HWY_NOINLINE HWY_FLATTEN void MultiplyTile(Matrix input, Panel panel, int first_row, Matrix out) {
+HWY_NOINLINE HWY_FLATTEN void MultiplyTile(Matrix input, Panel panel, int first_row, Matrix out,
+                                           NextPanel& next) {
   if constexpr (kTokens > 1) {
-    if (input.rows < kTokens) return MultiplyTile<kTokens - 1>(input, panel, first_row, out);
+    if (input.rows < kTokens) return MultiplyTile<kTokens - 1>(input, panel, first_row, out, next);
   }
   alignas(kCacheLine) LaneOfTile lanes[kSumLanes];
   for (int lane = 0; lane < kSumLanes; ++lane) {
+    next.FetchShare();
     MultiplyLane<kTokens>(input.data + lane * panel.steps, input.stride,
                           panel.At(first_row, lane, 0), panel.steps, lanes[lane]);
   }
@@ -180,9 +203,9 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(Matrix input, Panel panel, int first_
       if (const int left = out.columns - first_row - row; HWY_UNLIKELY(left < kLanes)) {
         float few[kLanes];
         Write(totals, few);
-        for (int i = 0; i < left; ++i) to[i] += few[i];
+        for (int i = 0; i < left; ++i) to[i] = (panel.is_first ? 0 : to[i]) + few[i];
       } else {
-        Write(hn::Add(Read(to), totals), to);
+        Write(hn::Add(panel.is_first ? Splat(0) : Read(to), totals), to);
       }
     }
   }
@@ -215,16 +238,24 @@ void SortByLane(std::span<float> row, float* scratch) {
   });
 }
 
-void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
-                 float* scratch) {
+void MultiplyByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
+                      float* scratch) {
+  const WeightRows rows = WeightRows::Of(weight, first_row, out.columns);
+  const size_t bytes = kPanelRows * rows.bytes;
+  NextPanel next;
+  if (input.rows >= NextPanel::kLeastTokens && first_row + 2 * kPanelRows <= weight.rows) {
+    const size_t lanes = CeilDiv(input.rows, kTileTokens) * (kPanelRows / kTileRows) * kSumLanes;
+    next = {rows.data + bytes, rows.data + 2 * bytes,
+            static_cast<int>(CeilDiv(bytes, lanes * kCacheLine))};
+  }
   ForEachSegment(weight.columns, [&](int column, int steps) HWY_ATTR {
-    const Panel panel = {scratch, steps};
-    FillPanel(weight, first_row, out.columns, column, panel);
+    const Panel panel = {scratch, steps, column == 0};
+    FillPanel(weight, first_row, out.columns, column, next.share > 0 ? 0 : bytes, panel);
     for (int token = 0; token < input.rows; token += kTileTokens) {
       const int count = std::min(kTileTokens, input.rows - token);
       const Matrix tokens = input.RowRange(token, count).ColumnRange(column, steps * kSumLanes);
       for (int row = 0; row < out.columns; row += kTileRows) {
-        MultiplyTile<kTileTokens>(tokens, panel, row, out.RowRange(token, count));
+        MultiplyTile<kTileTokens>(tokens, panel, row, out.RowRange(token, count), next);
       }
     }
   });
@@ -237,15 +268,15 @@ HWY_AFTER_NAMESPACE();
 namespace isofuse::cpu {
 
 HWY_EXPORT(SortByLane);
-HWY_EXPORT(AddByPanels);
+HWY_EXPORT(MultiplyByPanels);
 
 void SortByLane(std::span<float> row, float* scratch) {
   HWY_DYNAMIC_DISPATCH(SortByLane)(row, scratch);
 }
 
-void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
-                 float* panel) {
-  HWY_DYNAMIC_DISPATCH(AddByPanels)(input, weight, first_row, out, panel);
+void MultiplyByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
+                      float* panel) {
+  HWY_DYNAMIC_DISPATCH(MultiplyByPanels)(input, weight, first_row, out, panel);
 }
 
 }  // namespace isofuse::cpu

@@ -11,9 +11,9 @@ namespace isofuse::cpu {
 // lanes: 0, 16, 32 and so on, then 1, 17, 33. `scratch` holds a segment.
 void SortByLane(std::span<float> row, float* scratch);
 
-// out[token][i] += input[token] . weight[first_row + i], for up to kPanelRows rows and an input
+// out[token][i] = input[token] . weight[first_row + i], for up to kPanelRows rows and an input
 // that has been through SortByLane.
-void AddByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
-                 float* panel);
+void MultiplyByPanels(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
+                      float* panel);
 
 }  // namespace isofuse::cpu

@@ -1,8 +1,10 @@
 // One thread does a call. Sums are in the order of lanes-inl.h, so zeros at the end change no bit.
 #include "backends/cpu/kernels/row_math.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/driver/half.h"
 #include "graph/plan/reductions.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -79,6 +81,7 @@ HWY_INLINE Vec Gelu(Vec x) {
 HWY_INLINE Vec ExactGelu(Vec x) {
   const Vec t = hn::Div(Splat(1), hn::MulAdd(hn::Abs(x), Splat(0.2316419f), Splat(1)));
   Vec series = Splat(0);
+  ISOFUSE_UNROLL
   for (const float term :
        {1.330274429f, -1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f}) {
     series = hn::Mul(hn::Add(series, Splat(term * 0.3989422804f)), t);
@@ -142,6 +145,29 @@ bool AllWithin(ConstRow row, float limit) {
          }) == 0;
 }
 
+// The steps of ToFiniteHalf: not every target's own conversion rounds to nearest.
+void RoundToHalves(ConstRow row, uint16_t* out) {
+  const hn::RebindToSigned<FloatTag> words;
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  const auto word = [&](int32_t value) HWY_ATTR { return hn::Set(words, value); };
+  size_t done = 0;
+  for (; done + kLanes <= row.size(); done += kLanes) {
+    const Vec x = Read(&row[done]);
+    const Vec magnitude =
+        hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(65504)), hn::Abs(x), Splat(65504));
+    const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(words, x)), word(0x8000));
+    const auto subnormal =
+        hn::And(hn::BitCast(words, hn::Add(magnitude, Splat(0.5f))), word(0x7ff));
+    const auto rebiased = hn::Sub(hn::BitCast(words, magnitude), word(112 << 23));
+    const auto odd = hn::And(hn::ShiftRight<13>(rebiased), word(1));
+    const auto normal = hn::ShiftRight<13>(hn::Add(hn::Add(rebiased, word(0xfff)), odd));
+    const auto small = hn::RebindMask(words, hn::Lt(magnitude, Splat(0x1p-14f)));
+    const auto bits = hn::Or(sign, hn::IfThenElse(small, subnormal, normal));
+    hn::StoreU(hn::DemoteTo(halves, bits), halves, out + done);
+  }
+  std::ranges::transform(row.subspan(done), out + done, ToFiniteHalf);
+}
+
 void SquaresByPiece(ConstRow row, Row out) {
   for (size_t piece = 0; piece < out.size(); ++piece) {
     const ConstRow rest = row.subspan(piece * kSquaresPiece);
@@ -172,9 +198,12 @@ HWY_EXPORT(SoftCap);
 HWY_EXPORT(Centre);
 HWY_EXPORT(Softmax);
 HWY_EXPORT(AllWithin);
+HWY_EXPORT(RoundToHalves);
 HWY_EXPORT(SquaresByPiece);
 HWY_EXPORT(Normalize);
 
+// GCC 12 makes a scalar loop of std::ranges::copy between spans.
+void Copy(ConstRow x, Row out) { std::copy_n(x.data(), x.size(), out.data()); }
 void Add(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Add)(a, b, out); }
 void Multiply(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Multiply)(a, b, out); }
 void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
@@ -188,6 +217,7 @@ void SoftCap(ConstRow x, float cap, Row out) { HWY_DYNAMIC_DISPATCH(SoftCap)(x, 
 void Centre(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Centre)(x, out); }
 void Softmax(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Softmax)(x, out); }
 bool AllWithin(ConstRow x, float limit) { return HWY_DYNAMIC_DISPATCH(AllWithin)(x, limit); }
+void RoundToHalves(ConstRow x, uint16_t* out) { HWY_DYNAMIC_DISPATCH(RoundToHalves)(x, out); }
 void SquaresByPiece(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(SquaresByPiece)(x, out); }
 
 void Normalize(ConstRow x, ConstRow squares, ConstRow gain, float epsilon, Row out) {

@@ -10,6 +10,12 @@ namespace isofuse::cpu {
 using ConstRow = std::span<const float>;
 using Row = std::span<float>;
 
+inline void PrefetchRow(ConstRow x) {
+  constexpr size_t kLineFloats = 16;
+  for (size_t i = 0; i < x.size(); i += kLineFloats) __builtin_prefetch(&x[i]);
+}
+
+void Copy(ConstRow x, Row out);
 void Add(ConstRow a, ConstRow b, Row out);
 void Multiply(ConstRow a, ConstRow b, Row out);
 void Scale(ConstRow x, float factor, Row out);
@@ -20,6 +26,9 @@ void Softmax(ConstRow x, Row out);
 
 // Whether no magnitude is above `limit`, or NaN.
 bool AllWithin(ConstRow x, float limit);
+
+// ToFiniteHalf of each.
+void RoundToHalves(ConstRow x, uint16_t* out);
 
 // One sum for each piece of kSquaresPiece columns.
 void SquaresByPiece(ConstRow x, Row out);

@@ -48,6 +48,9 @@ struct Stretch {
   int expert = 0;
 };
 
+// Stretches lie too far apart for the processor to see the next ones coming.
+inline constexpr int kRowsAhead = 4;
+
 // Takes `stretch` through `stages`, none of which is a Mix, and stores it.
 void FinishStretch(std::span<const ops::Stage> stages, const Stretch& stretch, ValueId domain,
                    Workspace& space);

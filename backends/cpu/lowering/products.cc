@@ -86,7 +86,7 @@ void StageInput(const ops::Prologue& input, int source, ConstRow x, Row staged,
     Normalize(x, space.RowOf(norm->squares, source), space.Vector(norm->gain), norm->epsilon,
               staged);
   } else {
-    std::ranges::copy(x, staged.begin());
+    Copy(x, staged);
   }
 }
 
@@ -96,11 +96,13 @@ void Run(const ops::Product& op, Workspace& space) {
   const Multiplier multiplier(op.input, space);
   const auto finish = [&](const ops::Part& part, const Block& block, std::optional<ValueId> out) {
     const Matrix sums = multiplier.Project(part.weights[0], block);
+    const Matrix results = out ? block.Of(space[*out]) : Matrix{};
     for (int row = 0; row < block.tokens; ++row) {
-      FinishStretch(part.stages,
-                    {sums[row], block.first_token + row, block.first_column,
-                     out ? block.Of(space[*out])[row] : Row()},
-                    op.input.x, space);
+      if (row + kRowsAhead < results.rows) PrefetchRow(results[row + kRowsAhead]);
+      FinishStretch(
+          part.stages,
+          {sums[row], block.first_token + row, block.first_column, out ? results[row] : Row()},
+          op.input.x, space);
     }
   };
   const auto columns = [&](const ops::Part& part) { return graph[part.weights[0]].rows; };

@@ -47,7 +47,7 @@ void Run(const ops::Columns& op, Workspace& space) {
 void Run(const ops::Add& op, Workspace& space) {
   space.ForEachRow(op.out, [&](int row) {
     const Row out = space[op.out][row];
-    std::ranges::copy(space[op.terms.front()][row], out.begin());
+    Copy(space[op.terms.front()][row], out);
     std::vector<float> normalised;
     for (size_t i = 1; i < op.terms.size(); ++i) {
       ConstRow term = space[op.terms[i]][row];

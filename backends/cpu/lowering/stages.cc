@@ -31,7 +31,9 @@ struct StageRunner {
   }
   void operator()(const ops::stage::Mix& /*stage*/) const {}  // Needs all slots: see experts.cc.
   void operator()(const ops::stage::Residual& stage) const {
-    Add(at.values, Own(space[stage.term][at.row]), at.values);
+    const Matrix term = space[stage.term];
+    if (at.row + kRowsAhead < term.rows) PrefetchRow(Own(term[at.row + kRowsAhead]));
+    Add(at.values, Own(term[at.row]), at.values);
   }
   void operator()(const ops::stage::Squares& stage) const {
     const Row squares = space[stage.squares][at.row];
@@ -59,7 +61,7 @@ void FinishStretch(std::span<const ops::Stage> stages, const Stretch& stretch, V
                    Workspace& space) {
   for (const ops::Stage& stage : stages) std::visit(StageRunner{stretch, domain, space}, stage);
   if (!stretch.out.empty() && stretch.out.data() != stretch.values.data()) {
-    std::ranges::copy(stretch.values, stretch.out.begin());
+    Copy(stretch.values, stretch.out);
   }
 }
 

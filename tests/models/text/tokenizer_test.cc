@@ -265,7 +265,7 @@ TEST_F(EditedFiles, WhatIsUnsupportedOrBrokenInJsonIsNamed) {
       {R"({"post_processor": {"type": "Other"}})", "post-processor \"Other\""},
       {R"({"model": {"type": "WordLevel"}})", "tokenizer model \"WordLevel\""},
       {R"({"model": {"type": "Unigram"}})", "normaliser \"NFC\""},
-      {R"({"model": {"type": "WordPiece"}})", "other stages or settings than BERT's"},
+      {R"({"model": {"type": "WordPiece"}})", "WordPiece with other stages"},
       {R"({"model": {"dropout": 0.1}})", "dropout"},
       {R"({"model": {"vocab": {"a": 4000000000}}})", "token id \"4000000000\""},
       {R"({"model": {"vocab": {"~": null}, "unk_token": "<s>"}})", "no token for byte 126"},
