@@ -73,7 +73,10 @@ absl::StatusOr<Adapter> ReadPeftFolder(const std::filesystem::path& path) {
   adapter.base_model = config.base_model();
   ASSIGN_OR_RETURN(const Tensors stored, ReadLanguageTensors(path, {kPeftWeights}));
   for (const auto& [name, weight] : stored) {
-    if (!adapter.whole.emplace(absl::StripPrefix(name, kPeftPrefix), weight).second)
+    std::string own(absl::StripPrefix(name, kPeftPrefix));
+    // Embedders are trained without their head, and so without its level of names.
+    if (own.starts_with("layers.") || own.starts_with("embed_tokens.")) own.insert(0, "model.");
+    if (!adapter.whole.emplace(std::move(own), weight).second)
       return FileError(path, "tensor ", Quoted(weight.name), " appears twice");
   }
   RETURN_IF_ERROR(PairUp(".lora_A.weight", ".lora_B.weight", adapter));

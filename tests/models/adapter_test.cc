@@ -140,6 +140,13 @@ TEST(Adapters, LeaveTheModelsWeightsAsTheyAre) {
             LogitsOf("llama-q4_k_m.gguf", {}, options));
 }
 
+TEST(Adapters, MayBeOfTheModelWithoutItsHead) {
+  const AlteredAdapter headless(Json::object(), R"("base_model.model.model.)",
+                                R"(      "base_model.model.)");
+  EXPECT_EQ(LogitsOf("llama", headless.path(), {.backend = "cpu"}),
+            LogitsOf("llama", FixtureAdapter("llama"), {.backend = "cpu"}));
+}
+
 TEST(Adapters, FuseEachFactorWithANeighbour) {
   const Inspection inspection =
       Must(Inspect(FixtureModel("llama"), {.backend = "cpu", .lora = FixtureAdapter("llama")}));
@@ -165,7 +172,6 @@ TEST(Adapters, OfAnotherModelAreRefusedByName) {
   EXPECT_THAT(Refusal(TryAdapted("smollm3-q5_0.gguf", shallow.path())),
               HasSubstr("\"base_model.model.model.layers.1.self_attn.q_proj.lora_A.weight\" is "
                         "missing"));
-  EXPECT_THAT(refusal("qwen3-moe", "phi4"), HasSubstr("adapters/phi4"));
   EXPECT_THAT(refusal("mistral", "phi4"), HasSubstr("lm_head.weight\" is 96 x 64, but this model"));
 }
 
