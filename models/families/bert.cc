@@ -74,8 +74,8 @@ ValueId AddTokenTypes(Network& net, const BertConfig& config, ValueId x) {
 
 ValueId EmbedBertTokens(Network& net, const BertConfig& config) {
   GraphBuilder& builder = net.builder;
-  ValueId x = builder.Embed(
-      TakeEmbedding(net, {"embeddings.word_embeddings", "token_embd"}, config.width()));
+  constexpr Name kWords = {"embeddings.word_embeddings", "token_embd"};
+  ValueId x = Embed(net, TakeEmbedding(net, kWords, config.width()), kWords);
   x = AddTokenTypes(net, config, x);
   const Weight positions =
       net.tensors.Take(Name{"embeddings.position_embeddings", "position_embd"},
@@ -126,6 +126,7 @@ absl::StatusOr<Graph> BuildBert(Network net, const BertConfig& config) {
   // The heads of pre-training.
   for (const char* head : {"pooler.", "cls.predictions.", "cls.seq_relationship.", "lm_head."})
     net.tensors.DropAllUnder(head);
+  net.adapter.Drop("pooler.dense");
   return std::move(net).Finish();
 }
 

@@ -39,7 +39,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {{"qwen3_5_text", "qwen35"}, ReadQwen35},
     {{"qwen3_5_moe_text", "qwen35moe"}, ReadQwen35Moe},
     {{"smollm3", "smollm3"}, ReadSmolLm3},
-    {{"xlm-roberta", ""}, ReadXlmRoberta},
+    {{"xlm-roberta", "bert"}, ReadXlmRoberta},
 });
 
 const Family* FindFamily(Settings& settings) {

@@ -117,6 +117,18 @@ TEST_P(AdaptersOn, RankThreeInTheEmbeddingAndTheHead) { Check("mistral", "mistra
 TEST_P(AdaptersOn, RankSixteenBesideExperts) { Check("mixtral", "mixtral"); }
 TEST_P(AdaptersOn, RankOneInADeltaNet) { Check("qwen35-q4_k_m.gguf", "qwen35"); }
 
+TEST_P(AdaptersOn, AnEncoder) {
+  const std::vector<std::string> texts = {"Permission is hereby granted"};
+  const auto error = [&](const char* model, const Path& adapter) {
+    const Model embedder = Must(
+        Model::Load(Fixtures() / "retrieval" / model, {.backend = GetParam(), .lora = adapter}));
+    return RelativeError(Must(embedder.Embed(texts)).values, Expected("bert+lora", "vector"));
+  };
+  EXPECT_GT(error("bert", {}), 0.1);
+  EXPECT_LT(error("bert", FixtureAdapter("bert")), 1e-2);
+  EXPECT_LT(error("bert.gguf", FixtureAdapter("bert")), 1e-2);
+}
+
 // The fixture's adapter for Llama, with other settings or tensors' names.
 class AlteredAdapter : public Scratch {
  public:
@@ -141,8 +153,8 @@ TEST(Adapters, LeaveTheModelsWeightsAsTheyAre) {
 }
 
 TEST(Adapters, MayBeOfTheModelWithoutItsHead) {
-  const AlteredAdapter headless(Json::object(), R"("base_model.model.model.)",
-                                R"(      "base_model.model.)");
+  const AlteredAdapter headless(Json{{"target_modules", "all-linear"}},
+                                R"("base_model.model.model.)", R"(      "base_model.model.)");
   EXPECT_EQ(LogitsOf("llama", headless.path(), {.backend = "cpu"}),
             LogitsOf("llama", FixtureAdapter("llama"), {.backend = "cpu"}));
 }
