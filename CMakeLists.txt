@@ -4,6 +4,7 @@ project(isofuse VERSION 0.1.0 LANGUAGES CXX
 
 option(ISOFUSE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ISOFUSE_BUILD_TOOLS "Build run-model" ${PROJECT_IS_TOP_LEVEL})
+option(ISOFUSE_BUILD_PYTHON "Build the Python package's module, which takes the tools" OFF)
 option(ISOFUSE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 set(ISOFUSE_TEST_DATA "" CACHE PATH "Folder with third-party vocab/ and templates/ test data")
 
@@ -30,6 +31,9 @@ add_subdirectory(engine)
 include(cmake/libraries.cmake)
 if(ISOFUSE_BUILD_TOOLS)
   add_subdirectory(tools)
+endif()
+if(ISOFUSE_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 if(ISOFUSE_BUILD_TESTS)
   enable_testing()

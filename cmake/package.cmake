@@ -41,7 +41,7 @@ install(FILES ${PROJECT_BINARY_DIR}/package/isofuse.pc
 if(ISOFUSE_BUILD_TOOLS)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   if(BUILD_SHARED_LIBS)
-    set_target_properties(run-model PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+    set_property(TARGET run-model APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
   endif()
   install(TARGETS run-model)
 endif()

@@ -1,4 +1,6 @@
+#!/usr/bin/env bash
 # Set-up that tools/run, tools/test and tools/lint share. Standard output is left to the caller.
+# Run by itself, it installs the packages that `pip install .` needs.
 
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 default_model=hf:HuggingFaceTB/SmolLM2-135M-Instruct
@@ -13,6 +15,7 @@ build_packages=(
 )
 # Boost's versions conflict, and any will do.
 [[ -e /usr/include/boost/beast.hpp ]] || build_packages+=(libboost-dev)
+python_packages=(python3-dev python3-venv)
 
 say() { echo "isofuse: $*" >&2; }
 
@@ -37,6 +40,23 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq </dev/null >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+# python_environment NAME REQUIREMENT...: makes .cache/NAME a virtual environment that has those.
+python_environment() {
+  local venv=$root/.cache/$1
+  install_packages "${python_packages[@]}"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# Makes .cache/wheel, which can build the Python package.
+wheel_environment() {
+  local requirements
+  install_packages "${python_packages[@]}"
+  mapfile -t requirements < <(python3 -c 'import sys, tomllib
+print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")' <"$root/pyproject.toml")
+  python_environment wheel "${requirements[@]}"
 }
 
 # configure [CMAKE_OPTION...]: sets up build/, or changes its options.
@@ -75,3 +95,7 @@ build() {
     ninja -C "$root/build" -j "$(nproc)" "$1" </dev/null >&2
   fi
 }
+
+if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
+  install_packages "${build_packages[@]}" "${python_packages[@]}"
+fi
