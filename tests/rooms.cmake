@@ -30,4 +30,5 @@ room_test(isofuse_state SEES engine/base/errors.h
 room_test(isofuse_scheduler SEES engine/state/page_pool.h
   NOT engine/tasks/generation/options.h engine/api/session_impl.h)
 room_test(isofuse_c_api SEES isofuse/model.h NOT engine/api/model_impl.h graph/graph.h)
+room_test(_native SEES isofuse/model.h NOT engine/api/model_impl.h graph/graph.h)
 room_test(run-model SEES isofuse/model.h NOT engine/api/model_impl.h graph/graph.h models/source.h)

@@ -6,15 +6,21 @@ import sys
 from pathlib import Path
 
 import pytest
-import ray
 
 EXAMPLE = Path(__file__).parents[2] / "examples/ray_batch.py"
 LINES = 256
 
 
-@pytest.fixture(scope="module")
-def example():
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """With a cluster that keeps to the loopback interface."""
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On Linux too.
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # Without this file, Ray asks the clouds' metadata services where it is.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    import ray  # It reads the first variable now.
+
     ray.init("local", num_cpus=4, num_gpus=0, include_dashboard=False, object_store_memory=10**8)
     yield runpy.run_path(str(EXAMPLE))
     ray.shutdown()

@@ -22,9 +22,10 @@ def once_running(model, action):
     """Acts from another thread, which it can do only if the call has released the GIL."""
 
     def wait_and_act():
-        while model.statistics().steps < 3:
-            time.sleep(0.001)
-        action()
+        for _ in range(2000):
+            if model.statistics().steps >= 3:
+                return action()
+            time.sleep(0.005)
 
     pool = ThreadPoolExecutor()
     pool.submit(wait_and_act)
