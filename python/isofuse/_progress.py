@@ -1,22 +1,38 @@
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-from tqdm.auto import tqdm
+PATIENCE_SECONDS = 1
 
 
 @contextmanager
 def progress_bar(
     wanted: bool | None, title: str, total: int | None = None
-) -> Iterator[Callable[[float], object]]:
-    """Gives a function to call with how many of `total` are done, or else with a fraction.
+) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with how many of `total` are done, or else with the fraction.
 
-    Unless a bar is `wanted` or not, it appears after a second, on a terminal or in a notebook.
+    If `wanted` is None, a bar appears once the call is slow, on a terminal or in a notebook.
     """
-    with tqdm(
-        desc=title,
-        total=1 if total is None else total,
-        bar_format="{l_bar}{bar}| [{elapsed}<{remaining}]" if total is None else None,
-        disable=None if wanted is None else not wanted,
-        delay=0 if wanted else 1,
-    ) as bar:
-        yield lambda done: bar.update((done if total is None else int(done)) - bar.n)
+    due = time.monotonic() + (0 if wanted else PATIENCE_SECONDS)
+    bar = None
+
+    def report(done: float) -> None:
+        nonlocal bar
+        if wanted is False or time.monotonic() < due:
+            return
+        count = round(100 * done if total is None else done)
+        if bar is None:
+            from tqdm.auto import tqdm  # Not before, since it starts a thread and makes a lock.
+
+            bar = tqdm(
+                desc=title,
+                total=100 if total is None else total,
+                unit="%" if total is None else "it",
+                initial=count,
+                disable=False if wanted else None,
+            )
+            stack.enter_context(bar)
+        bar.update(count - bar.n)
+
+    with ExitStack() as stack:
+        yield report

@@ -22,7 +22,7 @@ def describe(tools: Iterable[Tool]) -> list[Mapping[str, Any]]:
     ]
 
 
-def _adapter(function: Any) -> pydantic.TypeAdapter[Any]:
+def _adapter(function: Any) -> "pydantic.TypeAdapter[Any]":
     """Its schema is that of the function's arguments, and validating them calls the function."""
     return pydantic.TypeAdapter(function)
 
