@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from isofuse import _native
 from isofuse._batch import generate_all
 from isofuse._chat import Chat
-from isofuse._errors import Error
+from isofuse._errors import Error, InvalidInputError
 from isofuse._files import AnyPath, locate
 from isofuse._messages import Message, checked_list, to_conversation
 from isofuse._options import BatchOptions, ChatFormat, LoadOptions, native_format
@@ -31,6 +31,8 @@ class Model:
         self, name: AnyPath, *, progress: bool | None = None, **options: Unpack[LoadOptions]
     ) -> None:
         """Loads a GGUF file, a Hugging Face folder or `hf:owner/repo`."""
+        if options.get("lora") == "":  # As from a variable that is not set.
+            raise InvalidInputError("lora is empty; give None for no adapter")
         path = locate(name)
         with progress_bar(progress, "Loading") as report:
             self._native = _native.Model.load(path, dict(options), report)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from isofuse._files import AnyPath
 from isofuse._schemas import json_schema
 from isofuse._tools import Tool, describe
 
@@ -21,6 +22,7 @@ class LoadOptions(TypedDict, total=False):
     device_settings: str
     kv_cache: str
     long_rope: bool
+    lora: AnyPath | None
     memory_budget: int
 
 

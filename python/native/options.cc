@@ -58,6 +58,7 @@ LoadOptions ToLoadOptions(const nb::dict& keywords) {
       .Read("device_settings", options.device_settings)
       .Read("kv_cache", options.kv_cache)
       .Read("long_rope", options.long_rope)
+      .Read("lora", options.lora)
       .Read("memory_budget", options.memory_budget)
       .RefuseOthers();
   return options;

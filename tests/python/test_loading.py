@@ -26,6 +26,8 @@ def test_has_the_engines_version():
         ({"contxt": 5}, TypeError, "unexpected keyword argument 'contxt'"),
         ({"context": "5"}, TypeError, "context cannot be '5'"),
         ({"backend": "abacus"}, ValueError, "abacus"),
+        ({"lora": ""}, ValueError, "lora is empty"),
+        ({"lora": "absent"}, FileNotFoundError, "absent"),
         ({"memory_budget": 1}, MemoryError, "budget"),
     ],
 )

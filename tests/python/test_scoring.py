@@ -23,6 +23,13 @@ def test_logits_are_those_of_transformers(model, reference):
     assert relative_error(got, logits[-1]) < 1e-2
 
 
+def test_an_adapters_logits_are_those_of_peft(llama, fixtures):
+    expected = load_file(fixtures / "models/expected/llama+lora.safetensors")
+    tuned = isofuse.Model(llama, backend="cpu", lora=fixtures / "models/adapters/llama")
+    got = tuned.session(expected["tokens"].astype(int)).logits()
+    assert relative_error(got, expected["logits"][-1]) < 1e-2
+
+
 def test_scores_are_those_of_transformers(model, reference):
     tokens, logits = reference
     logprobs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)

@@ -11,9 +11,8 @@ import subprocess
 import time
 from collections.abc import Callable
 
-import isofuse_programs
-
 import isofuse
+import isofuse_programs
 
 
 def main() -> None:
@@ -38,7 +37,7 @@ def main() -> None:
         session = model.session([1])
         start = time.perf_counter()
         read(session.generate(max_tokens=args.tokens, temperature=0, ignore_end_tokens=True))
-        return args.tokens / (time.perf_counter() - start)
+        return int(args.tokens) / (time.perf_counter() - start)
 
     python(str)  # As bench does, the first run is not counted.
     rounds = [(bench(), python(str), python(list)) for _ in range(args.rounds)]
