@@ -19,6 +19,7 @@ struct Family {
 
 // Of those that GGUF calls by one name, the first reads its files.
 constexpr auto kFamilies = std::to_array<Family>({
+    {{"bert", "bert"}, ReadBert},
     {{"gemma2", "gemma2"}, ReadGemma2},
     {{"gemma3_text", "gemma3"}, ReadGemma3},
     {{"gemma4_text", "gemma4"}, ReadGemma4},
@@ -38,6 +39,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {{"qwen3_5_text", "qwen35"}, ReadQwen35},
     {{"qwen3_5_moe_text", "qwen35moe"}, ReadQwen35Moe},
     {{"smollm3", "smollm3"}, ReadSmolLm3},
+    {{"xlm-roberta", ""}, ReadXlmRoberta},
 });
 
 const Family* FindFamily(Settings& settings) {

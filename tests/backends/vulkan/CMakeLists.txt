@@ -46,4 +46,4 @@ lavapipe_test(adapters 8 adapter_test TESTS *.RankThree*)
 
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
-  *GraphApiTest.* *.ARandomWhisper*)
+  *GraphApiTest.* *.ARandomWhisper* *.EmbeddersAgree* *.RerankersAgree*)
