@@ -16,7 +16,7 @@ from isofuse._errors import (
 )
 from isofuse._messages import Message
 from isofuse._model import Model
-from isofuse._options import ChatFormat, GenerateOptions, LoadOptions
+from isofuse._options import ChatFormat, EmbedOptions, GenerateOptions, LoadOptions, RerankOptions
 from isofuse._reply import Piece, Reply
 from isofuse._results import (
     Completion,
@@ -39,6 +39,7 @@ __all__ = [
     "Completion",
     "Device",
     "DownloadError",
+    "EmbedOptions",
     "Error",
     "GenerateOptions",
     "InvalidInputError",
@@ -50,6 +51,7 @@ __all__ = [
     "OutOfMemoryError",
     "Piece",
     "Reply",
+    "RerankOptions",
     "Segment",
     "Session",
     "SpeechModel",

@@ -24,6 +24,11 @@ def checked_list(items: Iterable[Item], name: str) -> list[Item]:
     return list(items)
 
 
+def checked_texts(texts: Iterable[str], name: str) -> list[str]:
+    items = enumerate(checked_list(texts, name))
+    return [checked_text(text, f"{name}[{index}]") for index, text in items]
+
+
 def to_parts(message: Message | str) -> MessageParts:
     """Text alone is the user's."""
     if isinstance(message, str):

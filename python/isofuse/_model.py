@@ -11,8 +11,15 @@ from isofuse._batch import generate_all
 from isofuse._chat import Chat
 from isofuse._errors import Error, InvalidInputError
 from isofuse._files import AnyPath, locate
-from isofuse._messages import Message, checked_list, to_conversation
-from isofuse._options import BatchOptions, ChatFormat, LoadOptions, native_format
+from isofuse._messages import Message, checked_list, checked_text, checked_texts, to_conversation
+from isofuse._options import (
+    BatchOptions,
+    ChatFormat,
+    EmbedOptions,
+    LoadOptions,
+    RerankOptions,
+    native_format,
+)
 from isofuse._progress import progress_bar
 from isofuse._prompts import Prompt, PromptEncoder
 from isofuse._results import Completion, ModelInfo, Statistics, to_info
@@ -198,3 +205,32 @@ class Model:
         ]
         with progress_bar(progress, "Scoring", len(endings)) as report:
             return self._native.score(start.tokens, endings, report)
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        progress: bool | None = None,
+        **options: Unpack[EmbedOptions],
+    ) -> NDArray[np.float32]:
+        """A row for each text, or the vector of one. A text's bits do not depend on the others.
+
+        One that is too long is an error, unless `truncate` is set.
+        """
+        items = checked_texts([texts] if isinstance(texts, str) else texts, "texts")
+        with progress_bar(progress, "Embedding", len(items)) as report:
+            values, width = self._native.embed(items, dict(options), report)
+        return values if isinstance(texts, str) else values.reshape(len(items), width)
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        progress: bool | None = None,
+        **options: Unpack[RerankOptions],
+    ) -> NDArray[np.float32]:
+        """A raw logit for each document, in their order. Higher is more relevant."""
+        items = checked_texts(documents, "documents")
+        with progress_bar(progress, "Reranking", len(items)) as report:
+            return self._native.rerank(checked_text(query, "query"), items, dict(options), report)

@@ -64,6 +64,17 @@ class BatchOptions(UnseededOptions, ChatFormat, total=False):
     pass
 
 
+class RerankOptions(TypedDict, total=False):
+    prompt: str | None
+    truncate: bool
+
+
+class EmbedOptions(RerankOptions, total=False):
+    prompt_name: str | None
+    normalize: bool | None
+    dimensions: int | None
+
+
 def native_options(options: Mapping[str, Any]) -> dict[str, Any]:
     native = dict(options)
     if isinstance(stop := options.get("stop"), str):

@@ -70,6 +70,9 @@ class ModelInfo:
     prefill_chunk: int
     parameters: int
     weight_bytes: int
+    generates: bool
+    reranks: bool
+    embedding_size: int  # 0 unless it embeds.
 
 
 @dataclass(frozen=True)

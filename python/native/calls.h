@@ -75,6 +75,14 @@ class LongCall {
   std::atomic<double> progress_ = 0;
 };
 
+// Runs `work` with `options`, whose stop token and progress callback become those of a LongCall.
+auto Watched(auto options, nb::handle on_progress, const auto& work) {
+  LongCall call(on_progress);
+  options.stop_token = call.token();
+  options.on_progress = [&](auto progress) { call.Report(static_cast<double>(progress)); };
+  return Must(call.Run([&] { return work(options); }));
+}
+
 // A session, a chat or a reply, which the engine allows one thread at a time. A reply shares the
 // mutex of its session. Nobody waits for the GIL while holding that.
 template <typename T>

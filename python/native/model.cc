@@ -58,8 +58,23 @@ nb::list ScoreAll(const Model& model, const Tokens& prompt,
     call.Report(static_cast<double>(done));
   });
   nb::list arrays;
-  for (const std::vector<float>& row : logprobs) arrays.append(ToArray(row));
+  for (std::vector<float>& row : logprobs) arrays.append(ToArray(std::move(row)));
   return arrays;
+}
+
+// The vectors, one after another, and the length of each.
+nb::tuple EmbedAll(const Model& model, const std::vector<std::string>& texts,
+                   const nb::dict& keywords, nb::handle on_progress) {
+  Embeddings vectors = Watched(ToEmbedOptions(keywords), on_progress,
+                               [&](const auto& options) { return model.Embed(texts, options); });
+  return nb::make_tuple(ToArray(std::move(vectors.values)), vectors.dimensions);
+}
+
+nb::object RerankAll(const Model& model, std::string_view query,
+                     const std::vector<std::string>& documents, const nb::dict& keywords,
+                     nb::handle on_progress) {
+  const auto rerank = [&](const auto& options) { return model.Rerank(query, documents, options); };
+  return ToArray(Watched(ToRerankOptions(keywords), on_progress, rerank).scores);
 }
 
 }  // namespace
@@ -75,7 +90,9 @@ void BindModel(nb::module_& module) {
       .def("fingerprint",
            [](const Model& model) { return Must(WithoutGil([&] { return model.Fingerprint(); })); })
       .def("generate", GenerateAll)
-      .def("score", ScoreAll);
+      .def("score", ScoreAll)
+      .def("embed", EmbedAll)
+      .def("rerank", RerankAll);
 }
 
 }  // namespace isofuse::python

@@ -103,6 +103,27 @@ ChatFormat ToChatFormat(const nb::dict& keywords) {
   return format;
 }
 
+EmbedOptions ToEmbedOptions(const nb::dict& keywords) {
+  EmbedOptions options;
+  Keywords(keywords)
+      .Read("prompt", options.prompt)
+      .Read("prompt_name", options.prompt_name)
+      .Read("normalize", options.normalize)
+      .Read("dimensions", options.dimensions)
+      .Read("truncate", options.truncate)
+      .RefuseOthers();
+  return options;
+}
+
+RerankOptions ToRerankOptions(const nb::dict& keywords) {
+  RerankOptions options;
+  Keywords(keywords)
+      .Read("prompt", options.prompt)
+      .Read("truncate", options.truncate)
+      .RefuseOthers();
+  return options;
+}
+
 TranscribeOptions ToTranscribeOptions(const nb::dict& keywords) {
   TranscribeOptions options;
   Keywords(keywords)

@@ -19,16 +19,15 @@ std::vector<Message> ToMessages(const std::vector<MessageParts>& parts);
 LoadOptions ToLoadOptions(const nb::dict& keywords);
 GenerateOptions ToGenerateOptions(const nb::dict& keywords);
 ChatFormat ToChatFormat(const nb::dict& keywords);
+EmbedOptions ToEmbedOptions(const nb::dict& keywords);
+RerankOptions ToRerankOptions(const nb::dict& keywords);
 TranscribeOptions ToTranscribeOptions(const nb::dict& keywords);
 
 // Loads a Model or a SpeechModel.
 template <typename Loaded>
 Loaded Load(const Path& path, const nb::dict& keywords, nb::handle on_progress) {
-  LongCall call(on_progress);
-  LoadOptions options = ToLoadOptions(keywords);
-  options.stop_token = call.token();
-  options.on_progress = [&](double fraction) { call.Report(fraction); };
-  return Must(call.Run([&] { return Loaded::Load(path, options); }));
+  return Watched(ToLoadOptions(keywords), on_progress,
+                 [&](const auto& options) { return Loaded::Load(path, options); });
 }
 
 }  // namespace isofuse::python

@@ -42,7 +42,9 @@ nb::dict Fields(const ModelInfo& info) {
               "vocabulary_size"_a = info.vocabulary_size, "end_tokens"_a = info.end_tokens,
               "trained_context"_a = info.trained_context, "context"_a = info.context,
               "cache_tokens"_a = info.cache_tokens, "prefill_chunk"_a = info.prefill_chunk,
-              "parameters"_a = info.parameters, "weight_bytes"_a = info.weight_bytes);
+              "parameters"_a = info.parameters, "weight_bytes"_a = info.weight_bytes,
+              "generates"_a = info.generates, "reranks"_a = info.reranks,
+              "embedding_size"_a = info.embedding_size);
 }
 
 nb::dict Fields(const ModelStatistics& statistics) {
@@ -64,9 +66,11 @@ nb::dict Fields(const Transcript& transcript) {
               "segments"_a = segments);
 }
 
-nb::object ToArray(std::span<const float> values) {
-  // Without an owner, the cast copies, and so the array may be written to.
-  return nb::ndarray<nb::numpy, float>(const_cast<float*>(values.data()), {values.size()}).cast();
+nb::object ToArray(std::vector<float> values) {
+  using Floats = std::vector<float>;
+  auto* held = new Floats(std::move(values));
+  const nb::capsule owner(held, [](void* floats) noexcept { delete static_cast<Floats*>(floats); });
+  return nb::ndarray<nb::numpy, float>(held->data(), {held->size()}, owner).cast();
 }
 
 std::vector<float> Logprobs(std::span<const ScoredToken> tokens) {

@@ -14,8 +14,8 @@ nb::dict Fields(const ModelInfo& info);
 nb::dict Fields(const ModelStatistics& statistics);
 nb::dict Fields(const Transcript& transcript);
 
-// A numpy array of one dimension.
-nb::object ToArray(std::span<const float> values);
+// A numpy array of one dimension, which takes over the memory.
+nb::object ToArray(std::vector<float> values);
 
 std::vector<float> Logprobs(std::span<const ScoredToken> tokens);
 

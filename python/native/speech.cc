@@ -9,12 +9,9 @@ using Samples = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::
 
 nb::dict Transcribe(const SpeechModel& model, const Samples& samples, const nb::dict& keywords,
                     nb::handle on_progress) {
-  LongCall call(on_progress);
-  TranscribeOptions options = ToTranscribeOptions(keywords);
-  options.stop_token = call.token();
-  options.on_progress = [&](double fraction) { call.Report(fraction); };
   const std::span<const float> audio(samples.data(), samples.size());
-  return Fields(Must(call.Run([&] { return model.Transcribe(audio, options); })));
+  return Fields(Watched(ToTranscribeOptions(keywords), on_progress,
+                        [&](const auto& options) { return model.Transcribe(audio, options); }));
 }
 
 nb::object ReadAudio(const Path& path) {

@@ -52,6 +52,14 @@ def test_ctrl_c_stops_a_call_and_leaves_the_model_usable(model, call):
     assert len(model.generate("Hi", max_tokens=3, **ENDLESS).tokens) == 3
 
 
+def test_ctrl_c_stops_embedding(fixtures):
+    model = isofuse.Model(fixtures / "retrieval/bert", backend="cpu", threads=1)
+    interrupter = once_running(model, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with interrupter, pytest.raises(KeyboardInterrupt):
+        model.embed(["Permission is hereby granted"] * LONG)
+    assert model.statistics().computed_tokens < 6 * LONG
+
+
 def test_another_thread_can_cancel(model):
     reply = model.chat().send("Hi", **ENDLESS)
     with once_running(model, reply.cancel):
