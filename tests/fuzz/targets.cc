@@ -64,7 +64,7 @@ absl::Status UseWeights(const ModelFiles& files) {
 Seeds GgufSeeds() {
   Seeds seeds;
   for (const char* name : {"llama-q4_k_m", "phi3-q5_1", "gemma2-q8_0", "gemma3-iq4_nl",
-                           "qwen3-moe-q4_1", "gpt2-q8_0"}) {
+                           "qwen3-moe-q4_1", "gpt2-q8_0", "../retrieval/xlmr-reranker"}) {
     const fs::path path = FixtureModel(name) += ".gguf";
     const size_t weights = ModelFiles::Open(path)->Describe()->weight_bytes;
     seeds.push_back(ReadBytes(path).substr(0, (file_size(path) - weights) & ~size_t{1}));
@@ -134,7 +134,8 @@ absl::Status ReadPeftAdapter(std::string_view input) {
 
 Seeds TokenizerSeeds() {
   Seeds seeds;
-  for (const char* name : {"gemma", "llama2", "llama3", "mistral", "phi3", "qwen2", "smollm"}) {
+  for (const char* name : {"gemma", "llama2", "llama3", "mistral", "phi3", "qwen2", "smollm",
+                           "../retrieval/bert", "../retrieval/xlmr-reranker"}) {
     const fs::path folder = Fixtures() / "tokenizers" / name;
     seeds.push_back(
         Joined(ReadBytes(folder / "tokenizer_config.json"), ReadBytes(folder / "tokenizer.json")));

@@ -125,6 +125,15 @@ TEST_F(Hub, LaysOutOnlyTheNeededFilesAsHuggingFaceDoes) {
   EXPECT_EQ(ReadBytes(folder_ / "refs/main"), kCommit);
 }
 
+TEST_F(Hub, AnEmbedderComesWithItsModules) {
+  for (const char* name : {"modules.json", "1_Pooling/config.json", "onnx/config.json"})
+    files_[name] = "{}";
+  const fs::path path = Get();
+  EXPECT_TRUE(fs::exists(path / "modules.json"));
+  EXPECT_TRUE(fs::exists(path / "1_Pooling/config.json"));
+  EXPECT_FALSE(fs::exists(path / "onnx"));
+}
+
 TEST_F(Hub, TheTokenizerComesWithoutTheWeights) {
   const fs::path path = Get("", Need::kTokenizer);
   EXPECT_THAT(Listing(path), ElementsAre("config.json", "tokenizer.json"));
