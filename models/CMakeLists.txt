@@ -1,4 +1,5 @@
 find_package(nlohmann_json REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
 
 isofuse_library(isofuse_files
   files/errors.cc
@@ -16,6 +17,10 @@ target_link_libraries(isofuse_files
 add_subdirectory(text)
 
 isofuse_library(isofuse_models
+  adapters/adapter.cc
+  adapters/name_pattern.cc
+  adapters/peft_config.cc
+  blocks/adapter_supply.cc
   blocks/attention.cc
   blocks/config.cc
   blocks/decoder.cc
@@ -24,6 +29,7 @@ isofuse_library(isofuse_models
   blocks/rope_config.cc
   blocks/rope_table.cc
   blocks/tensor_supply.cc
+  families/bert.cc
   families/family.cc
   families/gemma.cc
   families/gemma4.cc
@@ -39,8 +45,11 @@ isofuse_library(isofuse_models
   folder_source.cc
   gguf_source.cc
   model_files.cc
+  retrieval_settings.cc
   sampling_defaults.cc
   speech/log_mel.cc
   speech/speech_vocabulary.cc)
 isofuse_unity(isofuse_models)
-target_link_libraries(isofuse_models PUBLIC isofuse_files isofuse_jinja isofuse_text)
+target_link_libraries(isofuse_models
+  PUBLIC isofuse_files isofuse_jinja isofuse_text
+  PRIVATE PkgConfig::PCRE2)

@@ -26,24 +26,32 @@ constexpr const char* kTemplate = "chat_template.jinja";
 
 // Tensors with no bearing on the text.
 bool IsIrrelevant(std::string_view name) {
-  constexpr std::array kMarks = {// Buffers that old checkpoints saved.
-                                 ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
-                                 // Encoders of images and sound.
-                                 "vision_tower.", "audio_tower.", "visual.", "vision_embedder.",
-                                 "embed_vision.", "embed_audio.", "multi_modal_projector.",
-                                 // Draft heads.
-                                 "mtp.",
-                                 // Scales for engines that round activations or the cache to FP8.
-                                 ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
+  constexpr std::array kMarks = {
+      // Buffers that old checkpoints saved.
+      ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", "embeddings.position_ids",
+      // Encoders of images and sound.
+      "vision_tower.", "audio_tower.", "visual.", "vision_embedder.", "embed_vision.",
+      "embed_audio.", "multi_modal_projector.",
+      // Draft heads.
+      "mtp.",
+      // Scales for engines that round activations or the cache to FP8.
+      ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
   return std::ranges::any_of(kMarks,
                              [name](const char* mark) { return name.find(mark) != name.npos; });
 }
 
-// Named as if the language model were not nested in a larger one.
+// Named as if the language model were not nested in a larger one, nor saved without its head.
 absl::StatusOr<Tensors> LanguageModelOf(Tensors all, const std::filesystem::path& path) {
+  const bool headless = all.contains("embed_tokens.weight");
   Tensors tensors;
   for (auto& [name, weight] : all) {
-    std::string own = absl::StrReplaceAll(name, {{"language_model.", ""}, {"transformer.", ""}});
+    std::string own = absl::StrReplaceAll(name, {{"language_model.", ""},
+                                                 {"transformer.", ""},
+                                                 {"bert.", ""},
+                                                 {"roberta.", ""},
+                                                 {"LayerNorm.gamma", "LayerNorm.weight"},
+                                                 {"LayerNorm.beta", "LayerNorm.bias"}});
+    if (headless) own.insert(0, "model.");
     if (!tensors.emplace(std::move(own), std::move(weight)).second)
       return FileError(path, "tensor ", Quoted(name), " appears twice");
   }
@@ -76,12 +84,13 @@ class FolderSource : public ModelSource {
     return ReadSettings("preprocessor_config.json");
   }
 
+  absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const override {
+    return ReadRetrievalSettings(path_, encoder);
+  }
+
   absl::StatusOr<Tensors> ReadTensors() const override {
     ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
-    Tensors tensors;
-    for (const std::string& shard : shards)
-      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, tensors, IsIrrelevant));
-    return LanguageModelOf(std::move(tensors), path_);
+    return ReadLanguageTensors(path_, shards);
   }
 
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {
@@ -164,6 +173,14 @@ class FolderSource : public ModelSource {
 };
 
 }  // namespace
+
+absl::StatusOr<Tensors> ReadLanguageTensors(const std::filesystem::path& folder,
+                                            const std::set<std::string>& files) {
+  Tensors tensors;
+  for (const std::string& file : files)
+    RETURN_IF_ERROR(ReadSafetensors(folder / file, tensors, IsIrrelevant));
+  return LanguageModelOf(std::move(tensors), folder);
+}
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path) {
   auto source = std::make_unique<FolderSource>(path);

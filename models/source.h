@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "models/files/mapped_file.h"
 #include "models/files/settings.h"
 #include "models/files/tensors.h"
+#include "models/retrieval_settings.h"
 #include "models/text/tokenizer.h"
 
 namespace isofuse {
@@ -24,6 +26,7 @@ class ModelSource {
   virtual absl::StatusOr<Settings> ReadModelSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadGenerationSettings() const = 0;
   virtual absl::StatusOr<Settings> ReadPreprocessorSettings() const = 0;
+  virtual absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const = 0;
   virtual absl::StatusOr<Tensors> ReadTensors() const = 0;
 
   // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.
@@ -34,8 +37,13 @@ class ModelSource {
 };
 
 inline absl::Status AdapterError(const std::filesystem::path& path) {
-  return UnsupportedError(path, "is an adapter, not a model; give a model into which it is merged");
+  return UnsupportedError(path,
+                          "is an adapter, not a model; give it as lora (--lora) to its model");
 }
+
+// From safetensors files, by their names in a language model that is not nested in a larger one.
+absl::StatusOr<Tensors> ReadLanguageTensors(const std::filesystem::path& folder,
+                                            const std::set<std::string>& files);
 
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenFolderSource(const std::filesystem::path& path);
 absl::StatusOr<std::unique_ptr<ModelSource>> OpenGgufSource(MappedFile file);

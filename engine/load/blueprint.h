@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,10 +23,11 @@ struct Blueprint {
   Plan plan;
   ModelInfo info;
   SamplingDefaults sampling;
+  std::optional<RetrievalSettings> retrieval;
   Result<TextCodec> codec;
 };
 
-absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& files, const LoadOptions& options,
+absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
                                         BackendHooks hooks = {});
 
 // With `fusion`, all rules but the `disabled`, as far as the back end can run their results.

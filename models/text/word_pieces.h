@@ -11,7 +11,8 @@ namespace isofuse {
 // BERT's WordPiece: a word is cut into the longest tokens, from the left.
 class WordPieces {
  public:
-  // A token that starts a word is spelled with kSpaceMark.
+  static constexpr int kMaxWordCharacters = 100;  // A longer word is unknown.
+
   WordPieces(const TokenizerSpec& spec, const std::vector<bool>& special);
 
   void Encode(std::string_view word, std::vector<TokenId>& tokens) const;
@@ -19,6 +20,9 @@ class WordPieces {
  private:
   TokenIndex ids_;
   TokenId unknown_;
+  // A vocabulary marks either the tokens that start a word or the others.
+  std::string_view first_mark_;
+  std::string_view later_mark_;
 };
 
 }  // namespace isofuse

@@ -64,7 +64,7 @@ absl::Status UseWeights(const ModelFiles& files) {
 Seeds GgufSeeds() {
   Seeds seeds;
   for (const char* name : {"llama-q4_k_m", "phi3-q5_1", "gemma2-q8_0", "gemma3-iq4_nl",
-                           "qwen3-moe-q4_1", "gpt2-q8_0"}) {
+                           "qwen3-moe-q4_1", "gpt2-q8_0", "../retrieval/xlmr-reranker"}) {
     const fs::path path = FixtureModel(name) += ".gguf";
     const size_t weights = ModelFiles::Open(path)->Describe()->weight_bytes;
     seeds.push_back(ReadBytes(path).substr(0, (file_size(path) - weights) & ~size_t{1}));
@@ -88,14 +88,18 @@ absl::Status ReadGguf(std::string_view input) {
   return has_weights ? weights : absl::OkStatus();
 }
 
+std::string HeaderOf(const fs::path& safetensors) {
+  const std::string bytes = ReadBytes(safetensors);
+  uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), sizeof(length));
+  return bytes.substr(sizeof(length), length);
+}
+
 Seeds FolderSeeds() {
   Seeds seeds;
   for (const char* name : {"llama", "qwen3", "phi3", "gemma2", "gemma3", "qwen3-moe", "gpt2"}) {
-    const std::string weights = ReadBytes(FixtureModel(name) / "model.safetensors");
-    uint64_t length = 0;
-    std::memcpy(&length, weights.data(), sizeof(length));
-    seeds.push_back(
-        Joined(ReadBytes(FixtureModel(name) / "config.json"), weights.substr(8, length)));
+    seeds.push_back(Joined(ReadBytes(FixtureModel(name) / "config.json"),
+                           HeaderOf(FixtureModel(name) / "model.safetensors")));
   }
   return seeds;
 }
@@ -112,9 +116,26 @@ absl::Status ReadFolder(std::string_view input) {
   return UseWeights(files);
 }
 
+Seeds AdapterSeeds() {
+  return {Joined(ReadBytes(FixtureModel("adapters/qwen2/adapter_config.json")),
+                 HeaderOf(FixtureModel("adapters/qwen2/adapter_model.safetensors")))};
+}
+
+// adapter_config.json and a safetensors header.
+absl::Status ReadPeftAdapter(std::string_view input) {
+  static const Scratch scratch;
+  const auto [config, header] = Parted(input);
+  scratch.Write("adapter_config.json", config);
+  resize_file(scratch.Write("adapter_model.safetensors", gguf::Text(header)), 1 << 20);
+  ASSIGN_OR_RETURN(const ModelFiles files,
+                   ModelFiles::Open(FixtureModel("qwen2-q8_0.gguf"))->WithAdapter(scratch.path()));
+  return UseWeights(files);
+}
+
 Seeds TokenizerSeeds() {
   Seeds seeds;
-  for (const char* name : {"gemma", "llama2", "llama3", "mistral", "phi3", "qwen2", "smollm"}) {
+  for (const char* name : {"gemma", "llama2", "llama3", "mistral", "phi3", "qwen2", "smollm",
+                           "../retrieval/bert", "../retrieval/xlmr-reranker"}) {
     const fs::path folder = Fixtures() / "tokenizers" / name;
     seeds.push_back(
         Joined(ReadBytes(folder / "tokenizer_config.json"), ReadBytes(folder / "tokenizer.json")));
@@ -292,6 +313,7 @@ void ReadForm(std::string_view input) {
 constexpr std::array kTargets = {
     FuzzTarget{"gguf", GgufSeeds, ReadGguf},
     FuzzTarget{"safetensors", FolderSeeds, ReadFolder},
+    FuzzTarget{"adapter", AdapterSeeds, ReadPeftAdapter},
     FuzzTarget{"tokenizer", TokenizerSeeds, ReadTokenizer},
     FuzzTarget{"reply", ReplySeeds, ReadReply},
     FuzzTarget{"template", TemplateSeeds, ReadTemplate},

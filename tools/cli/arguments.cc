@@ -85,9 +85,8 @@ void StartGroup(CLI::App& app, const std::string& heading) {
   app.option_defaults()->group(heading);
 }
 
-// An empty name, as from a shell variable that is not set, would pass for no output.
-CLI::Option* AddOutput(CLI::App& app, const std::string& name, std::string& path,
-                       const std::string& help) {
+// An empty name, as from a shell variable that is not set, would pass for no file.
+CLI::Option* AddPath(CLI::App& app, const std::string& name, auto& path, const std::string& help) {
   const auto check = [](const std::string& text) {
     return text.empty() ? "needs a file's name" : "";
   };
@@ -103,6 +102,8 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   app.add_option("MODEL", arguments.model,
                  "A .gguf file, a Hugging Face folder, or hf:owner/repo[@revision][:Q4_K_M]");
   app.add_flag("--update", arguments.update, "Fetch the newest commit of a cached hf: model");
+  AddPath(app, "--lora", load.lora, "A LoRA adapter: a PEFT folder or a GGUF file")
+      ->type_name("PATH");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
@@ -226,8 +227,8 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
       app.add_option("--batch-file", arguments.batch_file, "Many requests, one JSON object a line")
           ->type_name("FILE");
   for (CLI::Option* source : sources) batch->excludes(source);
-  AddOutput(app, "--resume", arguments.results_file,
-            "Add to this file the batch's results that it lacks")
+  AddPath(app, "--resume", arguments.results_file,
+          "Add to this file the batch's results that it lacks")
       ->needs(batch);
 
   std::vector<CLI::Option*> templated = AddTemplate(app, arguments.chat);
@@ -249,7 +250,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
   AddOptional(app, "--reasoning-budget", options.reasoning_budget, "The most tokens of reasoning")
       ->check(Count(0));
   StartGroup(app, "Sessions");
-  AddOutput(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
+  AddPath(app, "--save-session", arguments.save_session, "Write a snapshot after each reply")
       ->excludes(batch);
   app.add_option("--load-session", arguments.load_session, "Carry on from a snapshot")
       ->type_name("FILE")
@@ -258,7 +259,7 @@ void AddGenerate(CLI::App& app, Arguments& arguments) {
 }
 
 void AddScore(CLI::App& app, Arguments& arguments) {
-  AddOutput(app, "--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
+  AddPath(app, "--logits-out", arguments.logits_file, "Write float32 [tokens, vocabulary]")
       ->type_name("FILE.npy");
   AddTopLogprobs(app, arguments.generation);
   AddModel(app, arguments);
@@ -273,7 +274,7 @@ void AddTokenize(CLI::App& app, Arguments& arguments) {
 void AddInspect(CLI::App& app, Arguments& arguments) {
   app.add_option("--graph", arguments.graph_format, "Write the graph before and after fusion")
       ->check(CLI::IsMember({"text", "dot"}));
-  AddOutput(app, "--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer");
+  AddPath(app, "--plan-out", arguments.plan_file, "Write the plan as a FlatBuffer");
   AddModel(app, arguments);
 }
 
@@ -319,6 +320,33 @@ void AddTranscribe(CLI::App& app, Arguments& arguments) {
       ->required();
 }
 
+void AddEmbed(CLI::App& app, Arguments& arguments) {
+  EmbedOptions& options = arguments.retrieval.options;
+  AddOptional(app, "--prefix", options.prompt, "Put this prompt before the text");
+  app.add_option("--prompt-name", options.prompt_name, "Use this prompt of the model's own")
+      ->excludes("--prefix");
+  app.add_option("--dimensions", options.dimensions, "Keep this many numbers")->check(Count(1));
+  app.add_flag_function(
+      "--normalize,!--no-normalize", [&options](int64_t votes) { options.normalize = votes > 0; },
+      "Scale to a length of 1, or not (default: as the model says)");
+  app.add_flag("--truncate", options.truncate, "Cut a text that is too long");
+  AddModel(app, arguments);
+  const std::vector<CLI::Option*> sources = AddInput(app, arguments.input);
+  CLI::Option* texts = AddPath(app, "--texts", arguments.retrieval.texts_file,
+                               "A JSON array of strings; each vector gets a line");
+  for (CLI::Option* source : sources) texts->excludes(source);
+  app.remove_option(app.get_option("--messages"));
+}
+
+void AddRerank(CLI::App& app, Arguments& arguments) {
+  RetrievalArguments& retrieval = arguments.retrieval;
+  AddOptional(app, "-p,--query", arguments.input.text, "What is looked for")->required();
+  AddPath(app, "--documents", retrieval.texts_file, "A JSON array of strings")->required();
+  AddOptional(app, "--instruction", retrieval.options.prompt, "In place of the model's own");
+  app.add_flag("--truncate", retrieval.options.truncate, "Cut a pair that is too long");
+  AddModel(app, arguments);
+}
+
 void AddServe(CLI::App& app, Arguments& arguments) {
   server::Options& server = arguments.server;
   const auto add = [&](const char* name, auto& target, const char* help) {
@@ -353,6 +381,10 @@ constexpr auto kCommands = std::to_array<Command>({
     {"serve", "Answer requests in OpenAI's HTTP API", AddServe, RunServe, "model.gguf --port 8080"},
     {"score", "Report how likely each token of a text is", AddScore, RunScore,
      "model.gguf -f essay.txt --json --logits-out logits.npy"},
+    {"embed", "Write a text's vector", AddEmbed, RunEmbed,
+     R"(hf:sentence-transformers/all-MiniLM-L6-v2 -p "A cat" --json)"},
+    {"rerank", "Score documents against a query", AddRerank, RunRerank,
+     R"(hf:cross-encoder/ms-marco-MiniLM-L6-v2 -p "Who wrote it?" --documents found.json)"},
     {"tokenize", "Write the tokens of a text; needs no weights", AddTokenize, RunTokenize,
      "model.gguf --messages chat.json --json"},
     {"inspect", "Describe a model and what fusion does to its graph", AddInspect, RunInspect,

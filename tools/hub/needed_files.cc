@@ -16,9 +16,11 @@
 namespace isofuse::tools::hub {
 namespace {
 
-constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json",
-                                       "chat_template.jinja", "chat_template.json",
-                                       "preprocessor_config.json"};
+constexpr std::array kOptionalFiles = {
+    "generation_config.json",    "tokenizer_config.json",
+    "chat_template.jinja",       "chat_template.json",
+    "preprocessor_config.json",  "modules.json",
+    "sentence_bert_config.json", "config_sentence_transformers.json"};
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
 // The first part of a split model, name-00001-of-00003.gguf, stands for all and has the tokenizer.
@@ -96,15 +98,21 @@ FileNames Safetensors(const Supply& supply) {
   return shards;
 }
 
+// Such as 1_Pooling/config.json, which is how sentence-transformers names them.
+bool IsModuleConfig(const std::string& name) {
+  return name.ends_with("/config.json") && absl::ascii_isdigit(name.front()) &&
+         std::ranges::count(name, '/') == 1 && IsFileName(name);
+}
+
 bool IsOptional(const std::string& name) {
-  return std::ranges::count(kOptionalFiles, name) > 0 ||
+  return std::ranges::count(kOptionalFiles, name) > 0 || IsModuleConfig(name) ||
          (name.starts_with("additional_chat_templates/") && name.ends_with(".jinja") &&
           IsFileName(name));
 }
 
 std::filesystem::path GatherFolder(Need need, const Supply& supply) {
   if (supply.names.contains("adapter_config.json") && !supply.names.contains("config.json")) {
-    throw Failure("this is an adapter, not a model; give a model into which it has been merged");
+    throw Failure("this is an adapter, not a model; download it, and give it to --lora");
   }
   Require("config.json", supply.names);
   supply.obtain("config.json");
