@@ -7,6 +7,7 @@
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
 #include "engine/load/load.h"
+#include "engine/tasks/generation/proposers.h"
 
 namespace isofuse {
 
@@ -28,9 +29,9 @@ absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& opti
     model->shares_prefixes = options.share_prefixes;
     return &model->blueprint;
   };
-  ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
-                   LoadProgram(files, options, std::move(hooks), keep));
-  model->scheduler.emplace(model->blueprint.plan, std::move(program));
+  ASSIGN_OR_RETURN(Programs programs, LoadPrograms(files, options, std::move(hooks), keep));
+  model->scheduler.emplace(model->blueprint.plan, std::move(programs.model),
+                           MakeProposer(model->blueprint, std::move(programs.draft)));
   return Internals::Wrap<Model>(std::move(model));
 }
 
@@ -53,7 +54,7 @@ Result<MemoryEstimate> Model::Estimate(const std::filesystem::path& path,
   return Attempt([&]() -> absl::StatusOr<MemoryEstimate> {
     ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
     ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(files, options));
-    return MemoryOf(blueprint.plan);
+    return MemoryOf(blueprint);
   });
 }
 

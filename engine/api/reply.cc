@@ -126,6 +126,11 @@ absl::Status Reply::Impl::ReadToken() {
   if (prediction->progress == Progress::kStuck) {
     return Invalid("each token that the schema, regex or tools allow next is banned or missing");
   }
+  if (const absl::Status& failure = prediction->proposer_failure; !failure.ok()) {
+    session_->model->Log(LogLevel::kWarning,
+                         "a reply goes on without guesses: ", ToError(failure).message());
+  }
+  completion_.speculation += prediction->speculation;
   const TokenId token = prediction->token.id;
   session_->tokens.push_back(token);
   completion_.tokens.push_back(std::move(prediction->token));

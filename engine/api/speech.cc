@@ -49,8 +49,8 @@ absl::StatusOr<SpeechModel> LoadSpeechModel(const std::filesystem::path& path,
         std::make_unique<SpeechModel::Impl>(std::move(made), options.on_log, std::move(words)));
     return &model->blueprint;
   };
-  ASSIGN_OR_RETURN(std::unique_ptr<Program> program, LoadProgram(files, options, {}, keep));
-  model->scheduler.emplace(model->blueprint.plan, std::move(program));
+  ASSIGN_OR_RETURN(Programs programs, LoadPrograms(files, options, {}, keep));
+  model->scheduler.emplace(model->blueprint.plan, std::move(programs.model));
   return Internals::Wrap<SpeechModel>(std::move(model));
 }
 

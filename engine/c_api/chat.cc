@@ -107,6 +107,11 @@ const char* isofuse_reply_finish_reason(const isofuse_reply* reply) {
   return ToString(reply->completion().finish_reason).data();
 }
 
+isofuse_speculation isofuse_reply_speculation(const isofuse_reply* reply) {
+  const auto& [drafted, accepted, rounds, seconds] = reply->completion().speculation;
+  return {drafted, accepted, rounds, seconds};
+}
+
 isofuse_error* isofuse_reply_error(const isofuse_reply* reply) {
   return Guarded([&] {
     if (!Required(reply, "reply")->ok()) throw reply->error();

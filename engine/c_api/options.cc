@@ -64,6 +64,7 @@ LoadOptions Convert(const isofuse_load_options* given) {
                       .kv_cache = TextOr(c.kv_cache, "f16"),
                       .long_rope = c.long_rope,
                       .lora = TextOr(c.lora),
+                      .draft = TextOr(c.draft),
                       .memory_budget = c.memory_budget,
                       .stop_token = TokenOf(c.stop)};
   options.device_settings = TextOr(c.device_settings);

@@ -7,6 +7,7 @@
 #include "backends/registry/registry.h"
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
+#include "engine/load/draft.h"
 #include "engine/load/reports.h"
 #include "engine/text/text_codec_impl.h"
 #include "graph/arithmetic.h"
@@ -152,11 +153,12 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
   Blueprint blueprint{.unfused = Graph(),
                       .plan = Plan(),
                       .retrieval = std::nullopt,
-                      .codec = ToResult(LoadTextCodec(files))};
+                      .codec = ToResult(LoadTextCodec(files)),
+                      .draft = nullptr};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
-                                                   std::move(hooks), options.device_settings}));
+                                                   hooks, options.device_settings}));
   const Backend& backend = *blueprint.backend;
   ASSIGN_OR_RETURN(FusedGraph fused,
                    FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
@@ -179,6 +181,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
   blueprint.retrieval = model.retrieval;
   if (model.retrieval)
     RETURN_IF_ERROR(DescribeRetrieval(*model.retrieval, blueprint.unfused, blueprint.info));
+  ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, std::move(hooks)));
   return blueprint;
 }
 

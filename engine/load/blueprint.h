@@ -25,6 +25,7 @@ struct Blueprint {
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
   Result<TextCodec> codec;
+  std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,

@@ -16,14 +16,14 @@ namespace {
 std::string Megabytes(size_t bytes) { return absl::StrCat(CeilDiv(bytes, 1'000'000), " MB"); }
 
 std::string Needs(const Blueprint& blueprint) {
-  const MemoryEstimate memory = MemoryOf(blueprint.plan);
-  return absl::StrCat("the model needs ", Megabytes(memory.total_bytes()), " (",
-                      Megabytes(memory.cache_bytes), " for a cache of ",
-                      blueprint.info.cache_tokens, " tokens)");
+  const MemoryEstimate memory = MemoryOf(blueprint);
+  return absl::StrCat(blueprint.draft ? "with its draft, " : "", "the model needs ",
+                      Megabytes(memory.total_bytes()), " (", Megabytes(memory.cache_bytes),
+                      " for a cache of ", blueprint.info.cache_tokens, " tokens)");
 }
 
 absl::Status CheckRoom(const Blueprint& blueprint, size_t room, const std::string& whose) {
-  if (MemoryOf(blueprint.plan).total_bytes() <= room) return absl::OkStatus();
+  if (MemoryOf(blueprint).total_bytes() <= room) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat(Needs(blueprint), ", but ", whose, " has ", room / 1'000'000, " MB"));
 }
@@ -42,6 +42,7 @@ void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
   }
   log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
       info.device.name, " (", info.device.details, ")");
+  if (blueprint.draft) log(LogLevel::kInfo, "guessing with ", options.draft.string());
   log(LogLevel::kInfo, Needs(blueprint));
   if (!blueprint.codec) log(LogLevel::kWarning, blueprint.codec.error().message());
   if (info.context > info.trained_context) {
@@ -59,8 +60,11 @@ absl::Status ReportProgress(double fraction, const LoadOptions& options) {
 
 }  // namespace
 
-MemoryEstimate MemoryOf(const Plan& plan) {
-  MemoryEstimate memory{.cache_bytes = plan.state_bytes(), .working_bytes = plan.arena_bytes};
+MemoryEstimate MemoryOf(const Blueprint& blueprint) {
+  const Plan& plan = blueprint.plan;
+  MemoryEstimate memory = blueprint.draft ? MemoryOf(*blueprint.draft) : MemoryEstimate();
+  memory.cache_bytes += plan.state_bytes();
+  memory.working_bytes += plan.arena_bytes;
   std::set<const std::byte*> counted;  // Tied weights share their bytes.
   for (const Weight& weight : plan.graph.weights) {
     if (counted.insert(weight.data.data()).second) memory.weight_bytes += weight.data.size();
@@ -68,9 +72,8 @@ MemoryEstimate MemoryOf(const Plan& plan) {
   return memory;
 }
 
-absl::StatusOr<std::unique_ptr<Program>> LoadProgram(const ModelFiles& files,
-                                                     const LoadOptions& options, BackendHooks hooks,
-                                                     KeepBlueprint keep) {
+absl::StatusOr<Programs> LoadPrograms(const ModelFiles& files, const LoadOptions& options,
+                                      BackendHooks hooks, KeepBlueprint keep) {
   RETURN_IF_ERROR(ReportProgress(0, options));
   double all_bytes = 0;
   double loaded_bytes = 0;
@@ -88,10 +91,14 @@ absl::StatusOr<std::unique_ptr<Program>> LoadProgram(const ModelFiles& files,
   if (options.memory_budget > 0) {
     RETURN_IF_ERROR(CheckRoom(blueprint, options.memory_budget, "the budget"));
   }
-  all_bytes = static_cast<double>(MemoryOf(blueprint.plan).weight_bytes);
-  ASSIGN_OR_RETURN(std::unique_ptr<Program> program, blueprint.backend->Compile(blueprint.plan));
+  all_bytes = static_cast<double>(MemoryOf(blueprint).weight_bytes);
+  Programs programs;
+  ASSIGN_OR_RETURN(programs.model, blueprint.backend->Compile(blueprint.plan));
+  if (const Blueprint* draft = blueprint.draft.get()) {
+    ASSIGN_OR_RETURN(programs.draft, draft->backend->Compile(draft->plan));
+  }
   RETURN_IF_ERROR(ReportProgress(1, options));
-  return program;
+  return programs;
 }
 
 }  // namespace isofuse

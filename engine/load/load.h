@@ -14,11 +14,16 @@ namespace isofuse {
 // Gives a blueprint the address that it keeps for as long as its program lives.
 using KeepBlueprint = absl::FunctionRef<absl::StatusOr<const Blueprint*>(Blueprint)>;
 
-// What loading any kind of model involves: progress, the log, the checks on memory and compiling.
-absl::StatusOr<std::unique_ptr<Program>> LoadProgram(const ModelFiles& files,
-                                                     const LoadOptions& options, BackendHooks hooks,
-                                                     KeepBlueprint keep);
+struct Programs {
+  std::unique_ptr<Program> model;
+  std::unique_ptr<Program> draft;  // If the blueprint has one.
+};
 
-MemoryEstimate MemoryOf(const Plan& plan);
+// What loading any kind of model involves: progress, the log, the checks on memory and compiling.
+absl::StatusOr<Programs> LoadPrograms(const ModelFiles& files, const LoadOptions& options,
+                                      BackendHooks hooks, KeepBlueprint keep);
+
+// With its draft.
+MemoryEstimate MemoryOf(const Blueprint& blueprint);
 
 }  // namespace isofuse

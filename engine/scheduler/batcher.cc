@@ -15,7 +15,11 @@ constexpr int kPromptShare = 4;
 
 }  // namespace
 
-Batcher::Batcher(const Plan& plan) : plan_(plan), store_(plan) {}
+Batcher::Batcher(const Plan& plan, const Proposer* proposer)
+    : plan_(plan),
+      proposer_(proposer),
+      policy_(plan, proposer != nullptr ? proposer->costs() : GuessCosts()),
+      store_(plan) {}
 
 SequenceState& Batcher::Open(CacheScope scope) {
   const auto place = others_.emplace(others_.end(), store_, std::move(scope));
@@ -54,6 +58,27 @@ void Batcher::Finish(Job& job, int length) {
   std::erase_if(jobs_, [&](const std::shared_ptr<Job>& other) { return other.get() == &job; });
 }
 
+// Those that wait for room in the cache take no part in steps.
+int Batcher::CountRunning() const {
+  return static_cast<int>(std::ranges::count_if(jobs_, [](const std::shared_ptr<Job>& job) {
+    return job->lacks_guesses() || (job->active() && !job->state().empty());
+  }));
+}
+
+Inquiries Batcher::Inquire() {
+  Inquiries inquiries;
+  if (std::ranges::none_of(jobs_, &Job::speculates)) return inquiries;
+  const int sequences = CountRunning();
+  for (const std::shared_ptr<Job>& job : jobs_) {
+    if (!job->lacks_guesses()) continue;
+    if (const int count = job->GuessesWanted(policy_, sequences); count > 0) {
+      inquiries.jobs.push_back(job);
+      inquiries.each.push_back(job->Inquire(count));
+    }
+  }
+  return inquiries;
+}
+
 Batch Batcher::Gather() {
   std::vector<std::shared_ptr<Job>> waiting = Admit();
   if (plan_.graph.bidirectional) return GatherWhole(waiting);
@@ -82,12 +107,25 @@ Batch Batcher::Gather() {
   // Only now: sharing may release a page that this step writes, which no other run may then get.
   for (const std::shared_ptr<Job>& job : waiting) Share(*job);
   counts_.steps += waiting.empty() ? 0 : 1;
+  batch.awaited = batch.reads_logits || HingesOnGuesses(batch);
   return batch;
+}
+
+// Whether a member has guesses in the step, or needs the step's token to get some for the next.
+bool Batcher::HingesOnGuesses(const Batch& batch) const {
+  if (proposer_ == nullptr) return false;
+  const int sequences = static_cast<int>(batch.members.size());
+  return std::ranges::any_of(batch.members, [&](const Batch::Member& member) {
+    if (!member.claim.draft.empty()) return true;
+    return !proposer_->runs_ahead() && member.claim.outputs > 0 &&
+           member.job->GuessesWanted(policy_, sequences) > 0;
+  });
 }
 
 Batch Batcher::GatherWhole(std::span<const std::shared_ptr<Job>> waiting) {
   Batch batch;
   batch.reads_logits = true;
+  batch.awaited = true;
   int rows = 0;
   for (const std::shared_ptr<Job>& job : waiting) {
     if (job->backlog() > plan_.limits.tokens - rows) continue;
@@ -148,7 +186,7 @@ SequenceState* Batcher::FindVictim(size_t first_younger) {
 void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share(job.shareable()); }
 
 void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
-                      std::span<const float> logits) {
+                      std::span<const float> logits, double seconds) {
   for (const auto& [job, claim] : batch.members) {
     if (plan_.graph.bidirectional) {
       const size_t width = plan_.graph.columns(plan_.graph.outputs.front());
@@ -159,7 +197,7 @@ void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
     counts_.drafted_tokens += std::ssize(claim.draft);
     counts_.accepted_tokens +=
         job->Accept(claim, choices.subspan(claim.first_output, claim.outputs),
-                    logits.subspan(claim.first_output * width, claim.outputs * width));
+                    logits.subspan(claim.first_output * width, claim.outputs * width), seconds);
   }
 }
 

@@ -27,6 +27,15 @@ struct Batch {
   const Encoding* encoding = nullptr;  // If that is what the step does. Its member owns it.
   std::vector<float> token_inputs;     // Those of the members, one after another.
   bool reads_logits = false;
+  // No step may follow until this one is delivered: it would overwrite logits that are to be read,
+  // or leave out jobs that do not know yet how they go on.
+  bool awaited = false;
+};
+
+// What the jobs of the next step ask of the proposer.
+struct Inquiries {
+  std::vector<std::shared_ptr<Job>> jobs;
+  std::vector<Proposer::Inquiry> each;  // By job.
 };
 
 // Decides what goes into each step and who gets the cache. It knows of neither threads nor devices.
@@ -37,7 +46,8 @@ struct Batch {
 // A bidirectional graph takes whole sequences, the oldest first.
 class Batcher {
  public:
-  explicit Batcher(const Plan& plan);
+  // Without a proposer, nothing is guessed.
+  Batcher(const Plan& plan, const Proposer* proposer);
 
   StateStore& store() { return store_; }
 
@@ -57,12 +67,18 @@ class Batcher {
   // Ends a job whose sequence has come to hold `length` of its tokens. It cannot fail.
   void Finish(Job& job, int length);
 
-  // The next step, which has no runs if no job can join one. At most one may be in flight.
+  // For the jobs whose guesses would be worth checking in the next step.
+  Inquiries Inquire();
+
+  // The next step, which has no runs if no job can join one. At most one may be in flight, and
+  // not one that is awaited.
   Batch Gather();
 
   // `logits` has a row for each choice, of which only those of jobs that read logits are filled.
   // From a bidirectional graph, it has one for each token.
-  void Deliver(const Batch& batch, std::span<const Choice> choices, std::span<const float> logits);
+  // The step and its guesses took `seconds`.
+  void Deliver(const Batch& batch, std::span<const Choice> choices, std::span<const float> logits,
+               double seconds);
 
   // Forgets all state and all steps in flight. Jobs compute again what they need. Takes no memory.
   void Restart();
@@ -84,8 +100,12 @@ class Batcher {
   bool MakeRoom(absl::FunctionRef<bool()> reserve, size_t first_younger);
   SequenceState* FindVictim(size_t first_younger);
   void Share(const Job& job);
+  int CountRunning() const;
+  bool HingesOnGuesses(const Batch& batch) const;
 
   const Plan& plan_;
+  const Proposer* const proposer_;
+  const GuessPolicy policy_;
   StateStore store_;
   std::list<Sequence> idle_;                // The longest idle first.
   std::list<Sequence> others_;              // Those that have a job, or nothing to give up.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/sampling/logits.h"
+#include "graph/plan/reductions.h"
 
 namespace isofuse {
 namespace {
@@ -33,8 +34,6 @@ void Job::Fail(absl::Status cause) {
 bool Job::active() const { return !finished_ && unread_.size() < kMaxUnread; }
 
 int Job::horizon() const {
-  // Nobody knows where the sequence goes on until a draft has been checked.
-  if (drafting_) return state_.length();
   // A token that the device is still choosing can be fed back unseen.
   const bool feeds_back = asked_ == known() && !spec_.chooser;
   return std::min(known() + (feeds_back ? 1 : 0), spec_.end);
@@ -42,6 +41,37 @@ int Job::horizon() const {
 
 std::span<const TokenId> Job::shareable() const {
   return std::span(spec_.tokens).first(std::min(asked_, known()));
+}
+
+int Job::GuessesWanted(const GuessPolicy& policy, int sequences) const {
+  return policy.Count(odds_, sequences, std::min(spec_.speculate, spec_.end - asked_ - 1));
+}
+
+// The first token never waits for guesses. Recurrent state may be up to a page behind.
+bool Job::lacks_guesses() const {
+  return speculates() && active() && guesses_.empty() && asked_ > spec_.first &&
+         horizon() > asked_ && backlog() <= kPageTokens;
+}
+
+Proposer::Inquiry Job::Inquire(int count) {
+  return {.notes = notes_,
+          .tokens = spec_.tokens,
+          .count = count + unseen(),
+          .scope = state_.scope(),
+          .sampling = spec_.sampling,
+          .end_tokens = spec_.end_tokens,
+          .stop_token = spec_.stop_token};
+}
+
+void Job::TakeAnswer(Proposer::Inquiry& inquiry) {
+  if (!inquiry.failure.ok()) {
+    spec_.speculate = 0;
+    proposer_failure_ = inquiry.failure;
+    notes_.reset();
+  } else if (std::ssize(inquiry.guesses) > unseen()) {
+    guesses_ = std::move(inquiry.guesses);
+    guesses_.erase(guesses_.begin(), guesses_.begin() + unseen());
+  }
 }
 
 Job::Claim Job::Join(Step& step, Room room, Room spare) {
@@ -55,10 +85,9 @@ Job::Claim Job::Join(Step& step, Room room, Room spare) {
   Claim claim{.first_row = step.rows(),
               .first_position = begin,
               .first_output = static_cast<int>(step.outputs.size())};
-  if (spec_.speculate > 0 && end > asked_) {
-    claim.draft = Draft({spare.rows - (end - begin), spare.outputs - 1});
+  if (!guesses_.empty() && end > asked_) {
+    claim.draft = SpendGuesses({spare.rows - (end - begin), spare.outputs - 1});
     tokens.insert(tokens.end(), claim.draft.begin(), claim.draft.end());
-    drafting_ = !claim.draft.empty();
   }
 
   claim.rows = static_cast<int>(tokens.size());
@@ -72,23 +101,19 @@ Job::Claim Job::Join(Step& step, Room room, Room spare) {
   return claim;
 }
 
-// Guesses at the positions after asked_, whose own token may still be on the device.
-std::vector<TokenId> Job::Draft(Room spare) {
-  const int most = std::min({spec_.speculate, spare.rows, spare.outputs, spec_.end - asked_ - 1});
-  if (most <= 0) return {};
-  const int unseen = asked_ + 1 - known();
-  std::vector<TokenId> draft = drafter_.Guess(spec_.tokens, most + unseen);
-  const int length = static_cast<int>(draft.size()) - unseen;
+std::vector<TokenId> Job::SpendGuesses(Room spare) {
+  std::vector<TokenId> draft = std::exchange(guesses_, {});
+  const int length = std::min({static_cast<int>(draft.size()), spare.rows, spare.outputs});
   if (length <= 0 || !state_.Reserve(asked_ + 1 + length)) return {};
-  draft.erase(draft.begin(), draft.begin() + unseen);
+  draft.resize(length);
   return draft;
 }
 
-int Job::Accept(const Claim& claim, std::span<const Choice> choices,
-                std::span<const float> logits) {
+int Job::Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
+                double seconds) {
   if (finished_) return 0;
   try {
-    return RecordAll(claim, choices, logits);
+    return RecordAll(claim, choices, logits, seconds);
   } catch (const std::bad_alloc&) {
     Fail(absl::ResourceExhaustedError(""));
     return 0;
@@ -96,18 +121,22 @@ int Job::Accept(const Claim& claim, std::span<const Choice> choices,
 }
 
 int Job::RecordAll(const Claim& claim, std::span<const Choice> choices,
-                   std::span<const float> logits) {
+                   std::span<const float> logits, double seconds) {
   const size_t width = logits.size() / choices.size();
+  const int drafted = static_cast<int>(claim.draft.size());
   int right = 0;
-  for (size_t i = 0; i < choices.size() && !finished_; ++i) {
+  for (int i = 0; i < std::ssize(choices) && !finished_; ++i) {
     const TokenId token = Record(choices[i], logits.subspan(i * width, width));
-    if (i >= claim.draft.size()) continue;
+    if (i >= drafted) continue;
+    Speculation& counts = unread_.back().speculation;
+    if (i == 0) counts = {.drafted = drafted, .rounds = 1, .seconds = seconds};
     // Each draw is keyed by its position, so it is the very token that plain decoding gives.
     if (token != claim.draft[i]) break;
+    counts.accepted = 1;
     ++right;
   }
-  if (!claim.draft.empty() || finished_) {
-    drafting_ = false;
+  odds_.Observe(drafted, right);
+  if (drafted > 0 || finished_) {
     asked_ = answered_;
     state_.CutBack(answered_);
   }
@@ -117,6 +146,7 @@ int Job::RecordAll(const Claim& claim, std::span<const Choice> choices,
 TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
   const int position = answered_++;
   Prediction prediction{.token = {choice.token, choice.logprob}};
+  prediction.proposer_failure = std::exchange(proposer_failure_, absl::OkStatus());
   ScoredToken& token = prediction.token;
   token.top = TopAlternatives(logits, spec_.top_logprobs, choice.log_normalizer);
   if (spec_.keep_logits) prediction.logits.assign(logits.begin(), logits.end());
@@ -162,7 +192,7 @@ void Job::NoticeFault(const Claim& claim, int row) {
 
 void Job::Restart() {
   asked_ = answered_;
-  drafting_ = false;
+  guesses_.clear();
 }
 
 void Job::Abandon(int length) {

@@ -9,7 +9,8 @@
 
 #include "backends/contract/step.h"
 #include "engine/sampling/chooser.h"
-#include "engine/scheduler/drafter.h"
+#include "engine/scheduler/guess_policy.h"
+#include "engine/scheduler/proposer.h"
 #include "engine/state/sequence_state.h"
 #include "graph/status.h"
 #include "isofuse/generation.h"
@@ -36,7 +37,7 @@ struct JobSpec {
   std::vector<TokenId> end_tokens;        // Sampling one of these ends the job early.
   int top_logprobs = 0;
   bool keep_logits = false;
-  int speculate = 0;
+  int speculate = 0;  // The most guesses in a step.
   std::stop_token stop_token;
   std::shared_ptr<const Encoding> encoding;  // The same for all jobs on one state.
   std::vector<float> token_inputs;           // If a bidirectional graph has an input: its rows.
@@ -47,6 +48,8 @@ struct Prediction {
   ScoredToken token;
   std::vector<float> logits;  // With keep_logits.
   Progress progress = Progress::kOpen;
+  Speculation speculation;        // What this token adds to the job's.
+  absl::Status proposer_failure;  // Why nothing is guessed from here on, if that is news.
 };
 
 // The rows and outputs of a step that a job may take.
@@ -101,12 +104,24 @@ class Job {
   // The tokens that are final, as far as no prediction needs them computed anew.
   std::span<const TokenId> shareable() const;
 
-  // Adds what fits of its backlog to `step`. A draft may take the `spare` part of the room.
+  // Whether it may take guesses, and how many it would in a step of so many sequences.
+  bool speculates() const { return spec_.speculate > 0; }
+  int GuessesWanted(const GuessPolicy& policy, int sequences) const;
+
+  // Whether its next step could check guesses, and it has none.
+  bool lacks_guesses() const;
+
+  // The inquiry refers to the job, and has to be answered before another step is delivered.
+  Proposer::Inquiry Inquire(int count);
+  void TakeAnswer(Proposer::Inquiry& inquiry);
+
+  // Adds what fits of its backlog to `step`. Its guesses may take the `spare` part of the room.
   Claim Join(Step& step, Room room, Room spare);
 
   // Takes the results of a claim; `logits` has a row for each choice if the job reads logits.
-  // Returns how much of the draft was right.
-  int Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits);
+  // Returns how much of the draft was right. Making and checking that took `seconds`.
+  int Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
+             double seconds);
 
   // Join and Accept for a bidirectional graph.
   Claim JoinWhole(Step& step, std::vector<float>& token_inputs);
@@ -126,20 +141,25 @@ class Job {
 
  private:
   int known() const { return static_cast<int>(spec_.tokens.size()); }
-  std::vector<TokenId> Draft(Room spare);
-  int RecordAll(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits);
+  int unseen() const { return asked_ + 1 - known(); }  // Tokens that are still being chosen.
+  std::vector<TokenId> SpendGuesses(Room spare);
+  int RecordAll(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
+                double seconds);
   TokenId Record(const Choice& choice, std::span<const float> logits);
 
   JobSpec spec_;
   SequenceState& state_;
-  int asked_;              // Predictions before this position are in flight or answered.
-  int answered_;           // Those before this one are answered.
-  int last_output_ = 0;    // Which output of its step the last one asked for is.
-  bool drafting_ = false;  // Whether a draft is in flight.
+  int asked_;            // Predictions before this position are in flight or answered.
+  int answered_;         // Those before this one are answered.
+  int last_output_ = 0;  // Which output of its step the last one asked for is.
   bool finished_ = false;
   absl::Status failure_;
-  Drafter drafter_;
   std::deque<Prediction> unread_;
+
+  Odds odds_;
+  std::unique_ptr<Proposer::Notes> notes_;
+  std::vector<TokenId> guesses_;  // At the positions after asked_.
+  absl::Status proposer_failure_;
 };
 
 }  // namespace isofuse

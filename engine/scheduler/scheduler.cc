@@ -7,8 +7,12 @@
 
 namespace isofuse {
 
-Scheduler::Scheduler(const Plan& plan, std::unique_ptr<Program> program)
-    : plan_(plan), program_(std::move(program)), batcher_(plan) {}
+Scheduler::Scheduler(const Plan& plan, std::unique_ptr<Program> program,
+                     std::unique_ptr<Proposer> proposer)
+    : plan_(plan),
+      program_(std::move(program)),
+      proposer_(std::move(proposer)),
+      batcher_(plan, proposer_.get()) {}
 
 Scheduler::Lock Scheduler::Acquire() {
   process_.Require();
@@ -61,6 +65,7 @@ ModelStatistics Scheduler::Statistics() {
   WaitForDevice(lock);
   ModelStatistics statistics = batcher_.statistics();
   statistics.peak_device_bytes = program_->peak_bytes();
+  if (proposer_) statistics.peak_device_bytes += proposer_->PeakDeviceBytes();
   return statistics;
 }
 
@@ -103,16 +108,32 @@ void Scheduler::WaitForDevice(Lock& lock) {
 
 // Queues a step if it can, and otherwise waits for one.
 absl::Status Scheduler::Advance(Lock& lock) {
-  // A further step would overwrite the logits before they could be read.
   const bool may_queue = in_flight_.size() < Program::kMaxStepsInFlight &&
-                         (in_flight_.empty() || !in_flight_.back().reads_logits);
+                         (in_flight_.empty() || !in_flight_.back().awaited);
   if (may_queue) {
+    if (in_flight_.empty()) began_ = Clock::now();
+    Propose(lock);
     if (Batch batch = batcher_.Gather(); !batch.step.runs.empty()) {
       const Batch& queued = in_flight_.emplace_back(std::move(batch));
       return CallDevice(lock, [&] { return Submit(queued); });
     }
   }
   return in_flight_.empty() ? absl::OkStatus() : CollectOldest(lock);
+}
+
+// A failure of the proposer costs jobs their guesses, and nothing else.
+void Scheduler::Propose(Lock& lock) {
+  if (!proposer_ || !(in_flight_.empty() || proposer_->runs_ahead())) return;
+  Inquiries inquiries = batcher_.Inquire();
+  if (inquiries.jobs.empty()) return;
+  const absl::Status status = CallDevice(lock, [&] {
+    proposer_->Propose(inquiries.each);
+    return absl::OkStatus();
+  });
+  for (size_t i = 0; i < inquiries.jobs.size(); ++i) {
+    inquiries.each[i].failure.Update(status);
+    inquiries.jobs[i]->TakeAnswer(inquiries.each[i]);
+  }
 }
 
 absl::Status Scheduler::Submit(const Batch& batch) {
@@ -135,7 +156,9 @@ absl::Status Scheduler::CollectOldest(Lock& lock) {
     return DownloadLogits(batch);
   }));
   if (result.faulty_rows.empty()) {
-    batcher_.Deliver(batch, result.choices, logits_);
+    const Clock::time_point began = std::exchange(began_, Clock::now());
+    batcher_.Deliver(batch, result.choices, logits_,
+                     std::chrono::duration<double>(began_ - began).count());
     in_flight_.pop_front();
     return absl::OkStatus();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "engine/base/host.h"
 #include "engine/scheduler/batcher.h"
 #include "engine/scheduler/job.h"
+#include "engine/scheduler/proposer.h"
 #include "graph/status.h"
 
 namespace isofuse {
@@ -27,7 +29,9 @@ namespace isofuse {
 // failed, every later wait fails too. In a forked child, every call throws but those that clean up.
 class Scheduler {
  public:
-  Scheduler(const Plan& plan, std::unique_ptr<Program> program);
+  // Without a proposer, nothing is guessed.
+  Scheduler(const Plan& plan, std::unique_ptr<Program> program,
+            std::unique_ptr<Proposer> proposer = nullptr);
 
   // Calls work(batcher) under the lock that guards it, every job and every sequence's state.
   template <typename Work>
@@ -53,6 +57,7 @@ class Scheduler {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  using Clock = std::chrono::steady_clock;
 
   bool IsReady(const Job& job) const;
   Lock Acquire();
@@ -61,6 +66,7 @@ class Scheduler {
   void Restart();
   void WaitForDevice(Lock& lock);
   absl::Status Advance(Lock& lock);
+  void Propose(Lock& lock);
   absl::Status Submit(const Batch& batch);
   absl::Status CollectOldest(Lock& lock);
   absl::Status DownloadLogits(const Batch& batch);
@@ -69,14 +75,16 @@ class Scheduler {
   const Plan& plan_;
   const OwningProcess process_;
   const std::unique_ptr<Program> program_;
+  const std::unique_ptr<Proposer> proposer_;  // Outlives the jobs, which hold its notes.
   std::vector<float> logits_;  // Of the last step that had readers. Like the program, the driver's.
 
   std::mutex mutex_;
   std::condition_variable changed_;
   Batcher batcher_;
   std::deque<Batch> in_flight_;
-  bool driving_ = false;  // Whether a thread is calling the device, with the lock released.
-  int borrowers_ = 0;     // Threads that wait to have the device to themselves; drivers give way.
+  Clock::time_point began_;  // When work on the oldest of them did.
+  bool driving_ = false;     // Whether a thread is calling the device, with the lock released.
+  int borrowers_ = 0;  // Threads that wait to have the device to themselves; drivers give way.
   absl::Status health_;
 };
 

@@ -41,6 +41,8 @@ class Model:
         if options.get("lora") == "":  # As from a variable that is not set.
             raise InvalidInputError("lora is empty; give None for no adapter")
         path = locate(name)
+        if (draft := options.get("draft")) not in (None, "off"):
+            options["draft"] = locate(draft)
         with progress_bar(progress, "Loading") as report:
             self._native = _native.Model.load(path, dict(options), report)
 

@@ -23,6 +23,7 @@ class LoadOptions(TypedDict, total=False):
     kv_cache: str
     long_rope: bool
     lora: AnyPath | None
+    draft: AnyPath | None
     memory_budget: int
 
 

@@ -76,6 +76,18 @@ class Reply:
         return self.collect().top_logprobs
 
     @property
+    def drafted(self) -> int:
+        return self.collect().drafted
+
+    @property
+    def accepted(self) -> int:
+        return self.collect().accepted
+
+    @property
+    def round_seconds(self) -> float:
+        return self.collect().round_seconds
+
+    @property
     def parsed(self) -> Any:
         return self.collect().parsed
 

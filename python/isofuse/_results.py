@@ -30,6 +30,10 @@ class Completion:
     tokens: list[int] = field(repr=False)
     logprobs: list[float] = field(repr=False)  # Before temperature, filters, bias and penalties.
     top_logprobs: list[dict[int, float]] = field(repr=False)  # Likeliest first; empty unless asked.
+    # Guesses that were checked, those that were right, and the mean time of a step that had some.
+    drafted: int = field(default=0, repr=False, compare=False)
+    accepted: int = field(default=0, repr=False, compare=False)
+    round_seconds: float = field(default=0.0, repr=False, compare=False)
     schema: Any = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:

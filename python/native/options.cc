@@ -59,6 +59,7 @@ LoadOptions ToLoadOptions(const nb::dict& keywords) {
       .Read("kv_cache", options.kv_cache)
       .Read("long_rope", options.long_rope)
       .Read("lora", options.lora)
+      .Read("draft", options.draft)
       .Read("memory_budget", options.memory_budget)
       .RefuseOthers();
   return options;

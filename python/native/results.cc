@@ -29,7 +29,10 @@ nb::dict Fields(const Completion& completion) {
   return Dict("text"_a = completion.text, "content"_a = completion.content,
               "reasoning"_a = completion.reasoning, "tool_calls"_a = calls,
               "finish_reason"_a = ToString(completion.finish_reason), "tokens"_a = tokens,
-              "logprobs"_a = Logprobs(completion.tokens), "top_logprobs"_a = top_logprobs);
+              "logprobs"_a = Logprobs(completion.tokens), "top_logprobs"_a = top_logprobs,
+              "drafted"_a = completion.speculation.drafted,
+              "accepted"_a = completion.speculation.accepted,
+              "round_seconds"_a = completion.speculation.round_seconds());
 }
 
 nb::dict Fields(const Device& device) {

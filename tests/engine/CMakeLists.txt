@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 isofuse_test(engine_test
   SOURCES
+    adversary.cc
     c_api_test.cc
     chat_test.cc
     engine_test.cc
@@ -18,6 +19,7 @@ isofuse_test(engine_test
     schema_test.cc
     scripted_model.cc
     snapshot_test.cc
+    speculation_test.cc
     speech_test.cc
     state_test.cc
     threads_test.cc

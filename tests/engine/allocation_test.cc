@@ -58,17 +58,20 @@ std::string Answer(const Model& model, const GenerateOptions& options = kShort) 
 
 class AllocationTest : public ::testing::Test {
  protected:
-  void ExpectTurnsSurvive(const GenerateOptions& options) {
+  void ExpectTurnsSurvive(const GenerateOptions& options, const LoadOptions& load = kSmall) {
     const std::string expected = Answer(Must(Model::Load(path_, kSmall)), options);
-    ForEachPlace(path_, [&](const Model& model, int64_t place) {
-      Chat chat = Must(model.StartChat());
-      const auto turn = [&] { return chat.Send("Hi", options).Collect(); };
-      const auto outcome = FailingAt(place, turn);
-      if (!outcome) return false;
-      EXPECT_EQ(chat.messages().size(), outcome->ok() ? 2 : 0);
-      EXPECT_EQ(Must(outcome->ok() ? *outcome : turn()).text, expected);
-      return true;
-    });
+    ForEachPlace(
+        path_,
+        [&](const Model& model, int64_t place) {
+          Chat chat = Must(model.StartChat());
+          const auto turn = [&] { return chat.Send("Hi", options).Collect(); };
+          const auto outcome = FailingAt(place, turn);
+          if (!outcome) return false;
+          EXPECT_EQ(chat.messages().size(), outcome->ok() ? 2 : 0);
+          EXPECT_EQ(Must(outcome->ok() ? *outcome : turn()).text, expected);
+          return true;
+        },
+        load);
   }
 
   const std::filesystem::path path_ = Fixtures() / "models/llama";
@@ -105,6 +108,12 @@ TEST_F(AllocationTest, LoadingAnAdapter) {
 }
 
 TEST_F(AllocationTest, AChatTurn) { ExpectTurnsSurvive(kShort); }
+
+TEST_F(AllocationTest, ATurnWithADraft) {
+  LoadOptions load = kSmall;
+  load.draft = path_;
+  ExpectTurnsSurvive(kShort, load);
+}
 
 TEST_F(AllocationTest, ASchema) {
   GenerateOptions options = kShort;

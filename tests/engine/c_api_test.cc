@@ -74,6 +74,22 @@ TEST_F(CApiTest, HandsOnTheAdapter) {
               ::testing::HasSubstr("cannot take the adapter " + adapter));
 }
 
+TEST_F(CApiTest, HandsOnTheDraftAndCountsItsGuesses) {
+  load_.draft = path_.c_str();
+  isofuse_model* drafted = nullptr;
+  ASSERT_EQ(Said(isofuse_model_load(path_.c_str(), &load_, &drafted)), "");
+  ASSERT_EQ(Said(isofuse_chat_start(drafted, nullptr, &chat_)), "");
+  isofuse_model_free(drafted);
+  const isofuse_generate_options options = {
+      .size = sizeof options, .max_tokens = 9, .ignore_end_tokens = true};
+  ASSERT_EQ(Said(isofuse_chat_send(chat_, "user", "Hi", &options, &reply_)), "");
+  while (isofuse_reply_next(reply_)) continue;
+  const isofuse_speculation counts = isofuse_reply_speculation(reply_);
+  EXPECT_GT(counts.accepted, 0);
+  EXPECT_GE(counts.drafted, counts.accepted);
+  EXPECT_GT(counts.seconds, 0);
+}
+
 TEST_F(CApiTest, AnswersAndContinuesAWholeListOfMessages) {
   const isofuse_message history = {"user", nullptr, R"({"content": "Hi"})"};
   const isofuse_chat_options start = {

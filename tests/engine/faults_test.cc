@@ -85,6 +85,19 @@ TEST_P(EngineTest, NanOrInfinityInAnyKindOfWeightIsAnError) {
   }
 }
 
+TEST_P(EngineTest, ADamagedDraftCostsAReplyOnlyItsGuesses) {
+  Altered folder(kTextModel);
+  folder.Set("model.norm.weight", 1, kNan);
+  std::string log;
+  const Model model = Load(
+      kTextModel, {.draft = folder.Save(),
+                   .on_log = [&](LogLevel /*level*/, const std::string& line) { log += line; }});
+  const Completion reply = Complete(model, RandomTokens(9), Sampled(9));
+  EXPECT_EQ(reply.tokens, Complete(Load(kTextModel), RandomTokens(9), Sampled(9)).tokens);
+  EXPECT_EQ(reply.speculation.drafted, 0);
+  EXPECT_THAT(log, ::testing::ContainsRegex("goes on without guesses: .* not finite"));
+}
+
 TEST_P(EngineTest, ValuesBeyondTheCachesRangeAreAnErrorThatNamesIt) {
   Altered folder(kTextModel);
   folder.Multiply("model.layers.0.self_attn.v_proj.weight", 0x1p17f);

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "engine/scheduler/text_lookup.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/status_matchers.h"
 
@@ -152,15 +153,15 @@ TEST_F(SchedulerTest, AFaultyRowFailsItsOwnJobAndTheOthersStartAgain) {
   EXPECT_THAT(device_->steps[2].runs, ElementsAre(::testing::Field(&TokenRun::first_position, 0)));
 }
 
-TEST(DrafterTest, GuessesMoreTheLongerARepetitionHasLasted) {
+TEST(TextLookupTest, GuessesMoreTheLongerARepetitionHasLasted) {
   const Tokens text = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6, 0};
-  Drafter drafter;
-  EXPECT_THAT(drafter.Guess(std::span(text).first(12), 9), ElementsAre());
-  EXPECT_THAT(drafter.Guess(std::span(text).first(13), 9), ElementsAre(5));
-  EXPECT_THAT(drafter.Guess(std::span(text).first(15), 9), ElementsAre(7, 8, 9));
-  EXPECT_THAT(drafter.Guess(std::span(text).first(15), 2), ElementsAre(7, 8));
-  EXPECT_THAT(drafter.Guess(text, 9), ElementsAre());
-  EXPECT_THAT(Drafter().Guess(Tokens{1, 2, 1, 2, 1, 2, 1, 2}, 9), ElementsAre(1, 2, 1));
+  Repetition repetition;
+  EXPECT_THAT(repetition.Guess(std::span(text).first(12), 9), ElementsAre());
+  EXPECT_THAT(repetition.Guess(std::span(text).first(13), 9), ElementsAre(5));
+  EXPECT_THAT(repetition.Guess(std::span(text).first(15), 9), ElementsAre(7, 8, 9));
+  EXPECT_THAT(repetition.Guess(std::span(text).first(15), 2), ElementsAre(7, 8));
+  EXPECT_THAT(repetition.Guess(text, 9), ElementsAre());
+  EXPECT_THAT(Repetition().Guess(Tokens{1, 2, 1, 2, 1, 2, 1, 2}, 9), ElementsAre(1, 2, 1));
 }
 
 }  // namespace

@@ -13,7 +13,9 @@
 #include <optional>
 #include <random>
 
+#include "tests/engine/adversary.h"
 #include "tests/engine/engine_test.h"
+#include "tests/support/paths.h"
 #include "tests/support/scratch_folder.h"
 
 namespace isofuse::testing {
@@ -198,6 +200,17 @@ LoadOptions AnyLoadOptions(uint32_t seed, int longest_context) {
           .share_prefixes = random() % 4 != 0};
 }
 
+enum class Guesses : uint8_t { kLookup, kOwnDraft, kOtherDraft, kAdversary };
+
+// With four models, the first four loads have one of each, and the first 16 every pair.
+Guesses GuessesFor(int load) { return static_cast<Guesses>((load + load / 4) % 4); }
+
+// A model of another kind of state, with as many tokens.
+std::string OtherDraftFor(const std::string& name) {
+  if (name.starts_with("qwen3-f16")) return "qwen2";
+  return name.starts_with("gemma") ? "qwen35" : "gemma3";
+}
+
 struct Tally {
   void operator+=(const Tally& other) {
     checks += other.checks;
@@ -258,10 +271,17 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
     Tally tally;
     for (int load = next_load++; load < loads; load = next_load++) {
       const std::string& name = names[load % names.size()];
-      const LoadOptions options = AnyLoadOptions(load, longest_context);
+      LoadOptions options = AnyLoadOptions(load, longest_context);
+      const Guesses guesses = GuessesFor(load);
+      if (guesses == Guesses::kOwnDraft) options.draft = Fixtures() / "models" / name;
+      if (guesses == Guesses::kOtherDraft && chosen == nullptr) {
+        options.draft = Fixtures() / "models" / OtherDraftFor(name);
+      }
+      const Model model = Load(name, options);
+      if (guesses == Guesses::kAdversary) GuessAdversarially(model, load);
       const LoadOptions lone = {
           .context = options.context, .prefill_chunk = 1, .share_prefixes = false};
-      tally += CheckSchedules(Load(name, options), Load(name, lone), load, loads, schedules);
+      tally += CheckSchedules(model, Load(name, lone), load, loads, schedules);
     }
     return tally;
   };

@@ -28,12 +28,23 @@ def test_has_the_engines_version():
         ({"backend": "abacus"}, ValueError, "abacus"),
         ({"lora": ""}, ValueError, "lora is empty"),
         ({"lora": "absent"}, FileNotFoundError, "absent"),
+        ({"draft": "absent"}, FileNotFoundError, "absent"),
         ({"memory_budget": 1}, MemoryError, "budget"),
     ],
 )
 def test_refuses_wrong_options(llama, options, kind, cause):
     with pytest.raises(kind, match=cause):
         isofuse.Model(llama, **options)
+
+
+def test_a_draft_changes_no_reply(llama):
+    plain, guessed = (
+        isofuse.Model(llama, backend="cpu", draft=draft).chat().send("Hi", max_tokens=12)
+        for draft in ("off", llama)
+    )
+    assert guessed.collect() == plain.collect()
+    assert guessed.drafted >= guessed.accepted > plain.drafted == 0
+    assert guessed.round_seconds > 0
 
 
 def test_a_named_back_end_does_not_fall_back(llama):

@@ -104,6 +104,9 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   app.add_flag("--update", arguments.update, "Fetch the newest commit of a cached hf: model");
   AddPath(app, "--lora", load.lora, "A LoRA adapter: a PEFT folder or a GGUF file")
       ->type_name("PATH");
+  AddPath(app, "--draft", load.draft,
+          "A smaller model with the same vocabulary, to guess tokens; changes only the speed")
+      ->type_name("MODEL|off");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
@@ -216,7 +219,7 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
                "Set aside what the model's files say about generating");
   AddTopLogprobs(app, options);
   app.add_option("--speculate", options.speculate,
-                 "Check up to this many guessed tokens a step; changes only the speed")
+                 "Check up to this many guesses a step, from the draft or else from earlier text")
       ->check(Count(0));
 }
 

@@ -5,8 +5,10 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/models.h"
 #include "tools/cli/profile.h"
+#include "tools/cli/replies.h"
 #include "tools/common/console.h"
 #include "tools/common/failure.h"
+#include "tools/requests/task.h"
 
 namespace isofuse::tools::cli {
 namespace {
@@ -26,6 +28,9 @@ class Runner {
   double Prefill() { return Rate(bench_.prompt_tokens, bench_.prompt_tokens, 1); }
   double Decode() { return Rate(bench_.generated_tokens, 1, bench_.generated_tokens); }
 
+  // Over all the runs that were timed.
+  const Speculation& speculation() const { return speculation_; }
+
  private:
   double Rate(int counted, int appended, int generated) {
     if (counted == 0) return NAN;
@@ -33,6 +38,7 @@ class Runner {
     std::vector<double> rates;
     for (int run = 0; run <= bench_.repeats; ++run) {
       progress.Show(run);
+      if (run == 1) speculation_ = {};
       const double seconds = Time(appended, generated);
       if (run > 0) rates.push_back(static_cast<double>(counted) * bench_.batch / seconds);
     }
@@ -55,6 +61,7 @@ class Runner {
         throw Failure(reply.ok() ? "generation ended early" : reply.error().message());
       }
     }
+    for (const Reply& reply : replies) speculation_ += reply.completion().speculation;
     return stopwatch.seconds();
   }
 
@@ -62,13 +69,14 @@ class Runner {
   const BenchArguments& bench_;
   std::mt19937 random_;
   std::vector<Session> sessions_;
+  Speculation speculation_;
 };
 
 LoadOptions BenchOptions(const Arguments& arguments) {
   const BenchArguments& bench = arguments.bench;
   // The last token to be sampled takes a place too.
   const int length = bench.depth + std::max(bench.prompt_tokens, bench.generated_tokens) + 1;
-  LoadOptions options = arguments.load;
+  LoadOptions options = LoadOptionsOf(arguments);
   if (options.context == 0) options.context = length;
   if (options.context < length) {
     throw Failure(
@@ -118,17 +126,21 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
     rows.push_back({absl::StrFormat("decode %d", bench.generated_tokens),
                     absl::StrFormat("%.1f tokens/s, %.1f GB/s", decode, gigabytes)});
   }
-  return {Table(rows, "ll"),
-          {{"backend", info.device.backend},
-           {"device", info.device.name},
-           {"batch", bench.batch},
-           {"depth", bench.depth},
-           {"prefill_tokens_per_s", prefill},
-           {"decode_tokens_per_s", decode},
-           {"decode_gb_per_s", gigabytes},
-           {"kernels_per_token", kernels},
-           {"load_seconds", load_seconds},
-           {"peak_device_bytes", peak}}};
+  const Speculation& speculation = runner.speculation();
+  if (speculation.drafted > 0) rows.push_back({"draft", Describe(speculation)});
+  Report report = {Table(rows, "ll"),
+                   {{"backend", info.device.backend},
+                    {"device", info.device.name},
+                    {"batch", bench.batch},
+                    {"depth", bench.depth},
+                    {"prefill_tokens_per_s", prefill},
+                    {"decode_tokens_per_s", decode},
+                    {"decode_gb_per_s", gigabytes},
+                    {"kernels_per_token", kernels},
+                    {"load_seconds", load_seconds},
+                    {"peak_device_bytes", peak}}};
+  AddSpeculation(speculation, report.fields);
+  return report;
 }
 
 void AddProfiles(const Model& model, const BenchArguments& bench, Report& report) {

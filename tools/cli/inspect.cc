@@ -86,7 +86,8 @@ void WritePlan(const std::string& path, const std::string& plan) {
 
 void RunInspect(const Arguments& arguments) {
   const std::filesystem::path path = LocateModel(arguments);
-  const Inspection inspection = Must(Inspect(path, arguments.load));
+  const LoadOptions options = LoadOptionsOf(arguments);
+  const Inspection inspection = Must(Inspect(path, options));
   if (!arguments.plan_file.empty()) WritePlan(arguments.plan_file, inspection.plan);
   if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
   const std::string rules = Rules(inspection.rules);
@@ -98,8 +99,8 @@ void RunInspect(const Arguments& arguments) {
     Print(absl::StrFormat("Before fusion:\n%s\nAfter fusion:\n%s\n", inspection.before.text,
                           inspection.after.text));
   }
-  Print(absl::StrFormat("%s\n%s", Overview(inspection, Must(Model::Estimate(path, arguments.load))),
-                        rules));
+  Print(
+      absl::StrFormat("%s\n%s", Overview(inspection, Must(Model::Estimate(path, options))), rules));
 }
 
 }  // namespace isofuse::tools::cli

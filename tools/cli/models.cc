@@ -10,10 +10,10 @@
 namespace isofuse::tools::cli {
 namespace {
 
-std::filesystem::path Locate(const Arguments& arguments, hub::Need need) {
+std::filesystem::path Locate(const std::string& name, const Arguments& arguments, hub::Need need) {
   hub::Settings settings = hub::Settings::FromEnvironment();
   settings.update = arguments.update;
-  return hub::Resolve(arguments.model, need, settings);
+  return hub::Resolve(name, need, settings);
 }
 
 template <typename Loaded>
@@ -21,7 +21,7 @@ Loaded LoadWithProgress(const Arguments& arguments) {
   constexpr int kPercent = 100;
   const std::filesystem::path path = LocateModel(arguments);
   const Progress progress(kPercent);
-  LoadOptions options = arguments.load;
+  LoadOptions options = LoadOptionsOf(arguments);
   if (!arguments.verbose) {
     options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
   }
@@ -31,11 +31,18 @@ Loaded LoadWithProgress(const Arguments& arguments) {
 }  // namespace
 
 std::filesystem::path LocateModel(const Arguments& arguments) {
-  return Locate(arguments, hub::Need::kWeights);
+  return Locate(arguments.model, arguments, hub::Need::kWeights);
 }
 
 std::filesystem::path LocateTokenizer(const Arguments& arguments) {
-  return Locate(arguments, hub::Need::kTokenizer);
+  return Locate(arguments.model, arguments, hub::Need::kTokenizer);
+}
+
+LoadOptions LoadOptionsOf(const Arguments& arguments) {
+  LoadOptions options = arguments.load;
+  if (options.draft == "off") options.draft.clear();
+  if (!options.draft.empty()) options.draft = Locate(options.draft, arguments, hub::Need::kWeights);
+  return options;
 }
 
 Model LoadModel(const Arguments& arguments) { return LoadWithProgress<Model>(arguments); }

@@ -14,6 +14,9 @@ namespace isofuse::tools::cli {
 std::filesystem::path LocateModel(const Arguments& arguments);
 std::filesystem::path LocateTokenizer(const Arguments& arguments);
 
+// The options of loading, with the draft located likewise.
+LoadOptions LoadOptionsOf(const Arguments& arguments);
+
 Model LoadModel(const Arguments& arguments);
 SpeechModel LoadSpeechModel(const Arguments& arguments);
 

@@ -26,10 +26,7 @@ std::string Summary(const Completion& completion, double first_seconds, double a
     absl::StrAppendFormat(&summary, ", then %.1f tokens/s",
                           static_cast<double>(count - 1) / (all_seconds - first_seconds));
   }
-  if (const ModelStatistics counts = model.statistics(); counts.drafted_tokens > 0) {
-    absl::StrAppendFormat(&summary, "; %d of %d guesses were right", counts.accepted_tokens,
-                          counts.drafted_tokens);
-  }
+  if (completion.speculation.drafted > 0) summary += "; " + Describe(completion.speculation);
   if (completion.finish_reason == FinishReason::kContextFull) {
     absl::StrAppendFormat(&summary, "; the context of %d tokens is full (--context)",
                           model.info().context);
@@ -40,7 +37,6 @@ std::string Summary(const Completion& completion, double first_seconds, double a
 void ShowReply(Reply& reply, const Model& model, const Arguments& arguments) {
   const bool json = arguments.json;
   const Stopwatch stopwatch;
-  const ModelStatistics before = model.statistics();
   const Completion& completion = reply.completion();
   double first_seconds = 0;
   bool line_open = false;
@@ -65,11 +61,6 @@ void ShowReply(Reply& reply, const Model& model, const Arguments& arguments) {
   if (json) {
     Json::Fields fields;
     AddCompletion(reply.completion(), model, fields);
-    if (arguments.generation.speculate > 0) {
-      const ModelStatistics after = model.statistics();
-      fields.emplace_back("drafted", after.drafted_tokens - before.drafted_tokens);
-      fields.emplace_back("accepted", after.accepted_tokens - before.accepted_tokens);
-    }
     Print(Json::Object(fields).Line());
   }
   if (IsJsonCutOff(completion, arguments.generation)) {
@@ -90,6 +81,11 @@ void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::
   fields.emplace_back("top_logprobs", Json::Array(tokens, alternatives));
 }
 
+std::string Describe(const Speculation& speculation) {
+  return absl::StrFormat("%d of %d guesses were right, at %.1f ms a round", speculation.accepted,
+                         speculation.drafted, speculation.round_seconds() * 1e3);
+}
+
 void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields) {
   fields.emplace_back("text", completion.text);
   fields.emplace_back("content", completion.content);
@@ -98,6 +94,7 @@ void AddCompletion(const Completion& completion, const Model& model, Json::Field
   fields.emplace_back("tokens", Json::Array(completion.tokens, &ScoredToken::id));
   AddLogprobs(completion.tokens, model, fields);
   fields.emplace_back("finish_reason", std::string(ToString(completion.finish_reason)));
+  AddSpeculation(completion.speculation, fields);
   fields.emplace_back("backend", model.info().device.backend);
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <span>
+#include <string>
 
 #include "isofuse/isofuse.h"
 #include "tools/cli/arguments.h"
@@ -14,6 +15,9 @@ namespace isofuse::tools::cli {
 void AddLogprobs(std::span<const ScoredToken> tokens, const Model& model, Json::Fields& fields);
 
 void AddCompletion(const Completion& completion, const Model& model, Json::Fields& fields);
+
+// Such as "7 of 9 guesses were right, at 3.5 ms a round".
+std::string Describe(const Speculation& speculation);
 
 // Whether a reply that is held to a schema ran into a limit before its value was whole.
 bool IsJsonCutOff(const Completion& completion, const GenerateOptions& options);

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
@@ -21,7 +23,7 @@ namespace {
 
 constexpr int kReplyTokens = 24;
 constexpr int kSequences = 8;
-constexpr size_t kMostChecks = 16;
+constexpr size_t kMostChecks = 20;
 
 // One word a position, which changes if any bit of that position's result does.
 using Trace = std::vector<uint64_t>;
@@ -67,11 +69,19 @@ struct Check {
   size_t differing = 0;
 };
 
+// A request that leads to guesses of some quality, and its reply without any.
+struct GuessTrial {
+  std::string guesses;
+  Request request;
+  Trace plain;
+};
+
 class Verifier {
  public:
   explicit Verifier(const Arguments& arguments)
       : path_(LocateModel(arguments)),
-        options_(arguments.load),
+        options_(LoadOptionsOf(arguments)),
+        draft_(std::exchange(options_.draft, {})),
         length_(arguments.verified_tokens) {
     if (options_.context == 0) options_.context = length_ + kReplyTokens;
     if (options_.context < length_ + kReplyTokens) {
@@ -90,7 +100,10 @@ class Verifier {
       ComputeAlone(model);
       VaryHistory(model);
       VaryGeneration(model);
+      ComputeWithoutGuesses(model);
+      VaryGuesses(model, "text lookup", lookup_trials_);
     }
+    VaryDraft();
     VaryLoading();
     VaryCache();
   }
@@ -177,15 +190,45 @@ class Verifier {
            TraceOf(Must(Prefilled(model, tokens_).Score(generated))));
     Record(absl::StrFormat("%d other sequences in the batch", kSequences - 1), TraceOf(reply_),
            ReplyInBatch(model));
+  }
 
-    // A reply that is held to two tokens repeats itself, so that there is something to guess.
-    Request repetitive = Sampled();
-    repetitive.options.logit_bias = {{tokens_[0], 100}, {tokens_[1], 100}};
-    const Trace plain = TraceOf(Complete(model, repetitive).tokens);
-    repetitive.options.speculate = 4;
-    const Trace speculated = TraceOf(Complete(model, repetitive).tokens);
-    Record(absl::StrFormat("speculation (%d guesses)", model.statistics().drafted_tokens), plain,
-           speculated);
+  void ComputeWithoutGuesses(const Model& model) {
+    const auto trial = [&](const char* guesses, std::map<TokenId, float> bias) {
+      Request request = Sampled();
+      request.options.logit_bias = std::move(bias);
+      return GuessTrial{guesses, request, TraceOf(Complete(model, request).tokens)};
+    };
+    // A reply that is held to a token or two repeats itself, where a draft expects anything else.
+    const GuessTrial repetitive = trial("bad", {{tokens_[0], 100}, {tokens_[1], 100}});
+    lookup_trials_ = {trial("good", {{tokens_[0], 100}}), repetitive};
+    // A draft knows of no bans, so its wrong guesses are just what the model would like to write.
+    std::map<TokenId, float> bans;
+    for (size_t i = 2; i < reply_.size(); i += 3) {
+      bans[reply_[i].id] = -std::numeric_limits<float>::infinity();
+    }
+    draft_trials_ = {{"good", Sampled(), TraceOf(reply_)}, repetitive, trial("misled", bans)};
+  }
+
+  void VaryGuesses(const Model& model, const char* source, std::vector<GuessTrial> trials) {
+    for (auto& [guesses, request, plain] : trials) {
+      request.options.speculate = 4;
+      const Completion guessed = Complete(model, request);
+      Record(absl::StrFormat("speculation: %s, %s (%d guesses, %d right)", source, guesses,
+                             guessed.speculation.drafted, guessed.speculation.accepted),
+             plain, TraceOf(guessed.tokens));
+    }
+  }
+
+  // For want of a draft, the model is its own, if it fits twice.
+  void VaryDraft() {
+    LoadOptions options = options_;
+    options.draft = draft_.empty() ? std::filesystem::absolute(path_) : draft_;
+    options.cache_tokens = options.context;
+    Result<Model> model = Model::Load(path_, options);
+    if (!model && draft_.empty() && model.error().code() == ErrorCode::kOutOfMemory) {
+      return Note("The model does not fit twice; give --draft to check a draft's guesses.");
+    }
+    VaryGuesses(Must(std::move(model)), "draft", draft_trials_);
   }
 
   void VaryLoading() {
@@ -224,7 +267,8 @@ class Verifier {
   }
 
   std::filesystem::path path_;
-  LoadOptions options_;
+  LoadOptions options_;  // Without the draft.
+  std::filesystem::path draft_;
   int length_;
   std::mt19937 random_;
   Progress progress_{kMostChecks};
@@ -232,6 +276,8 @@ class Verifier {
   std::vector<TokenId> tokens_;
   Trace logits_;
   std::vector<ScoredToken> reply_;
+  std::vector<GuessTrial> lookup_trials_;
+  std::vector<GuessTrial> draft_trials_;
   std::vector<Check> checks_;
 };
 

@@ -93,4 +93,12 @@ Json ToolCallsJson(const std::vector<ToolCall>& calls, bool streamed) {
   });
 }
 
+void AddSpeculation(const Speculation& speculation, Json::Fields& fields) {
+  fields.emplace_back("drafted", speculation.drafted);
+  fields.emplace_back("accepted", speculation.accepted);
+  if (speculation.rounds == 0) return;
+  fields.emplace_back("rounds", speculation.rounds);
+  fields.emplace_back("round_seconds", speculation.round_seconds());
+}
+
 }  // namespace isofuse::tools

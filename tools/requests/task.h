@@ -26,4 +26,7 @@ bool ReadChatSetting(const Field& field, Task& task);
 // In OpenAI's shape. Calls that are `streamed` have their index too.
 Json ToolCallsJson(const std::vector<ToolCall>& calls, bool streamed = false);
 
+// "drafted" and "accepted" and, if anything was guessed, "rounds" and "round_seconds".
+void AddSpeculation(const Speculation& speculation, Json::Fields& fields);
+
 }  // namespace isofuse::tools

@@ -15,10 +15,12 @@ struct Dialect {
   std::function<std::optional<Json>(const Step&)> choice;
 };
 
-Json Usage(size_t prompt, size_t generated) {
-  return Json::Object({{"prompt_tokens", prompt},
-                       {"completion_tokens", generated},
-                       {"total_tokens", prompt + generated}});
+Json Usage(size_t prompt, size_t generated, const Speculation& speculation) {
+  Json::Fields fields = {{"prompt_tokens", prompt},
+                         {"completion_tokens", generated},
+                         {"total_tokens", prompt + generated}};
+  if (speculation.drafted > 0) AddSpeculation(speculation, fields);
+  return Json::Object(fields);
 }
 
 void Complete(const CompletionRequest& request, const Dialect& dialect, const Model& model,
@@ -40,9 +42,11 @@ void Complete(const CompletionRequest& request, const Dialect& dialect, const Mo
   size_t prompt_tokens = 0;
   for (const ChatPrompt& prompt : request.prompts) prompt_tokens += prompt.tokens.size();
   size_t generated = 0;
+  Speculation speculation;
   std::vector<Json> choices(request.choices(), nullptr);
   GenerateChoices(request, model, call, [&](const Step& step) {
     generated += step.tokens.size();
+    if (step.whole != nullptr) speculation += step.whole->speculation;
     std::optional<Json> choice = dialect.choice(step);
     if (!request.stream) {
       choices[step.choice] = *std::move(choice);
@@ -51,7 +55,7 @@ void Complete(const CompletionRequest& request, const Dialect& dialect, const Mo
     }
   });
   call.metrics.CountTokens(prompt_tokens, 0);
-  const Json usage = Usage(prompt_tokens, generated);
+  const Json usage = Usage(prompt_tokens, generated, speculation);
   if (!request.stream) return call.exchange.Respond(response(choices, usage));
   if (request.stream_usage) call.exchange.SendEvent(response({}, usage).Line());
   call.exchange.SendEvent("[DONE]\n");

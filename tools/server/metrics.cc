@@ -50,6 +50,8 @@ std::string Metrics::Report(Admission::Load load, const ModelStatistics& model) 
   single("generated_tokens_total", generated_tokens_, "Tokens in replies.");
   single("shared_tokens_total", model.shared_tokens, "Tokens that the cache already held.");
   single("steps_total", model.steps, "Runs of the model.");
+  single("drafted_tokens_total", model.drafted_tokens, "Guesses that were checked.");
+  single("accepted_tokens_total", model.accepted_tokens, "Guesses that were right.");
   single("evictions_total", model.evictions, "Times that a sequence gave up its cache.");
   single("cache_tokens_in_use", model.cache_tokens_in_use, "The cache that sequences hold.");
   begin("first_token_seconds", "histogram", "From a request's arrival to its first token.");

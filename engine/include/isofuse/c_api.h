@@ -75,7 +75,8 @@ typedef struct isofuse_load_options {
   void* user_data;      /* Must last as long as the model, if there is a log. */
   const char* kv_cache; /* "f16" or "q8_0". */
   const char* device_settings;
-  const char* lora; /* A PEFT folder or a GGUF adapter. */
+  const char* lora;  /* A PEFT folder or a GGUF adapter. */
+  const char* draft; /* A smaller model with the same vocabulary, or "off". */
 } isofuse_load_options;
 
 /* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and
@@ -283,6 +284,16 @@ ISOFUSE_API int32_t isofuse_reply_token(const isofuse_reply* reply, size_t rank,
 
 /* "stop", "length", "tool_calls", "cancelled" or "unfinished". */
 ISOFUSE_API const char* isofuse_reply_finish_reason(const isofuse_reply* reply);
+
+/* As isofuse::Speculation, for what has been read so far. */
+typedef struct isofuse_speculation {
+  int32_t drafted;
+  int32_t accepted;
+  int32_t rounds;
+  double seconds;
+} isofuse_speculation;
+
+ISOFUSE_API isofuse_speculation isofuse_reply_speculation(const isofuse_reply* reply);
 
 /* Why the reply failed, if it did. Cancelling is no failure. */
 ISOFUSE_API isofuse_error* isofuse_reply_error(const isofuse_reply* reply);

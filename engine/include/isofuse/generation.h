@@ -51,7 +51,8 @@ struct GenerateOptions {
   bool ignore_end_tokens = false;
   // How many of the likeliest tokens to report beside each chosen one.
   int top_logprobs = 0;
-  // Checks up to this many tokens a step, guessed from earlier text. Changes only the speed.
+  // Checks up to this many guessed tokens a step, which changes only the speed. They come from
+  // LoadOptions::draft, with which 0 stands for 8, or else from earlier text.
   int speculate = 0;
   // Ends generation within one step, from any thread.
   std::stop_token stop_token = {};
@@ -113,6 +114,25 @@ struct ToolCall {
   std::string arguments_json = {};  // An object.
 };
 
+// What guessing did for a reply. Unlike its tokens, that depends on what else was running.
+struct Speculation {
+  Speculation& operator+=(const Speculation& more) {
+    drafted += more.drafted;
+    accepted += more.accepted;
+    rounds += more.rounds;
+    seconds += more.seconds;
+    return *this;
+  }
+
+  // The mean time that it took to make a step's guesses and to check them.
+  double round_seconds() const { return rounds > 0 ? seconds / rounds : 0; }
+
+  int drafted = 0;     // Guesses that were checked.
+  int accepted = 0;    // Those that were right.
+  int rounds = 0;      // Steps that checked any.
+  double seconds = 0;  // Of all those rounds.
+};
+
 // Generated text and its tokens.
 struct Completion {
   // Whole UTF-8, markers included, without end tokens or the stop text. Empty if the model has no
@@ -126,6 +146,8 @@ struct Completion {
   std::string content = {};
   std::string reasoning = {};
   std::vector<ToolCall> tool_calls = {};  // Filled in when the reply ends.
+
+  Speculation speculation = {};
 };
 
 }  // namespace isofuse

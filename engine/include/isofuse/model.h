@@ -58,6 +58,9 @@ struct LoadOptions {
   bool long_rope = false;
   // A LoRA adapter: a PEFT folder or a GGUF file. See docs/adapters.md.
   std::filesystem::path lora = {};
+  // A smaller model with the same vocabulary, which guesses tokens for this one to check. It
+  // changes only the speed. Empty or "off": none. See docs/speculation.md.
+  std::filesystem::path draft = {};
 
   // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
   size_t memory_budget = 0;
@@ -70,7 +73,8 @@ struct LoadOptions {
   std::function<void(LogLevel level, const std::string& message)> on_log = {};
 };
 
-// The device memory that a model takes, apart from the driver's and the back end's own scratch.
+// The device memory that a model and its draft take, apart from the driver's and the back end's own
+// scratch.
 struct MemoryEstimate {
   // The sum of the three.
   size_t total_bytes() const { return weight_bytes + cache_bytes + working_bytes; }

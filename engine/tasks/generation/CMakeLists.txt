@@ -1,3 +1,3 @@
-isofuse_library(isofuse_generation language_model.cc options.cc reply_language.cc)
+isofuse_library(isofuse_generation language_model.cc options.cc proposers.cc reply_language.cc)
 isofuse_unity(isofuse_generation)
 target_link_libraries(isofuse_generation PUBLIC isofuse_load isofuse_scheduler)

@@ -14,6 +14,7 @@ namespace isofuse {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr int kDefaultDraftLength = 8;
 
 template <typename T>
 absl::Status Require(bool holds, const char* name, T value, const char* expectation) {
@@ -166,6 +167,7 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
                .top_logprobs = options.top_logprobs,
                .speculate = options.speculate,
                .stop_token = options.stop_token};
+  if (spec.speculate == 0 && model.blueprint.draft) spec.speculate = kDefaultDraftLength;
   ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options));
   const LogitRules& rules = DefaultsFor(options, model).rules;
   ReplyChooser chooser;

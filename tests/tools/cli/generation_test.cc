@@ -69,6 +69,18 @@ TEST_F(GenerationTest, AModelWithoutVocabularyWritesIds) {
   ExpectRefusal({no_vocabulary_, "-p", "Hi"}, 1, "no vocabulary");
 }
 
+TEST_F(GenerationTest, ADraftChangesOnlyTheCounts) {
+  const Json plain = Generate({"-p", "Hi", "--draft", "off"});
+  const Json guessed = Generate({"-p", "Hi", "--draft", llama_});
+  EXPECT_EQ(guessed["logprobs"], plain["logprobs"]);
+  EXPECT_EQ(plain.at("drafted"), 0);
+  EXPECT_GT(guessed.at("accepted"), 0);
+  EXPECT_GT(guessed.at("round_seconds"), 0);
+  const Json bench = RunJson({"bench", llama_, "--draft", llama_, "-p", "0", "-n", "9", "-r", "1"});
+  EXPECT_GT(bench.at("accepted"), 0);
+  EXPECT_GT(bench.at("round_seconds"), 0);
+}
+
 TEST_F(GenerationTest, SamplingOptionsReachTheSampler) {
   const Words warm = {"-p", "Hi", "--temperature", "2"};
   const Json greedy = Generate({"-p", "Hi", "--temperature", "0"});

@@ -22,6 +22,15 @@ const Json kGreeting = Json::parse(
     R"({"model": "any", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 8,
         "ignore_eos": true, "temperature": 1.5, "logprobs": true})");
 
+TEST_F(ServerTest, ADraftChangesNoChoice) {
+  Serve({llama_, "--draft", llama_});
+  const Json reply = Post(kChatPath, With(kGreeting, {{"n", 2}, {"seed", 3}}));
+  const Json alone = Generate({"-p", "Hi", "--temperature", "1.5", "--seed", "4"});
+  EXPECT_EQ(reply["choices"][1]["logprobs"]["content"][7]["logprob"], alone["logprobs"][7]);
+  EXPECT_GT(reply["usage"].at("accepted"), 0);
+  EXPECT_EQ(reply["usage"].at("drafted"), Metric("drafted_tokens_total"));
+}
+
 TEST_F(ServerTest, EachChoiceIsTheCommandsReplyForItsSeed) {
   Serve({llama_});
   const Json reply = Post(kChatPath, With(kGreeting, {{"n", 2}, {"seed", 3}, {"top_logprobs", 2}}));

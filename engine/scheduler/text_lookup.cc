@@ -1,11 +1,11 @@
-#include "engine/scheduler/drafter.h"
+#include "engine/scheduler/text_lookup.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace isofuse {
 
-std::vector<TokenId> Drafter::Guess(std::span<const TokenId> tokens, int most) {
+std::vector<TokenId> Repetition::Guess(std::span<const TokenId> tokens, int most) {
   while (read_ < std::ssize(tokens)) ReadLast(tokens.first(++read_));
 
   // One n-gram recurs by chance all the time, and every wrong guess costs a row of a step.
@@ -15,7 +15,7 @@ std::vector<TokenId> Drafter::Guess(std::span<const TokenId> tokens, int most) {
   return guess;
 }
 
-void Drafter::ReadLast(std::span<const TokenId> tokens) {
+void Repetition::ReadLast(std::span<const TokenId> tokens) {
   if (tokens.size() < kGram) return;
   Gram gram{};
   std::ranges::copy(tokens.last<kGram>(), gram.begin());
@@ -26,6 +26,13 @@ void Drafter::ReadLast(std::span<const TokenId> tokens) {
   } else {
     matched_ = earlier > 0 ? kGram : 0;
     source_ = earlier;
+  }
+}
+
+void TextLookup::Propose(std::span<Inquiry> inquiries) {
+  for (Inquiry& inquiry : inquiries) {
+    if (!inquiry.notes) inquiry.notes = std::make_unique<Repetition>();
+    inquiry.guesses = static_cast<Repetition&>(*inquiry.notes).Guess(inquiry.tokens, inquiry.count);
   }
 }
 

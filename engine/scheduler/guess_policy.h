@@ -1,0 +1,43 @@
+// How many guesses are worth making. No clock is read, so the same calls give the same steps.
+#pragma once
+
+#include "engine/scheduler/proposer.h"
+#include "graph/plan/plan.h"
+
+namespace isofuse {
+
+// The chance that a job's next guess is right if those before it were, going by its latest ones.
+class Odds {
+ public:
+  double chance() const { return chance_; }
+
+  // Of each step that gives the job a token, even one without guesses.
+  void Observe(int drafted, int accepted);
+
+ private:
+  static constexpr double kMostHope = 1.0 / 32;
+
+  void Judge(bool right);
+
+  double chance_ = 0.85;
+  double weight_ = 4;        // How many guesses the chance stands for.
+  double hope_ = kMostHope;  // How fast it recovers while nothing is guessed.
+};
+
+class GuessPolicy {
+ public:
+  GuessPolicy(const Plan& plan, GuessCosts costs);
+
+  // The number, up to `most`, that gives the most tokens for the time if each of `sequences` makes
+  // as many. It is 0 if plain decoding does.
+  int Count(const Odds& odds, int sequences, int most) const;
+
+ private:
+  double StepCost(double rows) const { return 1 + costs_.row * (rows - 1); }
+
+  GuessCosts costs_;
+  int room_;         // The rows of a step that can have logits.
+  int redone_rows_;  // What a wrong guess leaves to compute again, on average.
+};
+
+}  // namespace isofuse

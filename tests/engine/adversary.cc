@@ -1,0 +1,57 @@
+#include "tests/engine/adversary.h"
+
+#include <memory>
+#include <new>
+#include <random>
+
+#include "engine/api/model_impl.h"
+#include "engine/base/internals.h"
+#include "engine/scheduler/draft_model.h"
+
+namespace isofuse::testing {
+namespace {
+
+std::unique_ptr<Program> Compile(const Blueprint& model) {
+  return model.backend->Compile(model.plan).value();
+}
+
+class Adversary final : public Proposer {
+ public:
+  Adversary(const Blueprint& model, uint32_t seed)
+      : vocabulary_(model.info.vocabulary_size),
+        twin_(model.plan, Compile(model), vocabulary_, {}),
+        random_(seed) {}
+
+  GuessCosts costs() const override { return {}; }
+  bool runs_ahead() const override { return false; }
+
+  void Propose(std::span<Inquiry> inquiries) override {
+    twin_.Propose(inquiries);
+    for (Inquiry& inquiry : inquiries) {
+      std::vector<TokenId>& guesses = inquiry.guesses;
+      if (guesses.empty()) continue;
+      const size_t place = random_() % guesses.size();
+      if (OneIn(2)) guesses[place] = (guesses[place] + 1) % vocabulary_;
+      if (OneIn(8)) guesses.resize(place);
+      if (OneIn(30)) inquiry.failure = absl::InternalError("no more guesses");
+    }
+    if (OneIn(100)) throw std::bad_alloc();
+  }
+
+ private:
+  bool OneIn(int count) { return random_() % count == 0; }
+
+  const int vocabulary_;
+  DraftModel twin_;
+  std::mt19937 random_;
+};
+
+}  // namespace
+
+void GuessAdversarially(const Model& model, uint32_t seed) {
+  Model::Impl& impl = *Internals::Of(model);
+  impl.scheduler.emplace(impl.blueprint.plan, Compile(impl.blueprint),
+                         std::make_unique<Adversary>(impl.blueprint, seed));
+}
+
+}  // namespace isofuse::testing
