@@ -10,11 +10,11 @@ namespace {
 constexpr double kRememberedGuesses = 16;
 constexpr double kLeastHope = 1.0 / 1024;
 
-// Recurrent state goes back to the end of a page.
+// Recurrent state goes back half a page on average. Rows in so long a run cost about half.
 int RedoneRows(const Plan& plan) {
   const bool recurrent =
       std::ranges::count(plan.groups, StateGroup::Kind::kCheckpointed, &StateGroup::kind) > 0;
-  return recurrent ? kPageTokens / 2 : 0;
+  return recurrent ? kPageTokens / 4 : 0;
 }
 
 }  // namespace

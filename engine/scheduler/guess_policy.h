@@ -37,7 +37,7 @@ class GuessPolicy {
 
   GuessCosts costs_;
   int room_;         // The rows of a step that can have logits.
-  int redone_rows_;  // What a wrong guess leaves to compute again, on average.
+  int redone_rows_;  // The cost of what a wrong guess leaves to compute again.
 };
 
 }  // namespace isofuse

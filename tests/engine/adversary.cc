@@ -3,6 +3,7 @@
 #include <memory>
 #include <new>
 #include <random>
+#include <utility>
 
 #include "engine/api/model_impl.h"
 #include "engine/base/internals.h"
@@ -48,10 +49,15 @@ class Adversary final : public Proposer {
 
 }  // namespace
 
-void GuessAdversarially(const Model& model, uint32_t seed) {
-  Model::Impl& impl = *Internals::Of(model);
-  impl.scheduler.emplace(impl.blueprint.plan, Compile(impl.blueprint),
-                         std::make_unique<Adversary>(impl.blueprint, seed));
+Model LoadWithAdversary(const std::filesystem::path& path, LoadOptions options, uint32_t seed) {
+  options.draft = path;
+  auto model = std::make_shared<Model::Impl>(
+      MakeBlueprint(ModelFiles::Open(path).value(), options).value(), nullptr);
+  model->shares_prefixes = options.share_prefixes;
+  const Blueprint& blueprint = model->blueprint;
+  model->scheduler.emplace(blueprint.plan, Compile(blueprint),
+                           std::make_unique<Adversary>(*blueprint.draft, seed));
+  return Internals::Wrap<Model>(std::move(model));
 }
 
 }  // namespace isofuse::testing

@@ -62,6 +62,16 @@ class RecordingProgram : public Program {
   size_t waited_ = 0;
 };
 
+// It is never right.
+class HopelessProposer : public Proposer {
+ public:
+  GuessCosts costs() const override { return {.row = 0.1, .guess = 0.3}; }
+  bool runs_ahead() const override { return false; }
+  void Propose(std::span<Inquiry> inquiries) override {
+    for (Inquiry& inquiry : inquiries) inquiry.guesses.assign(inquiry.count, 2);
+  }
+};
+
 class SchedulerTest : public ::testing::Test {
  protected:
   static Plan SmallPlan() {
@@ -89,7 +99,8 @@ class SchedulerTest : public ::testing::Test {
 
   RecordingProgram* device_ = new RecordingProgram;
   Plan plan_ = SmallPlan();
-  Scheduler scheduler_{plan_, std::unique_ptr<Program>(device_)};
+  Scheduler scheduler_{plan_, std::unique_ptr<Program>(device_),
+                       std::make_unique<HopelessProposer>()};
   int started_ = 0;
 };
 
@@ -101,6 +112,21 @@ TEST_F(SchedulerTest, QueuesTheNextStepBeforeItWaitsAndDownloadsNothing) {
   EXPECT_EQ(device_->calls, "SSWSWSWW");
   EXPECT_THAT(device_->steps[3].runs[0].tokens, ElementsAre(ChosenFor(0)));
   EXPECT_THAT(device_->steps[3].runs[1].tokens, ElementsAre(ChosenFor(1)));
+}
+
+TEST_F(SchedulerTest, KeepsTwoStepsInFlightAgainOnceGuessesHaveFailed) {
+  Job& job = Start(1, 300, {.speculate = 4});
+  Read(job, 3);
+  EXPECT_EQ(device_->calls, "SWSWSW");
+  EXPECT_GT(device_->steps[1].rows(), 1);
+  Read(job, 297);
+  int in_flight = 0;
+  int overlapping = 0;
+  for (const char call : device_->calls) {
+    in_flight += call == 'S' ? 1 : -1;
+    overlapping += in_flight == 2 ? 1 : 0;
+  }
+  EXPECT_GT(overlapping, 270);
 }
 
 TEST_F(SchedulerTest, ReadsLogitsBeforeTheNextStepOverwritesThem) {

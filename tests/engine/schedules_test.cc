@@ -200,15 +200,22 @@ LoadOptions AnyLoadOptions(uint32_t seed, int longest_context) {
           .share_prefixes = random() % 4 != 0};
 }
 
-enum class Guesses : uint8_t { kLookup, kOwnDraft, kOtherDraft, kAdversary };
-
-// With four models, the first four loads have one of each, and the first 16 every pair.
-Guesses GuessesFor(int load) { return static_cast<Guesses>((load + load / 4) % 4); }
-
-// A model of another kind of state, with as many tokens.
+// A model of another kind of state with as many tokens, if there is one.
 std::string OtherDraftFor(const std::string& name) {
-  if (name.starts_with("qwen3-f16")) return "qwen2";
-  return name.starts_with("gemma") ? "qwen35" : "gemma3";
+  if (name == "qwen3-f16.gguf") return "qwen2";
+  if (name == "qwen35-q4_k_m.gguf") return "gemma3";
+  return name == "gemma3" || name == "gemma2-q8_0.gguf" ? "qwen35" : name;
+}
+
+// Guesses come from an adversary, a draft that is always right, one that seldom is, or text lookup.
+// With four models, the first 16 loads have every pair.
+Model LoadGuessing(const std::string& name, LoadOptions options, int load) {
+  const std::filesystem::path models = Fixtures() / "models";
+  const int source = (load + load / 4) % 4;
+  if (source == 0) return LoadWithAdversary(models / name, options, load);
+  if (source == 1) options.draft = models / name;
+  if (source == 2) options.draft = models / OtherDraftFor(name);
+  return Must(Model::Load(models / name, options));
 }
 
 struct Tally {
@@ -272,13 +279,8 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
     for (int load = next_load++; load < loads; load = next_load++) {
       const std::string& name = names[load % names.size()];
       LoadOptions options = AnyLoadOptions(load, longest_context);
-      const Guesses guesses = GuessesFor(load);
-      if (guesses == Guesses::kOwnDraft) options.draft = Fixtures() / "models" / name;
-      if (guesses == Guesses::kOtherDraft && chosen == nullptr) {
-        options.draft = Fixtures() / "models" / OtherDraftFor(name);
-      }
-      const Model model = Load(name, options);
-      if (guesses == Guesses::kAdversary) GuessAdversarially(model, load);
+      options.backend = GetParam();
+      const Model model = LoadGuessing(name, options, load);
       const LoadOptions lone = {
           .context = options.context, .prefill_chunk = 1, .share_prefixes = false};
       tally += CheckSchedules(model, Load(name, lone), load, loads, schedules);

@@ -10,7 +10,7 @@ namespace isofuse {
 namespace {
 
 // A step reads the weights once, so further rows cost only their arithmetic.
-constexpr double kCpuRowCost = 0.15;
+constexpr double kCpuRowCost = 0.2;
 constexpr double kGpuRowCost = 0.02;
 
 // However few its weights, a draft's step has kernels to launch and to wait for.
