@@ -45,7 +45,7 @@ install_packages() {
 # python_environment NAME REQUIREMENT...: makes .cache/NAME a virtual environment that has those.
 python_environment() {
   local venv=$root/.cache/$1
-  install_packages "${python_packages[@]}"
+  install_packages python3-venv
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }

@@ -29,6 +29,7 @@ def progress_bar(
                 total=100 if total is None else total,
                 unit="%" if total is None else "it",
                 initial=count,
+                leave=total is not None,
                 disable=False if wanted else None,
             )
             stack.enter_context(bar)
