@@ -41,9 +41,12 @@ def main() -> None:
 
     python(str)  # As bench does, the first run is not counted.
     rounds = [(bench(), python(str), python(list)) for _ in range(args.rounds)]
-    for name, rates in zip(("bench", "text", "pieces"), zip(*rounds, strict=True), strict=True):
-        median = statistics.median(rates)
-        print(f"{name:8}{median:9.1f} tokens/s, from {min(rates):.1f} to {max(rates):.1f}")
+    for column, name in enumerate(("bench", "text", "pieces")):
+        rate = statistics.median(rates[column] for rates in rounds)
+        low, middle, high = statistics.quantiles(rates[column] / rates[0] for rates in rounds)
+        print(
+            f"{name:8}{rate:9.1f} tokens/s, {middle:.3f} of bench (quartiles {low:.2f}, {high:.2f})"
+        )
 
 
 if __name__ == "__main__":
