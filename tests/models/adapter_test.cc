@@ -117,6 +117,18 @@ TEST_P(AdaptersOn, RankThreeInTheEmbeddingAndTheHead) { Check("mistral", "mistra
 TEST_P(AdaptersOn, RankSixteenBesideExperts) { Check("mixtral", "mixtral"); }
 TEST_P(AdaptersOn, RankOneInADeltaNet) { Check("qwen35-q4_k_m.gguf", "qwen35"); }
 
+TEST_P(AdaptersOn, AnEncoder) {
+  const std::vector<std::string> texts = {"Permission is hereby granted"};
+  const auto error = [&](const char* model, const Path& adapter) {
+    const Model embedder = Must(
+        Model::Load(Fixtures() / "retrieval" / model, {.backend = GetParam(), .lora = adapter}));
+    return RelativeError(Must(embedder.Embed(texts)).values, Expected("bert+lora", "vector"));
+  };
+  EXPECT_GT(error("bert", {}), 0.1);
+  EXPECT_LT(error("bert", FixtureAdapter("bert")), 1e-2);
+  EXPECT_LT(error("bert.gguf", FixtureAdapter("bert")), 1e-2);
+}
+
 // The fixture's adapter for Llama, with other settings or tensors' names.
 class AlteredAdapter : public Scratch {
  public:
@@ -138,6 +150,13 @@ TEST(Adapters, LeaveTheModelsWeightsAsTheyAre) {
   const AlteredAdapter silent(Json{{"lora_alpha", 0}});
   EXPECT_EQ(LogitsOf("llama-q4_k_m.gguf", silent.path(), options),
             LogitsOf("llama-q4_k_m.gguf", {}, options));
+}
+
+TEST(Adapters, MayBeOfTheModelWithoutItsHead) {
+  const AlteredAdapter headless(Json{{"target_modules", "all-linear"}},
+                                R"("base_model.model.model.)", R"(      "base_model.model.)");
+  EXPECT_EQ(LogitsOf("llama", headless.path(), {.backend = "cpu"}),
+            LogitsOf("llama", FixtureAdapter("llama"), {.backend = "cpu"}));
 }
 
 TEST(Adapters, FuseEachFactorWithANeighbour) {
@@ -165,7 +184,6 @@ TEST(Adapters, OfAnotherModelAreRefusedByName) {
   EXPECT_THAT(Refusal(TryAdapted("smollm3-q5_0.gguf", shallow.path())),
               HasSubstr("\"base_model.model.model.layers.1.self_attn.q_proj.lora_A.weight\" is "
                         "missing"));
-  EXPECT_THAT(refusal("qwen3-moe", "phi4"), HasSubstr("adapters/phi4"));
   EXPECT_THAT(refusal("mistral", "phi4"), HasSubstr("lm_head.weight\" is 96 x 64, but this model"));
 }
 
