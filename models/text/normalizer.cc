@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "models/text/utf8.h"
 
 namespace isofuse {
@@ -76,6 +77,11 @@ void AppendLower(char32_t code, std::string& text) {
 std::string Clean(const NormalizerSpec& spec, std::string_view text) {
   std::string result;
   while (!text.empty()) {
+    if (absl::ascii_isprint(text[0])) {
+      result += spec.lowers ? absl::ascii_tolower(text[0]) : text[0];
+      text.remove_prefix(1);
+      continue;
+    }
     const auto [code, size, whole] = FirstCharacter(text);
     text.remove_prefix(size);
     if (spec.cleans && IsInvisible(code)) continue;

@@ -109,8 +109,9 @@ TEST_P(EngineTest, AVectorsBitsDoNotDependOnItsCompany) {
       for (size_t i = 0; i < texts.size(); i += stride)
         EXPECT_EQ(Bits(Must(cramped.Embed({&texts[i], 1})).values), Bits(together[i])) << name << i;
     };
-    const auto other_caller = std::async(std::launch::async, embed_every, Effort(7, 31));
+    auto other_caller = std::async(std::launch::async, embed_every, Effort(7, 31));
     embed_every(Effort(5, 67));
+    other_caller.get();
   }
 }
 

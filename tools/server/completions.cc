@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
+#include "tools/common/failure.h"
 #include "tools/server/call.h"
 #include "tools/server/shapes.h"
 
