@@ -40,6 +40,8 @@ class Model:
         """Loads a GGUF file, a Hugging Face folder or `hf:owner/repo`."""
         if options.get("lora") == "":  # As from a variable that is not set.
             raise InvalidInputError("lora is empty; give None for no adapter")
+        if options.get("draft") == "":
+            raise InvalidInputError("draft is empty; give None for no draft")
         path = locate(name)
         if (draft := options.get("draft")) not in (None, "off"):
             options["draft"] = locate(draft)

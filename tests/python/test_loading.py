@@ -28,6 +28,7 @@ def test_has_the_engines_version():
         ({"backend": "abacus"}, ValueError, "abacus"),
         ({"lora": ""}, ValueError, "lora is empty"),
         ({"lora": "absent"}, FileNotFoundError, "absent"),
+        ({"draft": ""}, ValueError, "draft is empty"),
         ({"draft": "absent"}, FileNotFoundError, "absent"),
         ({"memory_budget": 1}, MemoryError, "budget"),
     ],
