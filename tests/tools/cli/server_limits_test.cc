@@ -110,7 +110,7 @@ TEST_F(ServerTest, AFullQueueRefusesAndADisconnectCancels) {
   clients.clear();
   EXPECT_EQ(patient.Receive().status, 200);
   AwaitMetric("cache_tokens_in_use", 0);
-  EXPECT_EQ(Metric(R"(requests_total{path="/v1/completions",status="499"})"), 2);
+  AwaitMetric(R"(requests_total{path="/v1/completions",status="499"})", 2);
 }
 
 TEST_F(ServerTest, SigtermFinishesWhatIsInHand) {
