@@ -1,7 +1,6 @@
 // Whisper against transformers: a tiny random model, and the real whisper-tiny where it is at hand.
 #include <cstdlib>
 #include <future>
-#include <latch>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -123,26 +122,23 @@ TEST_P(SpeechTest, TranscriptionsShareStepsAndGetWhatTheyGetAlone) {
   const SpeechModel lone = LoadSpeech("whisper", {.threads = 1});
   const Transcript alone[] = {Must(lone.Transcribe(recordings[0])),
                               Must(lone.Transcribe(recordings[1]))};
-  const auto together = [&](const SpeechModel& model) {
-    std::latch start(2);
+  const auto steps = [&](std::launch policy, int rounds, int cache_tokens = 0) {
+    const SpeechModel model = LoadSpeech("whisper", {.threads = 1, .cache_tokens = cache_tokens});
     const auto transcribe = [&](int which) {
-      const auto meet = [&](double fraction) {
-        if (fraction == 0) start.arrive_and_wait();
-      };
-      EXPECT_EQ(Must(model.Transcribe(recordings[which], {.on_progress = meet})), alone[which]);
+      for (int i = 0; i < rounds; ++i)
+        EXPECT_EQ(Must(model.Transcribe(recordings[which])), alone[which]);
     };
-    std::future<void> other = std::async(std::launch::async, transcribe, 1);
+    std::future<void> other = std::async(policy, transcribe, 1);
     transcribe(0);
     other.get();
-    return model.statistics();
+    return model.statistics().steps;
   };
-  // Whether two threads overlap is up to the system, so they get several chances.
+  // On a busy machine, two threads overlap only once they outlast their time slices.
   bool shared = false;
-  for (int attempt = 0; attempt < 20 && !shared; ++attempt) {
-    shared = together(LoadSpeech("whisper", {.threads = 1})).steps < lone.statistics().steps;
-  }
+  for (int rounds = 1; rounds <= 256 && !shared; rounds *= 2)
+    shared = steps(std::launch::async, rounds) < steps(std::launch::deferred, rounds);
   EXPECT_TRUE(shared);
-  together(LoadSpeech("whisper", {.threads = 1, .cache_tokens = lone.info().context}));
+  steps(std::launch::async, 2, lone.info().context);
 }
 
 TEST_P(SpeechTest, NoiseGivesNeitherTextNorALanguage) {
