@@ -1,5 +1,7 @@
 #include "tools/server/api_error.h"
 
+#include "tools/common/text.h"
+
 namespace isofuse::tools::server {
 
 ApiError ApiError::From(const std::exception& exception) {
@@ -22,6 +24,10 @@ Json ApiError::Body() const {
                                                {"type", type},
                                                {"param", nullptr},
                                                {"code", Json::OrNull(label_)}})}});
+}
+
+ApiError UnknownParameter(const std::string& name) {
+  return {400, "the parameter " + Quoted(name) + " is not supported", "unsupported_parameter"};
 }
 
 }  // namespace isofuse::tools::server

@@ -26,4 +26,6 @@ class ApiError : public Failure {
   std::string label_;
 };
 
+ApiError UnknownParameter(const std::string& name);
+
 }  // namespace isofuse::tools::server

@@ -5,6 +5,7 @@
 
 #include "isofuse/isofuse.h"
 #include "tools/common/console.h"
+#include "tools/common/failure.h"
 #include "tools/server/admission.h"
 #include "tools/server/exchange.h"
 #include "tools/server/metrics.h"
@@ -21,6 +22,10 @@ struct Call {
   std::string cache_scope;
   Stopwatch since_arrival;
 };
+
+inline std::string SystemFingerprint(const Model& model) {
+  return "isofuse-" + Must(model.Fingerprint());
+}
 
 void CompleteChat(Call& call, const Model& model, const std::string& chat_template);
 void CompleteText(Call& call, const Model& model);

@@ -38,8 +38,7 @@ CompletionRequest ReadFields(const Document& body, const auto& read_own) {
   for (const auto& [name, value] : body.items()) {
     const Field field = {name, value};
     if (value.is_null() || ReadCommon(field, request) || read_own(field, request)) continue;
-    throw ApiError(400, "the parameter " + Quoted(name) + " is not supported",
-                   "unsupported_parameter");
+    throw UnknownParameter(name);
   }
   return request;
 }

@@ -32,7 +32,7 @@ void Complete(const CompletionRequest& request, const Dialect& dialect, const Mo
       {"object", dialect.object},
       {"created", std::time(nullptr)},
       {"model", call.model_name},
-      {"system_fingerprint", "isofuse-" + Must(model.Fingerprint())},
+      {"system_fingerprint", SystemFingerprint(model)},
       {"seed", static_cast<int64_t>(request.options.seed)}};
   const auto response = [&](const std::vector<Json>& choices, const Json& usage) {
     Json::Fields fields = heading;

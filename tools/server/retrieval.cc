@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "absl/strings/escaping.h"
-#include "tools/common/text.h"
 #include "tools/requests/document.h"
 #include "tools/server/api_error.h"
 #include "tools/server/call.h"
@@ -18,8 +17,7 @@ void ReadRetrievalFields(const Document& body, const auto& read) {
   if (!body.is_object()) throw Failure("the body must be a JSON object");
   for (const auto& [name, value] : body.items()) {
     if (value.is_null() || name == "model" || name == "user" || read(Field{name, value})) continue;
-    throw ApiError(400, "the parameter " + Quoted(name) + " is not supported",
-                   "unsupported_parameter");
+    throw UnknownParameter(name);
   }
 }
 
@@ -102,7 +100,7 @@ void RespondWithList(Call& call, const char* name, const std::vector<Json>& item
       {{"object", std::string("list")},
        {name, Json::Array(items)},
        {"model", call.model_name},
-       {"system_fingerprint", "isofuse-" + Must(model.Fingerprint())},
+       {"system_fingerprint", SystemFingerprint(model)},
        {"usage", Json::Object({{"prompt_tokens", tokens}, {"total_tokens", tokens}})}}));
 }
 
