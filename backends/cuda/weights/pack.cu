@@ -43,10 +43,10 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     return stride == 0 ? pair : FirstOfPair(pair, stride) + side * stride;
   };
   const auto row_of = [&](int g, int side) -> FileRow<Block> {
-    if (row_index(g, side) >= matrix.rows) return {};
     const FileRows& rows = p.sides[side];
-    const size_t index = row_index(g, side) - p.first_row;
-    return {reinterpret_cast<const Block*>(rows.data + index * p.row_bytes),
+    const bool exists = row_index(g, side) < matrix.rows;
+    const size_t index = exists ? row_index(g, side) - p.first_row : 0;
+    return {exists, reinterpret_cast<const Block*>(rows.data + index * p.row_bytes),
             rows.scales_in_row > 1 ? rows.scales + index * rows.scales_in_row : nullptr,
             rows.scale_columns};
   };
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     const int g = Warp();
     const FileRow<Block> row = row_of(g, side);
     blocks::Peak peak;
-    for (int i = Lane(); row.data && i < matrix.columns / WeightsIn<Block>(); i += kWarpSize) {
+    for (int i = Lane(); row.exists && i < matrix.columns / WeightsIn<Block>(); i += kWarpSize) {
       AddPeak(row, i, peak);
     }
     peak.bits = __reduce_max_sync(kAllLanes, peak.bits);
@@ -63,11 +63,11 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     const FileRows& rows = p.sides[side];
     const int index = row_index(g, side);
     const ExactScale scale = ExactScale::For<15>(peak.value());
-    const float whole = row.data && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
+    const float whole = row.exists && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
     factors[g][side] = scale.factor;
     PairAffine& affine = matrix.affine[tile * kTilePairs + g];
     affine.scale[side] = peak.finite() ? scale.inverse * whole : kNan;
-    affine.bias[side] = row.data && rows.bias ? rows.bias[index] : 0;
+    affine.bias[side] = row.exists && rows.bias ? rows.bias[index] : 0;
   }
   __syncthreads();
 

@@ -26,7 +26,8 @@ struct FileRow {
     return patch_scales ? patch_scales[column / patch_columns] : 1;
   }
 
-  const Block* data;          // Null past the matrix's edge.
+  bool exists;                // Past the matrix's edge, the rest is that of another row.
+  const Block* data;
   const float* patch_scales;  // Null unless the row has several.
   int patch_columns;
 };
@@ -36,10 +37,12 @@ template <typename Block, typename Packed>
 struct LaneColumns {
   static constexpr int kWeights = WeightsIn<Block>();
 
-  // The block with the lane's `column`, or null.
-  __device__ const Block* At(int side, int column) const {
-    const bool inside = rows[side].data != nullptr && first + column < columns;
-    return inside ? rows[side].data + (first + column) / kWeights : nullptr;
+  // read(the block with the lane's `column`), or zero past the edge. A null pointer would say that
+  // as well, but ptxas 13.0 tests such a pointer a cycle before it has been cleared.
+  template <typename Read>
+  __device__ auto From(int side, int column, Read read) const {
+    const auto value = read(rows[side].data[min(first + column, columns - 1) / kWeights]);
+    return rows[side].exists && first + column < columns ? value : 0;
   }
 
   // In its block.
@@ -49,40 +52,38 @@ struct LaneColumns {
   __device__ int Group(int column) const { return Column(column) / blocks::kGroup; }
 
   __device__ uint32_t Code(int side, int column) const {
-    const Block* block = At(side, column);
-    if constexpr (blocks::Dense<Block>) {
-      return block ? block->bits : 0;
-    } else {
-      return block ? block->Code(Group(column), Column(column) % blocks::kGroup) : 0;
-    }
+    return From(side, column, [&](const Block& block) -> uint32_t {
+      if constexpr (blocks::Dense<Block>) {
+        return block.bits;
+      } else {
+        return block.Code(Group(column), Column(column) % blocks::kGroup);
+      }
+    });
   }
 
   __device__ int Field(int side, int column) const {
-    const Block* block = At(side, column);
-    return block ? block->Field(Group(column)) : 0;
+    return From(side, column, [&](const Block& block) { return block.Field(Group(column)); });
   }
 
   __device__ int OffsetField(int side, int column) const {
-    const Block* block = At(side, column);
-    return block ? block->OffsetField(Group(column)) : 0;
+    return From(side, column, [&](const Block& block) { return block.OffsetField(Group(column)); });
   }
 
   // The f16 that multiplies the codes at `column`, with `field` folded into it.
   __device__ half Scale(int side, int column, int field = 1) const {
-    const Block* block = At(side, column);
-    if (!block) return __float2half_rn(0);
-    float scale;
-    if constexpr (blocks::Dense<Block>) {
-      scale = rows[side].PatchScale(first + column);
-    } else {
-      scale = block->Scale(Group(column)) * field;
-    }
+    const float scale = From(side, column, [&](const Block& block) {
+      if constexpr (blocks::Dense<Block>) {
+        return rows[side].PatchScale(min(first + column, columns - 1));
+      } else {
+        return block.Scale(Group(column)) * field;
+      }
+    });
     return __float2half_rn(scale * (kCodeUnit / Packed::Codes::Gain(side)) * factors[side]);
   }
 
   __device__ half Offset(int side, int column, float unit) const {
-    const Block* block = At(side, column);
-    return __float2half_rn(block ? block->Offset() * unit * factors[side] : 0);
+    const float offset = From(side, column, [](const Block& block) { return block.Offset(); });
+    return __float2half_rn(offset * unit * factors[side]);
   }
 
   FileRow<Block> rows[2];
@@ -240,8 +241,8 @@ __device__ void PackCodes(const CodebookCodes<kRun, kBits, kSigns>&, const auto&
   const auto word = [&](int i) -> uint32_t& { return packed.words[packed.Place(i, Lane())]; };
   const auto index = [&](int quad, int i) -> uint32_t {
     const int column = (4 * quad + i) / 2 * kRun;
-    const auto* block = own.At(i % 2, column);
-    return block ? block->Index(own.Column(column) / kRun) : 0;
+    return own.From(i % 2, column,
+                    [&](const auto& block) { return block.Index(own.Column(column) / kRun); });
   };
 #pragma unroll 1
   for (int i = 0; i < Layout::kLowWords; ++i) word(i) = PlaneWord(8, 0, i, index);
@@ -255,9 +256,10 @@ __device__ void PackCodes(const CodebookCodes<kRun, kBits, kSigns>&, const auto&
     for (int i = 0; i < Layout::kSignWords; ++i) {
       uint32_t signs = 0;
       for (int side = 0; side < 2; ++side) {
-        const auto* block = own.At(side, 0);
-        for (int column = 16 * i; block && column < 16 * i + 16; ++column) {
-          const uint32_t sign = block->Signs(own.Column(column) / 8) >> column % 8 & 1;
+        for (int column = 16 * i; column < 16 * i + 16; ++column) {
+          const uint32_t sign = own.From(side, column, [&](const auto& block) {
+            return block.Signs(own.Column(column) / 8) >> column % 8 & 1;
+          });
           signs |= sign << Layout::SignBit(column / kRun * 2 + side, column % kRun);
         }
       }
@@ -278,8 +280,8 @@ template <typename Number>
 __device__ void PackUnit(const LaneColumns<Number, Dense>& own, Dense::Slab* slabs) {
   // The row's power of two leaves all below 2^16, so the limit only rounds the last few downwards.
   const auto weight = [&](int side, int column) {
-    const Number* number = own.At(side, column);
-    return number ? fminf(fmaxf(number->Value() * own.factors[side], -kMaxHalf), kMaxHalf) : 0;
+    const float value = own.From(side, column, [](const Number& number) { return number.Value(); });
+    return fminf(fmaxf(value * own.factors[side], -kMaxHalf), kMaxHalf);
   };
   const auto pair = [&](int side, int column) {
     return ToHalves(weight(side, column), weight(side, column + 1));
