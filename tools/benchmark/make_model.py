@@ -14,6 +14,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+from vocabulary import add_vocabulary
 
 
 def format_named(name: str) -> Any:
@@ -152,11 +153,11 @@ def make_data(tensor: Tensor, random: Any) -> Any:
     return np.resize(turned, tensor.byte_shape)
 
 
-def make_model(name: str, mix: str, path: Path) -> None:
+def make_model(name: str, mix: str, path: Path, vocabulary: bool = False) -> None:
     model, partial = MODELS[name], path.with_suffix(".partial")
     writer = gguf.GGUFWriter(partial, model.architecture)
     writer.add_name(f"{name} {mix}, random weights")
-    writer.add_tokenizer_model("none")
+    add_vocabulary(writer, model.vocabulary) if vocabulary else writer.add_tokenizer_model("none")
     writer.add_vocab_size(model.vocabulary)
     writer.add_context_length(1 << 17)
     writer.add_block_count(model.layers)
@@ -189,11 +190,11 @@ def make_model(name: str, mix: str, path: Path) -> None:
     partial.rename(path)
 
 
-def ensure_model(name: str, mix: str, folder: Path) -> Path:
-    path = folder / f"{name}-{mix}.gguf"
+def ensure_model(name: str, mix: str, folder: Path, vocabulary: bool = False) -> Path:
+    path = folder / f"{name}-{mix}{'-words' * vocabulary}.gguf"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        make_model(name, mix, path)
+        make_model(name, mix, path, vocabulary)
     return path
 
 
