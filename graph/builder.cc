@@ -27,6 +27,9 @@ Weight ChannelsLast(const Weight& filters, size_t channels) {
 
 }  // namespace
 
+GraphBuilder::GraphBuilder(Graph graph)
+    : graph_(std::move(graph)), first_added_weight_(graph_.weights.size()) {}
+
 ValueId GraphBuilder::AddResult(const Op& op, const std::string& name, Shape shape) {
   const std::vector<ValueId> inputs = OperandsOf(op).inputs;
   return graph_.AddValue(absl::StrCat(scope_, name, ".", graph_.values.size()), shape,
@@ -53,7 +56,18 @@ void GraphBuilder::SetEntry(const std::string& name) {
   if (entry_ == std::ssize(entries)) entries.push_back(name);
 }
 
+void GraphBuilder::WriteOver(ValueId home, ValueId value) {
+  graph_.values[static_cast<size_t>(value)].home = home;
+}
+
 WeightId GraphBuilder::Constant(Weight weight) {
+  for (size_t i = first_added_weight_.value_or(SIZE_MAX); i < graph_.weights.size(); ++i) {
+    const Weight& known = graph_.weights[i];
+    if (known.name == weight.name && known.rows == weight.rows &&
+        (known.data.data() == weight.data.data() || std::ranges::equal(known.data, weight.data))) {
+      return static_cast<WeightId>(i);
+    }
+  }
   graph_.weights.push_back(std::move(weight));
   return static_cast<WeightId>(graph_.weights.size() - 1);
 }

@@ -25,6 +25,9 @@ class GraphBuilder {
  public:
   explicit GraphBuilder(int context) { graph_.context = context; }
 
+  // Adds to a finished graph. Of the weights that it adds, equal ones of one name are one.
+  explicit GraphBuilder(Graph graph);
+
   const Graph& graph() const { return graph_; }
 
   // Starts the names of the values that follow, as in "layer3.".
@@ -35,6 +38,9 @@ class GraphBuilder {
   void SetEntry(const std::string& name);
 
   void MakeBidirectional() { graph_.bidirectional = true; }
+
+  void SetHeads(const DraftHeads& heads) { graph_.heads = heads; }
+  void WriteOver(ValueId home, ValueId value);
 
   WeightId Constant(Weight weight);
   ValueId Input(int columns, Rows rows = Rows::kTokens);
@@ -92,6 +98,7 @@ class GraphBuilder {
   Graph graph_;
   std::string scope_;
   EntryId entry_ = 0;
+  std::optional<size_t> first_added_weight_;
 };
 
 }  // namespace isofuse

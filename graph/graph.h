@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -75,6 +76,22 @@ struct Value {
   std::string name;
   Shape shape;
   EntryId entry = 0;
+  // An input or a cache of the same shape, if this value is written over it.
+  std::optional<ValueId> home = std::nullopt;
+};
+
+// Entry points that guess at a language model's next tokens. A step of theirs has one token for
+// each sequence, and an output for each token. They keep no state that the main entry point reads.
+struct DraftHeads {
+  ValueId hidden;  // Of the main entry point: its last hidden states, a row for each output.
+  ValueId input;   // The hidden states that chose a step's tokens. It leaves the next ones there.
+  // Whether the heads add each token to a cache. If not, they see only the model's, and all their
+  // steps have the position of the last token in it.
+  bool cache_tokens = false;
+  EntryId entry = 0;
+  // The same, but faster, as it chooses among the first `common_tokens` only. May equal `entry`.
+  EntryId common_entry = 0;
+  int common_tokens = 0;
 };
 
 // Ops in an order in which they can run. Each value is written by one op, or is an input.
@@ -87,6 +104,13 @@ struct Graph {
   int columns(ValueId id) const { return (*this)[id].shape.columns; }
   Rows rows(ValueId id) const { return (*this)[id].shape.rows; }
   const CacheLayout& cache(ValueId id) const { return (*this)[id].shape.cache; }
+
+  // The value that owns the memory of `id`.
+  ValueId HomeOf(ValueId id) const { return (*this)[id].home.value_or(id); }
+
+  // Whether a value or an op belongs to the entry points of the draft heads.
+  bool Guesses(ValueId id) const { return heads && (*this)[id].entry != 0; }
+  bool Guesses(const Op& op) const { return Guesses(Domain(op)); }
 
   // The positions of a value's rows are below this.
   int positions(ValueId id) const { return rows(id).fixed > 0 ? rows(id).fixed : context; }
@@ -123,7 +147,8 @@ struct Graph {
   std::vector<Weight> weights;
   std::vector<Op> ops;
   std::vector<ValueId> inputs;   // Written by the caller before a step.
-  std::vector<ValueId> outputs;  // Readable after a step. A language model has one: its logits.
+  std::vector<ValueId> outputs;  // Readable after a step. A language model's first is its logits.
+  std::optional<DraftHeads> heads;
 };
 
 }  // namespace isofuse

@@ -392,6 +392,11 @@ bool Fits(const ops::Sweep& sweep) {
          sweep.Place(0, sweep.window - 1) < sweep.size + sweep.padding;
 }
 
+bool CanBeWrittenOver(const Graph& graph, ValueId home, const Shape& shape) {
+  return graph[home].shape == shape && !graph[home].home &&
+         (shape.is_state() || std::ranges::count(graph.inputs, home) > 0);
+}
+
 std::string ProblemWith(const Graph& graph, const Op& op, std::vector<bool>& written) {
   const Operands operands = OperandsOf(op);
   const EntryId entry = graph[Graph::Domain(op)].entry;
@@ -451,6 +456,10 @@ absl::Status Verify(const Graph& graph) {
       return absl::InvalidArgumentError("an entry point has either tokens or fixed rows, not both");
     }
     kinds.insert({value.entry, value.shape.rows.fixed > 0});
+    if (value.home && !CanBeWrittenOver(graph, *value.home, value.shape)) {
+      return absl::InvalidArgumentError(value.name + " cannot be written over " +
+                                        graph[*value.home].name);
+    }
     const auto& [rows, columns, cache] = value.shape;
     if (graph.bidirectional && (rows.fixed > 0 || rows == Rows::kRecurrent || cache.window > 0)) {
       return absl::InvalidArgumentError(

@@ -25,6 +25,7 @@ isofuse_library(isofuse_models
   blocks/config.cc
   blocks/decoder.cc
   blocks/feed_forward.cc
+  blocks/heads.cc
   blocks/linear.cc
   blocks/rope_config.cc
   blocks/rope_table.cc
@@ -33,6 +34,7 @@ isofuse_library(isofuse_models
   families/family.cc
   families/gemma.cc
   families/gemma4.cc
+  families/gemma4_assistant.cc
   families/gemma4_config.cc
   families/gpt2.cc
   families/gpt_oss.cc
@@ -41,10 +43,12 @@ isofuse_library(isofuse_models
   families/phi3.cc
   families/qwen.cc
   families/qwen35.cc
+  families/qwen35_head.cc
   families/whisper.cc
   folder_source.cc
   gguf_source.cc
   model_files.cc
+  model_heads.cc
   retrieval_settings.cc
   sampling_defaults.cc
   speech/log_mel.cc

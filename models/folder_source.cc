@@ -32,12 +32,19 @@ bool IsIrrelevant(std::string_view name) {
       // Encoders of images and sound.
       "vision_tower.", "audio_tower.", "visual.", "vision_embedder.", "embed_vision.",
       "embed_audio.", "multi_modal_projector.",
-      // Draft heads.
-      "mtp.",
+      // Draft heads, which are read apart, and the clusters of an assistant's tokens.
+      "mtp.", "masked_embedding.",
       // Scales for engines that round activations or the cache to FP8.
       ".input_scale", "activation_scale", ".k_scale", ".v_scale"};
   return std::ranges::any_of(kMarks,
                              [name](const char* mark) { return name.find(mark) != name.npos; });
+}
+
+constexpr std::string_view kHeadMark = "mtp.";
+
+bool IsNotOfHeads(std::string_view name) {
+  const size_t mark = name.find(kHeadMark);
+  return mark == name.npos || IsIrrelevant(name.substr(mark + kHeadMark.size()));
 }
 
 // Named as if the language model were not nested in a larger one, nor saved without its head.
@@ -91,6 +98,20 @@ class FolderSource : public ModelSource {
   absl::StatusOr<Tensors> ReadTensors() const override {
     ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
     return ReadLanguageTensors(path_, shards);
+  }
+
+  absl::StatusOr<Tensors> ReadHeadTensors(int layers) const override {
+    ASSIGN_OR_RETURN(const std::set<std::string> shards, ListShards());
+    Tensors stored;
+    for (const std::string& shard : shards)
+      RETURN_IF_ERROR(ReadSafetensors(path_ / shard, stored, IsNotOfHeads));
+    const std::string layer = "layers." + std::to_string(layers) + ".";
+    Tensors tensors;
+    for (auto& [name, weight] : stored) {
+      const std::string own = name.substr(name.find(kHeadMark) + kHeadMark.size());
+      tensors["model." + absl::StrReplaceAll(own, {{"layers.0.", layer}})] = std::move(weight);
+    }
+    return tensors;
   }
 
   absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const override {

@@ -26,6 +26,13 @@ class GgufSource : public ModelSource {
   absl::StatusOr<Settings> ReadPreprocessorSettings() const override { return Settings(gguf_); }
   absl::StatusOr<Tensors> ReadTensors() const override { return gguf_.ReadTensors(); }
 
+  absl::StatusOr<Tensors> ReadHeadTensors(int layers) const override {
+    ASSIGN_OR_RETURN(Tensors tensors, ReadTensors());
+    const std::string layer = std::to_string(layers);
+    std::erase_if(tensors, [&](const auto& entry) { return LayerIn(entry.first) != layer; });
+    return tensors;
+  }
+
   absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const override {
     return ReadRetrievalSettings(gguf_, encoder);
   }

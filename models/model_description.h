@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "models/retrieval_settings.h"
 
@@ -24,6 +25,8 @@ struct ModelDescription {
   int64_t parameters = 0;
   size_t weight_bytes = 0;
   std::optional<RetrievalSettings> retrieval;  // If its family can embed or rerank.
+  std::vector<int> windows = {};               // Of a decoder's layers; 0 for none.
+  std::string gguf_architecture = {};          // Of a language model.
 };
 
 }  // namespace isofuse

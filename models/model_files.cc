@@ -57,7 +57,7 @@ absl::StatusOr<Graph> Build(const ModelSource& source, const Adapter* adapter, c
   ASSIGN_OR_RETURN(Tensors tensors, source.ReadTensors());
   if (tensors.empty()) return FileError(source.path(), "holds no weights");
   AdapterSupply updates(adapter ? *adapter : Adapter());
-  updates.CheckArchitecture(recipe.gguf_architecture);
+  updates.CheckArchitecture(recipe.description.gguf_architecture);
   updates.ReplaceTables(tensors, source.container());
   absl::StatusOr<Graph> graph =
       recipe.build({.builder = GraphBuilder(context),

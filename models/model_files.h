@@ -23,6 +23,9 @@ class ModelSource;
 struct Adapter;
 struct SpeechVocabulary;
 
+// Whether files have draft heads: none, those of the model in them, or only heads for another.
+enum class HeadsIn : uint8_t { kNone, kModel, kOwnFiles };
+
 // A GGUF file (the first part, if split) or a Hugging Face folder. Each method reads only what it
 // needs: text works without weights, and weights without a vocabulary. Immutable and cheap to copy.
 class ModelFiles {
@@ -43,6 +46,12 @@ class ModelFiles {
 
   // The unfused graph for positions below `context`. Its weights keep the files mapped.
   absl::StatusOr<Graph> BuildGraph(int context, GraphOptions options = {}) const;
+
+  absl::StatusOr<HeadsIn> FindHeads() const;
+
+  // The unfused `graph` of `model`, with the draft heads that these files have.
+  absl::StatusOr<Graph> AddHeadsTo(const ModelDescription& model, Graph graph,
+                                   GraphOptions options = {}) const;
 
   // Nothing if the model has no vocabulary; an error if it has one that cannot be used.
   absl::StatusOr<std::optional<Tokenizer>> LoadTokenizer() const;

@@ -29,6 +29,9 @@ class ModelSource {
   virtual absl::StatusOr<RetrievalSettings> ReadRetrieval(bool encoder) const = 0;
   virtual absl::StatusOr<Tensors> ReadTensors() const = 0;
 
+  // Those of draft heads after a model of so many layers, named as if they were its next layer.
+  virtual absl::StatusOr<Tensors> ReadHeadTensors(int layers) const = 0;
+
   // As in ModelFiles, except that end tokens may repeat and need not include the tokenizer's own.
   virtual absl::StatusOr<std::optional<Tokenizer>> ReadTokenizer() const = 0;
   virtual absl::StatusOr<std::optional<std::string>> ReadChatTemplate(

@@ -20,14 +20,17 @@ FlatGroup Flatten(const Step& step, const Plan& plan, int group) {
   group = StateGroupOf(plan, group);
   const PageTable no_pages;
   const int fixed_rows = plan.groups.empty() ? 0 : plan.groups[group].fixed_rows;
+  const bool checkpointed =
+      !plan.groups.empty() && plan.groups[group].kind == StateGroup::Kind::kCheckpointed;
   FlatGroup flat;
   for (const TokenRun& run : step.runs) {
     const PageTable& pages = plan.groups.empty() ? no_pages : run.pages[group];
     const auto add_row = [&](TokenId token, int position) {
       const size_t index = position / kPageTokens;
       const PageId page = index < pages.size() ? pages[index] : kNoPage;
-      flat.rows.push_back({token, position, page * kPageTokens + position % kPageTokens,
-                           static_cast<int>(flat.pages.size())});
+      const int slot =
+          checkpointed ? run.TrailAt(position) : page * kPageTokens + position % kPageTokens;
+      flat.rows.push_back({token, position, slot, static_cast<int>(flat.pages.size())});
     };
     int position = run.first_position;
     const int last = position + static_cast<int>(run.tokens.size()) - 1;

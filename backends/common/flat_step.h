@@ -36,7 +36,8 @@ struct StepSize {
 struct alignas(16) TokenRow {
   TokenId token;
   int position;
-  int slot;        // page * kPageTokens + position % kPageTokens
+  // page * kPageTokens + position % kPageTokens. In a checkpointed group, its page of the trail.
+  int slot;
   int first_page;  // Where its sequence's pages start in the list of pages.
 };
 

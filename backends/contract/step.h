@@ -26,6 +26,15 @@ struct TokenRun {
   int first_position = 0;
   std::vector<TokenId> tokens;
   std::vector<PageTable> pages;  // By group.
+  // Further pages of the checkpointed group, for the state after each of the tokens that come just
+  // before the last. With them, a sequence can take back guesses.
+  PageTable trail = {};
+
+  // The page of the trail for the token at `position`, if it has one.
+  PageId TrailAt(int position) const {
+    const auto index = position - first_position + 1 - std::ssize(tokens) + std::ssize(trail);
+    return index >= 0 && index < std::ssize(trail) ? trail[index] : kNoPage;
+  }
 };
 
 // The filters apply in this order, each to what the one before kept (see
@@ -43,6 +52,7 @@ struct Output {
   int row = 0;
   Sampling sampling;
   std::optional<TokenId> forced;  // Report this token, in place of sampling one.
+  int ahead = 0;                  // Draw with the noise of so many positions after the row's.
 };
 
 struct Step {

@@ -30,8 +30,8 @@ absl::StatusOr<Model> LoadModel(const ModelFiles& files, const LoadOptions& opti
     return &model->blueprint;
   };
   ASSIGN_OR_RETURN(Programs programs, LoadPrograms(files, options, std::move(hooks), keep));
-  model->scheduler.emplace(model->blueprint.plan, std::move(programs.model),
-                           MakeProposer(model->blueprint, std::move(programs.draft)));
+  std::unique_ptr<Proposer> proposer = MakeProposer(model->blueprint, programs);
+  model->scheduler.emplace(model->blueprint.plan, std::move(programs.model), std::move(proposer));
   return Internals::Wrap<Model>(std::move(model));
 }
 

@@ -1,5 +1,6 @@
 // Measurements that have the device to themselves.
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <random>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "engine/api/model_impl.h"
+#include "engine/api/session_impl.h"
 #include "engine/base/errors.h"
 #include "engine/load/reports.h"
 
@@ -68,6 +70,40 @@ absl::StatusOr<std::vector<KernelProfile>> ProfileStep(const ProfileOptions& opt
   return program.Profile(step);
 }
 
+absl::Status CheckFits(const RoundOptions& options, const Blueprint& model) {
+  if (!model.has_draft()) return absl::UnimplementedError("the model has no draft to time");
+  const auto [guesses, tokens, depth] = options;
+  if (guesses < 0 || tokens < 1 || depth < 0 || depth >= model.info.context - tokens ||
+      guesses >= model.plan.limits.outputs) {
+    return Invalid("cannot time ", guesses, " guesses over ", tokens, " tokens at depth ", depth,
+                   ": the context is ", model.info.context, ", and a step checks up to ",
+                   model.plan.limits.outputs - 1, " guesses");
+  }
+  return absl::OkStatus();
+}
+
+// From the end of the step before to the end of each that checked all the guesses.
+absl::StatusOr<std::vector<double>> TimeRounds(const RoundOptions& options,
+                                               Session::Impl& session) {
+  using Clock = std::chrono::steady_clock;
+  session.tokens = AnyTokens(options.depth + 1, session.model->info().vocabulary_size, 0);
+  OpenJob job(session, {.tokens = session.tokens,
+                        .first = options.depth,
+                        .end = options.depth + options.tokens,
+                        .speculate = options.guesses,
+                        .rehearsal = true});
+  std::vector<double> rounds;
+  Clock::time_point last;
+  for (int i = 0; i < options.tokens; ++i) {
+    ASSIGN_OR_RETURN(const Prediction prediction, job.Next());
+    RETURN_IF_ERROR(prediction.proposer_failure);
+    const Clock::time_point before = std::exchange(last, Clock::now());
+    if (i > 0 && prediction.speculation.drafted == options.guesses)
+      rounds.push_back(std::chrono::duration<double>(last - before).count());
+  }
+  return rounds;
+}
+
 }  // namespace
 
 Result<std::vector<KernelTiming>> Model::Profile(const ProfileOptions& options) const {
@@ -82,6 +118,20 @@ Result<std::vector<KernelTiming>> Model::Profile(const ProfileOptions& options) 
           return absl::OkStatus();
         }));
     return timings;
+  });
+}
+
+Result<double> Model::TimeRound(const RoundOptions& options) const {
+  return Attempt([&]() -> absl::StatusOr<double> {
+    RETURN_IF_ERROR(CheckFits(options, impl_->blueprint));
+    const auto session = std::make_shared<Session::Impl>(impl_, PrivateScope());
+    ASSIGN_OR_RETURN(std::vector<double> rounds, TimeRounds(options, *session));
+    if (rounds.empty()) {
+      return absl::UnimplementedError(
+          absl::StrCat("no step had room for ", options.guesses, " guesses"));
+    }
+    std::ranges::sort(rounds);
+    return rounds[rounds.size() / 2];
   });
 }
 

@@ -1,4 +1,4 @@
-isofuse_library(isofuse_load blueprint.cc draft.cc load.cc plan_export.cc reports.cc)
+isofuse_library(isofuse_load blueprint.cc draft.cc heads.cc load.cc plan_export.cc reports.cc)
 isofuse_unity(isofuse_load)
 target_link_libraries(isofuse_load PUBLIC isofuse_backends isofuse_codec absl::function_ref)
 isofuse_flatbuffer(isofuse_load plan)

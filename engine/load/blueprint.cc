@@ -8,6 +8,7 @@
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
 #include "engine/load/draft.h"
+#include "engine/load/heads.h"
 #include "engine/load/reports.h"
 #include "engine/text/text_codec_impl.h"
 #include "graph/arithmetic.h"
@@ -154,7 +155,9 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                       .plan = Plan(),
                       .retrieval = std::nullopt,
                       .codec = ToResult(LoadTextCodec(files)),
-                      .draft = nullptr};
+                      .draft = nullptr,
+                      .without_heads = std::nullopt,
+                      .heads_failure = absl::OkStatus()};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
@@ -174,13 +177,14 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                     .prefill_chunk = blueprint.plan.limits.tokens,
                     .parameters = model.parameters,
                     .weight_bytes = model.weight_bytes,
-                    .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused),
-                    .kv_bytes_per_position = BytesPerPosition(blueprint.plan),
-                    .working_bytes = blueprint.plan.arena_bytes};
+                    .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused)};
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
   blueprint.retrieval = model.retrieval;
   if (model.retrieval)
     RETURN_IF_ERROR(DescribeRetrieval(*model.retrieval, blueprint.unfused, blueprint.info));
+  RETURN_IF_ERROR(PlanHeads(files, model, graph_options, options, blueprint));
+  blueprint.info.kv_bytes_per_position = BytesPerPosition(blueprint.plan);
+  blueprint.info.working_bytes = blueprint.plan.arena_bytes;
   ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, std::move(hooks)));
   return blueprint;
 }

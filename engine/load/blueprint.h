@@ -17,15 +17,19 @@ namespace isofuse {
 
 // Everything about a model that can be settled before any of it goes to the device.
 struct Blueprint {
+  bool has_draft() const { return draft || plan.graph.heads; }
+
   std::unique_ptr<Backend> backend;
-  Graph unfused;
+  Graph unfused;  // Without draft heads.
   std::vector<RuleReport> rules;
   Plan plan;
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
   Result<TextCodec> codec;
-  std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
+  std::unique_ptr<Blueprint> draft;    // Null unless LoadOptions::draft names one.
+  std::optional<Graph> without_heads;  // The fused graph, if the plan's has draft heads too.
+  absl::Status heads_failure;          // Why it lacks those that it would have by default.
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,

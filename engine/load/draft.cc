@@ -22,17 +22,7 @@ absl::Status CheckSameVocabulary(const Blueprint& model, const Blueprint& draft)
   if (std::abs(size - draft_size) > (spelled ? kMostPadding : 0)) {
     return Invalid("has another vocabulary: ", draft_size, " tokens, where the model has ", size);
   }
-  if (!spelled) return absl::OkStatus();
-  const Tokenizer& ours = Internals::Of(*model.codec)->tokenizer;
-  const Tokenizer& theirs = Internals::Of(*draft.codec)->tokenizer;
-  for (TokenId token = 0; token < std::min(ours.size(), theirs.size()); ++token) {
-    if (ours.Bytes(token) == theirs.Bytes(token)) continue;
-    return Invalid("has another vocabulary: its token ", token, " is \"",
-                   absl::CHexEscape(std::string(theirs.Bytes(token))),
-                   "\", where the model's is \"", absl::CHexEscape(std::string(ours.Bytes(token))),
-                   "\"");
-  }
-  return absl::OkStatus();
+  return CheckSameSpelling(model.codec, draft.codec);
 }
 
 absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions& options,
@@ -48,7 +38,7 @@ absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions&
   own.cache_tokens = model.info.cache_tokens;
   own.long_rope = false;
   own.lora.clear();
-  own.draft.clear();
+  own.draft = kNoDraft;
   ASSIGN_OR_RETURN(Blueprint draft, MakeBlueprint(files, own, std::move(hooks)));
   if (!draft.info.generates) return Invalid("does not generate text");
   RETURN_IF_ERROR(CheckSameVocabulary(model, draft));
@@ -57,21 +47,42 @@ absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions&
 
 }  // namespace
 
+absl::Status CheckTakesDraft(const Blueprint& model) {
+  if (model.info.generates && model.unfused.entries.size() == 1) return absl::OkStatus();
+  return Invalid("only a model that generates text from text takes a draft");
+}
+
+absl::Status CheckSameSpelling(const Result<TextCodec>& model, const Result<TextCodec>& draft) {
+  if (!model || !draft) return absl::OkStatus();
+  const Tokenizer& ours = Internals::Of(*model)->tokenizer;
+  const Tokenizer& theirs = Internals::Of(*draft)->tokenizer;
+  for (TokenId token = 0; token < std::min(ours.size(), theirs.size()); ++token) {
+    if (ours.Bytes(token) == theirs.Bytes(token)) continue;
+    return Invalid("has another vocabulary: its token ", token, " is \"",
+                   absl::CHexEscape(std::string(theirs.Bytes(token))),
+                   "\", where the model's is \"", absl::CHexEscape(std::string(ours.Bytes(token))),
+                   "\"");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NamingDraft(const std::filesystem::path& draft, const absl::Status& status) {
+  if (status.ok()) return status;
+  const std::string cause(status.message());
+  const std::string name = draft.string();
+  return {status.code(),
+          absl::StrCat("the draft ", cause.starts_with(name) ? "" : name + ": ", cause)};
+}
+
 absl::StatusOr<std::unique_ptr<Blueprint>> MakeDraftBlueprint(const Blueprint& model,
                                                               const LoadOptions& options,
                                                               BackendHooks hooks) {
-  if (options.draft.empty() || options.draft == "off") return std::unique_ptr<Blueprint>();
-  if (!model.info.generates || model.plan.graph.entries.size() > 1) {
-    return Invalid("only a model that generates text from text takes a draft");
-  }
+  if (options.draft.empty() || options.draft == kNoDraft || model.plan.graph.heads)
+    return std::unique_ptr<Blueprint>();
+  RETURN_IF_ERROR(CheckTakesDraft(model));
   absl::StatusOr<Blueprint> draft = MakeFitting(model, options, std::move(hooks));
-  if (draft.ok()) return std::make_unique<Blueprint>(*std::move(draft));
-
-  const std::string cause(draft.status().message());
-  const std::string name = options.draft.string();
-  return absl::Status(
-      draft.status().code(),
-      absl::StrCat("the draft ", cause.starts_with(name) ? "" : name + ": ", cause));
+  if (!draft.ok()) return NamingDraft(options.draft, draft.status());
+  return std::make_unique<Blueprint>(*std::move(draft));
 }
 
 }  // namespace isofuse

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "backends/registry/registry.h"
 #include "engine/base/errors.h"
+#include "engine/load/draft.h"
 #include "graph/arithmetic.h"
 
 namespace isofuse {
@@ -17,7 +18,7 @@ std::string Megabytes(size_t bytes) { return absl::StrCat(CeilDiv(bytes, 1'000'0
 
 std::string Needs(const Blueprint& blueprint) {
   const MemoryEstimate memory = MemoryOf(blueprint);
-  return absl::StrCat(blueprint.draft ? "with its draft, " : "", "the model needs ",
+  return absl::StrCat(blueprint.has_draft() ? "with its draft, " : "", "the model needs ",
                       Megabytes(memory.total_bytes()), " (", Megabytes(memory.cache_bytes),
                       " for a cache of ", blueprint.info.cache_tokens, " tokens)");
 }
@@ -42,7 +43,12 @@ void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
   }
   log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
       info.device.name, " (", info.device.details, ")");
-  if (blueprint.draft) log(LogLevel::kInfo, "guessing with ", options.draft.string());
+  if (blueprint.has_draft()) {
+    const bool own = options.draft.empty() || options.draft == kOwnHeads;
+    log(LogLevel::kInfo, "guessing with ", own ? "its draft heads" : options.draft.string());
+  }
+  if (const absl::Status& failure = blueprint.heads_failure; !failure.ok())
+    log(LogLevel::kWarning, "doing without the draft heads: ", failure.message());
   log(LogLevel::kInfo, Needs(blueprint));
   if (!blueprint.codec) log(LogLevel::kWarning, blueprint.codec.error().message());
   if (info.context > info.trained_context) {

@@ -65,16 +65,22 @@ int Batcher::CountRunning() const {
   }));
 }
 
+int Batcher::GuessesFor(const Job& job, int sequences) const {
+  return std::min(job.GuessesWanted(policy_, sequences), store_.RoomForGuesses() / sequences);
+}
+
 Inquiries Batcher::Inquire() {
   Inquiries inquiries;
   if (std::ranges::none_of(jobs_, &Job::speculates)) return inquiries;
   const int sequences = CountRunning();
   for (const std::shared_ptr<Job>& job : jobs_) {
     if (!job->lacks_guesses()) continue;
-    if (const int count = job->GuessesWanted(policy_, sequences); count > 0) {
-      inquiries.jobs.push_back(job);
-      inquiries.each.push_back(job->Inquire(count));
-    }
+    const int count = GuessesFor(*job, sequences);
+    if (count == 0) continue;
+    Proposer::Inquiry inquiry = job->Inquire(count);
+    if (plan_.graph.heads) inquiry.footing = job->FindFooting(counts_.steps, count);
+    inquiries.jobs.push_back(job);
+    inquiries.each.push_back(std::move(inquiry));
   }
   return inquiries;
 }
@@ -99,6 +105,7 @@ Batch Batcher::Gather() {
     }
     --others;
     Job::Claim claim = job->Join(batch.step, room, {room.rows - others, room.outputs - others});
+    claim.step = counts_.steps + 1;
     room = {room.rows - claim.rows, room.outputs - claim.outputs};
     counts_.computed_tokens += claim.rows;
     batch.reads_logits |= claim.outputs > 0 && job->reads_logits();
@@ -118,7 +125,7 @@ bool Batcher::HingesOnGuesses(const Batch& batch) const {
   return std::ranges::any_of(batch.members, [&](const Batch::Member& member) {
     if (!member.claim.draft.empty()) return true;
     return !proposer_->runs_ahead() && member.claim.outputs > 0 &&
-           member.job->GuessesWanted(policy_, sequences) > 0;
+           GuessesFor(*member.job, sequences) > 0;
   });
 }
 

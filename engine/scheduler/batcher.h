@@ -101,6 +101,7 @@ class Batcher {
   SequenceState* FindVictim(size_t first_younger);
   void Share(const Job& job);
   int CountRunning() const;
+  int GuessesFor(const Job& job, int sequences) const;
   bool HingesOnGuesses(const Batch& batch) const;
 
   const Plan& plan_;

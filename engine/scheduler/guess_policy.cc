@@ -1,6 +1,7 @@
 #include "engine/scheduler/guess_policy.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "graph/plan/reductions.h"
 
@@ -10,11 +11,17 @@ namespace {
 constexpr double kRememberedGuesses = 16;
 constexpr double kLeastHope = 1.0 / 1024;
 
-// Recurrent state goes back half a page on average. Rows in so long a run cost about half.
+// After this many rounds without one right guess, a job pauses: each time for so many times longer.
+constexpr int kPatience = 4;
+constexpr int kLongestPause = 256;
+
+// Without a trail, recurrent state goes back half a page on average. Rows in so long a run cost
+// about half.
 int RedoneRows(const Plan& plan) {
-  const bool recurrent =
-      std::ranges::count(plan.groups, StateGroup::Kind::kCheckpointed, &StateGroup::kind) > 0;
-  return recurrent ? kPageTokens / 4 : 0;
+  const auto goes_back = [](const StateGroup& group) {
+    return group.kind == StateGroup::Kind::kCheckpointed && group.trail_pages == 0;
+  };
+  return std::ranges::any_of(plan.groups, goes_back) ? kPageTokens / 4 : 0;
 }
 
 }  // namespace
@@ -23,12 +30,18 @@ void Odds::Observe(int drafted, int accepted) {
   // A text may turn easier, so a job tries again: the more often it has failed, the later.
   if (drafted == 0) {
     chance_ += (1 - chance_) * hope_;
+    pause_ = std::max(pause_ - 1, 0);
     return;
   }
+  failures_ = accepted > 0 ? 0 : failures_ + 1;
+  for (int i = kPatience; i <= failures_ && pause_ < kLongestPause; ++i)
+    pause_ = std::max(pause_, 1) * kPatience;
   hope_ = accepted > 0 ? kMostHope : std::max(hope_ / 2, kLeastHope);
   for (int i = 0; i < accepted; ++i) Judge(true);
   if (accepted < drafted) Judge(false);  // Those after a wrong one say nothing.
 }
+
+int Odds::most() const { return pause_ > 0 ? 0 : failures_ >= kPatience ? 1 : INT_MAX; }
 
 void Odds::Judge(bool right) {
   weight_ = std::min(weight_ + 1, kRememberedGuesses);
@@ -39,7 +52,7 @@ GuessPolicy::GuessPolicy(const Plan& plan, GuessCosts costs)
     : costs_(costs), room_(plan.limits.outputs), redone_rows_(RedoneRows(plan)) {}
 
 int GuessPolicy::Count(const Odds& odds, int sequences, int most) const {
-  most = std::min(most, room_ / sequences - 1);
+  most = std::min({most, odds.most(), room_ / sequences - 1});
   const double plain = StepCost(sequences);
   int best = 0;
   double best_rate = 1 / plain;

@@ -11,6 +11,9 @@ class Odds {
  public:
   double chance() const { return chance_; }
 
+  // However cheap guesses are, a run of failures allows one at a time, between growing pauses.
+  int most() const;
+
   // Of each step that gives the job a token, even one without guesses.
   void Observe(int drafted, int accepted);
 
@@ -22,6 +25,8 @@ class Odds {
   double chance_ = 0.85;
   double weight_ = 4;        // How many guesses the chance stands for.
   double hope_ = kMostHope;  // How fast it recovers while nothing is guessed.
+  int failures_ = 0;         // The latest rounds in which no guess was right.
+  int pause_ = 0;            // In steps.
 };
 
 class GuessPolicy {

@@ -44,7 +44,8 @@ std::span<const TokenId> Job::shareable() const {
 }
 
 int Job::GuessesWanted(const GuessPolicy& policy, int sequences) const {
-  return policy.Count(odds_, sequences, std::min(spec_.speculate, spec_.end - asked_ - 1));
+  const int most = std::min(spec_.speculate, spec_.end - asked_ - 1);
+  return spec_.rehearsal ? std::max(most, 0) : policy.Count(odds_, sequences, most);
 }
 
 // The first token never waits for guesses. Recurrent state may be up to a page behind.
@@ -60,7 +61,15 @@ Proposer::Inquiry Job::Inquire(int count) {
           .scope = state_.scope(),
           .sampling = spec_.sampling,
           .end_tokens = spec_.end_tokens,
-          .stop_token = spec_.stop_token};
+          .stop_token = spec_.stop_token,
+          .rehearsal = spec_.rehearsal};
+}
+
+std::optional<Proposer::Footing> Job::FindFooting(int64_t steps, int count) {
+  if (choosing_step_ != steps || state_.length() != asked_) return std::nullopt;
+  std::optional<std::vector<PageTable>> pages = state_.Lend(asked_ - 1, asked_ + count);
+  if (!pages) return std::nullopt;
+  return Proposer::Footing{choosing_output_, *std::move(pages)};
 }
 
 void Job::TakeAnswer(Proposer::Inquiry& inquiry) {
@@ -104,8 +113,7 @@ Job::Claim Job::Join(Step& step, Room room, Room spare) {
 std::vector<TokenId> Job::SpendGuesses(Room spare) {
   std::vector<TokenId> draft = std::exchange(guesses_, {});
   const int length = std::min({static_cast<int>(draft.size()), spare.rows, spare.outputs});
-  if (length <= 0 || !state_.Reserve(asked_ + 1 + length)) return {};
-  draft.resize(length);
+  draft.resize(state_.ReserveGuesses(asked_ + 1, length));
   return draft;
 }
 
@@ -127,6 +135,8 @@ int Job::RecordAll(const Claim& claim, std::span<const Choice> choices,
   int right = 0;
   for (int i = 0; i < std::ssize(choices) && !finished_; ++i) {
     const TokenId token = Record(choices[i], logits.subspan(i * width, width));
+    choosing_step_ = claim.step;
+    choosing_output_ = claim.first_output + i;
     if (i >= drafted) continue;
     Speculation& counts = unread_.back().speculation;
     if (i == 0) counts = {.drafted = drafted, .rounds = 1, .seconds = seconds};

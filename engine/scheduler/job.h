@@ -37,7 +37,8 @@ struct JobSpec {
   std::vector<TokenId> end_tokens;        // Sampling one of these ends the job early.
   int top_logprobs = 0;
   bool keep_logits = false;
-  int speculate = 0;  // The most guesses in a step.
+  int speculate = 0;       // The most guesses in a step.
+  bool rehearsal = false;  // For timing: make that many, as in ordinary text, however they fare.
   std::stop_token stop_token;
   std::shared_ptr<const Encoding> encoding;  // The same for all jobs on one state.
   std::vector<float> token_inputs;           // If a bidirectional graph has an input: its rows.
@@ -64,6 +65,7 @@ class Job {
  public:
   // The rows and outputs that a job has in one step.
   struct Claim {
+    int64_t step = 0;  // Its number.
     int first_row = 0;
     int rows = 0;
     int first_position = 0;
@@ -113,6 +115,8 @@ class Job {
 
   // The inquiry refers to the job, and has to be answered before another step is delivered.
   Proposer::Inquiry Inquire(int count);
+  // For draft heads, after so many steps. Nothing if the job was not in the last, or lacks room.
+  std::optional<Proposer::Footing> FindFooting(int64_t steps, int count);
   void TakeAnswer(Proposer::Inquiry& inquiry);
 
   // Adds what fits of its backlog to `step`. Its guesses may take the `spare` part of the room.
@@ -157,6 +161,8 @@ class Job {
   std::deque<Prediction> unread_;
 
   Odds odds_;
+  int64_t choosing_step_ = -1;  // The step and the output that chose its last token.
+  int choosing_output_ = 0;
   std::unique_ptr<Proposer::Notes> notes_;
   std::vector<TokenId> guesses_;  // At the positions after asked_.
   absl::Status proposer_failure_;

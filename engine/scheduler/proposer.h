@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -27,6 +28,12 @@ class Proposer {
     virtual ~Notes() = default;
   };
 
+  // Where draft heads find what the model has made of all but the last of a job's tokens.
+  struct Footing {
+    int output = 0;                // Of the latest step: the one that chose the last token.
+    std::vector<PageTable> pages;  // With room for the guesses.
+  };
+
   // A job's request for up to `count` tokens to follow its own.
   struct Inquiry {
     std::unique_ptr<Notes>& notes;    // Null at first.
@@ -36,6 +43,8 @@ class Proposer {
     Sampling sampling;
     std::span<const TokenId> end_tokens;
     std::stop_token stop_token;
+    bool rehearsal = false;                         // See JobSpec.
+    std::optional<Footing> footing = std::nullopt;  // If the graph has heads.
 
     std::vector<TokenId> guesses;  // Within the model's vocabulary.
     absl::Status failure;          // The job then goes on without guesses.

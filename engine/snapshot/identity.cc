@@ -77,8 +77,9 @@ uint64_t CacheIdentity(const Blueprint& blueprint) {
   const std::span<const std::byte> build = OwnBuildId();
   if (build.empty()) return 0;
   const DeviceDescription& device = blueprint.backend->device();
-  uint64_t hash = Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic,
-                                                ToText(blueprint.plan.graph))));
+  const Graph& graph = blueprint.without_heads ? *blueprint.without_heads : blueprint.plan.graph;
+  uint64_t hash = Hash(
+      build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic, ToText(graph))));
   // The graph's text has every setting but those that went into its tables of rotations.
   for (const Op& op : blueprint.unfused.ops) {
     if (const auto* rope = std::get_if<ops::Rope>(&op)) {

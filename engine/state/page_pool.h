@@ -24,6 +24,11 @@ class PagePool {
   int held() const { return static_cast<int>(held_.size()); }
   int available() const { return static_cast<int>(pages_.size()) - held(); }
 
+  // Those of the available pages that nobody is likely to miss.
+  int expendable() const {
+    return available() - static_cast<int>(unheld_[static_cast<size_t>(Worth::kLasting)].size());
+  }
+
   // One must be available.
   PageId Allocate();
   void Retain(PageId page);

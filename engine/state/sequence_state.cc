@@ -66,7 +66,22 @@ void SequenceState::DropFrom(int pages) {
 
 // ---- Going back ----
 
+void SequenceState::FollowTrailTo(int length) {
+  const int back = length_ - length;
+  if (trail_end_ != length_ || back <= 0 || back > std::ssize(trail_)) return;
+  if (length <= sealed_.pages * kPageTokens) return;
+  Hold(*store_.TrailGroup(), (length - 1) / kPageTokens, trail_[trail_.size() - back]);
+  length_ = length;
+}
+
+void SequenceState::DropTrail() {
+  for (const PageId page : trail_) store_.pools[*store_.TrailGroup()].Release(page);
+  trail_.clear();
+}
+
 void SequenceState::CutBack(int length) {
+  FollowTrailTo(length);
+  DropTrail();
   const bool recurrent = std::ranges::count(store_.groups, kCheckpointed, &StateGroup::kind) > 0;
   if (length < length_ && (recurrent || length < sealed_.pages * kPageTokens)) {
     MoveTo(LastResumable(length / kPageTokens));
@@ -141,6 +156,10 @@ std::pair<int, int> SequenceState::Wanted(int group, int length) const {
   return {length_ / kPageTokens, CeilDiv(length, kPageTokens)};
 }
 
+int SequenceState::Available(int group) const {
+  return std::max(store_.pools[group].available() - store_.groups[group].trail_pages, 0);
+}
+
 int SequenceState::Lacking(int group, int length) const {
   const PageTable& table = tables_[group];
   int lacking = 0;
@@ -153,7 +172,7 @@ int SequenceState::Lacking(int group, int length) const {
 
 bool SequenceState::Reserve(int length) {
   for (int group = 0; group < groups(); ++group) {
-    if (Lacking(group, length) > store_.pools[group].available()) return false;
+    if (Lacking(group, length) > Available(group)) return false;
   }
   Grow(CeilDiv(length, kPageTokens));
   for (int group = 0; group < groups(); ++group) {
@@ -166,7 +185,7 @@ bool SequenceState::Reserve(int length) {
       };
       const int wanted =
           Lacking(group, length) + static_cast<int>(std::ranges::count_if(expected_, on_the_way));
-      for (int i = std::min(wanted, pool.available()); i > 0; --i) {
+      for (int i = std::min(wanted, Available(group)); i > 0; --i) {
         spare_checkpoints_.push_back(pool.Allocate());
       }
       continue;
@@ -178,6 +197,32 @@ bool SequenceState::Reserve(int length) {
     }
   }
   return true;
+}
+
+int SequenceState::ReserveGuesses(int length, int guesses) {
+  if (guesses <= 0 || !Reserve(length + guesses)) return 0;
+  const std::optional<int> group = store_.TrailGroup();
+  if (!group) return guesses;
+  DropTrail();
+  PagePool& pool = store_.pools[*group];
+  guesses = std::min(guesses, pool.available());
+  trail_.reserve(guesses);
+  while (std::ssize(trail_) < guesses) trail_.push_back(pool.Allocate());
+  trail_end_ = length + guesses;
+  return guesses;
+}
+
+std::optional<std::vector<PageTable>> SequenceState::Lend(int first, int end) {
+  if (!Reserve(end)) return std::nullopt;
+  for (int group = 0; group < groups(); ++group) {
+    if (Is(group, kCheckpointed)) continue;
+    const PageTable& table = tables_[group];
+    if (std::count(table.begin() + store_.groups[group].FirstPageFor(first),
+                   table.begin() + CeilDiv(end, kPageTokens), kNoPage) > 0) {
+      return std::nullopt;
+    }
+  }
+  return tables_;
 }
 
 // Deals the spare pages to a run over the positions from `first` to `end`, and gives back the rest.
@@ -205,6 +250,7 @@ TokenRun SequenceState::Extend(std::vector<TokenId> tokens) {
     run.pages.emplace_back(
         table.begin(), IsOfTokens(group) ? table.begin() + CeilDiv(end, kPageTokens) : table.end());
   }
+  if (end == trail_end_) run.trail = trail_;
   length_ = end;
   return run;
 }
@@ -219,7 +265,7 @@ bool SequenceState::Assume(int length) {
   const int pages = length / kPageTokens;
   const auto first = [&](int group) { return store_.groups[group].FirstPageFor(length); };
   for (int group = 0; group < groups(); ++group) {
-    if (pages - first(group) > store_.pools[group].available()) return false;
+    if (pages - first(group) > Available(group)) return false;
   }
   Grow(pages);
   for (int group = 0; group < groups(); ++group) {

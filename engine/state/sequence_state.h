@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -52,6 +53,14 @@ class SequenceState {
   // Makes room for the next step on the way to `length` positions; false if there is too little.
   bool Reserve(int length);
 
+  // Likewise for a next step that ends with up to `guesses` after `length` positions. Returns how
+  // many have room. If the store keeps trails, CutBack then takes back no more than the wrong ones.
+  int ReserveGuesses(int length, int guesses);
+
+  // For draft heads: its pages for a run over the positions from `first` to `end`, which counts for
+  // nothing. Nothing if it lacks some and cannot get them.
+  std::optional<std::vector<PageTable>> Lend(int first, int end);
+
   // The run that computes `tokens` next, in reserved room. From here on they count as computed.
   TokenRun Extend(std::vector<TokenId> tokens);
 
@@ -87,9 +96,12 @@ class SequenceState {
   void Grow(int pages);
   void DropFrom(int pages);
   std::pair<int, int> Wanted(int group, int length) const;
+  int Available(int group) const;
   int Lacking(int group, int length) const;
   void PlaceCheckpoints(int group, int first, int end);
 
+  void FollowTrailTo(int length);
+  void DropTrail();
   bool CanResume(Point point) const;
   Point LastResumable(int pages) const;
   void MoveTo(Point point);
@@ -101,6 +113,8 @@ class SequenceState {
   const CacheScope scope_;
   std::vector<PageTable> tables_;  // By group. kNoPage where it holds none.
   PageTable spare_checkpoints_;    // Reserved, until Extend knows where a run ends.
+  PageTable trail_;                // Of the run that ends at trail_end_.
+  int trail_end_ = 0;
   std::array<int, 4> expected_{};  // In pages: the latest places given to ExpectReturnTo.
   Point sealed_;
   int length_ = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "engine/state/page_pool.h"
@@ -19,6 +21,20 @@ struct StateStore {
   }
   StateStore(const StateStore&) = delete;
   StateStore& operator=(const StateStore&) = delete;
+
+  // The group that has pages set aside for trails, if any does.
+  std::optional<int> TrailGroup() const {
+    for (int group = 0; group < std::ssize(groups); ++group) {
+      if (groups[group].trail_pages > 0) return group;
+    }
+    return std::nullopt;
+  }
+
+  // How many guesses one step can check, of all sequences together.
+  int RoomForGuesses() const {
+    const std::optional<int> group = TrailGroup();
+    return group ? std::max(groups[*group].trail_pages, pools[*group].expendable()) : step_tokens;
+  }
 
   const std::vector<StateGroup> groups;
   const int step_tokens;

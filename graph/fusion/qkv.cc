@@ -54,13 +54,25 @@ std::vector<ValueId> OperandsOfAttention(const Rewriter& rewriter, const Op& op)
   return {scores.queries, scores.key_cache, values->value_cache};
 }
 
+// The keys and values that the model only keeps for its draft heads, if `op` writes the keys.
+std::vector<ValueId> CachesOfHeads(const Graph& graph, const Op& op) {
+  const auto* write = std::get_if<ops::CacheWrite>(&op);
+  if (!write) return {};
+  std::vector<ValueId> caches;
+  for (const Value& value : graph.values) {
+    if (value.home && value.shape.is_state() && caches.size() < 2) caches.push_back(*value.home);
+  }
+  return caches.size() == 2 && caches[0] == write->cache ? caches : std::vector<ValueId>();
+}
+
 }  // namespace
 
 Match FuseQkv(Rewriter& rewriter, const Op& anchor) {
-  const std::vector<ValueId> ends = OperandsOfAttention(rewriter, anchor);
+  std::vector<ValueId> ends = OperandsOfAttention(rewriter, anchor);
+  if (ends.empty()) ends = CachesOfHeads(rewriter.graph(), anchor);
   if (ends.empty()) return {};
-  const int head_size = rewriter.graph().cache(ends[1]).head_size;
-  if (rewriter.graph().cache(ends[2]).head_size != head_size)
+  const int head_size = rewriter.graph().cache(ends[ends.size() - 2]).head_size;
+  if (rewriter.graph().cache(ends.back()).head_size != head_size)
     return Match::Declined("keys and values have heads of two sizes");
 
   ops::Product fused;

@@ -76,6 +76,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
   std::vector<ValueId> state;
   for (const Lifetime& lifetime : Lifetimes(plan.graph)) {
     const Shape& shape = plan.graph[lifetime.value].shape;
+    if (plan.graph[lifetime.value].home) continue;
     if (shape.is_state()) {
       state.push_back(lifetime.value);
     } else {
@@ -92,6 +93,8 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
     for (const ValueId value : plan.groups[group].values)
       plan.buffers[static_cast<size_t>(value)].group = group;
   }
+  for (size_t i = 0; i < plan.buffers.size(); ++i)
+    plan.buffers[i] = plan.buffer(plan.graph.HomeOf(static_cast<ValueId>(i)));
   return plan;
 }
 

@@ -26,7 +26,8 @@ struct Plan {
   // The most rows that a step computes of a value.
   int capacity(ValueId id) const {
     const Rows rows = graph.rows(id);
-    return rows.fixed > 0 ? rows.fixed : rows == Rows::kOutputs ? limits.outputs : limits.tokens;
+    if (rows.fixed > 0) return rows.fixed;
+    return rows == Rows::kOutputs || graph.Guesses(id) ? limits.outputs : limits.tokens;
   }
 
   size_t state_bytes() const {

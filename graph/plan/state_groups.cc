@@ -10,6 +10,7 @@ namespace {
 constexpr int kCheckpointsPerSequence = 2;
 constexpr int kSpareCheckpoints = 4;
 constexpr int kMostSequences = 64;
+constexpr int kMostTrails = 4;  // More sequences in a step gain little from guesses.
 
 StateGroup GroupFor(const Shape& shape, int context) {
   using enum StateGroup::Kind;
@@ -19,9 +20,13 @@ StateGroup GroupFor(const Shape& shape, int context) {
   return {.kind = kFull, .fixed_rows = shape.rows.fixed};
 }
 
+int WholeContexts(int context, const Limits& limits) {
+  return std::min(CeilDiv(limits.pages, CeilDiv(context, kPageTokens)), kMostSequences);
+}
+
 int PoolPages(const StateGroup& group, int context, const Limits& limits, size_t cache_bytes) {
   const int context_pages = CeilDiv(context, kPageTokens);
-  const int sequences = std::min(CeilDiv(limits.pages, context_pages), kMostSequences);
+  const int sequences = WholeContexts(context, limits);
   switch (group.kind) {
     case StateGroup::Kind::kWindowed:
       // A window and a step may each straddle a page. What the cache has beyond one context may be
@@ -61,8 +66,13 @@ std::vector<StateGroup> GroupState(const Graph& graph, const std::vector<ValueId
     group->page_bytes += PageBytes(shape);
     if (wanted.kind == StateGroup::Kind::kFull) cache_bytes += PageBytes(shape) * limits.pages;
   }
-  for (StateGroup& group : groups)
-    group.pages = PoolPages(group, graph.context, limits, cache_bytes);
+  for (StateGroup& group : groups) {
+    if (graph.heads && group.kind == StateGroup::Kind::kCheckpointed) {
+      group.trail_pages =
+          kUsualHeadGuesses * std::min(WholeContexts(graph.context, limits), kMostTrails);
+    }
+    group.pages = PoolPages(group, graph.context, limits, cache_bytes) + group.trail_pages;
+  }
   return groups;
 }
 

@@ -35,11 +35,15 @@ struct StateGroup {
 
   Kind kind = Kind::kFull;
   int window = 0;
-  int fixed_rows = 0;  // If not 0, it is a full cache of that many rows, and not of tokens.
-  int pages = 0;       // In its pool.
+  int fixed_rows = 0;   // If not 0, it is a full cache of that many rows, and not of tokens.
+  int pages = 0;        // In its pool.
+  int trail_pages = 0;  // Those of them that are set aside for TokenRun::trail.
   size_t page_bytes = 0;
   std::vector<ValueId> values;  // A page holds one page of each, in this order.
 };
+
+// The guesses of draft heads that a step checks, unless it is asked for another number.
+inline constexpr int kUsualHeadGuesses = 3;
 
 // What one value takes of a page.
 size_t PageBytes(const Shape& state);

@@ -186,7 +186,7 @@ DecoderConfig ReadDecoderConfig(Settings& settings, DecoderDefaults defaults) {
   }
   ReadCommonSizes(settings, sizes);
   RefuseVariants(settings, sizes);
-  const int drafts = ReadDraftLayers(settings, sizes.layers);
+  const int drafts = sizes.is_assistant ? 0 : ReadDraftLayers(settings, sizes.layers);
   const int layers = sizes.layers - drafts;
   const std::vector<int> widths =
       dense ? ReadSizes(settings, {"intermediate_size", "*.feed_forward_length"}, kMaxWidth, layers,

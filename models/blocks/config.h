@@ -87,6 +87,7 @@ struct DecoderDefaults {
   ops::Activation activation = ops::Activation::kSilu;
   ExpertsConfig experts;  // A width of 0 means that of the feed-forward block.
   RopeDefaults rope;
+  bool is_assistant = false;  // If so, the draft layers of a GGUF are the ones to read.
 };
 
 // Reads and checks the settings that Llama's descendants share. A layer without key-value heads is

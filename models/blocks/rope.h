@@ -40,7 +40,8 @@ struct RopeConfig {
   // and by another for longer ones. In GGUF they are tensors, and these stay empty.
   std::vector<float> short_divisors;
   std::vector<float> long_divisors;
-  bool divided = true;  // Whether a GGUF's tensor of divisors applies.
+  bool divided = true;     // Whether a GGUF's tensor of divisors applies.
+  int first_position = 0;  // That of the table's first row.
 };
 
 // What a family's RoPE is where its files do not say, and what they may say.

@@ -82,7 +82,7 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
   for (int position = 0; position < context; ++position) {
     const float growth = Growth(config, position);
     for (const float frequency : frequencies) {
-      const float angle = static_cast<float>(position) * frequency;
+      const float angle = static_cast<float>(config.first_position + position) * frequency;
       const float cos = std::cos(angle);
       const float sin = std::sin(angle);
       table.push_back(cos * config.magnitude * growth);

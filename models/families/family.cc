@@ -86,13 +86,17 @@ void CheckQuantisation(Settings& settings) {
 ModelDescription DescribeDecoder(const DecoderConfig& config) {
   const auto attending = std::ranges::find(config.layers, false, &LayerConfig::recurrent);
   const LayerConfig& layer = attending == config.layers.end() ? config.layers.front() : *attending;
+  std::vector<int> windows;
+  windows.reserve(config.layers.size());
+  for (const LayerConfig& each : config.layers) windows.push_back(each.attention.window);
   return {.layers = static_cast<int>(config.layers.size()),
           .width = layer.width,
           .heads = layer.attention.heads,
           .kv_heads = layer.attention.kv_heads,
           .head_size = layer.attention.head_size,
           .trained_context = config.trained_context,
-          .max_context = kMaxContext};
+          .max_context = kMaxContext,
+          .windows = std::move(windows)};
 }
 
 Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit) {
@@ -108,13 +112,17 @@ Recipe DecoderRecipe(const DecoderConfig& config, EmitLayer emit) {
 }
 
 absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings) {
+  if (NamesAssistant(settings)) {
+    settings.Refuse("is an assistant, not a model; give it as the draft (--draft) to its model");
+    return settings.status();
+  }
   const Family* family = FindFamily(settings);
   if (family == nullptr) return settings.status();
   CheckQuantisation(settings);
   Recipe recipe = family->read(settings);
   RETURN_IF_ERROR(settings.status());
   recipe.description.family = family->name.folder;
-  recipe.gguf_architecture = family->name.gguf;
+  recipe.description.gguf_architecture = family->name.gguf;
   return recipe;
 }
 

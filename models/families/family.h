@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <string_view>
 
 #include "graph/status.h"
 #include "models/blocks/config.h"
@@ -16,13 +15,16 @@ namespace isofuse {
 // How a family embeds or reranks, if it does.
 enum class Retriever : uint8_t { kNone, kEncoder, kDecoder };
 
+// Adds draft heads to the graph of `model`, which the network's builder holds.
+using AddHeads = std::function<absl::StatusOr<Graph>(Network net, const ModelDescription& model)>;
+
 // What a model's settings say, before any tensor is read.
 struct Recipe {
   ModelDescription description;  // But for what the tensors tell.
   int short_rope_context = 0;    // If it has LongRoPE, the most that the short frequencies serve.
   Retriever retrieves_as = Retriever::kNone;
-  std::string_view gguf_architecture;
   std::function<absl::StatusOr<Graph>(Network net)> build;
+  AddHeads add_heads = nullptr;  // If its files may have some, in a layer after the model's.
 };
 
 ModelDescription DescribeDecoder(const DecoderConfig& config);
@@ -51,6 +53,10 @@ Recipe ReadQwen35(Settings& settings);
 Recipe ReadQwen35Moe(Settings& settings);
 Recipe ReadSmolLm3(Settings& settings);
 Recipe ReadXlmRoberta(Settings& settings);
+
+// An assistant is nothing but draft heads. Its recipe has no `build`.
+bool NamesAssistant(Settings& settings);
+Recipe ReadGemma4Assistant(Settings& settings);
 
 // By the family of language models that `settings` names.
 absl::StatusOr<Recipe> ReadLanguageModel(Settings& settings);

@@ -47,7 +47,8 @@ DecoderConfig gemma::ReadConfig(Settings& settings, const Version& version) {
                                                       .tied_head = true,
                                                       .activation = ops::Activation::kGelu,
                                                       .experts = version.experts,
-                                                      .rope = version.rope});
+                                                      .rope = version.rope,
+                                                      .is_assistant = version.is_assistant});
   ReadWindows(settings, config, version.window, {.period = version.period});
   if (version.ends_in_full_layer) config.layers.back().attention.window = 0;
   ReadAttentionBias(settings, config);

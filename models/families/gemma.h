@@ -21,6 +21,7 @@ struct Version {
   bool ends_in_full_layer = false;
   float logit_cap = 0;
   ExpertsConfig experts;
+  bool is_assistant = false;
 };
 
 DecoderConfig ReadConfig(Settings& settings, const Version& version);

@@ -2,8 +2,9 @@
 // norm over the values too. The small ones give each layer an embedding of its own, and their last
 // layers read earlier ones' caches. In the large ones, layers without a window use their keys as
 // values, and one has experts beside its dense blocks.
+#include "models/families/gemma4.h"
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numbers>
 #include <optional>
@@ -15,13 +16,9 @@
 #include "models/blocks/attention.h"
 #include "models/blocks/feed_forward.h"
 #include "models/families/family.h"
-#include "models/families/gemma4_config.h"
 
 namespace isofuse {
 namespace {
-
-// The latest caches of the layers without a window, and of those with one.
-using SharedCaches = std::array<Caches, 2>;
 
 ValueId NormWithoutGain(Network& net, ValueId x, int group, float epsilon) {
   const Weight ones = Weight::FromFloats("ones", 1, std::vector<float>(group, 1));
@@ -138,30 +135,6 @@ ValueId AddLayerInput(Network& net, ValueId x, ValueId input, const LayerConfig&
   return builder.Add(x, Norm(net, projected, kNorm, layer.norm));
 }
 
-ValueId Gemma4Layer(Network& net, const LayerConfig& layer, ValueId x, const Gemma4Config& config,
-                    SharedCaches& caches, std::optional<ValueId> inputs) {
-  constexpr Name kAfterDense = {"model.layers.*.post_feedforward_layernorm_1",
-                                "blk.*.post_ffw_norm_1"};
-  constexpr Name kScale = {"model.layers.*.layer_scalar", "blk.*.layer_output_scale.weight"};
-  GraphBuilder& builder = net.builder;
-  const auto norm = [&](ValueId y, Name name) { return Norm(net, y, name, layer.norm); };
-  const ValueId attended =
-      Gemma4Attention(net, norm(x, tensor::kAttentionNorm), config, layer, caches);
-  x = builder.Add(x, norm(attended, gemma::kAfterAttention));
-  ValueId fed = FeedForward(net, norm(x, gemma::kBeforeFeedForward), layer.feed_forward);
-  if (layer.experts.count > 0) {
-    fed = norm(fed, kAfterDense);
-    fed = builder.Add(fed, Gemma4Experts(net, x, layer));
-  }
-  x = builder.Add(x, norm(fed, gemma::kAfterFeedForward));
-  if (inputs) {
-    const int width = config.layer_input;
-    x = AddLayerInput(net, x, builder.Columns(*inputs, layer.index * width, width), layer);
-  }
-  const Weight scale = net.tensors.Take(kScale, 1, 1, "");
-  return net.tensors.ok() ? builder.Scale(x, scale.Decode().front()) : x;
-}
-
 // The models with embeddings for their layers always have values.
 bool LacksFullLayersValues(Network& net, const Gemma4Config& config) {
   const auto has_values = [&](const LayerConfig& layer) {
@@ -196,6 +169,30 @@ Recipe Gemma4Recipe(const Gemma4Config& config) {
 }
 
 }  // namespace
+
+ValueId Gemma4Layer(Network& net, const LayerConfig& layer, ValueId x, const Gemma4Config& config,
+                    SharedCaches& caches, std::optional<ValueId> inputs) {
+  constexpr Name kAfterDense = {"model.layers.*.post_feedforward_layernorm_1",
+                                "blk.*.post_ffw_norm_1"};
+  constexpr Name kScale = {"model.layers.*.layer_scalar", "blk.*.layer_output_scale.weight"};
+  GraphBuilder& builder = net.builder;
+  const auto norm = [&](ValueId y, Name name) { return Norm(net, y, name, layer.norm); };
+  const ValueId attended =
+      Gemma4Attention(net, norm(x, tensor::kAttentionNorm), config, layer, caches);
+  x = builder.Add(x, norm(attended, gemma::kAfterAttention));
+  ValueId fed = FeedForward(net, norm(x, gemma::kBeforeFeedForward), layer.feed_forward);
+  if (layer.experts.count > 0) {
+    fed = norm(fed, kAfterDense);
+    fed = builder.Add(fed, Gemma4Experts(net, x, layer));
+  }
+  x = builder.Add(x, norm(fed, gemma::kAfterFeedForward));
+  if (inputs) {
+    const int width = config.layer_input;
+    x = AddLayerInput(net, x, builder.Columns(*inputs, layer.index * width, width), layer);
+  }
+  const Weight scale = net.tensors.Take(kScale, 1, 1, "");
+  return net.tensors.ok() ? builder.Scale(x, scale.Decode().front()) : x;
+}
 
 Recipe ReadGemma4(Settings& settings) {
   return Gemma4Recipe(ReadGemma4Config(settings, {.window = 512}, /*layer_input=*/256));

@@ -92,7 +92,7 @@ Gemma4Config ReadGemma4Config(Settings& settings, gemma::Version version, int la
   } else {
     ReadGlobalHeads(settings, config);
   }
-  ReadSharing(settings, config);
+  if (!version.is_assistant) ReadSharing(settings, config);
   if (folder && !settings.Has({"rope_parameters/full_attention"}))
     settings.Refuse("key \"rope_parameters/full_attention\" is missing");
   for (LayerConfig& layer : config.decoder.layers) {

@@ -3,6 +3,8 @@
 //
 // Their RoPE gives sections of a head to time, height and width, which in text are all the
 // position.
+#include "models/families/qwen35.h"
+
 #include <cmath>
 #include <numeric>
 #include <string>
@@ -11,7 +13,6 @@
 
 #include "models/blocks/attention.h"
 #include "models/blocks/feed_forward.h"
-#include "models/families/family.h"
 
 namespace isofuse {
 namespace {
@@ -132,17 +133,19 @@ ValueId SharedExpert(Network& net, ValueId x, const FeedForwardConfig& config) {
   return net.builder.MixExperts(FeedForward(net, x, config, kNames), share);
 }
 
-ValueId Qwen35Layer(Network& net, const LayerConfig& layer, ValueId x,
-                    const DeltaNetConfig& delta) {
+ValueId AddFeedForward(Network& net, const LayerConfig& layer, ValueId x) {
   constexpr Name kSecondNorm = {tensor::kFeedForwardNorm.folder, "blk.*.post_attention_norm"};
   GraphBuilder& builder = net.builder;
-  ValueId normed = Norm(net, x, tensor::kAttentionNorm, layer.norm);
-  x = builder.Add(x, layer.recurrent ? GatedDeltaNet(net, normed, layer, delta)
-                                     : GatedAttention(net, normed, layer));
-  normed = Norm(net, x, kSecondNorm, layer.norm);
+  const ValueId normed = Norm(net, x, kSecondNorm, layer.norm);
   if (layer.experts.count == 0) return builder.Add(x, FeedForward(net, normed, layer.feed_forward));
   x = builder.Add(x, SharedExpert(net, normed, layer.feed_forward));
   return builder.Add(x, MixtureOfExperts(net, normed, layer));
+}
+
+ValueId RecurrentLayer(Network& net, const LayerConfig& layer, ValueId x,
+                       const DeltaNetConfig& delta) {
+  const ValueId normed = Norm(net, x, tensor::kAttentionNorm, layer.norm);
+  return AddFeedForward(net, layer, net.builder.Add(x, GatedDeltaNet(net, normed, layer, delta)));
 }
 
 Recipe ReadQwen35With(Settings& settings, DecoderDefaults defaults) {
@@ -167,12 +170,20 @@ Recipe ReadQwen35With(Settings& settings, DecoderDefaults defaults) {
              kMaxWidth, layer.feed_forward.width, 512);
   }
   const DeltaNetConfig delta = ReadDeltaNet(settings);
-  return DecoderRecipe(config, [delta](Network& net, const LayerConfig& layer, ValueId x) {
-    return Qwen35Layer(net, layer, x, delta);
+  Recipe recipe = DecoderRecipe(config, [delta](Network& net, const LayerConfig& layer, ValueId x) {
+    return layer.recurrent ? RecurrentLayer(net, layer, x, delta)
+                           : qwen35::AttendingLayer(net, layer, x);
   });
+  recipe.add_heads = qwen35::HeadOf(config);
+  return recipe;
 }
 
 }  // namespace
+
+ValueId qwen35::AttendingLayer(Network& net, const LayerConfig& layer, ValueId x) {
+  const ValueId normed = Norm(net, x, tensor::kAttentionNorm, layer.norm);
+  return AddFeedForward(net, layer, net.builder.Add(x, GatedAttention(net, normed, layer)));
+}
 
 Recipe ReadQwen35(Settings& settings) {
   return ReadQwen35With(settings, {.feed_forward = 12288, .kv_heads = 4});

@@ -41,9 +41,9 @@ class Model:
         if options.get("lora") == "":  # As from a variable that is not set.
             raise InvalidInputError("lora is empty; give None for no adapter")
         if options.get("draft") == "":
-            raise InvalidInputError("draft is empty; give None for no draft")
+            raise InvalidInputError("draft is empty; give 'off' for no draft")
         path = locate(name)
-        if (draft := options.get("draft")) not in (None, "off"):
+        if (draft := options.get("draft")) not in (None, "off", "mtp"):
             options["draft"] = locate(draft)
         with progress_bar(progress, "Loading") as report:
             self._native = _native.Model.load(path, dict(options), report)

@@ -9,6 +9,7 @@ isofuse_test(engine_test
     faults_test.cc
     generation_test.cc
     graph_api_test.cc
+    heads_test.cc
     hosting_test.cc
     model_settings_test.cc
     model_test.cc

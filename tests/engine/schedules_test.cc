@@ -81,6 +81,7 @@ class Schedule {
   GenerateOptions AnyOptions() {
     GenerateOptions options = Sampled(1 + Below(OneIn(4) ? 40 : 10), random_());
     options.temperature = 0.25f * static_cast<float>(Below(3) * Below(3));
+    if (OneIn(6)) options.temperature = 10;  // Noise then makes most guesses right.
     if (OneIn(4)) options.top_k = 1 + Below(30);
     if (OneIn(4)) options.top_p = 0.9;
     if (OneIn(8)) options.top_logprobs = 2;
@@ -207,14 +208,15 @@ std::string OtherDraftFor(const std::string& name) {
   return name == "gemma3" || name == "gemma2-q8_0.gguf" ? "qwen35" : name;
 }
 
-// Guesses come from an adversary, a draft that is always right, one that seldom is, or text lookup.
-// With four models, the first 16 loads have every pair.
+// Guesses come from an adversary, a draft that is always right, one that seldom is, or text lookup,
+// in whose place Qwen3.5 has its heads. With four models, the first 16 loads have every pair.
 Model LoadGuessing(const std::string& name, LoadOptions options, int load) {
   const std::filesystem::path models = Fixtures() / "models";
   const int source = (load + load / 4) % 4;
   if (source == 0) return LoadWithAdversary(models / name, options, load);
   if (source == 1) options.draft = models / name;
   if (source == 2) options.draft = models / OtherDraftFor(name);
+  if (source >= 2 && name == "gemma4") options.draft = Fixtures() / "heads" / "gemma4-assistant";
   return Must(Model::Load(models / name, options));
 }
 
@@ -282,7 +284,7 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
       options.backend = GetParam();
       const Model model = LoadGuessing(name, options, load);
       const LoadOptions lone = {
-          .context = options.context, .prefill_chunk = 1, .share_prefixes = false};
+          .context = options.context, .prefill_chunk = 1, .share_prefixes = false, .draft = "off"};
       tally += CheckSchedules(model, Load(name, lone), load, loads, schedules);
     }
     return tally;

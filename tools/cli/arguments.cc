@@ -105,8 +105,9 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   AddPath(app, "--lora", load.lora, "A LoRA adapter: a PEFT folder or a GGUF file")
       ->type_name("PATH");
   AddPath(app, "--draft", load.draft,
-          "A smaller model with the same vocabulary, to guess tokens; changes only the speed")
-      ->type_name("MODEL|off");
+          "What guesses tokens: a smaller model, an assistant, or the model's own heads (mtp; the "
+          "default if it has any). Changes only the speed")
+      ->type_name("MODEL|mtp|off");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");

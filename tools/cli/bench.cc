@@ -97,11 +97,30 @@ double DecodeGigabytesPerSecond(double rate, const ModelInfo& info, const BenchA
   return rate / bench.batch * bytes / 1e9;
 }
 
+using Rows = std::vector<std::vector<std::string>>;
+
 // The same results for people and for programs.
 struct Report {
   std::string text;
   Json::Fields fields;
 };
+
+// What a round costs does not depend on its success, so random weights tell it too.
+void AddRoundCost(const Model& model, const BenchArguments& bench, Rows& rows,
+                  Json::Fields& fields) {
+  if (bench.batch > 1 || bench.generated_tokens == 0) return;
+  RoundOptions options = {.tokens = bench.generated_tokens, .depth = bench.depth};
+  const int guesses = options.guesses;
+  const Result<double> round = model.TimeRound(options);
+  if (!round && round.error().code() == ErrorCode::kUnsupported) return;
+  options.guesses = 0;
+  const double steps = Must(round) / Must(model.TimeRound(options));
+  rows.push_back({absl::StrFormat("a round of %d guesses", guesses),
+                  absl::StrFormat("%.2f ms, %.2f steps without guesses", *round * 1e3, steps)});
+  fields.emplace_back("full_round_guesses", guesses);
+  fields.emplace_back("full_round_seconds", *round);
+  fields.emplace_back("full_round_steps", steps);
+}
 
 Report Measure(const Model& model, const BenchArguments& bench, double load_seconds) {
   const ModelInfo& info = model.info();
@@ -112,12 +131,11 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
   const double gigabytes = DecodeGigabytesPerSecond(decode, info, bench);
   const size_t peak = model.statistics().peak_device_bytes;
 
-  std::vector<std::vector<std::string>> rows = {
-      {"device", Describe(info.device)},
-      {"load", absl::StrFormat("%.2f s", load_seconds)},
-      {"peak memory", Bytes(peak)},
-      {"kernels a token", std::to_string(kernels)},
-      {"sequences", absl::StrFormat("%d, from depth %d", bench.batch, bench.depth)}};
+  Rows rows = {{"device", Describe(info.device)},
+               {"load", absl::StrFormat("%.2f s", load_seconds)},
+               {"peak memory", Bytes(peak)},
+               {"kernels a token", std::to_string(kernels)},
+               {"sequences", absl::StrFormat("%d, from depth %d", bench.batch, bench.depth)}};
   if (bench.prompt_tokens > 0) {
     rows.push_back({absl::StrFormat("prefill %d", bench.prompt_tokens),
                     absl::StrFormat("%.1f tokens/s", prefill)});
@@ -128,7 +146,7 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
   }
   const Speculation& speculation = runner.speculation();
   if (speculation.drafted > 0) rows.push_back({"draft", Describe(speculation)});
-  Report report = {Table(rows, "ll"),
+  Report report = {"",
                    {{"backend", info.device.backend},
                     {"device", info.device.name},
                     {"batch", bench.batch},
@@ -140,6 +158,8 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
                     {"load_seconds", load_seconds},
                     {"peak_device_bytes", peak}}};
   AddSpeculation(speculation, report.fields);
+  AddRoundCost(model, bench, rows, report.fields);
+  report.text = Table(rows, "ll");
   return report;
 }
 

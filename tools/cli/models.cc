@@ -40,8 +40,8 @@ std::filesystem::path LocateTokenizer(const Arguments& arguments) {
 
 LoadOptions LoadOptionsOf(const Arguments& arguments) {
   LoadOptions options = arguments.load;
-  if (options.draft == "off") options.draft.clear();
-  if (!options.draft.empty()) options.draft = Locate(options.draft, arguments, hub::Need::kWeights);
+  if (!options.draft.empty() && options.draft != "off" && options.draft != "mtp")
+    options.draft = Locate(options.draft, arguments, hub::Need::kWeights);
   return options;
 }
 

@@ -81,7 +81,7 @@ class Verifier {
   explicit Verifier(const Arguments& arguments)
       : path_(LocateModel(arguments)),
         options_(LoadOptionsOf(arguments)),
-        draft_(std::exchange(options_.draft, {})),
+        draft_(std::exchange(options_.draft, "off")),
         length_(arguments.verified_tokens) {
     if (options_.context == 0) options_.context = length_ + kReplyTokens;
     if (options_.context < length_ + kReplyTokens) {
@@ -219,16 +219,24 @@ class Verifier {
     }
   }
 
-  // For want of a draft, the model is its own, if it fits twice.
+  // For want of a draft or of heads, the model is its own draft, if it fits twice.
   void VaryDraft() {
     LoadOptions options = options_;
-    options.draft = draft_.empty() ? std::filesystem::absolute(path_) : draft_;
+    options.draft = draft_;
     options.cache_tokens = options.context;
-    Result<Model> model = Model::Load(path_, options);
-    if (!model && draft_.empty() && model.error().code() == ErrorCode::kOutOfMemory) {
+    const bool own = draft_ == "off" || (draft_.empty() && !HasHeads(options));
+    if (own) options.draft = std::filesystem::absolute(path_);
+    Result<Model> loaded = Model::Load(path_, options);
+    if (!loaded && own && loaded.error().code() == ErrorCode::kOutOfMemory) {
       return Note("The model does not fit twice; give --draft to check a draft's guesses.");
     }
-    VaryGuesses(Must(std::move(model)), "draft", draft_trials_);
+    const Model model = Must(std::move(loaded));
+    VaryGuesses(model, options.draft.empty() ? "draft heads" : "draft", draft_trials_);
+  }
+
+  bool HasHeads(LoadOptions options) const {
+    options.draft = "mtp";
+    return Model::Estimate(path_, options).ok();
   }
 
   void VaryLoading() {

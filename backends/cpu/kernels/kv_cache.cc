@@ -74,7 +74,7 @@ absl::StatusOr<StateMemory> StateMemory::Create(const Plan& plan, std::byte* are
 }
 
 CachedHead StateMemory::Head(ValueId cache, int head, const TokenRun* run) const {
-  const Place& place = places_[static_cast<size_t>(cache)];
+  const Place& place = places_[static_cast<size_t>(plan_->graph.HomeOf(cache))];
   const CacheLayout& layout = plan_->graph.cache(cache);
   const int group = plan_->buffer(cache).group;
   const size_t offset = head * BytesOf(layout.format, layout.head_size) * kPageTokens;
@@ -87,8 +87,11 @@ CachedHead StateMemory::Head(ValueId cache, int head, const TokenRun* run) const
 }
 
 float* StateMemory::Checkpoint(ValueId state, const TokenRun& run, int index) const {
+  return Checkpoint(state, run.pages[plan_->buffer(state).group][index]);
+}
+
+float* StateMemory::Checkpoint(ValueId state, PageId page) const {
   const Place& place = places_[static_cast<size_t>(state)];
-  const PageId page = run.pages[plan_->buffer(state).group][index];
   return page == kNoPage ? nullptr
                          : reinterpret_cast<float*>(place.first_page + page * place.page_stride);
 }

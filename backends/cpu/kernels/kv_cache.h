@@ -61,6 +61,7 @@ class StateMemory {
 
   // Page `index` of a run's recurrent state, or null if it has none.
   float* Checkpoint(ValueId state, const TokenRun& run, int index) const;
+  float* Checkpoint(ValueId state, PageId page) const;
 
   // Counts `pages` towards used_bytes.
   void Use(int group, std::span<const PageId> pages);

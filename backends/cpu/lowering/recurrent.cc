@@ -24,12 +24,14 @@ void Walk(ValueId state, int size, Workspace& space, Advance advance) {
     int row = 0;
     for (const TokenRun& earlier : std::span(runs).first(task / parts))
       row += std::ssize(earlier.tokens);
-    const auto kept_after = [&](int position) {
-      float* page = space.state().Checkpoint(state, run, position / kPageTokens);
+    const auto part_of = [&](float* page) {
       return page ? Row(page, columns)
                         .subspan(static_cast<size_t>(part) * size,
                                  std::min(size, columns - part * size))
                   : Row();
+    };
+    const auto kept_after = [&](int position) {
+      return part_of(space.state().Checkpoint(state, run, position / kPageTokens));
     };
     const auto copy = [](ConstRow from, Row to) {
       if (!to.empty() && to.data() != from.data()) std::ranges::copy(from, to.begin());
@@ -45,6 +47,7 @@ void Walk(ValueId state, int size, Workspace& space, Advance advance) {
     for (int position = run.first_position; position < end; ++position) {
       advance(own, part, row++);
       if ((position + 1) % kPageTokens == 0) copy(own, kept_after(position));
+      copy(own, part_of(space.state().Checkpoint(state, run.TrailAt(position))));
     }
   });
 }

@@ -171,8 +171,8 @@ void Run(const ops::Sample& op, Workspace& space) {
   space.ForEachRow(op.logits, [&](int row) {
     const Output& output = space.step().outputs[row];
     space.Check(op.logits, row, space[op.logits][row]);
-    space.choices()[row] =
-        SampleOnHost(space[op.logits][row], output, space.token(output.row).position);
+    space.choices()[row] = SampleOnHost(space[op.logits][row], output,
+                                        space.token(output.row).position + output.ahead);
   });
 }
 

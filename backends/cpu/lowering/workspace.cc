@@ -92,8 +92,10 @@ void Workspace::Begin(const Step& step) {
   std::ranges::fill(faults_, 0);
   tokens_.clear();
   for (const TokenRun& run : step.runs) {
-    for (int group = 0; group < std::ssize(plan_->groups); ++group)
+    for (int group = 0; group < std::ssize(plan_->groups); ++group) {
       state_.Use(group, run.pages[group]);
+      if (plan_->groups[group].trail_pages > 0) state_.Use(group, run.trail);
+    }
     int position = run.first_position;
     const int last = position + static_cast<int>(run.tokens.size()) - 1;
     for (const TokenId id : run.tokens) {

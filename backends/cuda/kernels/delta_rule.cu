@@ -25,6 +25,7 @@ struct StagedToken {
   float values[kBlockColumns];
   float decay;
   float strength;
+  float* trail;
 };
 
 // One token's inputs, spread over a warp.
@@ -40,6 +41,7 @@ struct RawToken {
     value = qkv[(2 * heads.key_heads + head) * kHeadSize + first_column + Lane()];
     alpha = p.alpha[row * heads.value_heads + head];
     beta = p.beta[row * heads.value_heads + head];
+    trail = p.recurrence.TrailAt(row);
   }
 
   __device__ static float4 ToLength(float4 v, float length) {
@@ -57,6 +59,7 @@ struct RawToken {
     if (Lane() != 0) return;
     to.decay = expf(rate * softplus) + Taint(rate + time + beta);
     to.strength = __frcp_rn(1 + __expf(-beta));
+    to.trail = trail;
   }
 
   float4 query;
@@ -64,6 +67,7 @@ struct RawToken {
   float value;
   float alpha;
   float beta;
+  float* trail;
 };
 
 // A lane's share of one column.
@@ -164,6 +168,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll 2
     for (int token = 0; token < count; ++token) {
       StoreIf(threadIdx.x % kColumnLanes == 0, out + token * width, column.Advance(staged[token]));
+      if (auto* trail = reinterpret_cast<float4*>(staged[token].trail))
+        column.Store(trail + slice * (kLaneQuads * kThreads));
     }
     if (kept) column.Store(kept);
   }

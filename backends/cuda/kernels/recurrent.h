@@ -11,12 +11,19 @@ namespace isofuse::cuda {
 struct Recurrence {
   // Null if the run keeps nothing after that page of positions.
   constexpr float* After(const QueryTile& run, int position) const {
-    const PageId page = pages[run.first_page + position / kPageTokens];
+    return In(pages[run.first_page + position / kPageTokens]);
+  }
+
+  // Null unless the state after that row belongs in its run's trail.
+  constexpr float* TrailAt(int row) const { return In(rows[row].slot); }
+
+  constexpr float* In(PageId page) const {
     return page == kNoPage ? nullptr : state + page * page_floats;
   }
 
   int run_count;
   const QueryTile* runs;
+  const TokenRow* rows;
   const PageId* pages;
   float* state;
   size_t page_floats;

@@ -44,22 +44,30 @@ class Channel {
 #pragma unroll 1
     for (; first < end; first += kRowsAtOnce) {
       float inputs[kRowsAtOnce];
+      float* trail[kRowsAtOnce];
 #pragma unroll
-      for (int i = 0; i < kRowsAtOnce; ++i) inputs[i] = p_.x[InRows(min(first + i, end - 1))];
+      for (int i = 0; i < kRowsAtOnce; ++i) {
+        inputs[i] = p_.x[InRows(min(first + i, end - 1))];
+        trail[i] = p_.recurrence.TrailAt(RowAt(min(first + i, end - 1)));
+      }
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce; ++i) {
         if (first + i >= end) break;
         Advance(first + i, inputs[i]);
-        if (first + i == end - 1 || (first + i + 1) % kPageTokens == 0) Keep(first + i);
+        if (first + i == end - 1 || (first + i + 1) % kPageTokens == 0)
+          Keep(p_.recurrence.After(run_, first + i));
+        Keep(trail[i]);
       }
     }
   }
 
  private:
   __device__ int InState(int i) const { return (i - unused_) * p_.channels + channel_; }
+  __device__ int RowAt(int position) const {
+    return run_.first_row + position - run_.first_position;
+  }
   __device__ size_t InRows(int position) const {
-    return static_cast<size_t>(run_.first_row + position - run_.first_position) * p_.channels +
-           channel_;
+    return static_cast<size_t>(RowAt(position)) * p_.channels + channel_;
   }
 
   __device__ void Advance(int position, float x) {
@@ -73,8 +81,7 @@ class Channel {
     p_.out[InRows(position)] = p_.activation.exists() ? Activate(sum, p_.activation) : sum;
   }
 
-  __device__ void Keep(int position) const {
-    float* state = p_.recurrence.After(run_, position);
+  __device__ void Keep(float* state) const {
 #pragma unroll
     for (int i = 0; i < kKept; ++i) {
       if (state && i >= unused_) state[InState(i)] = earlier_[i];

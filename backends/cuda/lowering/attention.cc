@@ -123,7 +123,8 @@ formulas::Attended OpLowering::Attended(ValueId queries, ValueId cache) const {
 std::byte* OpLowering::PagesOf(ValueId state) const {
   if (storage_.arena == nullptr) return nullptr;
   const Buffer& buffer = plan_.buffer(state);
-  return buffer.group < 0 ? storage_.arena + buffer.offset : storage_.state.at(state);
+  return buffer.group < 0 ? storage_.arena + buffer.offset
+                          : storage_.state.at(graph_.HomeOf(state));
 }
 
 Cache OpLowering::CacheOf(ValueId cache) const {

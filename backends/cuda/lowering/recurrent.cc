@@ -34,6 +34,7 @@ Recurrence OpLowering::RecurrenceOf(ValueId state) const {
   const StepTables tables = TablesOf(state);
   return {.run_count = step_.shape.groups[plan_.buffer(state).group].tiles,
           .runs = tables.tiles,
+          .rows = tables.rows,
           .pages = tables.pages,
           .state = reinterpret_cast<float*>(PagesOf(state)),
           .page_floats = PageBytes(graph_[state].shape) / sizeof(float)};

@@ -68,7 +68,7 @@ absl::StatusOr<Region> Resources::Value(ValueId value) {
     ASSIGN_OR_RETURN(const Region arena, Arena());
     return arena.Part(plan_.buffer(value).offset, plan_.buffer(value).bytes);
   }
-  Region& cache = caches_[value];
+  Region& cache = caches_[plan_.graph.HomeOf(value)];
   if (cache.address == 0) {
     ASSIGN_OR_RETURN(
         cache, memory_.Allocate(PageBytes(shape) * plan_.groups[plan_.buffer(value).group].pages));

@@ -69,7 +69,7 @@ EncodedStep::EncodedStep(const Step& step, const Plan& plan)
     shape_.spans = std::max(shape_.spans, CeilDiv(run.first_position + count, kSpanKeys));
   }
   for (const Output& output : step.outputs) {
-    outputs_.push_back(Describe(output, groups_[0].rows[output.row].position));
+    outputs_.push_back(Describe(output, groups_[0].rows[output.row].position + output.ahead));
     shape_.draws |= !output.forced && output.sampling.temperature > 0;
   }
 }

@@ -21,6 +21,7 @@ shared vec4 queries[kStaged * kTeam];
 shared vec4 keys[kStaged * kTeam];
 shared float values[kStaged * kDeltaColumns];
 shared vec2 gates[kStaged];  // The decay, and the strength of the change.
+shared uint trail[kStaged];
 
 vec4 state[kQuads];
 
@@ -46,12 +47,14 @@ void Stage(uint row, uint head) {
   const float time = RowOf(p.alpha, row, p.value_heads).at[head] + Floats(p.bias).at[head];
   const float beta = RowOf(p.beta, row, p.value_heads).at[head];
   const float rate = Floats(p.rates).at[head];
+  const uint page = TrailAt(row);
   barrier();
   queries[Thread()] = ToLength(query, 0.08838834764831845);  // 1 / sqrt(kDeltaHeadSize)
   keys[Thread()] = ToLength(key, 1.0);
   values[Thread()] = value;
   const float decay = Tainted(exp(max(rate * Softplus(time), -80.0)), rate + time);
   if (Lane() == 0) gates[Team()] = vec2(decay, Activate(kSigmoid, beta));
+  if (Lane() == 0) trail[Team()] = page;
   barrier();
 }
 
@@ -78,6 +81,11 @@ float Advance(uint token) {
 
 uint InState(uint quad) { return (Group().x * kQuads + quad) * kThreads + Thread(); }
 
+void Keep(Address page) {
+  if (!IsSet(page)) return;
+  [[unroll]] for (uint i = 0; i < kQuads; ++i) Floats4(page).at[InState(i)] = state[i];
+}
+
 void main() {
   const Run run = RunAt(Group().y);
   const Address before = StateBefore(run);
@@ -94,9 +102,8 @@ void main() {
         RowOf(p.result, RowAt(run, position), p.value_heads * kDeltaHeadSize)
             .at[Group().x * kDeltaColumns + Thread() / kColumnThreads] = result;
       }
+      Keep(StateIn(trail[position - first]));
     }
-    [[unroll]] for (uint i = 0; i < kQuads; ++i) {
-      if (IsSet(kept)) Floats4(kept).at[InState(i)] = state[i];
-    }
+    Keep(kept);
   }
 }

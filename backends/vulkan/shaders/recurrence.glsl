@@ -15,10 +15,16 @@ Run RunAt(uint index) {
 
 uint RowAt(Run run, uint position) { return run.first_row + position - run.first; }
 
+Address StateIn(uint page) {
+  return int(page) < 0 ? Address(0) : Offset(p.recurrence.state, page, p.recurrence.page_bytes);
+}
+
+// The page of its run's trail that gets the state after a row, if any.
+uint TrailAt(uint row) { return TokenRows(p.recurrence.rows).at[row].slot; }
+
 // Not set if the run keeps nothing after that page of positions.
 Address StateAfter(Run run, uint position) {
-  const uint page = Words(p.recurrence.pages).at[run.first_page + position / kPageKeys];
-  return int(page) < 0 ? Address(0) : Offset(p.recurrence.state, page, p.recurrence.page_bytes);
+  return StateIn(Words(p.recurrence.pages).at[run.first_page + position / kPageKeys]);
 }
 
 // Not set for zeros.

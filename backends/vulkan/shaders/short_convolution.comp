@@ -36,9 +36,11 @@ void main() {
     RowOf(p.result, RowAt(run, position), p.channels).at[channel] =
         kVariant != 0 ? Activate(kVariant, sum) : sum;
     const Address kept = CheckpointAt(run, position);
+    const Address trail = StateIn(TrailAt(RowAt(run, position)));
     [[unroll]] for (uint i = 0; i < kKept; ++i) {
       inputs[i] = inputs[i + 1];
       if (IsSet(kept)) RowOf(kept, i, p.channels).at[channel] = inputs[i];
+      if (IsSet(trail)) RowOf(trail, i, p.channels).at[channel] = inputs[i];
     }
   }
 }

@@ -76,7 +76,7 @@ typedef struct isofuse_load_options {
   const char* kv_cache; /* "f16" or "q8_0". */
   const char* device_settings;
   const char* lora;  /* A PEFT folder or a GGUF adapter. */
-  const char* draft; /* A smaller model with the same vocabulary, or "off". */
+  const char* draft; /* A smaller model, an assistant, "mtp" or "off". NULL: own heads, if any. */
 } isofuse_load_options;
 
 /* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and

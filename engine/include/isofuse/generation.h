@@ -52,7 +52,7 @@ struct GenerateOptions {
   // How many of the likeliest tokens to report beside each chosen one.
   int top_logprobs = 0;
   // Checks up to this many guessed tokens a step, which changes only the speed. They come from
-  // LoadOptions::draft, with which 0 stands for 8, or else from earlier text.
+  // the draft (0 stands for 8), from draft heads (0 stands for 3), or else from earlier text.
   int speculate = 0;
   // Ends generation within one step, from any thread.
   std::stop_token stop_token = {};

@@ -58,8 +58,9 @@ struct LoadOptions {
   bool long_rope = false;
   // A LoRA adapter: a PEFT folder or a GGUF file. See docs/adapters.md.
   std::filesystem::path lora = {};
-  // A smaller model with the same vocabulary, which guesses tokens for this one to check. It
-  // changes only the speed. Empty or "off": none. See docs/speculation.md.
+  // What guesses tokens for the model to check, which changes only the speed: a smaller model with
+  // the same vocabulary, an assistant, "mtp" for the draft heads in the model's own files, or
+  // "off". Empty: its own heads, if it has any. See docs/speculation.md.
   std::filesystem::path draft = {};
 
   // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
@@ -121,6 +122,13 @@ struct ProfileOptions {
   int sequences = 1;  // Each has one row of logits computed.
   int tokens = 1;     // Of each sequence, in the step.
   int depth = 0;      // Tokens that each sequence has before the step.
+};
+
+// The sequence for Model::TimeRound.
+struct RoundOptions {
+  int guesses = 3;  // In each round. 0 times plain decoding.
+  int tokens = 64;  // To generate.
+  int depth = 0;    // Tokens before those.
 };
 
 // One kernel launch of a profiled step.
@@ -217,6 +225,10 @@ class ISOFUSE_API Model {
 
   // Runs one step and times each kernel that it launches, in order. Sessions wait meanwhile.
   Result<std::vector<KernelTiming>> Profile(const ProfileOptions& options = {}) const;
+
+  // The median seconds in which one sequence gets guesses from the draft and has them checked,
+  // whether or not they are right. ErrorCode::kUnsupported without a draft or draft heads.
+  Result<double> TimeRound(const RoundOptions& options = {}) const;
 
   // Bytes a second in one long read of the device's memory: the yardstick for a profile.
   Result<double> MeasureBandwidth() const;

@@ -168,6 +168,7 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
                .speculate = options.speculate,
                .stop_token = options.stop_token};
   if (spec.speculate == 0 && model.blueprint.draft) spec.speculate = kDefaultDraftLength;
+  if (spec.speculate == 0 && model.blueprint.plan.graph.heads) spec.speculate = kUsualHeadGuesses;
   ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options));
   const LogitRules& rules = DefaultsFor(options, model).rules;
   ReplyChooser chooser;

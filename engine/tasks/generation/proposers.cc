@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/scheduler/draft_heads.h"
 #include "engine/scheduler/draft_model.h"
 #include "engine/scheduler/text_lookup.h"
+#include "graph/traffic.h"
 
 namespace isofuse {
 namespace {
@@ -18,19 +20,40 @@ constexpr double kLeastGuessCost = 0.1;
 // However many, a draft that was asked for gets to guess while it is right.
 constexpr double kMostGuessCost = 0.5;
 
+double WeightBytesOfStep(const Graph& graph, EntryId entry, int tokens) {
+  size_t bytes = 0;
+  for (const Op& op : graph.ops) {
+    if (graph[Graph::Domain(op)].entry == entry) bytes += WeightBytesRead(graph, op, tokens);
+  }
+  return static_cast<double>(bytes);
+}
+
+// Experts are the exception: a further row is likely to need others.
+double RowCost(const Blueprint& model) {
+  const Graph& graph = model.plan.graph;
+  return std::max(model.info.device.backend == "cpu" ? kCpuRowCost : kGpuRowCost,
+                  WeightBytesOfStep(graph, 0, 2) / WeightBytesOfStep(graph, 0, 1) - 1);
+}
+
+GuessCosts CostsOf(const Blueprint& model, double bytes_of_guess) {
+  const double share = bytes_of_guess / static_cast<double>(model.info.weight_bytes_per_token);
+  return {.row = RowCost(model), .guess = std::clamp(share, kLeastGuessCost, kMostGuessCost)};
+}
+
 }  // namespace
 
-std::unique_ptr<Proposer> MakeProposer(const Blueprint& model, std::unique_ptr<Program> draft) {
-  const double row_cost = model.info.device.backend == "cpu" ? kCpuRowCost : kGpuRowCost;
-  if (!draft) return std::make_unique<TextLookup>(row_cost);
+std::unique_ptr<Proposer> MakeProposer(const Blueprint& model, Programs& programs) {
+  if (const Graph& graph = model.plan.graph; graph.heads) {
+    const double bytes = WeightBytesOfStep(graph, graph.heads->common_entry, 1);
+    return std::make_unique<HeadProposer>(model.plan, *programs.model, CostsOf(model, bytes));
+  }
+  if (!programs.draft) return std::make_unique<TextLookup>(RowCost(model));
 
   const ModelInfo& small = model.draft->info;
-  const double share = static_cast<double>(small.weight_bytes_per_token) /
-                       static_cast<double>(model.info.weight_bytes_per_token);
   return std::make_unique<DraftModel>(
-      model.draft->plan, std::move(draft),
+      model.draft->plan, std::move(programs.draft),
       std::min(small.vocabulary_size, model.info.vocabulary_size),
-      GuessCosts{.row = row_cost, .guess = std::clamp(share, kLeastGuessCost, kMostGuessCost)});
+      CostsOf(model, static_cast<double>(small.weight_bytes_per_token)));
 }
 
 }  // namespace isofuse

@@ -2,13 +2,14 @@
 
 #include <memory>
 
-#include "backends/contract/backend.h"
 #include "engine/load/blueprint.h"
+#include "engine/load/load.h"
 #include "engine/scheduler/proposer.h"
 
 namespace isofuse {
 
-// The draft model, whose program is `draft`, if there is one, and otherwise text lookup.
-std::unique_ptr<Proposer> MakeProposer(const Blueprint& model, std::unique_ptr<Program> draft);
+// The draft heads or the draft model, if there is either, and otherwise text lookup. It takes the
+// draft's program, and must not be used once the model's is gone.
+std::unique_ptr<Proposer> MakeProposer(const Blueprint& model, Programs& programs);
 
 }  // namespace isofuse
