@@ -26,6 +26,7 @@ isofuse_library(isofuse_graph
   ops/fields.cc
   ops/names.cc
   plan/demand.cc
+  plan/placement.cc
   plan/plan.cc
   plan/state_groups.cc)
 isofuse_unity(isofuse_graph)

@@ -27,10 +27,25 @@ struct DeviceDescription {
   int index = 0;
   std::string name;
   size_t memory_bytes = 0;
-  std::string details;     // One line: what was chosen for this device.
-  bool software = false;   // A GPU that the processor imitates.
-  std::string arithmetic;  // What decides its bits, other than its name and this build.
+  std::string details;          // One line: what was chosen for this device.
+  bool software = false;        // A GPU that the processor imitates.
+  std::string arithmetic;       // What decides its bits, other than its name and this build.
+  bool unified_memory = false;  // Its memory is the host's.
 };
+
+// An amount of memory.
+struct Footprint {
+  // With everything on the device, and weights as files store them.
+  static Footprint Of(const Plan& plan) {
+    return {plan.weight_bytes() + plan.state_bytes() + plan.arena_bytes};
+  }
+
+  size_t device_bytes = 0;
+  size_t host_bytes = 0;  // For weights that a GPU reaches there.
+};
+
+// What a GPU's driver goes on to take for its kernels and recordings.
+inline constexpr size_t kDriverReserve = size_t{256} << 20;
 
 // One kernel of a profiled step.
 struct KernelProfile {
@@ -83,6 +98,9 @@ class Program {
 
   // The most device memory that the program has held at once.
   virtual size_t peak_bytes() const = 0;
+
+  // The weights that steps have copied from the host so far.
+  virtual size_t fetched_bytes() const { return 0; }
 };
 
 class Backend {
@@ -93,6 +111,13 @@ class Backend {
 
   // Whether `op` can run here; an error says why not.
   virtual absl::Status Supports(const Graph& graph, const Op& op) const = 0;
+
+  // What Compile would take for a plan whose ops can all run here. The defaults of this and of
+  // FreeMemory are for a back end that ignores placements.
+  virtual absl::StatusOr<Footprint> Measure(const Plan& plan) const { return Footprint::Of(plan); }
+
+  // The most that the driver would give to programs just now.
+  virtual absl::StatusOr<Footprint> FreeMemory() const { return Footprint{device().memory_bytes}; }
 
   // The plan and this back end must outlive the program.
   virtual absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) = 0;

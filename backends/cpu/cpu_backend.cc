@@ -55,7 +55,8 @@ DeviceDescription Describe(int threads) {
           .name = ProcessorName(),
           .memory_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
           .details =
-              absl::StrCat(InstructionSet(), ", ", threads, threads == 1 ? " thread" : " threads")};
+              absl::StrCat(InstructionSet(), ", ", threads, threads == 1 ? " thread" : " threads"),
+          .unified_memory = true};
 }
 
 absl::Status CheckHeadSize(int size) {

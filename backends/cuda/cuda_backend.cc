@@ -21,7 +21,8 @@ DeviceDescription Describe(int index, const cudaDeviceProp& device) {
           .name = device.name,
           .memory_bytes = device.totalGlobalMem,
           .details = absl::StrFormat("compute capability %d.%d, %d multiprocessors", device.major,
-                                     device.minor, device.multiProcessorCount)};
+                                     device.minor, device.multiProcessorCount),
+          .unified_memory = device.integrated != 0};
 }
 
 absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
@@ -57,6 +58,20 @@ class CudaBackend final : public Backend {
 
   absl::Status Supports(const Graph& graph, const Op& op) const override {
     return CheckSupport(graph, op);
+  }
+
+  absl::StatusOr<Footprint> Measure(const Plan& plan) const override {
+    return MeasureProgram(plan, hardware_);
+  }
+
+  absl::StatusOr<Footprint> FreeMemory() const override {
+    const DeviceScope scope(hardware_.device);
+    size_t available = 0;
+    size_t total = 0;
+    CUDA_TRY(cudaMemGetInfo(&available, &total));
+    // On a device that shares the host's memory, that figure leaves out cached files.
+    if (device_.unified_memory) available = total;
+    return Footprint{available - std::min(available, kDriverReserve), SIZE_MAX};
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {

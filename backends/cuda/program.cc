@@ -40,7 +40,8 @@ class CudaProgram final : public Program {
         stream_(std::move(stream)),
         table_stream_(std::move(table_stream)),
         launcher_(hardware, stream_.get()),
-        weights_(plan.graph),
+        conveyor_(launcher_, stream_.get()),
+        weights_(plan),
         table_bytes_(MaxEncodedBytes(plan)),
         most_rows_(MostRows(plan)),
         samples_(std::ranges::any_of(
@@ -48,19 +49,30 @@ class CudaProgram final : public Program {
   }
 
   ~CudaProgram() override {
+    if (!stream_) return;  // It was only measured.
     cudaStreamSynchronize(table_stream_.get());
     cudaStreamSynchronize(stream_.get());
+  }
+
+  // What Prepare takes at its peak.
+  Footprint Measure() {
+    scratch_bytes_ = Lower(plan_, hardware_, weights_, {}, {LargestShape(plan_)}).scratch_bytes;
+    const auto [device, host] = Divide(Region(), Region());
+    return {device + weights_.upload_bytes(), host};
   }
 
   absl::Status Prepare() {
     // Kernels index activations with 32 bits.
     if (plan_.arena_bytes / sizeof(float) > INT32_MAX)
       return absl::InvalidArgumentError("a step's activations must be under 8 GiB");
-    const Chain largest = Lower(plan_, hardware_, weights_, {}, {LargestShape(plan_)});
-    const size_t bytes = Divide(Region(), largest);
-    ASSIGN_OR_RETURN(memory_, AllocateOnDevice(bytes, hooks_));
-    Divide(Region(memory_.get()), largest);
-    peak_bytes_ = bytes + weights_.upload_bytes();
+    const Footprint footprint = Measure();
+    peak_bytes_ = footprint.device_bytes;
+    ASSIGN_OR_RETURN(memory_, AllocateOnDevice(peak_bytes_ - weights_.upload_bytes(), hooks_));
+    if (footprint.host_bytes > 0) {
+      ASSIGN_OR_RETURN(overflow_, AllocatePinned(footprint.host_bytes, hooks_));
+    }
+    Divide(Region(memory_.get()), Region(overflow_.get()));
+    if (weights_.has_parcels()) RETURN_IF_ERROR(conveyor_.Open());
     for (Flight& flight : flights_) {
       ASSIGN_OR_RETURN(flight.host_tables,
                        AllocatePinned(FlatGroups(plan_) * table_bytes_, hooks_));
@@ -85,7 +97,8 @@ class CudaProgram final : public Program {
     if (recording != nullptr) {
       CUDA_TRY(cudaGraphLaunch(recording, stream_.get()));
     } else {
-      RETURN_IF_ERROR(launcher_.Run(ChainFor(binding).launches));
+      const Chain chain = ChainFor(binding);
+      RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries));
     }
     CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
     flight.outputs = samples_ ? binding.shape.outputs : 0;
@@ -142,7 +155,7 @@ class CudaProgram final : public Program {
     ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
     Chain chain = ChainFor(binding);
     const auto run_some = [&](size_t first, size_t end) {
-      return launcher_.Run(std::span(chain.launches).subspan(first, end - first));
+      return conveyor_.Run(std::span(chain.launches).first(end), chain.deliveries, first);
     };
     ASSIGN_OR_RETURN(std::vector<KernelProfile> kernels,
                      DescribeLaunches(chain.origins, plan_, step, *this, run_some));
@@ -150,12 +163,20 @@ class CudaProgram final : public Program {
     std::vector<uint64_t> stamps(chain.launches.size());
     const size_t bytes = stamps.size() * sizeof(uint64_t);
     ASSIGN_OR_RETURN(const DeviceMemory memory, AllocateOnDevice(bytes, hooks_));
-    ASSIGN_OR_RETURN(const Recording recording,
-                     launcher_.Record(chain.launches, reinterpret_cast<Stamp>(memory.get())));
+    const auto stamped = reinterpret_cast<Stamp>(memory.get());
+    Recording recording;
+    if (!weights_.has_parcels()) {
+      ASSIGN_OR_RETURN(recording, launcher_.Record(chain.launches, stamped));
+    }
+    const auto run_all = [&] {
+      return recording
+                 ? ToStatus(cudaGraphLaunch(recording.get(), stream_.get()), "cudaGraphLaunch")
+                 : conveyor_.Run(chain.launches, chain.deliveries, 0, stamped);
+    };
     for (int run = 0; run < kRuns; ++run) {
       // The second of two runs finds the device as a step in a stream of steps does.
-      CUDA_TRY(cudaGraphLaunch(recording.get(), stream_.get()));
-      CUDA_TRY(cudaGraphLaunch(recording.get(), stream_.get()));
+      RETURN_IF_ERROR(run_all());
+      RETURN_IF_ERROR(run_all());
       RETURN_IF_ERROR(Copy({{stamps.data(), memory.get(), bytes}}));
       for (size_t i = 0; i < kernels.size(); ++i) {
         kernels[i].seconds +=
@@ -168,6 +189,10 @@ class CudaProgram final : public Program {
 
   size_t peak_bytes() const override { return peak_bytes_; }
 
+  size_t fetched_bytes() const override {
+    return conveyor_.delivered_bytes() + weights_.fetched_expert_bytes();
+  }
+
  private:
   struct Transfer {
     void* to;
@@ -176,10 +201,10 @@ class CudaProgram final : public Program {
   };
 
   // Everything lies in one allocation, so a model either fits or is refused with its whole size.
-  size_t Divide(Region region, const Chain& largest) {
-    weights_.Place(region);
+  Footprint Divide(Region region, Region host) {
+    weights_.Place(region, host);
     storage_.arena = region.Take(plan_.arena_bytes);
-    storage_.scratch = region.Take(largest.scratch_bytes);
+    storage_.scratch = region.Take(scratch_bytes_);
     storage_.fixed_rows = region.Take<TokenRow>(most_rows_);
     storage_.chosen = region.Take<TokenId>(plan_.limits.outputs);
     for (Flight& flight : flights_) flight.tables = region.Take(FlatGroups(plan_) * table_bytes_);
@@ -187,7 +212,7 @@ class CudaProgram final : public Program {
       for (const ValueId value : group.values)
         storage_.state[value] = region.Take(group.pages * PageBytes(plan_.graph[value].shape));
     }
-    return region.used();
+    return {region.used(), host.used()};
   }
 
   // Calls visit(a value's page, its offset in the page of the whole group, its size).
@@ -240,7 +265,8 @@ class CudaProgram final : public Program {
 
   // Null if the step should be launched kernel by kernel.
   absl::StatusOr<cudaGraphExec_t> RecordingFor(const StepBinding& binding, Flight& flight) {
-    if (binding.shape.rows > kMaxRecordedRows) return nullptr;
+    // A recording would keep copies from starting before their step does.
+    if (binding.shape.rows > kMaxRecordedRows || weights_.has_parcels()) return nullptr;
     auto& [shape, uses, recording] = flight.recordings.Use(binding.shape);
     if (uses == 1) return nullptr;  // It may never come again.
     if (!recording) {
@@ -256,9 +282,12 @@ class CudaProgram final : public Program {
   Stream table_stream_;
   Launcher launcher_;
   DeviceMemory memory_;
+  PinnedMemory overflow_;  // The weights that are not on the device.
+  Conveyor conveyor_;
   Weights weights_;
   size_t table_bytes_;  // For one group.
   size_t most_rows_;
+  size_t scratch_bytes_ = 0;
   Storage storage_;
   std::array<Flight, kMaxStepsInFlight> flights_;
   bool samples_;
@@ -268,6 +297,11 @@ class CudaProgram final : public Program {
 };
 
 }  // namespace
+
+Footprint MeasureProgram(const Plan& plan, const Hardware& hardware) {
+  const BackendHooks unused;
+  return CudaProgram(plan, hardware, unused, Stream(), Stream()).Measure();
+}
 
 absl::StatusOr<std::unique_ptr<Program>> CompileProgram(const Plan& plan, const Hardware& hardware,
                                                         const BackendHooks& hooks) {

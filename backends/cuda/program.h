@@ -8,6 +8,9 @@
 
 namespace isofuse::cuda {
 
+// Needs no device.
+Footprint MeasureProgram(const Plan& plan, const Hardware& hardware);
+
 absl::StatusOr<std::unique_ptr<Program>> CompileProgram(const Plan& plan, const Hardware& hardware,
                                                         const BackendHooks& hooks);
 

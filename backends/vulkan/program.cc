@@ -22,23 +22,23 @@ class VulkanProgram final : public Program {
         samples_(std::ranges::any_of(
             plan.graph.ops, [](const Op& op) { return std::holds_alternative<ops::Sample>(op); })),
         stream_(std::move(stream)),
-        memory_(stream_, context.hooks, settings_.mapped, Resources::ExpectedBytes(plan)),
+        memory_(stream_, context.hooks, settings_.mapped, Footprint::Of(plan).device_bytes),
         resources_(plan, memory_, context.hooks) {}
 
   ~VulkanProgram() override { stream_.Drain().IgnoreError(); }
 
-  // Lowering the largest step asks for all weights and all memory that any step will need.
-  absl::Status Load() {
-    const StepShape largest = StepShape::Largest(plan_);
-    for (Slot& slot : slots_) {
-      ASSIGN_OR_RETURN(slot.mailbox.tables, memory_.AllocateOnHost(largest.bytes()));
-      ASSIGN_OR_RETURN(slot.mailbox.choices,
-                       memory_.AllocateOnHost(sizeof(Choice) * largest.size.outputs));
-      ASSIGN_OR_RETURN(slot.mailbox.faults, memory_.AllocateOnHost(sizeof(uint) * MostRows(plan_)));
-      std::ranges::fill(FaultsIn(slot.mailbox), 0);
-    }
-    RETURN_IF_ERROR(LaunchesOf(largest, slots_[0]).status());
-    return stream_.Drain();
+  // Learns what Load will ask for. The program is of no other use afterwards.
+  absl::StatusOr<Footprint> Rehearse() {
+    memory_.Rehearse();
+    RETURN_IF_ERROR(LowerLargest());
+    return memory_.rehearsed_bytes();
+  }
+
+  // All memory is taken first, so that a lack of it shows at once.
+  absl::Status Load(const VulkanProgram& rehearsed) {
+    RETURN_IF_ERROR(memory_.Reserve(rehearsed.memory_));
+    RETURN_IF_ERROR(LowerLargest());
+    return Discard();
   }
 
   absl::Status Submit(const Step& step) override {
@@ -139,6 +139,7 @@ class VulkanProgram final : public Program {
   }
 
   size_t peak_bytes() const override { return memory_.bytes(); }
+  size_t fetched_bytes() const override { return resources_.fetched_bytes(); }
 
  private:
   struct Slot {
@@ -151,6 +152,18 @@ class VulkanProgram final : public Program {
     const Mailbox* mailbox;
     int choices;
   };
+
+  // That asks for all weights and all memory that any step will need.
+  absl::Status LowerLargest() {
+    const StepShape largest = StepShape::Largest(plan_);
+    for (Slot& slot : slots_) {
+      ASSIGN_OR_RETURN(slot.mailbox.tables, memory_.AllocateOnHost(largest.bytes()));
+      ASSIGN_OR_RETURN(slot.mailbox.choices,
+                       memory_.AllocateOnHost(sizeof(Choice) * largest.size.outputs));
+      ASSIGN_OR_RETURN(slot.mailbox.faults, memory_.AllocateOnHost(sizeof(uint) * MostRows(plan_)));
+    }
+    return LaunchesOf(largest, slots_[0]).status();
+  }
 
   double SubmissionFlops() const { return 1e9 * settings_.submission_gflop; }
 
@@ -201,12 +214,24 @@ class VulkanProgram final : public Program {
   size_t submitted_ = 0;
 };
 
+absl::StatusOr<std::unique_ptr<VulkanProgram>> EmptyProgram(const Plan& plan,
+                                                            const Context& context) {
+  ASSIGN_OR_RETURN(CommandStream stream, CommandStream::Create(*context.device));
+  return std::make_unique<VulkanProgram>(plan, context, std::move(stream));
+}
+
 }  // namespace
 
+absl::StatusOr<Footprint> MeasureProgram(const Plan& plan, const Context& context) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<VulkanProgram> rehearsal, EmptyProgram(plan, context));
+  return rehearsal->Rehearse();
+}
+
 absl::StatusOr<std::unique_ptr<Program>> MakeProgram(const Plan& plan, const Context& context) {
-  ASSIGN_OR_RETURN(CommandStream stream, CommandStream::Create(*context.device));
-  auto program = std::make_unique<VulkanProgram>(plan, context, std::move(stream));
-  RETURN_IF_ERROR(program->Load());
+  ASSIGN_OR_RETURN(const std::unique_ptr<VulkanProgram> rehearsal, EmptyProgram(plan, context));
+  RETURN_IF_ERROR(rehearsal->Rehearse().status());
+  ASSIGN_OR_RETURN(std::unique_ptr<VulkanProgram> program, EmptyProgram(plan, context));
+  RETURN_IF_ERROR(program->Load(*rehearsal));
   return program;
 }
 

@@ -1,5 +1,6 @@
 #include "backends/vulkan/vulkan_backend.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -50,7 +51,8 @@ DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
           .memory_bytes = facts.memory_bytes,
           .details = absl::StrCat(valid.ok() ? details : valid.message(), "; ", facts.driver),
           .software = facts.kind == DeviceKind::kSoftware,
-          .arithmetic = absl::StrCat(facts.driver, settings.matrices ? ", matrices" : "")};
+          .arithmetic = absl::StrCat(facts.driver, settings.matrices ? ", matrices" : ""),
+          .unified_memory = facts.unified_memory};
 }
 
 // Back ends share an open device and its pipelines while any of them lives. A GPU runs separately
@@ -86,6 +88,15 @@ class VulkanBackend final : public Backend {
 
   absl::Status Supports(const Graph& graph, const Op& op) const override {
     return CheckSupport(graph, op, context_.settings);
+  }
+
+  absl::StatusOr<Footprint> Measure(const Plan& plan) const override {
+    return MeasureProgram(plan, context_);
+  }
+
+  absl::StatusOr<Footprint> FreeMemory() const override {
+    const auto [device, host] = UnusedBytes(context_.device->api(), context_.device->physical());
+    return Footprint{device - std::min(device, kDriverReserve), host};
   }
 
   absl::StatusOr<std::unique_ptr<Program>> Compile(const Plan& plan) override {

@@ -7,6 +7,7 @@
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
 #include "engine/load/load.h"
+#include "engine/load/memory.h"
 #include "engine/tasks/generation/proposers.h"
 
 namespace isofuse {

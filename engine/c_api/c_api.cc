@@ -64,6 +64,18 @@ isofuse_error* isofuse_model_estimate(const char* path, const isofuse_load_optio
   });
 }
 
+isofuse_error* isofuse_model_estimate_placement(const char* path,
+                                                const isofuse_load_options* options,
+                                                size_t* device_bytes, size_t* host_bytes) {
+  return Guarded([&] {
+    Required(device_bytes, "device_bytes");
+    Required(host_bytes, "host_bytes");
+    const MemoryEstimate memory = Must(Model::Estimate(Required(path, "path"), Convert(options)));
+    *device_bytes = memory.device_bytes;
+    *host_bytes = memory.host_bytes;
+  });
+}
+
 void isofuse_model_free(isofuse_model* model) { delete model; }
 
 const char* isofuse_model_backend(const isofuse_model* model) {

@@ -65,6 +65,7 @@ LoadOptions Convert(const isofuse_load_options* given) {
                       .long_rope = c.long_rope,
                       .lora = TextOr(c.lora),
                       .draft = TextOr(c.draft),
+                      .device_memory = c.device_memory,
                       .memory_budget = c.memory_budget,
                       .stop_token = TokenOf(c.stop)};
   options.device_settings = TextOr(c.device_settings);

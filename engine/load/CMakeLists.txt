@@ -1,4 +1,12 @@
-isofuse_library(isofuse_load blueprint.cc draft.cc load.cc plan_export.cc reports.cc)
+isofuse_library(isofuse_load
+  backend_choice.cc
+  blueprint.cc
+  draft.cc
+  host_memory.cc
+  load.cc
+  memory.cc
+  plan_export.cc
+  reports.cc)
 isofuse_unity(isofuse_load)
 target_link_libraries(isofuse_load PUBLIC isofuse_backends isofuse_codec absl::function_ref)
 isofuse_flatbuffer(isofuse_load plan)

@@ -7,7 +7,9 @@
 #include "backends/registry/registry.h"
 #include "engine/base/errors.h"
 #include "engine/base/internals.h"
+#include "engine/load/backend_choice.h"
 #include "engine/load/draft.h"
+#include "engine/load/memory.h"
 #include "engine/load/reports.h"
 #include "engine/text/text_codec_impl.h"
 #include "graph/arithmetic.h"
@@ -17,7 +19,9 @@
 namespace isofuse {
 namespace {
 
+// The default context is the first, and grows toward the second where memory is to spare.
 constexpr int kDefaultContext = 8192;
+constexpr int kLongestDefaultContext = 131072;
 constexpr int kGpuPrefillChunk = 2048;
 constexpr int kCpuPrefillChunk = 512;
 constexpr int kGpuEncoderChunk = 4096;  // Encoders are small, and nobody decodes beside them.
@@ -46,10 +50,11 @@ absl::StatusOr<GraphOptions> GraphOptionsOf(const LoadOptions& options) {
   return GraphOptions{options.kv_cache == "f16" ? Format::kF16 : Format::kQ8_0, options.long_rope};
 }
 
-absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptions& options) {
+absl::StatusOr<int> ChooseContext(const ModelDescription& model, const LoadOptions& options,
+                                  int most_by_default) {
   const int cache = options.cache_tokens > 0 ? options.cache_tokens : kMaxOption;
   if (options.context == 0) {
-    return std::min({model.trained_context, model.max_context, kDefaultContext, cache});
+    return std::min({model.trained_context, model.max_context, most_by_default, cache});
   }
   if (options.context > cache) {
     return Invalid("a cache of ", cache, " tokens cannot hold a context of ", options.context);
@@ -138,16 +143,50 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
   return files.ReadEndTokens(codec ? &Internals::Of(*codec)->tokenizer : nullptr);
 }
 
+absl::Status OpenChosenBackend(const ModelDescription& model, const LoadOptions& options,
+                               const BackendHooks& hooks, Blueprint& blueprint) {
+  BackendChoice choice = {options.backend};
+  if (options.backend == "auto") {
+    choice = ChooseBackend(blueprint.unfused, std::min(model.trained_context, kDefaultContext),
+                           options.device);
+  }
+  blueprint.passed_over = std::move(choice.passed_over);
+  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({choice.name, options.device, options.threads,
+                                                   hooks, options.device_settings}));
+  ASSIGN_OR_RETURN(blueprint.room, blueprint.backend->FreeMemory());
+  return absl::OkStatus();
+}
+
+// All that follows from the unfused graph, and so from its context.
+absl::Status PlanUnfused(const LoadOptions& options, Blueprint& blueprint) {
+  const Backend& backend = *blueprint.backend;
+  ASSIGN_OR_RETURN(FusedGraph fused,
+                   FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
+  blueprint.rules = std::move(fused.rules);
+  ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
+  const Plan& plan = blueprint.plan;
+  ModelInfo& info = blueprint.info;
+  info.context = plan.graph.context;
+  info.cache_tokens = plan.limits.pages * kPageTokens;
+  info.prefill_chunk = plan.limits.tokens;
+  info.kv_bytes_per_position = BytesPerPosition(plan);
+  info.working_bytes = plan.arena_bytes;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
-                                        BackendHooks hooks) {
+                                        const BackendHooks& hooks) {
   RETURN_IF_ERROR(CheckRanges(options));
   ASSIGN_OR_RETURN(const ModelFiles files,
                    options.lora.empty() ? base : base.WithAdapter(options.lora));
   ASSIGN_OR_RETURN(const GraphOptions graph_options, GraphOptionsOf(options));
   ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
-  ASSIGN_OR_RETURN(const int context, ChooseContext(model, options));
+  ASSIGN_OR_RETURN(const int context, ChooseContext(model, options, kDefaultContext));
+  ASSIGN_OR_RETURN(
+      const int longest,
+      ChooseContext(model, options, model.retrieval ? kDefaultContext : kLongestDefaultContext));
 
   // If a later member throws, GCC 12 destroys one in bare braces, or left out, twice.
   Blueprint blueprint{.unfused = Graph(),
@@ -157,31 +196,30 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                       .draft = nullptr};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
-  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({options.backend, options.device, options.threads,
-                                                   hooks, options.device_settings}));
-  const Backend& backend = *blueprint.backend;
-  ASSIGN_OR_RETURN(FusedGraph fused,
-                   FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
-  blueprint.rules = std::move(fused.rules);
-  ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
-
+  RETURN_IF_ERROR(OpenChosenBackend(model, options, hooks, blueprint));
   blueprint.info = {.architecture = model.family,
-                    .device = ToDevice(backend.device()),
+                    .device = ToDevice(blueprint.backend->device()),
                     .vocabulary_size = model.vocabulary,
                     .trained_context = model.trained_context,
-                    .context = context,
-                    .cache_tokens = blueprint.plan.limits.pages * kPageTokens,
-                    .prefill_chunk = blueprint.plan.limits.tokens,
                     .parameters = model.parameters,
                     .weight_bytes = model.weight_bytes,
-                    .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused),
-                    .kv_bytes_per_position = BytesPerPosition(blueprint.plan),
-                    .working_bytes = blueprint.plan.arena_bytes};
+                    .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused)};
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
   blueprint.retrieval = model.retrieval;
   if (model.retrieval)
     RETURN_IF_ERROR(DescribeRetrieval(*model.retrieval, blueprint.unfused, blueprint.info));
-  ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, std::move(hooks)));
+
+  const auto plan = [&](int positions) -> absl::Status {
+    if (positions != blueprint.unfused.context) {
+      ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(positions, graph_options));
+    }
+    RETURN_IF_ERROR(PlanUnfused(options, blueprint));
+    ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, hooks));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(plan(context));
+  RETURN_IF_ERROR(GrowContext(blueprint, longest, options, plan));
+  RETURN_IF_ERROR(PlaceWeights(blueprint, options));
   return blueprint;
 }
 

@@ -18,9 +18,13 @@ namespace isofuse {
 // Everything about a model that can be settled before any of it goes to the device.
 struct Blueprint {
   std::unique_ptr<Backend> backend;
+  std::vector<std::string> passed_over;  // See BackendChoice.
   Graph unfused;
   std::vector<RuleReport> rules;
   Plan plan;
+  Footprint room;       // What was free when the plan was made.
+  Footprint footprint;  // Of the plan.
+  size_t least_device_bytes = 0;
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
@@ -29,7 +33,7 @@ struct Blueprint {
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
-                                        BackendHooks hooks = {});
+                                        const BackendHooks& hooks = {});
 
 // With `fusion`, all rules but the `disabled`, as far as the back end can run their results.
 absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,

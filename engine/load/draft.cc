@@ -36,7 +36,7 @@ absl::Status CheckSameVocabulary(const Blueprint& model, const Blueprint& draft)
 }
 
 absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions& options,
-                                      BackendHooks hooks) {
+                                      const BackendHooks& hooks) {
   ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(options.draft));
   ASSIGN_OR_RETURN(const bool speech, files.IsSpeech());
   if (speech) return Invalid("is a speech model");
@@ -47,9 +47,10 @@ absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions&
   own.context = std::min(model.info.context, description.max_context);
   own.cache_tokens = model.info.cache_tokens;
   own.long_rope = false;
+  own.device_memory = 0;  // The two are placed together.
   own.lora.clear();
   own.draft.clear();
-  ASSIGN_OR_RETURN(Blueprint draft, MakeBlueprint(files, own, std::move(hooks)));
+  ASSIGN_OR_RETURN(Blueprint draft, MakeBlueprint(files, own, hooks));
   if (!draft.info.generates) return Invalid("does not generate text");
   RETURN_IF_ERROR(CheckSameVocabulary(model, draft));
   return draft;
@@ -59,12 +60,12 @@ absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions&
 
 absl::StatusOr<std::unique_ptr<Blueprint>> MakeDraftBlueprint(const Blueprint& model,
                                                               const LoadOptions& options,
-                                                              BackendHooks hooks) {
+                                                              const BackendHooks& hooks) {
   if (options.draft.empty() || options.draft == "off") return std::unique_ptr<Blueprint>();
   if (!model.info.generates || model.plan.graph.entries.size() > 1) {
     return Invalid("only a model that generates text from text takes a draft");
   }
-  absl::StatusOr<Blueprint> draft = MakeFitting(model, options, std::move(hooks));
+  absl::StatusOr<Blueprint> draft = MakeFitting(model, options, hooks);
   if (draft.ok()) return std::make_unique<Blueprint>(*std::move(draft));
 
   const std::string cause(draft.status().message());

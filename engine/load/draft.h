@@ -13,6 +13,6 @@ namespace isofuse {
 // It refuses one whose token ids mean something else.
 absl::StatusOr<std::unique_ptr<Blueprint>> MakeDraftBlueprint(const Blueprint& model,
                                                               const LoadOptions& options,
-                                                              BackendHooks hooks);
+                                                              const BackendHooks& hooks);
 
 }  // namespace isofuse

@@ -23,7 +23,4 @@ struct Programs {
 absl::StatusOr<Programs> LoadPrograms(const ModelFiles& files, const LoadOptions& options,
                                       BackendHooks hooks, KeepBlueprint keep);
 
-// With its draft.
-MemoryEstimate MemoryOf(const Blueprint& blueprint);
-
 }  // namespace isofuse

@@ -65,6 +65,7 @@ ModelStatistics Scheduler::Statistics() {
   WaitForDevice(lock);
   ModelStatistics statistics = batcher_.statistics();
   statistics.peak_device_bytes = program_->peak_bytes();
+  statistics.fetched_bytes = program_->fetched_bytes();
   if (proposer_) statistics.peak_device_bytes += proposer_->PeakDeviceBytes();
   return statistics;
 }

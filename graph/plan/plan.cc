@@ -1,6 +1,7 @@
 #include "graph/plan/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "graph/plan/reductions.h"
@@ -65,6 +66,15 @@ void PlaceBuffers(std::vector<Lifetime> lifetimes, size_t guard_bytes, Plan& pla
 }
 
 }  // namespace
+
+size_t Plan::weight_bytes() const {
+  size_t bytes = 0;
+  std::set<const std::byte*> counted;  // Tied weights share their bytes.
+  for (const Weight& weight : graph.weights) {
+    if (counted.insert(weight.data.data()).second) bytes += weight.data.size();
+  }
+  return bytes;
+}
 
 absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
   if (limits.tokens <= 0 || limits.outputs < 0 || limits.pages < 0) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/plan/placement.h"
 #include "graph/plan/state_groups.h"
 #include "graph/status.h"
 
@@ -35,11 +36,14 @@ struct Plan {
     return bytes;
   }
 
+  size_t weight_bytes() const;  // As files store them.
+
   Graph graph;
   Limits limits;
   std::vector<Buffer> buffers;
   size_t arena_bytes = 0;
   std::vector<StateGroup> groups;
+  Placement placement;
 };
 
 struct PlanOptions {

@@ -24,6 +24,7 @@ class LoadOptions(TypedDict, total=False):
     long_rope: bool
     lora: AnyPath | None
     draft: AnyPath | None
+    device_memory: int
     memory_budget: int
 
 

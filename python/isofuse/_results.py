@@ -77,6 +77,7 @@ class ModelInfo:
     generates: bool
     reranks: bool
     embedding_size: int  # 0 unless it embeds.
+    placement: str  # What went where; empty if all is on the device.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Statistics:
     accepted_tokens: int
     cache_tokens_in_use: int
     peak_device_bytes: int
+    fetched_bytes: int
 
 
 @dataclass(frozen=True)

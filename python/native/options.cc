@@ -60,6 +60,7 @@ LoadOptions ToLoadOptions(const nb::dict& keywords) {
       .Read("long_rope", options.long_rope)
       .Read("lora", options.lora)
       .Read("draft", options.draft)
+      .Read("device_memory", options.device_memory)
       .Read("memory_budget", options.memory_budget)
       .RefuseOthers();
   return options;

@@ -47,7 +47,7 @@ nb::dict Fields(const ModelInfo& info) {
               "cache_tokens"_a = info.cache_tokens, "prefill_chunk"_a = info.prefill_chunk,
               "parameters"_a = info.parameters, "weight_bytes"_a = info.weight_bytes,
               "generates"_a = info.generates, "reranks"_a = info.reranks,
-              "embedding_size"_a = info.embedding_size);
+              "embedding_size"_a = info.embedding_size, "placement"_a = info.placement);
 }
 
 nb::dict Fields(const ModelStatistics& statistics) {
@@ -56,7 +56,8 @@ nb::dict Fields(const ModelStatistics& statistics) {
               "drafted_tokens"_a = statistics.drafted_tokens,
               "accepted_tokens"_a = statistics.accepted_tokens,
               "cache_tokens_in_use"_a = statistics.cache_tokens_in_use,
-              "peak_device_bytes"_a = statistics.peak_device_bytes);
+              "peak_device_bytes"_a = statistics.peak_device_bytes,
+              "fetched_bytes"_a = statistics.fetched_bytes);
 }
 
 nb::dict Fields(const Transcript& transcript) {

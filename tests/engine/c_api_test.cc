@@ -240,6 +240,13 @@ TEST_F(CApiTest, LoadsFromMemoryWithCallbacksAndABudget) {
   EXPECT_THAT(heard, ::testing::MatchesRegex("running qwen3.*done"));
   --load_.memory_budget;
   EXPECT_THAT(Said(isofuse_model_load(path.c_str(), &load_, &model)), HasSubstr("budget"));
+
+  size_t on_host = 1;
+  ASSERT_EQ(Said(isofuse_model_estimate_placement(path.c_str(), &load_, &needed, &on_host)), "");
+  EXPECT_EQ(on_host, 0);
+  load_.memory_budget = 0;
+  load_.device_memory = needed / 100;
+  EXPECT_THAT(Said(isofuse_model_load(path.c_str(), &load_, &model)), HasSubstr("device_memory"));
 }
 
 TEST_F(CApiTest, TakesOptionsOfOtherVersionsAndRefusesMistakes) {

@@ -30,6 +30,7 @@ def test_has_the_engines_version():
         ({"lora": "absent"}, FileNotFoundError, "absent"),
         ({"draft": ""}, ValueError, "draft is empty"),
         ({"draft": "absent"}, FileNotFoundError, "absent"),
+        ({"device_memory": 1}, MemoryError, "device_memory"),
         ({"memory_budget": 1}, MemoryError, "budget"),
     ],
 )

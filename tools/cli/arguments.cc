@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/files.h"
@@ -62,6 +64,21 @@ CLI::Validator Count(int lowest, int highest = 1 << 24) {
                 "from " + std::to_string(lowest) + " to " + std::to_string(highest));
 }
 
+size_t ParseBytes(const std::string& text) {
+  const size_t end = text.find_last_of("0123456789.") + 1;
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(end)));
+  double factor = unit.empty() || unit == "b" ? 1 : NAN;
+  for (int power = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+    if (unit == prefix || unit == prefix + "b") factor = std::pow(1000, power);
+    if (unit == prefix + "ib") factor = std::pow(1024, power);
+    ++power;
+  }
+  double count = 0;
+  if (absl::SimpleAtod(text.substr(0, end), &count) && count >= 0 && count * factor < 0x1p63)
+    return static_cast<size_t>(std::ceil(count * factor));
+  throw UsageError("--device-memory: expected bytes, such as 12GB or 900MiB, not '" + text + "'");
+}
+
 // Unlike CLI11's own support for optionals, this tells an empty value from none.
 template <typename T>
 CLI::Option* AddOptional(CLI::App& app, const std::string& name, std::optional<T>& target,
@@ -116,6 +133,11 @@ void AddModel(CLI::App& app, Arguments& arguments) {
       ->check(Count(0));
   app.add_option("--device-settings", load.device_settings, "Override the Vulkan device table")
       ->type_name("NAME=VALUE,...");
+  app.add_option_function<std::string>(
+         "--device-memory",
+         [&load](const std::string& text) { load.device_memory = ParseBytes(text); },
+         "Use at most this much of the device, such as 12GB (default: what is free)")
+      ->type_name("BYTES");
   app.add_option("--threads", load.threads, "CPU threads (default: one a core)")->check(Count(0));
   app.add_option("--context", load.context, "The most tokens in a sequence")->check(Count(0));
   app.add_option("--cache-tokens", load.cache_tokens, "The KV cache that all sequences share")

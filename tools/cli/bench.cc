@@ -30,6 +30,8 @@ class Runner {
 
   // Over all the runs that were timed.
   const Speculation& speculation() const { return speculation_; }
+  // From the host's memory, in the mean of the last call's timed runs.
+  size_t fetched_bytes() const { return fetched_bytes_; }
 
  private:
   double Rate(int counted, int appended, int generated) {
@@ -38,10 +40,14 @@ class Runner {
     std::vector<double> rates;
     for (int run = 0; run <= bench_.repeats; ++run) {
       progress.Show(run);
-      if (run == 1) speculation_ = {};
+      if (run == 1) {
+        speculation_ = {};
+        fetched_bytes_ = model_.statistics().fetched_bytes;
+      }
       const double seconds = Time(appended, generated);
       if (run > 0) rates.push_back(static_cast<double>(counted) * bench_.batch / seconds);
     }
+    fetched_bytes_ = (model_.statistics().fetched_bytes - fetched_bytes_) / bench_.repeats;
     return Median(rates);
   }
 
@@ -70,6 +76,7 @@ class Runner {
   std::mt19937 random_;
   std::vector<Session> sessions_;
   Speculation speculation_;
+  size_t fetched_bytes_ = 0;
 };
 
 LoadOptions BenchOptions(const Arguments& arguments) {
@@ -110,6 +117,9 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
   const double prefill = runner.Prefill();
   const double decode = runner.Decode();
   const double gigabytes = DecodeGigabytesPerSecond(decode, info, bench);
+  const size_t fetched = bench.generated_tokens > 0
+                             ? runner.fetched_bytes() / bench.generated_tokens / bench.batch
+                             : 0;
   const size_t peak = model.statistics().peak_device_bytes;
 
   std::vector<std::vector<std::string>> rows = {
@@ -126,6 +136,11 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
     rows.push_back({absl::StrFormat("decode %d", bench.generated_tokens),
                     absl::StrFormat("%.1f tokens/s, %.1f GB/s", decode, gigabytes)});
   }
+  if (!info.placement.empty()) rows.push_back({"placement", info.placement});
+  if (fetched > 0) {
+    rows.push_back({"from the host", absl::StrFormat("%s a token, %.1f GB/s", Bytes(fetched),
+                                                     decode * static_cast<double>(fetched) / 1e9)});
+  }
   const Speculation& speculation = runner.speculation();
   if (speculation.drafted > 0) rows.push_back({"draft", Describe(speculation)});
   Report report = {Table(rows, "ll"),
@@ -138,7 +153,8 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
                     {"decode_gb_per_s", gigabytes},
                     {"kernels_per_token", kernels},
                     {"load_seconds", load_seconds},
-                    {"peak_device_bytes", peak}}};
+                    {"peak_device_bytes", peak},
+                    {"fetched_bytes_per_token", fetched}}};
   AddSpeculation(speculation, report.fields);
   return report;
 }

@@ -23,6 +23,9 @@ std::string Overview(const Inspection& inspection, const MemoryEstimate& memory)
        {"KV cache", Bytes(memory.cache_bytes)},
        {"working memory", Bytes(info.working_bytes)},
        {"device", Describe(info.device)},
+       {"device memory", absl::StrFormat("%s (at least %s)", Bytes(memory.device_bytes),
+                                         Bytes(memory.least_device_bytes))},
+       {"placement", info.placement.empty() ? "all on the device" : info.placement},
        {"ops", absl::StrFormat("%d before fusion, %d after", inspection.before.ops,
                                inspection.after.ops)}},
       "ll");
@@ -54,7 +57,8 @@ Json RuleJson(const RuleOutcome& rule) {
                        {"declined", Json::Array(rule.declined, declined)}});
 }
 
-Json InspectionJson(const Inspection& inspection, const std::string& graph_format) {
+Json InspectionJson(const Inspection& inspection, const MemoryEstimate& memory,
+                    const std::string& graph_format) {
   const ModelInfo& info = inspection.info;
   Json::Fields fields = {{"architecture", info.architecture},
                          {"parameters", info.parameters},
@@ -64,6 +68,9 @@ Json InspectionJson(const Inspection& inspection, const std::string& graph_forma
                          {"weight_bytes", info.weight_bytes},
                          {"kv_bytes_per_position", info.kv_bytes_per_position},
                          {"working_bytes", info.working_bytes},
+                         {"device_bytes", memory.device_bytes},
+                         {"host_bytes", memory.host_bytes},
+                         {"least_device_bytes", memory.least_device_bytes},
                          {"backend", info.device.backend},
                          {"ops_before", inspection.before.ops},
                          {"ops_after", inspection.after.ops},
@@ -89,7 +96,9 @@ void RunInspect(const Arguments& arguments) {
   const LoadOptions options = LoadOptionsOf(arguments);
   const Inspection inspection = Must(Inspect(path, options));
   if (!arguments.plan_file.empty()) WritePlan(arguments.plan_file, inspection.plan);
-  if (arguments.json) return Print(InspectionJson(inspection, arguments.graph_format).Line());
+  const MemoryEstimate memory = Must(Model::Estimate(path, options));
+  if (arguments.json)
+    return Print(InspectionJson(inspection, memory, arguments.graph_format).Line());
   const std::string rules = Rules(inspection.rules);
   if (arguments.graph_format == "dot") {
     Print(inspection.before.dot + inspection.after.dot);
@@ -99,8 +108,7 @@ void RunInspect(const Arguments& arguments) {
     Print(absl::StrFormat("Before fusion:\n%s\nAfter fusion:\n%s\n", inspection.before.text,
                           inspection.after.text));
   }
-  Print(
-      absl::StrFormat("%s\n%s", Overview(inspection, Must(Model::Estimate(path, options))), rules));
+  Print(absl::StrFormat("%s\n%s", Overview(inspection, memory), rules));
 }
 
 }  // namespace isofuse::tools::cli

@@ -25,7 +25,12 @@ Loaded LoadWithProgress(const Arguments& arguments) {
   if (!arguments.verbose) {
     options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
   }
-  return Must(Loaded::Load(path, options));
+  Loaded loaded = Must(Loaded::Load(path, options));
+  if (const std::string& line = loaded.info().placement; !line.empty() && !arguments.verbose) {
+    Progress::Erase();
+    Note(line);
+  }
+  return loaded;
 }
 
 }  // namespace

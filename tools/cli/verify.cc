@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -38,6 +39,11 @@ Trace TraceOf(std::span<const ScoredToken> tokens) {
     trace.push_back(static_cast<uint64_t>(token.id) << 32 | std::bit_cast<uint32_t>(token.logprob));
   }
   return trace;
+}
+
+Trace Joined(Trace first, const Trace& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 Trace LogitsAfter(Session session, std::span<const TokenId> tokens) {
@@ -105,6 +111,7 @@ class Verifier {
     }
     VaryDraft();
     VaryLoading();
+    VaryMemory();
     VaryCache();
   }
 
@@ -242,6 +249,28 @@ class Verifier {
     if (device_.backend != "cpu") return;
     vary("threads", &LoadOptions::threads, 1);
     vary("threads", &LoadOptions::threads, 3);
+  }
+
+  void VaryMemory() {
+    if (device_.backend == "cpu") return;
+    const MemoryEstimate memory = Must(Model::Estimate(path_, options_));
+    const size_t least = memory.least_device_bytes;
+    const size_t all = memory.device_bytes + memory.host_bytes;
+    for (const auto& [what, bytes] :
+         {std::pair("half of the weights", std::midpoint(least, all)), {"the least", least}}) {
+      LoadOptions options = options_;
+      options.device_memory = bytes;
+      Result<Model> loaded = Model::Load(path_, options);
+      if (!loaded && loaded.error().code() == ErrorCode::kOutOfMemory) {
+        Note(absl::StrFormat("Not checked with %s on the device: %s", what,
+                             loaded.error().message()));
+        continue;
+      }
+      const Model model = Must(std::move(loaded));
+      Record(absl::StrFormat("%s on the device (%s)", what,
+                             Bytes(model.statistics().peak_device_bytes)),
+             Joined(logits_, TraceOf(reply_)), Joined(Logits(model), ReplyInBatch(model)));
+    }
   }
 
   void VaryCache() {

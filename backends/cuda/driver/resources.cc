@@ -30,8 +30,11 @@ absl::StatusOr<DeviceMemory> AllocateOnDevice(size_t bytes, const BackendHooks& 
 absl::StatusOr<PinnedMemory> AllocatePinned(size_t bytes, const BackendHooks& hooks) {
   RETURN_IF_ERROR(hooks.before_allocation(bytes));
   void* memory = nullptr;
-  CUDA_TRY(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
-  return PinnedMemory(static_cast<std::byte*>(memory));
+  const absl::Status status =
+      ToStatus(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), "cudaHostAlloc");
+  if (status.ok()) return PinnedMemory(static_cast<std::byte*>(memory));
+  return absl::ResourceExhaustedError(absl::StrCat("cannot pin ", CeilDiv(bytes, 1'000'000),
+                                                   " MB of host memory: ", status.message()));
 }
 
 absl::StatusOr<Stream> CreateStream() {

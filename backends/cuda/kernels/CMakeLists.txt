@@ -6,6 +6,7 @@ isofuse_library(isofuse_cuda_kernels
   delta_rule.cu
   elementwise.cu
   embed.cu
+  fetch_experts.cu
   im2col.cu
   layer_norm.cu
   norms.cu

@@ -22,10 +22,12 @@ class TileProduct {
   __device__ void Run(int tile) {
     if (count_ == 0) return;
     const PackedMatrix& matrix = p_.part.matrix;
-    const int first_tile =
-        (kColumns == 1 ? static_cast<int>(p_.chosen[group_]) : p_.groups[group_].expert) *
-        matrix.tiles();
-    const std::byte* slabs = matrix.slabs + (first_tile + tile) * matrix.tile_bytes();
+    const int expert =
+        kColumns == 1 ? static_cast<int>(p_.chosen[group_]) : p_.groups[group_].expert;
+    const int first_tile = expert * matrix.tiles();
+    const std::byte* slabs = matrix.expert_slabs
+                                 ? matrix.expert_slabs[expert] + tile * matrix.tile_bytes()
+                                 : matrix.slabs + (first_tile + tile) * matrix.tile_bytes();
     PrefetchToL2(slabs, matrix.tile_bytes());
     for (int i = Lane(); kColumns == 1 && i < matrix.units() * kUnitSteps / 2; i += kWarpSize) {
       PrefetchToL1(p_.staged.halves + (i * p_.staged.padded_tokens + InputRow(0)) * 4);

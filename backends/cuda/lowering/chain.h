@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/common/launch_profile.h"
+#include "backends/cuda/driver/conveyor.h"
 #include "backends/cuda/driver/launch.h"
 #include "backends/cuda/lowering/step_encoding.h"
 #include "graph/ops.h"
@@ -30,6 +31,7 @@ struct StepBinding {
 struct Chain {
   std::vector<Launch> launches;
   std::vector<LaunchOrigin> origins;
+  std::vector<Delivery> deliveries;
   size_t scratch_bytes = 0;
 };
 

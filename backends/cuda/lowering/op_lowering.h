@@ -29,6 +29,9 @@ class OpLowering {
         chain_(chain),
         scratch_(storage.scratch) {}
 
+  // The op's own kernels, with whatever brings their weights from the host.
+  void Run();
+
   // row_ops.cc
   void Lower(const ops::Embed& op);
   void Lower(const ops::EmbedPositions& op);

@@ -72,7 +72,8 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
   __syncthreads();
 
   const int g = Lane() / 4;
-  auto* slabs = reinterpret_cast<typename Packed::Slab*>(matrix.slabs + tile * matrix.tile_bytes());
+  auto* slabs =
+      reinterpret_cast<typename Packed::Slab*>(p.packed + blockIdx.x * matrix.tile_bytes());
   for (int unit = Warp(); unit < matrix.units(); unit += kWarps) {
     const LaneColumns<Block, Packed> own = {{row_of(g, 0), row_of(g, 1)},
                                             {factors[g][0], factors[g][1]},

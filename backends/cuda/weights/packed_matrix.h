@@ -63,6 +63,9 @@ struct PackedMatrix {
   // Bottom rows are this far below their top rows; kTilePairs leaves rows in their order. With 0,
   // top and bottom are the same row of two matrices.
   int pair_stride;
+  // If not null, where each expert's tiles are, in place of `slabs`. The kernel before the product
+  // writes this and the tiles, so neither may be read before the inputs are awaited.
+  const std::byte* const* expert_slabs;
 };
 
 // Rows of a Weight, in device memory.
@@ -81,6 +84,7 @@ struct PackParams {
   int first_row;      // The row at which `sides` start.
   FileRows sides[2];  // For tops and for bottoms.
   size_t row_bytes;
+  std::byte* packed;  // Where the first tile's slabs go.
 };
 
 Launch PackTiles(const PackParams& params, int tiles);

@@ -1,5 +1,6 @@
 // One thread cannot read a mapped file as fast as the bus takes it. So several each copy a chunk of
-// rows to a pinned buffer, send it and have the device pack it.
+// rows to a pinned buffer, send it and have the device pack it. Tiles for the host come back in one
+// copy, since packing makes stores that are too small for the bus.
 #include "backends/cuda/weights/upload.h"
 
 #include <algorithm>
@@ -29,6 +30,13 @@ struct Chunk {
     return scales_offset() + sizeof(float) * rows * upload->sources[side]->scales_in_row();
   }
   size_t bytes() const { return side_bytes(0) + (sides() == 2 ? side_bytes(1) : 0); }
+
+  int tile_rows() const { return kTileRows / sides(); }
+  int tiles() const { return CeilDiv(rows, tile_rows()); }
+  size_t packed_offset() const { return RoundUp(bytes(), kBufferAlignment); }
+  size_t returned_bytes() const {
+    return upload->to_host ? tiles() * upload->matrix.tile_bytes() : 0;
+  }
 
   // Copies a side to `pinned`, and says where it will be once that is copied to `staged`.
   FileRows Stage(int side, std::byte* pinned, const std::byte* staged) const {
@@ -61,9 +69,10 @@ class Job {
       for (int row = 0; row < matrix.rows; row += rows) {
         const Chunk& chunk =
             chunks_.emplace_back(Chunk{&upload, row, std::min(rows, matrix.rows - row)});
-        const size_t bytes = RoundUp(chunk.bytes(), kBufferAlignment);
+        const size_t bytes =
+            RoundUp(chunk.packed_offset() + chunk.returned_bytes(), kBufferAlignment);
         worker_bytes_ = std::max(worker_bytes_, bytes);
-        total += bytes;
+        total += chunk.packed_offset();
       }
     }
     workers_ = std::min({CeilDiv(total, 8 * kChunkBytes), kMaxWorkers,
@@ -102,14 +111,19 @@ class Job {
       const FileRows bottoms = chunk.sides() == 2 ? chunk.Stage(1, pinned, staged) : tops;
       CUDA_TRY(
           cudaMemcpyAsync(staged, pinned, chunk.bytes(), cudaMemcpyHostToDevice, stream.get()));
-      const int tile_rows = kTileRows / chunk.sides();
-      const Launch pack = PackTiles({.matrix = chunk.upload->matrix,
-                                     .first_tile = chunk.first_row / tile_rows,
-                                     .first_row = chunk.first_row,
-                                     .sides = {tops, bottoms},
-                                     .row_bytes = chunk.upload->sources[0]->row_bytes()},
-                                    CeilDiv(chunk.rows, tile_rows));
+      PackParams params = {.matrix = chunk.upload->matrix,
+                           .first_tile = chunk.first_row / chunk.tile_rows(),
+                           .first_row = chunk.first_row,
+                           .sides = {tops, bottoms},
+                           .row_bytes = chunk.upload->sources[0]->row_bytes()};
+      std::byte* const home = params.matrix.slabs + params.first_tile * params.matrix.tile_bytes();
+      params.packed = chunk.upload->to_host ? staged + chunk.packed_offset() : home;
+      const Launch pack = PackTiles(params, chunk.tiles());
       RETURN_IF_ERROR(launcher.Run({&pack, 1}));
+      if (chunk.upload->to_host) {
+        CUDA_TRY(cudaMemcpyAsync(home, params.packed, chunk.returned_bytes(),
+                                 cudaMemcpyDeviceToHost, stream.get()));
+      }
       CUDA_TRY(cudaStreamSynchronize(stream.get()));
       unreported_bytes_ += chunk.sides() * chunk.file_bytes();
       RETURN_IF_ERROR(after_chunk());

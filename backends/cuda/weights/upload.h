@@ -1,4 +1,4 @@
-// Brings matrices from their files into their packed form on the device.
+// Brings matrices from their files into their packed form.
 #pragma once
 
 #include <array>
@@ -13,6 +13,7 @@ namespace isofuse::cuda {
 
 struct MatrixUpload {
   PackedMatrix matrix;
+  bool to_host = false;                    // Whether its slabs are there.
   std::array<const Weight*, 2> sources{};  // For top rows and for bottom rows.
   std::array<const float*, 2> biases{};    // On the device, or null.
 };

@@ -20,31 +20,34 @@ const PackedMatrix& Weights::Stack(const std::vector<MatrixRecipe>& recipes) {
   return entry->second;
 }
 
-void Weights::Place(Region& region) {
+void Weights::Place(Region& device, Region& host) {
   for (auto& [id, floats] : floats_) {
-    floats = region.Take<float>(static_cast<size_t>(graph_[id].rows) * graph_[id].columns);
+    floats = device.Take<float>(static_cast<size_t>(graph_[id].rows) * graph_[id].columns);
   }
   for (auto& [format, codebook] : codebooks_) {
-    codebook = region.Take<uint4>(SlabOf(format).codebook_bytes / sizeof(uint4));
+    codebook = device.Take<uint4>(SlabOf(format).codebook_bytes / sizeof(uint4));
   }
   for (auto& [recipes, matrix] : matrices_) {
     if (matrix.slab.codebook_bytes > 0) matrix.codebook = codebooks_.at(matrix.format);
     const size_t tiles = recipes.size() * matrix.tiles();
-    matrix.affine = region.Take<PairAffine>(tiles * kTilePairs);
-    // All warps of a tiled product read a tile, whether or not they have one.
-    matrix.slabs = region.Take(RoundUp(tiles, kWarps) * matrix.tile_bytes());
+    matrix.affine = device.Take<PairAffine>(tiles * kTilePairs);
   }
+  PlaceSlabs(device, host);
 }
 
 std::vector<MatrixUpload> Weights::ListUploads() const {
   std::vector<MatrixUpload> uploads;
-  for (auto [recipes, matrix] : matrices_) {
+  for (const auto& [recipes, stack] : matrices_) {
+    const int resident = ResidentIn(recipes);
+    PackedMatrix matrix = stack;
     for (const MatrixRecipe& recipe : recipes) {
-      MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix});
+      const ptrdiff_t index = &recipe - recipes.data();
+      if (index == resident) matrix.slabs = host_slabs_.at(&stack);
+      MatrixUpload& upload = uploads.emplace_back(MatrixUpload{matrix, index >= resident});
       for (const int side : {0, 1}) {
         upload.sources[side] = &graph_[recipe.weights[side]];
         if (const auto& bias = recipe.biases[side])
-          upload.biases[side] = floats_.at(*bias) + (&recipe - recipes.data()) * matrix.rows;
+          upload.biases[side] = floats_.at(*bias) + index * matrix.rows;
       }
       matrix.slabs += matrix.bytes();
       matrix.affine += static_cast<size_t>(matrix.tiles()) * kTilePairs;
@@ -67,6 +70,7 @@ absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks
     CUDA_TRY(cudaMemcpyAsync(codebook, words.data(), words.size() * sizeof(uint32_t),
                              cudaMemcpyHostToDevice, stream));
   }
+  RETURN_IF_ERROR(SeatExperts(stream));
   CUDA_TRY(cudaStreamSynchronize(stream));
   return UploadMatrices(ListUploads(), hardware, hooks);
 }

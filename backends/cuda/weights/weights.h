@@ -6,8 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cuda/driver/conveyor.h"
 #include "backends/cuda/driver/resources.h"
 #include "backends/cuda/weights/packed_matrix.h"
+#include "backends/cuda/weights/seating.h"
 #include "backends/cuda/weights/upload.h"
 #include "graph/graph.h"
 
@@ -38,14 +40,20 @@ struct MatrixRecipe {
 // it is needed, and gives null pointers.
 class Weights {
  public:
-  explicit Weights(const Graph& graph) : graph_(graph) {}
+  explicit Weights(const Plan& plan) : graph_(plan.graph), placement_(plan.placement) {}
 
   const PackedMatrix& Matrix(const MatrixRecipe& recipe) { return Stack({recipe}); }
   // The first of several matrices that are alike, whose tiles follow one another.
   const PackedMatrix& Stack(const std::vector<MatrixRecipe>& recipes);
   const float* Floats(WeightId id) { return floats_[id]; }
 
-  void Place(Region& region);
+  // What has to be fetched for an op, if anything.
+  const Seating* SeatingOf(const ops::Product& op) const;
+  const Parcel* ParcelOf(const ops::Product& op) const;
+  bool has_parcels() const { return !parcels_.empty(); }
+  size_t fetched_expert_bytes() const;
+
+  void Place(Region& device, Region& host);
   absl::Status Upload(const Hardware& hardware, const BackendHooks& hooks,
                       cudaStream_t stream) const;
 
@@ -55,8 +63,21 @@ class Weights {
  private:
   std::vector<MatrixUpload> ListUploads() const;
 
+  // homes.cc
+  Home HomeOf(const std::vector<MatrixRecipe>& recipes) const {
+    return placement_[recipes.back().weights[0]];
+  }
+  int ResidentIn(const std::vector<MatrixRecipe>& recipes) const;
+  std::byte* PlaceWindows(Region& device, Region& host);
+  void PlaceSlabs(Region& device, Region& host);
+  absl::Status SeatExperts(cudaStream_t stream) const;
+
   const Graph& graph_;
+  const Placement& placement_;
   std::map<std::vector<MatrixRecipe>, PackedMatrix> matrices_;
+  std::map<const PackedMatrix*, std::byte*> host_slabs_;  // Of all but its resident matrices.
+  std::map<WeightId, Seating> seatings_;                  // By a stack's first weight.
+  std::map<int, Parcel> parcels_;                         // By Home::fetch.
   std::map<WeightId, float*> floats_;
   std::map<Format, uint4*> codebooks_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,7 +12,7 @@ namespace isofuse::vulkan {
 namespace {
 
 constexpr size_t kAlignment = 256;
-constexpr size_t kMinBlock = size_t{1} << 20;
+constexpr size_t kLeastStaging = size_t{1} << 20;
 constexpr size_t kMaxSharedBlock = size_t{256} << 20;
 
 constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
@@ -53,9 +54,13 @@ absl::StatusOr<Memory::Block> Memory::NewBlock(size_t bytes, Place place) {
         InMegabytes(physical.max_allocation), " that ", physical.facts.name, " allocates at once"));
   }
   RETURN_IF_ERROR(hooks_.before_allocation(bytes));
-  const std::string doing = absl::StrCat("allocate ", InMegabytes(bytes), " after ",
-                                         InMegabytes(allocated_bytes_), " on ", physical.facts.name,
-                                         ", which has ", InMegabytes(physical.facts.memory_bytes));
+  const std::string doing =
+      place == Place::kHost
+          ? absl::StrCat("pin ", InMegabytes(bytes), " of host memory after ",
+                         InMegabytes(pinned_bytes_))
+          : absl::StrCat("allocate ", InMegabytes(bytes), " after ", InMegabytes(allocated_bytes_),
+                         " on ", physical.facts.name, ", which has ",
+                         InMegabytes(physical.facts.memory_bytes));
   Block block;
   const VkBufferCreateInfo buffer_info = {
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -94,19 +99,47 @@ absl::StatusOr<Memory::Block> Memory::NewBlock(size_t bytes, Place place) {
   block.unused = {block.buffer.get(), 0, bytes,
                   api.GetBufferDeviceAddress(device.handle(), &address),
                   static_cast<std::byte*>(mapping)};
-  if (place != Place::kHost) allocated_bytes_ += bytes;
+  (place == Place::kHost ? pinned_bytes_ : allocated_bytes_) += bytes;
   return block;
 }
 
-absl::StatusOr<Region> Memory::Allocate(size_t bytes) {
+absl::Status Memory::AddBlock(size_t bytes, bool on_host) {
+  const Place device = mapped_ ? Place::kMappedDevice : Place::kDevice;
+  ASSIGN_OR_RETURN(Block block, NewBlock(bytes, on_host ? Place::kHost : device));
+  block.on_host = on_host;
+  blocks_.push_back(std::move(block));
+  return absl::OkStatus();
+}
+
+Footprint Memory::rehearsed_bytes() const {
+  return {std::reduce(rehearsed_[0].begin(), rehearsed_[0].end()),
+          std::reduce(rehearsed_[1].begin(), rehearsed_[1].end())};
+}
+
+absl::Status Memory::Reserve(const Memory& rehearsal) {
+  for (const bool on_host : {false, true}) {
+    size_t block = 0;
+    for (const size_t bytes : rehearsal.rehearsed_[on_host]) {
+      if (block > 0 && block + bytes > kMaxSharedBlock)
+        RETURN_IF_ERROR(AddBlock(std::exchange(block, 0), on_host));
+      block += bytes;
+    }
+    if (block > 0) RETURN_IF_ERROR(AddBlock(block, on_host));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Region> Memory::Allocate(size_t bytes, bool on_host) {
   const size_t padded = RoundUp(std::max<size_t>(bytes, 1), kAlignment);
-  auto block = std::ranges::find_if(blocks_, [&](auto& b) { return b.unused.bytes >= padded; });
+  if (rehearsing_) {
+    rehearsed_[on_host].push_back(padded);
+    return Region{.bytes = bytes, .address = kAlignment};
+  }
+  auto block = std::ranges::find_if(
+      blocks_, [&](auto& b) { return b.on_host == on_host && b.unused.bytes >= padded; });
   if (block == blocks_.end()) {
-    const size_t to_come = expected_bytes_ - std::min(expected_bytes_, allocated_bytes_);
-    const size_t shared = RoundUp(std::clamp(to_come, kMinBlock, kMaxSharedBlock), kAlignment);
-    ASSIGN_OR_RETURN(Block made, NewBlock(padded > shared / 4 ? padded : shared,
-                                          mapped_ ? Place::kMappedDevice : Place::kDevice));
-    block = blocks_.insert(blocks_.end(), std::move(made));
+    RETURN_IF_ERROR(AddBlock(padded, on_host));
+    block = blocks_.end() - 1;
   }
   const Region region = block->unused.Part(0, bytes);
   block->unused = block->unused.Part(padded, block->unused.bytes - padded);
@@ -114,6 +147,7 @@ absl::StatusOr<Region> Memory::Allocate(size_t bytes) {
 }
 
 absl::StatusOr<Region> Memory::AllocateOnHost(size_t bytes) {
+  if (rehearsing_) return Region{.bytes = bytes};
   ASSIGN_OR_RETURN(Block block, NewBlock(RoundUp(bytes + 1, kAlignment), Place::kHost));
   const Region region = std::exchange(block.unused, {}).Part(0, bytes);
   blocks_.push_back(std::move(block));
@@ -126,7 +160,7 @@ absl::StatusOr<Region> Memory::StagingFor(size_t bytes) {
   if (stage.used == 0) {
     RETURN_IF_ERROR(stream_.device().Wait(stage.ticket));
     if (stage.region.bytes < bytes) {
-      const size_t usual = std::clamp(expected_bytes_, kMinBlock, kMaxClaim);
+      const size_t usual = std::clamp(expected_bytes_, kLeastStaging, kMaxClaim);
       ASSIGN_OR_RETURN(stage.region, AllocateOnHost(bytes > usual ? kMaxClaim : usual));
     }
     ASSIGN_OR_RETURN(stage.commands, stream_.Begin());
@@ -143,7 +177,7 @@ void Memory::Copy(const Region& source, const Region& target) const {
 }
 
 absl::StatusOr<std::span<std::byte>> Memory::Claim(const Region& target) {
-  if (mapped_) {
+  if (target.mapped != nullptr) {
     RETURN_IF_ERROR(stream_.Drain());
     return std::span(target.mapped, target.bytes);
   }
@@ -153,6 +187,7 @@ absl::StatusOr<std::span<std::byte>> Memory::Claim(const Region& target) {
 }
 
 absl::Status Memory::Write(const Region& target, std::span<const std::byte> bytes) {
+  if (rehearsing_) return absl::OkStatus();
   for (size_t done = 0; done < bytes.size(); done += kMaxClaim) {
     const size_t size = std::min(kMaxClaim, bytes.size() - done);
     ASSIGN_OR_RETURN(const std::span<std::byte> space, Claim(target.Part(done, size)));

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/contract/backend.h"
 #include "backends/contract/hooks.h"
 #include "backends/vulkan/driver/device.h"
 #include "backends/vulkan/driver/region.h"
@@ -17,12 +18,21 @@ class Memory {
   // The most that one call of Claim can ask for.
   static constexpr size_t kMaxClaim = size_t{32} << 20;
 
-  // `expected_bytes` is about what will be allocated in all; it sizes the blocks.
+  // `expected_bytes` is about what will be allocated in all; it sizes the staging memory.
   Memory(CommandStream& stream, const BackendHooks& hooks, bool mapped, size_t expected_bytes);
   Memory(const Memory&) = delete;
   ~Memory();
 
-  absl::StatusOr<Region> Allocate(size_t bytes);
+  // From now on, only notes what is asked for. Regions have sizes, but nothing behind them.
+  void Rehearse() { rehearsing_ = true; }
+  bool rehearsing() const { return rehearsing_; }
+  Footprint rehearsed_bytes() const;
+
+  // Takes just what was asked of `rehearsal`, for the same calls of Allocate in the same order.
+  absl::Status Reserve(const Memory& rehearsal);
+
+  absl::StatusOr<Region> Allocate(size_t bytes, bool on_host = false);
+  // For what the host and the device tell each other.
   absl::StatusOr<Region> AllocateOnHost(size_t bytes);
 
   // Where to put what `target` is to hold. It gets there with Flush; targets until then must not
@@ -43,6 +53,7 @@ class Memory {
     Owned<VkDeviceMemory> memory;
     Owned<VkBuffer> buffer;
     Region unused;
+    bool on_host = false;
   };
 
   // One half of the staging memory is filled while the other is copied.
@@ -54,6 +65,7 @@ class Memory {
   };
 
   absl::StatusOr<Block> NewBlock(size_t bytes, Place place);
+  absl::Status AddBlock(size_t bytes, bool on_host);
   absl::StatusOr<Region> StagingFor(size_t bytes);
   void Copy(const Region& source, const Region& target) const;
 
@@ -62,6 +74,9 @@ class Memory {
   const bool mapped_;
   const size_t expected_bytes_;
   size_t allocated_bytes_ = 0;
+  size_t pinned_bytes_ = 0;
+  bool rehearsing_ = false;
+  std::array<std::vector<size_t>, 2> rehearsed_;  // For the device, and for the host.
   std::vector<Block> blocks_;
   std::array<Stage, 2> stages_;
   int current_ = 0;

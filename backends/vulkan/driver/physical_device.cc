@@ -153,6 +153,7 @@ absl::StatusOr<PhysicalDevice> Examine(const Api& api, VkPhysicalDevice handle) 
   device.full_subgroups =
       features.size_control.subgroupSizeControl && features.size_control.computeFullSubgroups;
   device.portability_subset = has(kPortabilitySubset);
+  device.memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   device.facts = FactsOf(device, properties);
   if (device.facts.subgroup < 4) return lacks("subgroups of 4 or more");
   device.facts.matrices =
@@ -185,6 +186,25 @@ absl::StatusOr<std::vector<PhysicalDevice>> FindDevices(const Api& api) {
   }
   std::ranges::stable_sort(devices, {}, [](const PhysicalDevice& d) { return d.facts.kind; });
   return devices;
+}
+
+Footprint UnusedBytes(const Api& api, const PhysicalDevice& physical) {
+  VkPhysicalDeviceMemoryProperties2 memory = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  if (physical.memory_budget) Chain(memory, budget);
+  api.GetPhysicalDeviceMemoryProperties2(physical.handle, &memory);
+  VkPhysicalDeviceMemoryProperties& unused = memory.memoryProperties;
+  size_t host = 0;
+  for (uint32_t i = 0; i < unused.memoryHeapCount; ++i) {
+    VkMemoryHeap& heap = unused.memoryHeaps[i];
+    if (physical.memory_budget)
+      heap.size = budget.heapBudget[i] - std::min(budget.heapBudget[i], budget.heapUsage[i]);
+    if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) host = std::max<size_t>(host, heap.size);
+  }
+  const size_t own = UsableBytes(unused, physical.facts.unified_memory);
+  return {own, physical.facts.unified_memory ? own : host};
 }
 
 absl::StatusOr<VkDevice> CreateLogicalDevice(const Api& api, const PhysicalDevice& physical) {

@@ -1,6 +1,8 @@
 isofuse_library(isofuse_vulkan_lowering
   attention.cc
+  fetches.cc
   lowering.cc
+  matrices.cc
   products.cc
   recurrent.cc
   reductions.cc

@@ -52,6 +52,9 @@ class Lowering {
   Address Write(std::optional<ValueId> value) { return value ? Write(RegionOf(*value)) : 0; }
   Address Floats(WeightId weight) { return Take(resources.Floats(weight)).address; }
 
+  // Fetches what the matrix has on the host, for the product that is emitted next.
+  Address Tiles(const PackedMatrix& matrix, std::optional<ValueId> experts);
+
   // Those that describe the rows of `value`: the step's, unless they are fixed.
   StepTables TablesOf(ValueId value);
   Address TokenRows(ValueId value);  // For state, those of its group.
@@ -89,11 +92,16 @@ class Lowering {
 
  private:
   Region Tables();
+  void FetchAhead(const Overflow& overflow);
+  void FetchExperts(const Overflow& overflow, const Region& addresses, ValueId experts);
 
   absl::Status status_;
   const Op* op_ = nullptr;
   Launch next_;
   std::vector<Launch> launches_;
+  const Op* fetching_for_ = nullptr;
+  ptrdiff_t next_fetch_ = 0;  // Places in launches_.
+  ptrdiff_t after_fetched_product_ = 0;
 };
 
 // Rows of a step's tokens or outputs are padded to this in scratch memory.

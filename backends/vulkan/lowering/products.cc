@@ -46,7 +46,7 @@ class Multiplier {
     params.source = prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_} : Source();
     params.factors = factors_ ? to_.Read(*factors_) : 0;
     params.experts = to_.Read(experts_);
-    params.tiles = matrix.tiles.address;
+    params.tiles = to_.Tiles(matrix, experts_);
     params.bias = to_.Take(to_.resources.Biases(stack)).address;
     params.tile_bytes = matrix.tile_bytes;
     params.columns = stack.interleaved ? matrix.rows / 2 : matrix.rows;
@@ -58,7 +58,7 @@ class Multiplier {
     const uint tiles = CeilDiv(matrix.rows, kTileRows);
     auto [kernel, grid] = to_.settings.matrices ? WithMatrices(tiles) : Portable(tiles);
     kernel.layout = LayoutOf(weight.format);
-    kernel.variant += variant;
+    kernel.variant += variant + (experts_ && matrix.overflow ? kSeated : 0);
     Launch& launch = to_.Emit(kernel, grid, params);
     launch.origin.weight_bytes = weight.row_bytes() * matrix.rows;
     // A lone token takes about as long as a block of them.

@@ -24,12 +24,6 @@ PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
   return {part, row};
 }
 
-uint RowsOf(const Graph& graph, const Stack& stack) {
-  uint rows = 0;
-  for (const Projection& part : stack.parts) rows += graph[part.weight].rows;
-  return rows / stack.experts;
-}
-
 // Returns the bytes of the file that went into it.
 size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
                 std::span<std::byte> tile) {
@@ -48,10 +42,10 @@ size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
 
 }  // namespace
 
-size_t Resources::ExpectedBytes(const Plan& plan) {
-  size_t bytes = plan.arena_bytes + plan.state_bytes();
-  for (const Weight& weight : plan.graph.weights) bytes += weight.data.size();
-  return bytes;
+uint Stack::rows(const Graph& graph) const {
+  uint sum = 0;
+  for (const Projection& part : parts) sum += graph[part.weight].rows;
+  return sum / experts;
 }
 
 absl::StatusOr<Region> Resources::Scratch(const std::string& purpose, size_t bytes) {
@@ -76,41 +70,24 @@ absl::StatusOr<Region> Resources::Value(ValueId value) {
   return cache;
 }
 
-absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
-  const Graph& graph = plan_.graph;
-  StackKey key = {{}, stack.interleaved};
-  for (const Projection& part : stack.parts) key.first.push_back(part.weight);
-  if (matrices_.contains(key)) return matrices_[key];
-
-  const Weight& first = graph[stack.parts.front().weight];
-  PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
-                         .rows = RowsOf(graph, stack)};
-  const size_t tiles = size_t{stack.experts} * CeilDiv(matrix.rows, kTileRows);
-  const std::span<const std::byte> codebook = CodebookOf(first.format);
-  ASSIGN_OR_RETURN(const Region both,
-                   memory_.Allocate(codebook.size() + tiles * matrix.tile_bytes));
-  RETURN_IF_ERROR(memory_.Write(both.Part(0, codebook.size()), codebook));
-  matrix.tiles = both.Part(codebook.size(), tiles * matrix.tile_bytes);
-  RETURN_IF_ERROR(Pack(stack, matrix));
-  return matrices_[key] = matrix;
-}
-
-absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix) {
+absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix, size_t first_tile,
+                             const Region& target) {
+  if (memory_.rehearsing()) return absl::OkStatus();
   const size_t tile_bytes = matrix.tile_bytes;
-  const size_t tiles = matrix.tiles.bytes / tile_bytes;
+  const size_t tiles = target.bytes / tile_bytes;
   const size_t claim_tiles = Memory::kMaxClaim / tile_bytes;
   const size_t task_tiles = CeilDiv(kTaskBytes, tile_bytes);
   for (size_t first = 0; first < tiles; first += claim_tiles) {
     const size_t count = std::min(claim_tiles, tiles - first);
-    ASSIGN_OR_RETURN(const std::span<std::byte> target,
-                     memory_.Claim(matrix.tiles.Part(first * tile_bytes, count * tile_bytes)));
+    ASSIGN_OR_RETURN(const std::span<std::byte> space,
+                     memory_.Claim(target.Part(first * tile_bytes, count * tile_bytes)));
     std::atomic<size_t> file_bytes = 0;
     InParallel(CeilDiv(count, task_tiles), [&](size_t task) {
       // Put together in the processor's cache, since the target may be uncached.
       std::vector<std::byte> tile(tile_bytes);
       for (size_t i = task * task_tiles; i < std::min((task + 1) * task_tiles, count); ++i) {
-        file_bytes += PackTile(plan_.graph, stack, matrix.rows, first + i, tile);
-        std::ranges::copy(tile, &target[i * tile_bytes]);
+        file_bytes += PackTile(plan_.graph, stack, matrix.rows, first_tile + first + i, tile);
+        std::ranges::copy(tile, &space[i * tile_bytes]);
       }
     });
     RETURN_IF_ERROR(Report(file_bytes));
@@ -133,7 +110,7 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
     decoded[*part.bias] = graph[*part.bias].Decode();
     RETURN_IF_ERROR(Report(graph[*part.bias].data.size()));
   }
-  const uint rows = RowsOf(graph, stack);
+  const uint rows = stack.rows(graph);
   const size_t stride = RoundUp(rows, kTileRows);
   std::vector<float> biases(stride * stack.experts);
   for (size_t expert = 0; expert < stack.experts; ++expert) {
@@ -151,6 +128,10 @@ absl::StatusOr<Region> Resources::Biases(const Stack& stack) {
 absl::StatusOr<Region> Resources::Floats(WeightId id) {
   if (floats_.contains(id)) return floats_[id];
   const Weight& weight = plan_.graph[id];
+  if (memory_.rehearsing()) {
+    ASSIGN_OR_RETURN(floats_[id], memory_.Allocate(sizeof(float) * weight.rows * weight.columns));
+    return floats_[id];
+  }
   const bool as_stored = weight.format == Format::kF32 && !weight.scales.values;
   const std::vector<float> decoded = as_stored ? std::vector<float>() : weight.Decode();
   ASSIGN_OR_RETURN(const Region region,
@@ -169,7 +150,7 @@ absl::StatusOr<StepTables> Resources::FixedTables(int rows) {
 }
 
 absl::Status Resources::Report(size_t file_bytes) {
-  if (cancellation_.ok()) cancellation_ = hooks_.after_weights(file_bytes);
+  if (cancellation_.ok() && !memory_.rehearsing()) cancellation_ = hooks_.after_weights(file_bytes);
   return cancellation_;
 }
 

@@ -21,16 +21,32 @@ struct Projection {
 
 // Weights of one format and depth, multiplied as one matrix.
 struct Stack {
+  uint rows(const Graph& graph) const;  // Of one expert.
+
   std::vector<Projection> parts;
   bool interleaved =
       false;         // Two parts that take turns, row by row; otherwise one follows another.
   uint experts = 1;  // Each has an equal share of the parts, and starts a new tile.
 };
 
+// What a matrix keeps on the host and copies to the device, in slots: one, or one for each expert.
+struct Overflow {
+  Region host;
+  Region window;  // Mirrors `host`.
+  Region whole_window;
+  Region device;  // The other experts' slots.
+  Region seats;
+  Region tally;
+  uint slot_bytes = 0;
+};
+
 struct PackedMatrix {
-  Region tiles;
+  size_t expert_bytes() const { return CeilDiv(rows, kTileRows) * tile_bytes; }
+
+  Region tiles;  // Or for experts with an overflow, the address of each.
   size_t tile_bytes = 0;
   uint rows = 0;  // Of one expert.
+  std::optional<Overflow> overflow;
 };
 
 struct StepTables {
@@ -41,9 +57,6 @@ struct StepTables {
 // What a plan has on the device. Each thing is made when it is first asked for.
 class Resources {
  public:
-  // About how much memory the plan will take.
-  static size_t ExpectedBytes(const Plan& plan);
-
   Resources(const Plan& plan, Memory& memory, const BackendHooks& hooks)
       : plan_(plan), memory_(memory), hooks_(hooks) {}
 
@@ -66,10 +79,20 @@ class Resources {
   // The tables of so many fixed rows, which never change.
   absl::StatusOr<StepTables> FixedTables(int rows);
 
+  size_t fetched_bytes() const;
+
  private:
   using StackKey = std::pair<std::vector<WeightId>, bool>;
 
-  absl::Status Pack(const Stack& stack, const PackedMatrix& matrix);
+  // matrices.cc
+  absl::Status StoreWhole(const Stack& stack, std::span<const std::byte> codebook, Home home,
+                          PackedMatrix& matrix);
+  absl::Status StoreSwapped(const Stack& stack, std::span<const std::byte> codebook,
+                            PackedMatrix& matrix);
+  absl::StatusOr<Overflow> MakeOverflow(Home home, const Region& host, size_t slot_bytes);
+
+  absl::Status Pack(const Stack& stack, const PackedMatrix& matrix, size_t first_tile,
+                    const Region& target);
   // Tells the hooks of progress, until they first refuse.
   absl::Status Report(size_t file_bytes);
   absl::StatusOr<Region> Upload(std::span<const std::byte> bytes);
@@ -81,6 +104,8 @@ class Resources {
   std::map<std::pair<std::string, size_t>, Region> scratch_;
   std::map<ValueId, Region> caches_;
   std::map<StackKey, PackedMatrix> matrices_;
+  std::map<std::pair<Home::Kind, int>, Region> windows_;
+  std::map<int, size_t> window_used_;  // By fetch.
   std::map<StackKey, Region> biases_;
   std::map<WeightId, Region> floats_;
   std::map<int, StepTables> fixed_tables_;

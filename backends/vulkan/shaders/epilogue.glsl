@@ -2,7 +2,7 @@
 #include "activations.glsl"
 
 const uint kActivation = kVariant % kPartnerActivated / kActivated;
-const uint kPartnerActivation = kVariant / kPartnerActivated;
+const uint kPartnerActivation = kVariant % kSeated / kPartnerActivated;
 
 uint Tiles() { return CEIL_DIV(p.columns, p.gate != 0 ? kTilePairs : kTileRows); }
 
@@ -13,8 +13,10 @@ uint tiles_before = 0;  // Those of earlier experts.
 void FindTiles() {
   own_tiles = p.tiles;
   if (kTokens == 1 && IsSet(p.experts)) {
-    tiles_before = uint(Floats(p.experts).at[Group().y]) * Tiles();
-    own_tiles = Offset(p.tiles, tiles_before, p.tile_bytes);
+    const uint expert = uint(Floats(p.experts).at[Group().y]);
+    tiles_before = expert * Tiles();
+    own_tiles = kVariant >= kSeated ? Words2(p.tiles).at[expert]
+                                    : Offset(p.tiles, tiles_before, p.tile_bytes);
   }
 }
 

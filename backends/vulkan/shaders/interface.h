@@ -187,6 +187,41 @@ struct RouteParams {
   uint among_chosen;
 };
 
+// Where an expert of a matrix is kept: on the device, or from slot `resident` on, on the host.
+struct Seat {
+  uint slot;
+  float heat;
+};
+
+// Moves are pairs of words. The first has their count; each other has a slot of the host, and the
+// slot of the device with which it trades or else this.
+const uint kNoSlot = 0xffffffffu;
+
+struct SeatParams {
+  Address experts;
+  Address seats;
+  Address addresses;
+  Address moves;
+  Address device;
+  Address window;
+  uint tokens;
+  uint token_uses;
+  uint count;
+  uint resident;
+  uint slot_bytes;
+  float pull;
+  float lead;
+};
+
+struct FetchParams {
+  Address moves;  // If not set, there is one slot to copy.
+  Address host;
+  Address window;
+  Address device;
+  Address tally;  // Counts the slots copied.
+  uint slot_bytes;
+};
+
 const uint kSoftmaxPiece = 2048;
 const uint kMaxRowPieces = 128;  // For one workgroup.
 
@@ -215,6 +250,7 @@ struct StageParams {
 const uint kNormed = 1;
 const uint kActivated = 2;
 const uint kPartnerActivated = 32;  // Times the activation of what a gate multiplies.
+const uint kSeated = 1024;  // Its `tiles` are not the experts', but the address of each.
 
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.

@@ -77,6 +77,7 @@ typedef struct isofuse_load_options {
   const char* device_settings;
   const char* lora;  /* A PEFT folder or a GGUF adapter. */
   const char* draft; /* A smaller model with the same vocabulary, or "off". */
+  size_t device_memory;
 } isofuse_load_options;
 
 /* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and
@@ -154,10 +155,16 @@ ISOFUSE_API isofuse_error* isofuse_model_load_from_memory(const void* gguf, size
                                                           const isofuse_load_options* options,
                                                           isofuse_model** model);
 
-/* The device memory that loading would take. */
+/* The memory that loading would take, to which `memory_budget` is held. */
 ISOFUSE_API isofuse_error* isofuse_model_estimate(const char* path,
                                                   const isofuse_load_options* options,
                                                   size_t* bytes);
+
+/* How much of it would be on the device, and how much would stay in the host's memory. */
+ISOFUSE_API isofuse_error* isofuse_model_estimate_placement(const char* path,
+                                                            const isofuse_load_options* options,
+                                                            size_t* device_bytes,
+                                                            size_t* host_bytes);
 
 /* The model is unloaded once its chats, sessions and replies are freed too. */
 ISOFUSE_API void isofuse_model_free(isofuse_model* model);

@@ -27,13 +27,15 @@ enum class LogLevel : uint8_t { kInfo, kWarning };
 // Where and how a model runs. Only the back end, the kind of device, fusion, `kv_cache`,
 // `long_rope` and `lora` can change a bit of any result.
 struct LoadOptions {
-  // One of Backends(), or "auto" for the best that has a device. There is no other fallback.
+  // One of Backends(), or "auto" for the best for this model, by the devices' kinds and total
+  // memory. There is no other fallback.
   std::string backend = "auto";
   // Which of the back end's devices.
   int device = 0;
   // For the CPU back end. 0: one for each core that the process may use.
   int threads = 0;
-  // The most tokens in a session. 0: as many as the model was trained for, at most 8192.
+  // The most tokens in a session. 0: as many as the model was trained for. Beyond 8192 and up to
+  // 131072, only as far as memory is to spare: see docs/memory.md.
   int context = 0;
   // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
   // When it is full, sessions wait or are computed again. A speech model's default is four
@@ -62,7 +64,10 @@ struct LoadOptions {
   // changes only the speed. Empty or "off": none. See docs/speculation.md.
   std::filesystem::path draft = {};
 
-  // Loading fails, before it takes any, if Model::Estimate gives more bytes than this. 0: no limit.
+  // The most bytes of the device to use, apart from its driver's own. 0: what is free. Weights that
+  // a GPU cannot hold stay in host memory, which changes only the speed. See docs/memory.md.
+  size_t device_memory = 0;
+  // Loading fails, before it takes any, if Model::Estimate's total is more than this. 0: no limit.
   size_t memory_budget = 0;
   // Ends loading, from any thread, with ErrorCode::kCancelled.
   std::stop_token stop_token = {};
@@ -73,15 +78,19 @@ struct LoadOptions {
   std::function<void(LogLevel level, const std::string& message)> on_log = {};
 };
 
-// The device memory that a model and its draft take, apart from the driver's and the back end's own
-// scratch.
+// The memory that a model and its draft take, apart from the driver's own.
 struct MemoryEstimate {
-  // The sum of the three.
+  // The sum of the next three, wherever they lie.
   size_t total_bytes() const { return weight_bytes + cache_bytes + working_bytes; }
 
   size_t weight_bytes = 0;   // Including tables that are computed at load.
   size_t cache_bytes = 0;    // Grows with ModelInfo::cache_tokens.
   size_t working_bytes = 0;  // In proportion to ModelInfo::prefill_chunk.
+
+  // Where that goes, with a GPU's packing of weights and its scratch.
+  size_t device_bytes = 0;
+  size_t host_bytes = 0;          // Pinned, for the weights that a GPU cannot hold.
+  size_t least_device_bytes = 0;  // The least LoadOptions::device_memory for this context.
 };
 
 // What was loaded, with the defaults of LoadOptions filled in.
@@ -102,6 +111,7 @@ struct ModelInfo {
   bool generates = true;              // Whether it has sessions and chats.
   bool reranks = false;               // Whether Model::Rerank works.
   int embedding_size = 0;             // The numbers in a vector; 0 unless Model::Embed works.
+  std::string placement = {};         // One line on what went where; empty if all is on the device.
 };
 
 // Counts since the model was loaded, over all sessions.
@@ -114,6 +124,7 @@ struct ModelStatistics {
   int64_t accepted_tokens = 0;   // Those that were right.
   int cache_tokens_in_use = 0;   // The cache that sessions hold now, in whole pages.
   size_t peak_device_bytes = 0;  // The most device memory held at once.
+  size_t fetched_bytes = 0;      // Weights that steps copied to the device from host memory.
 };
 
 // The step for Model::Profile. The default decodes one token.

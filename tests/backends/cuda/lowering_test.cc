@@ -25,7 +25,7 @@ absl::StatusOr<Plan> PlanModel(Limits limits) {
 }
 
 Chain ChainFor(const Plan& plan, const Hardware& hardware, const StepShape& shape) {
-  Weights weights(plan.graph);
+  Weights weights(plan);
   return Lower(plan, hardware, weights, {}, {shape});
 }
 

@@ -138,11 +138,21 @@ TEST_F(CommandsTest, BadUsageGivesStatus2) {
   ExpectRefusal({"score"}, 2, "MODEL is required");
   ExpectRefusal({"-n", "3", "score", llama_}, 2, "must come first");
   ExpectRefusal({"tokenize", llama_, "--chat-template", "a"}, 2, "--messages");
-  const std::vector<Words> mistakes = {
-      {"--nonsense"},          {"-p", "a", "--messages", "b"}, {"--raw", "--system", "a"},
-      {"--max-tokens", "-1"},  {"--temperature", "nan"},       {"--top-p", "1.5"},
-      {"--seed", "-1"},        {"--token-ids", "1,,2"},        {"--logit-bias", "1:2"},
-      {"--top-logprobs", "2"}, {"--backend", "abacus"},        {"--disable-rule", "none"}};
+  const std::vector<Words> mistakes = {{"--nonsense"},
+                                       {"-p", "a", "--messages", "b"},
+                                       {"--raw", "--system", "a"},
+                                       {"--max-tokens", "-1"},
+                                       {"--temperature", "nan"},
+                                       {"--top-p", "1.5"},
+                                       {"--seed", "-1"},
+                                       {"--token-ids", "1,,2"},
+                                       {"--logit-bias", "1:2"},
+                                       {"--top-logprobs", "2"},
+                                       {"--backend", "abacus"},
+                                       {"--disable-rule", "none"},
+                                       {"--device-memory", "12 GiBs"},
+                                       {"--device-memory", "-1"},
+                                       {"--device-memory", "GB"}};
   for (const Words& words : mistakes) ExpectRefusal(Words{llama_} + words, 2, words[0]);
 }
 
