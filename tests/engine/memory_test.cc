@@ -13,7 +13,6 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
-using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
@@ -108,13 +107,13 @@ TEST_P(MemoryTest, TheEmbeddingTableGoesFirstAndOneLineSaysSo) {
   LoadOptions options = {.context = 128, .on_log = [&](LogLevel level, const std::string& line) {
                            if (level == LogLevel::kWarning) warnings.push_back(line);
                          }};
-  const size_t whole = options.device_memory = Estimate(kTextModel, options).device_bytes;
-  EXPECT_EQ(Estimate(kTextModel, options).host_bytes, 0);
+  const size_t whole = options.device_memory = Estimate(kMixture, options).device_bytes;
+  EXPECT_EQ(Estimate(kMixture, options).host_bytes, 0);
   options.device_memory = whole - 1;
-  const Model model = Load(kTextModel, options);
+  const Model model = Load(kMixture, options);
   EXPECT_THAT(model.info().placement,
               ContainsRegex("MB are on .* MB stay in host memory: an embedding table$"));
-  EXPECT_THAT(warnings, ElementsAre(model.info().placement));
+  EXPECT_EQ(std::ranges::count(warnings, model.info().placement), 1);
 }
 
 TEST_P(MemoryTest, TooLittleIsRefusedBeforeAnyIsTaken) {

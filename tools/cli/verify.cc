@@ -24,7 +24,7 @@ namespace {
 
 constexpr int kReplyTokens = 24;
 constexpr int kSequences = 8;
-constexpr size_t kMostChecks = 20;
+constexpr size_t kMostChecks = 21;
 
 // One word a position, which changes if any bit of that position's result does.
 using Trace = std::vector<uint64_t>;
@@ -267,8 +267,8 @@ class Verifier {
         continue;
       }
       const Model model = Must(std::move(loaded));
-      Record(absl::StrFormat("%s on the device (%s)", what,
-                             Bytes(model.statistics().peak_device_bytes)),
+      const size_t on_host = Must(Model::Estimate(path_, options)).host_bytes;
+      Record(absl::StrFormat("%s on the device (%s on the host)", what, Bytes(on_host)),
              Joined(logits_, TraceOf(reply_)), Joined(Logits(model), ReplyInBatch(model)));
     }
   }

@@ -47,3 +47,12 @@ lavapipe_test(adapters 8 adapter_test TESTS *.RankThree*)
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
   *GraphApiTest.* *.ARandomWhisper* *.EmbeddersAgree* *.RerankersAgree*)
+lavapipe_test(memory 8 engine_test SETTINGS mapped=off TESTS *MemoryTest.* EXCEPT *.NorDoOther*)
+
+add_test(NAME lavapipe_8_verify
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_lavapipe 8 $<TARGET_FILE:run-model> verify -p 16 --backend vulkan
+          ${PROJECT_SOURCE_DIR}/tests/fixtures/models/qwen3-moe-q4_1.gguf)
+set_tests_properties(lavapipe_8_verify PROPERTIES
+  SKIP_RETURN_CODE 77 ENVIRONMENT MESA_SHADER_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}
+  PASS_REGULAR_EXPRESSION "the least on the device [^\n]* same bits"
+  FAIL_REGULAR_EXPRESSION "DIFFER;run-model: ;Validation (Error|Warning);SYNC-HAZARD")
