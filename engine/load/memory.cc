@@ -55,8 +55,8 @@ absl::Status PlaceWithin(size_t room, Blueprint& blueprint) {
   if (most <= std::max(room, least)) return absl::OkStatus();
   int too_low = 0;
   int enough = placements.last();
-  while (least <= room && too_low + 1 < enough) {
-    const int level = (too_low + enough) / 2;
+  // Level 1 is tried first, since the windows of the next few may take more than they save.
+  for (int level = 1; least <= room && too_low + 1 < enough; level = (too_low + enough) / 2) {
     ASSIGN_OR_RETURN(const size_t bytes, take(level));
     (bytes <= room ? enough : too_low) = level;
   }
