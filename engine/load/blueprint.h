@@ -20,9 +20,13 @@ struct Blueprint {
   bool has_draft() const { return draft || plan.graph.heads; }
 
   std::unique_ptr<Backend> backend;
-  Graph unfused;  // Without draft heads.
+  std::vector<std::string> passed_over;  // See BackendChoice.
+  Graph unfused;                         // Without draft heads.
   std::vector<RuleReport> rules;
   Plan plan;
+  Footprint room;       // What was free when the plan was made.
+  Footprint footprint;  // Of the plan.
+  size_t least_device_bytes = 0;
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
@@ -33,7 +37,7 @@ struct Blueprint {
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
-                                        BackendHooks hooks = {});
+                                        const BackendHooks& hooks = {});
 
 // With `fusion`, all rules but the `disabled`, as far as the back end can run their results.
 absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,

@@ -26,7 +26,7 @@ absl::Status CheckSameVocabulary(const Blueprint& model, const Blueprint& draft)
 }
 
 absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions& options,
-                                      BackendHooks hooks) {
+                                      const BackendHooks& hooks) {
   ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(options.draft));
   ASSIGN_OR_RETURN(const bool speech, files.IsSpeech());
   if (speech) return Invalid("is a speech model");
@@ -37,9 +37,10 @@ absl::StatusOr<Blueprint> MakeFitting(const Blueprint& model, const LoadOptions&
   own.context = std::min(model.info.context, description.max_context);
   own.cache_tokens = model.info.cache_tokens;
   own.long_rope = false;
+  own.device_memory = 0;  // The two are placed together.
   own.lora.clear();
   own.draft = kNoDraft;
-  ASSIGN_OR_RETURN(Blueprint draft, MakeBlueprint(files, own, std::move(hooks)));
+  ASSIGN_OR_RETURN(Blueprint draft, MakeBlueprint(files, own, hooks));
   if (!draft.info.generates) return Invalid("does not generate text");
   RETURN_IF_ERROR(CheckSameVocabulary(model, draft));
   return draft;
@@ -76,11 +77,11 @@ absl::Status NamingDraft(const std::filesystem::path& draft, const absl::Status&
 
 absl::StatusOr<std::unique_ptr<Blueprint>> MakeDraftBlueprint(const Blueprint& model,
                                                               const LoadOptions& options,
-                                                              BackendHooks hooks) {
+                                                              const BackendHooks& hooks) {
   if (options.draft.empty() || options.draft == kNoDraft || model.plan.graph.heads)
     return std::unique_ptr<Blueprint>();
   RETURN_IF_ERROR(CheckTakesDraft(model));
-  absl::StatusOr<Blueprint> draft = MakeFitting(model, options, std::move(hooks));
+  absl::StatusOr<Blueprint> draft = MakeFitting(model, options, hooks);
   if (!draft.ok()) return NamingDraft(options.draft, draft.status());
   return std::make_unique<Blueprint>(*std::move(draft));
 }

@@ -25,6 +25,6 @@ absl::Status NamingDraft(const std::filesystem::path& draft, const absl::Status&
 // It refuses one whose token ids mean something else.
 absl::StatusOr<std::unique_ptr<Blueprint>> MakeDraftBlueprint(const Blueprint& model,
                                                               const LoadOptions& options,
-                                                              BackendHooks hooks);
+                                                              const BackendHooks& hooks);
 
 }  // namespace isofuse

@@ -11,6 +11,7 @@ isofuse_test(engine_test
     graph_api_test.cc
     heads_test.cc
     hosting_test.cc
+    memory_test.cc
     model_settings_test.cc
     model_test.cc
     recurrent_chat_test.cc

@@ -235,7 +235,8 @@ TEST_P(EngineTest, AModelDoesWithoutHeadsThatAreDamagedUnlessTheyAreAskedFor) {
 
 TEST_P(EngineTest, HeadsCountTowardsTheEstimateAndTheBudget) {
   const auto estimate = [](const char* model, const std::filesystem::path& draft) {
-    return Must(Model::Estimate(FixtureModel(model), {.backend = GetParam(), .draft = draft}));
+    return Must(Model::Estimate(FixtureModel(model),
+                                {.backend = GetParam(), .context = 64, .draft = draft}));
   };
   const std::filesystem::path assistant = HeadsFixture("gemma4-assistant.gguf");
   EXPECT_GT(estimate("gemma4", assistant).weight_bytes - estimate("gemma4", "off").weight_bytes,
@@ -243,8 +244,11 @@ TEST_P(EngineTest, HeadsCountTowardsTheEstimateAndTheBudget) {
   const MemoryEstimate alone = estimate("qwen35", "off");
   EXPECT_GT(estimate("qwen35", "").weight_bytes, alone.weight_bytes);
   EXPECT_GT(estimate("qwen35", "").cache_bytes, alone.cache_bytes);
-  EXPECT_THAT(Refusal(TryLoad("qwen35", {.draft = "mtp", .memory_budget = alone.total_bytes()})),
+  EXPECT_THAT(Refusal(TryLoad(
+                  "qwen35", {.context = 64, .draft = "mtp", .memory_budget = alone.total_bytes()})),
               HasSubstr("with its draft"));
+  const Model frugal = Load("qwen35", {.context = 64, .memory_budget = alone.total_bytes()});
+  EXPECT_EQ(Complete(frugal, RandomTokens(3), Sampled(4)).speculation.drafted, 0);
 }
 
 TEST_P(EngineTest, ARoundCanBeTimedHoweverItsGuessesFare) {
