@@ -23,8 +23,10 @@ Result<Inspection> Inspect(const std::filesystem::path& path, const LoadOptions&
   return Attempt([&]() -> absl::StatusOr<Inspection> {
     ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path));
     ASSIGN_OR_RETURN(const Blueprint blueprint, MakeBlueprint(files, options));
-    Inspection inspection{blueprint.info, ToListing(blueprint.unfused, "before fusion"),
-                          ToListing(blueprint.plan.graph, "after fusion")};
+    Inspection inspection{
+        blueprint.info,
+        ToListing(blueprint.unfused_with_heads.value_or(blueprint.unfused), "before fusion"),
+        ToListing(blueprint.plan.graph, "after fusion")};
     for (const RuleReport& report : blueprint.rules) inspection.rules.push_back(ToOutcome(report));
     inspection.plan = ExportPlan(blueprint.plan);
     return inspection;

@@ -196,7 +196,8 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                       .retrieval = std::nullopt,
                       .codec = ToResult(LoadTextCodec(files)),
                       .draft = nullptr,
-                      .without_heads = std::nullopt,
+                      .unfused_with_heads = std::nullopt,
+                      .fused_without_heads = std::nullopt,
                       .heads_failure = absl::OkStatus()};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));

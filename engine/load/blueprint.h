@@ -31,9 +31,11 @@ struct Blueprint {
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
   Result<TextCodec> codec;
-  std::unique_ptr<Blueprint> draft;    // Null unless LoadOptions::draft names one.
-  std::optional<Graph> without_heads;  // The fused graph, if the plan's has draft heads too.
-  absl::Status heads_failure;          // Why it lacks those that it would have by default.
+  std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
+  // If the plan has draft heads: its graph before fusion, and what it would be without them.
+  std::optional<Graph> unfused_with_heads;
+  std::optional<Graph> fused_without_heads;
+  absl::Status heads_failure;  // Why it lacks those that it would have by default.
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,

@@ -27,10 +27,12 @@ absl::Status PlanHeads(const ModelFiles& files, const ModelDescription& model,
   const auto add = [&](const ModelFiles& source) -> absl::Status {
     RETURN_IF_ERROR(CheckTakesDraft(blueprint));
     ASSIGN_OR_RETURN(Graph graph, source.AddHeadsTo(model, blueprint.unfused, graph_options));
-    ASSIGN_OR_RETURN(FusedGraph fused, FuseOn(*blueprint.backend, std::move(graph), options.fusion,
-                                              options.disabled_rules));
+    ASSIGN_OR_RETURN(FusedGraph fused,
+                     FuseOn(*blueprint.backend, graph, options.fusion, options.disabled_rules));
     ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(fused.graph), blueprint.plan.limits));
-    blueprint.without_heads = std::exchange(blueprint.plan, std::move(plan)).graph;
+    blueprint.rules = std::move(fused.rules);
+    blueprint.unfused_with_heads = std::move(graph);
+    blueprint.fused_without_heads = std::exchange(blueprint.plan, std::move(plan)).graph;
     return absl::OkStatus();
   };
   if (options.draft == kNoDraft) return absl::OkStatus();

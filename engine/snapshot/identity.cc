@@ -77,7 +77,7 @@ uint64_t CacheIdentity(const Blueprint& blueprint) {
   const std::span<const std::byte> build = OwnBuildId();
   if (build.empty()) return 0;
   const DeviceDescription& device = blueprint.backend->device();
-  const Graph& graph = blueprint.without_heads ? *blueprint.without_heads : blueprint.plan.graph;
+  const Graph graph = blueprint.fused_without_heads.value_or(blueprint.plan.graph);
   uint64_t hash = Hash(
       build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic, ToText(graph))));
   // The graph's text has every setting but those that went into its tables of rotations.
