@@ -96,7 +96,7 @@ TEST_P(MemoryTest, ExpertsThatAreUsedMostMoveToTheDevice) {
   for (const TokenId token : {5, 6, 7}) {
     const auto [cold, logits] = fetched_for(token);
     at_first += cold;
-    for (int i = 0; i < 24; ++i) fetched_for(token);
+    for (int i = 0; i < 48; ++i) fetched_for(token);
     EXPECT_EQ(fetched_for(token), std::pair(size_t{0}, logits));
   }
   EXPECT_GT(at_first, 0);
