@@ -184,9 +184,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
   ASSIGN_OR_RETURN(const GraphOptions graph_options, GraphOptionsOf(options));
   ASSIGN_OR_RETURN(const ModelDescription model, files.Describe(graph_options));
   ASSIGN_OR_RETURN(const int context, ChooseContext(model, options, kDefaultContext));
-  ASSIGN_OR_RETURN(
-      const int longest,
-      ChooseContext(model, options, model.retrieval ? kDefaultContext : kLongestDefaultContext));
+  ASSIGN_OR_RETURN(const int longest, ChooseContext(model, options, kLongestDefaultContext));
 
   // If a later member throws, GCC 12 destroys one in bare braces, or left out, twice.
   Blueprint blueprint{.unfused = Graph(),
@@ -206,6 +204,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                     .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused)};
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
   blueprint.retrieval = model.retrieval;
+  blueprint.retrieval_context = context;
   if (model.retrieval)
     RETURN_IF_ERROR(DescribeRetrieval(*model.retrieval, blueprint.unfused, blueprint.info));
 
@@ -218,7 +217,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(plan(context));
-  RETURN_IF_ERROR(GrowContext(blueprint, longest, options, plan));
+  if (blueprint.info.generates) RETURN_IF_ERROR(GrowContext(blueprint, longest, options, plan));
   RETURN_IF_ERROR(PlaceWeights(blueprint, options));
   return blueprint;
 }

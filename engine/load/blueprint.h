@@ -28,6 +28,8 @@ struct Blueprint {
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
+  // The context before it grew into spare memory, which must not decide where a text is cut.
+  int retrieval_context = 0;
   Result<TextCodec> codec;
   std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
 };

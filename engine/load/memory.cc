@@ -149,11 +149,11 @@ absl::Status CheckMemory(const Blueprint& blueprint, const LoadOptions& options)
   if (options.memory_budget > 0 && memory.total_bytes() > options.memory_budget)
     return refuse(", but the budget has ", Given(options.memory_budget));
   const size_t in_all = memory.device_bytes + (device.unified_memory ? memory.host_bytes : 0);
-  const std::string least =
-      memory.host_bytes > 0 ? absl::StrCat(", at least ", Needed(in_all), " of it on the device")
-                            : "";
-  if (in_all > free.device_bytes)
-    return refuse(least, ", but ", device.name, " has ", Given(free.device_bytes), " to spare");
+  if (in_all > free.device_bytes) {
+    const bool as_said = in_all == memory.total_bytes();
+    return refuse(as_said ? "" : "; the device must hold at least " + Needed(in_all), ", but ",
+                  device.name, " has ", Given(free.device_bytes), " to spare");
+  }
   if (memory.device_bytes > DeviceRoom(blueprint, options)) {
     return refuse(", and at least ", memory.device_bytes,
                   " bytes on the device, but device_memory (--device-memory) allows ",

@@ -113,7 +113,7 @@ absl::StatusOr<PairMaker> PairInFrame(const Blueprint& blueprint, std::string_vi
 absl::StatusOr<PairMaker> PairInQuestion(const Blueprint& blueprint, std::string_view query,
                                          const RerankOptions& options) {
   ASSIGN_OR_RETURN(const TextCodec::Impl* const codec, CodecOf(blueprint));
-  const size_t context = blueprint.info.context;
+  const size_t context = blueprint.retrieval_context;
   const auto start = EnoughOf(query, context, codec->tokenizer);
   RETURN_IF_ERROR(AboutQuery(start.ok() ? ValidateUtf8(*start) : start.status()));
   ASSIGN_OR_RETURN(const Question question, AskAbout(blueprint, *codec, *start, options));

@@ -54,14 +54,14 @@ absl::StatusOr<std::vector<TokenId>> PlainTokens(const Tokenizer& tokenizer, boo
 }
 
 absl::StatusOr<size_t> RoomBeside(size_t fixed, const Blueprint& blueprint) {
-  const size_t context = blueprint.info.context;
+  const size_t context = blueprint.retrieval_context;
   if (context > fixed) return context - fixed;
   return Invalid("a context of ", context, " leaves no room for text beside the ", fixed,
                  " tokens that the model puts around it");
 }
 
 absl::Status TooLongFor(const Blueprint& blueprint) {
-  return absl::OutOfRangeError(absl::StrCat("it has more than the ", blueprint.info.context,
+  return absl::OutOfRangeError(absl::StrCat("it has more than the ", blueprint.retrieval_context,
                                             " tokens that the context holds; shorten it, or set "
                                             "truncate (--truncate)"));
 }

@@ -40,6 +40,26 @@ TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndAtMostSeven) {
   EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 6 + 7);
 }
 
+TEST(Lowering, WeightsFromTheHostTakeTheWindowsInTurnAndNoKernels) {
+  ASSERT_OK_AND_ASSIGN(Plan plan, PlanModel({64, 8, 40}));
+  const StepShape shape = ShapeOf({1, 1, 0, true, true});
+  const size_t kernels = ChainFor(plan, kHopper, shape).launches.size();
+  const Placements placements(plan.graph);
+  plan.placement = placements[placements.last()];
+  Weights weights(plan);
+  Lower(plan, kHopper, weights, {}, {shape});
+  Region device;
+  Region host;
+  weights.Place(device, host);
+  const Chain chain = Lower(plan, kHopper, weights, {}, {shape});
+  EXPECT_EQ(chain.launches.size(), kernels);
+  ASSERT_EQ(chain.deliveries.size(), 2 * 4);  // The head is read in place.
+  for (size_t i = 1; i < chain.deliveries.size(); ++i) {
+    EXPECT_NE(chain.deliveries[i].parcel.window, chain.deliveries[i - 1].parcel.window);
+    EXPECT_GE(chain.deliveries[i].first, chain.deliveries[i - 1].end);
+  }
+}
+
 TEST(Lowering, TheKernelsOfADecodingStepHaveOneShape) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
   Chain chain = ChainFor(plan, kHopper, ShapeOf({1, 1, 0, true, true}));
