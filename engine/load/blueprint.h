@@ -30,6 +30,8 @@ struct Blueprint {
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
+  // The context before it grew into spare memory, which must not decide where a text is cut.
+  int retrieval_context = 0;
   Result<TextCodec> codec;
   std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
   // If the plan has draft heads: its graph before fusion, and what it would be without them.
