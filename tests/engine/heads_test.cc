@@ -26,12 +26,12 @@ struct HeadsCase {
   std::filesystem::path draft() const { return *heads ? HeadsFixture(heads) : ""; }
 };
 
-constexpr HeadsCase kHeadsCases[] = {{"qwen35", ""},
-                                     {"qwen35-q4_k_m.gguf", ""},
-                                     {"qwen35-moe", "qwen35-moe-head"},
+constexpr HeadsCase kHeadsCases[] = {{"qwen35-q4_k_m.gguf", ""},
+                                     {"gemma4", "gemma4-assistant.gguf"},
                                      {"qwen35-moe", "qwen35-moe-head.gguf"},
+                                     {"qwen35", ""},
                                      {"gemma4", "gemma4-assistant"},
-                                     {"gemma4", "gemma4-assistant.gguf"}};
+                                     {"qwen35-moe", "qwen35-moe-head"}};
 
 // Passes steps on one at a time, and keeps their logits.
 class LogitsTap final : public Program {
@@ -114,7 +114,7 @@ std::vector<std::vector<float>> LogitsOfGuesses(const std::filesystem::path& pat
 
 // The rounds keep none, one, two and three of their guesses, and cross the end of a page.
 TEST_P(EngineTest, HeadsGiveTheLogitsOfTransformersRoundAfterRound) {
-  for (const HeadsCase& each : kHeadsCases) {
+  for (const HeadsCase& each : std::span(kHeadsCases).first(Effort(6, 2))) {
     Tensors expected;
     const std::string name = std::filesystem::path(each.model).stem().string() + ".safetensors";
     ASSERT_TRUE(ReadSafetensors(HeadsFixture("expected") / name, expected).ok());
@@ -123,7 +123,8 @@ TEST_P(EngineTest, HeadsGiveTheLogitsOfTransformersRoundAfterRound) {
       return Tokens(ids.begin(), ids.end());
     };
     const Weight& theirs = expected.at("logits");
-    for (const bool fusion : {true, false}) {
+    for (int pass = 0; pass < Effort(2, 1); ++pass) {
+      const bool fusion = pass == 0;
       SCOPED_TRACE(absl::StrCat(each.model, " ", each.heads, fusion ? "" : " unfused"));
       const std::vector<std::vector<float>> ours =
           LogitsOfGuesses(FixtureModel(each.model),
@@ -145,7 +146,7 @@ TEST_P(EngineTest, HeadsGiveTheLogitsOfTransformersRoundAfterRound) {
 // The higher the temperature, the more the noise decides, which the heads share with the model.
 TEST_P(EngineTest, HeadsChangeNoBitAndComputeNoTokenTwice) {
   const Tokens prompt = RandomTokens(21);
-  for (const HeadsCase& each : {kHeadsCases[1], kHeadsCases[3], kHeadsCases[5]}) {
+  for (const HeadsCase& each : std::span(kHeadsCases).first(3)) {
     const Model plain = Load(each.model, {.draft = "off"});
     const Model model = Load(each.model, {.draft = each.draft()});
     EXPECT_EQ(Must(plain.Fingerprint()), Must(model.Fingerprint()));

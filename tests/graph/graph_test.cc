@@ -149,9 +149,9 @@ TEST(Plan, StateIsGroupedByHowLongItIsNeeded) {
   using enum StateGroup::Kind;
   constexpr size_t kPage = size_t{kPageTokens} * kWidth * 2;
   EXPECT_THAT(plan.groups, ::testing::ElementsAre(
-                               FieldsAre(kWindowed, 1024, 0, 32 + 64 + 2, 2 * kPage, SizeIs(2)),
-                               FieldsAre(kFull, 0, 0, 1024, 2 * kPage, SizeIs(2)),
-                               FieldsAre(kFull, 0, 33, 2, kPage, SizeIs(1))));
+                               FieldsAre(kWindowed, 1024, 0, 32 + 64 + 2, 0, 2 * kPage, SizeIs(2)),
+                               FieldsAre(kFull, 0, 0, 1024, 0, 2 * kPage, SizeIs(2)),
+                               FieldsAre(kFull, 0, 33, 2, 0, kPage, SizeIs(1))));
 }
 
 TEST(Dump, ShowsEverySettingInFull) {

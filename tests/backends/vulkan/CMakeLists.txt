@@ -47,6 +47,7 @@ lavapipe_test(adapters 8 adapter_test TESTS *.RankThree*)
 lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
   *GraphApiTest.* *.ARandomWhisper* *.EmbeddersAgree* *.RerankersAgree*)
+lavapipe_test(heads 8 engine_test TESTS *.HeadsGiveTheLogits*)
 lavapipe_test(memory 8 engine_test SETTINGS mapped=off TESTS *MemoryTest.* EXCEPT *.NorDoOther*)
 
 add_test(NAME lavapipe_8_verify
