@@ -73,11 +73,9 @@ absl::StatusOr<std::vector<KernelProfile>> ProfileStep(const ProfileOptions& opt
 absl::Status CheckFits(const RoundOptions& options, const Blueprint& model) {
   if (!model.has_draft()) return absl::UnimplementedError("the model has no draft to time");
   const auto [guesses, tokens, depth] = options;
-  if (guesses < 0 || tokens < 1 || depth < 0 || depth >= model.info.context - tokens ||
-      guesses >= model.plan.limits.outputs) {
+  if (guesses < 0 || tokens < 1 || depth < 0 || depth >= model.info.context - tokens) {
     return Invalid("cannot time ", guesses, " guesses over ", tokens, " tokens at depth ", depth,
-                   ": the context is ", model.info.context, ", and a step checks up to ",
-                   model.plan.limits.outputs - 1, " guesses");
+                   ": the context is ", model.info.context);
   }
   return absl::OkStatus();
 }

@@ -44,6 +44,7 @@ absl::StatusOr<Graph> AddAssistant(Network net, const ModelDescription& model,
   const Trunk trunk(builder.graph());
   ASSIGN_OR_RETURN(SharedCaches caches, FitToModel(config, model, builder.graph(), trunk));
   builder.Output(trunk.hidden_outputs);
+  net.tensors.DropAllUnder("masked_embd_");
 
   DraftHeads heads = {.hidden = trunk.hidden_outputs, .common_tokens = model.vocabulary};
   heads.entry = heads.common_entry = AddGuessEntry(net, "guess", heads, [&](ValueId hidden) {

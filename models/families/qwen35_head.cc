@@ -100,7 +100,9 @@ absl::StatusOr<Graph> AddHead(Network net, const LayerConfig& layer) {
 }  // namespace
 
 AddHeads HeadOf(const DecoderConfig& config) {
-  LayerConfig layer = config.layers.back();
+  const auto attending = std::ranges::find(config.layers, false, &LayerConfig::recurrent);
+  if (attending == config.layers.end()) return nullptr;
+  LayerConfig layer = *attending;
   layer.index = static_cast<int>(config.layers.size());
   return [layer](Network net, const ModelDescription& /*model*/) {
     return AddHead(std::move(net), layer);

@@ -18,9 +18,10 @@ std::unique_ptr<Program> Compile(const Blueprint& model) {
 
 class Adversary final : public Proposer {
  public:
-  Adversary(const Blueprint& model, uint32_t seed)
-      : vocabulary_(model.info.vocabulary_size),
-        twin_(model.plan, Compile(model), vocabulary_, {}),
+  Adversary(Blueprint model, uint32_t seed)
+      : model_(std::move(model)),
+        vocabulary_(model_.info.vocabulary_size),
+        twin_(model_.plan, Compile(model_), vocabulary_, {}),
         random_(seed) {}
 
   GuessCosts costs() const override { return {}; }
@@ -42,6 +43,7 @@ class Adversary final : public Proposer {
  private:
   bool OneIn(int count) { return random_() % count == 0; }
 
+  const Blueprint model_;
   const int vocabulary_;
   DraftModel twin_;
   std::mt19937 random_;
@@ -50,13 +52,16 @@ class Adversary final : public Proposer {
 }  // namespace
 
 Model LoadWithAdversary(const std::filesystem::path& path, LoadOptions options, uint32_t seed) {
-  options.draft = path;
-  auto model = std::make_shared<Model::Impl>(
-      MakeBlueprint(ModelFiles::Open(path).value(), options).value(), nullptr);
+  const ModelFiles files = ModelFiles::Open(path).value();
+  // Either makes replies guess by default. Heads also bring their way of taking guesses back.
+  options.draft = files.FindHeads().value() == HeadsIn::kModel ? "mtp" : path;
+  auto model = std::make_shared<Model::Impl>(MakeBlueprint(files, options).value(), nullptr);
+  options.draft = "off";
   model->shares_prefixes = options.share_prefixes;
   const Blueprint& blueprint = model->blueprint;
-  model->scheduler.emplace(blueprint.plan, Compile(blueprint),
-                           std::make_unique<Adversary>(*blueprint.draft, seed));
+  model->scheduler.emplace(
+      blueprint.plan, Compile(blueprint),
+      std::make_unique<Adversary>(MakeBlueprint(files, options).value(), seed));
   return Internals::Wrap<Model>(std::move(model));
 }
 

@@ -49,6 +49,12 @@ def test_a_draft_changes_no_reply(llama):
     assert guessed.round_seconds > 0
 
 
+def test_mtp_names_a_models_own_heads(fixtures, llama):
+    assert isofuse.Model(fixtures / "models/qwen35", backend="cpu", draft="mtp").info.generates
+    with pytest.raises(isofuse.Error, match="has no draft heads"):
+        isofuse.Model(llama, backend="cpu", draft="mtp")
+
+
 def test_a_named_back_end_does_not_fall_back(llama):
     with pytest.raises(isofuse.Error):
         isofuse.Model(llama, backend="cuda", device=99)

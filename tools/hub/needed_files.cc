@@ -66,6 +66,11 @@ std::string ChooseGguf(const std::string& quantisation, const FileNames& names) 
   if (files.empty()) {
     throw Failure("there is no " + quantisation + " GGUF file" + Offer(GgufModels(names)));
   }
+  // Draft heads may lie beside their model.
+  const auto is_heads = [](const std::string& file) {
+    return std::filesystem::path(file).filename().string().starts_with("mtp-");
+  };
+  if (!std::ranges::all_of(files, is_heads)) std::erase_if(files, is_heads);
   if (files.size() > 1) throw Failure("several files are " + quantisation + Offer(files));
   return files.front();
 }

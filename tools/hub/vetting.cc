@@ -22,7 +22,9 @@ constexpr size_t kMaxHeaderBytes = size_t{256} << 20;
 // What the library has against `model`, which lies in `folder`, with that left out.
 std::optional<Error> Objection(const fs::path& model, const fs::path& folder) {
   const Result<MemoryEstimate> estimate = Model::Estimate(model, {.backend = "cpu", .threads = 1});
-  if (estimate) return std::nullopt;
+  // An assistant can only be judged beside its model.
+  if (estimate || absl::StrContains(estimate.error().message(), ": is an assistant"))
+    return std::nullopt;
   return Error(estimate.error().code(),
                absl::StrReplaceAll(estimate.error().message(), {{folder.string() + "/", ""}}));
 }

@@ -81,6 +81,21 @@ TEST_F(GenerationTest, ADraftChangesOnlyTheCounts) {
   EXPECT_GT(bench.at("round_seconds"), 0);
 }
 
+TEST_F(GenerationTest, AModelsOwnHeadsGuessByDefault) {
+  const Words run = {Fixtures() / "models/qwen35", "--token-ids", "1,2,3", "-n", "9"};
+  const Json plain = RunJson(run + Words{"--draft", "off"});
+  EXPECT_EQ(plain.at("drafted"), 0);
+  for (const Words& draft : {Words{}, Words{"--draft", "mtp"}}) {
+    const Json guessed = RunJson(run + draft);
+    EXPECT_EQ(guessed.at("logprobs"), plain.at("logprobs"));
+    EXPECT_GT(guessed.at("drafted"), 0);
+  }
+  ExpectRefusal({llama_, "-p", "Hi", "--draft", "mtp"}, 1, "has no draft heads");
+  const Json bench = RunJson({"bench", run[0], "-p", "0", "-n", "9", "-r", "1"});
+  EXPECT_EQ(bench.at("full_round_guesses"), 3);
+  EXPECT_GT(bench.at("full_round_steps"), 0);
+}
+
 TEST_F(GenerationTest, SamplingOptionsReachTheSampler) {
   const Words warm = {"-p", "Hi", "--temperature", "2"};
   const Json greedy = Generate({"-p", "Hi", "--temperature", "0"});

@@ -186,8 +186,9 @@ TEST_F(Hub, FetchesEveryPartOfASplitGguf) {
 
 TEST_F(Hub, AQuantisationPicksOneFile) {
   files_.clear();
-  for (const char* name : {"m-Q4_K_M.gguf", "m.q4_k.gguf", "m-BF16.gguf", "m_f16.gguf",
-                           "mmproj-F16.gguf", "a-Q8_0.gguf", "b-Q8_0.gguf", "m-IQ4_K_M.gguf"}) {
+  for (const char* name :
+       {"m-Q4_K_M.gguf", "m.q4_k.gguf", "m-BF16.gguf", "m_f16.gguf", "mmproj-F16.gguf",
+        "a-Q8_0.gguf", "b-Q8_0.gguf", "m-IQ4_K_M.gguf", "mtp-m-Q4_K_M.gguf"}) {
     files_[name] = gguf_;
   }
   EXPECT_EQ(Get(":q4_k_m").filename(), "m-Q4_K_M.gguf");
@@ -295,6 +296,14 @@ TEST_F(Hub, WeightsThatAreReadAtLoadAreNotMissedInAHeader) {
     files_[name] = ReadBytes(FixtureModel(name));
     EXPECT_EQ(ReadBytes(Get("/" + name)), files_[name]);
   }
+}
+
+TEST_F(Hub, FetchesAnAssistantThoughItCannotRunAlone) {
+  for (const std::string name : {"config.json", "model.safetensors"})
+    files_[name] = ReadBytes(Fixtures() / "heads/gemma4-assistant" / name);
+  files_["a.gguf"] = ReadBytes(Fixtures() / "heads/gemma4-assistant.gguf");
+  EXPECT_EQ(ReadBytes(Get() / "model.safetensors"), files_["model.safetensors"]);
+  EXPECT_EQ(ReadBytes(Get("/a.gguf")), files_["a.gguf"]);
 }
 
 TEST_F(Hub, RetriesWhatMayPassAndWaitsAsItIsAsked) {
