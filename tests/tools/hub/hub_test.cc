@@ -300,8 +300,8 @@ TEST_F(Hub, WeightsThatAreReadAtLoadAreNotMissedInAHeader) {
 
 TEST_F(Hub, FetchesAnAssistantThoughItCannotRunAlone) {
   for (const std::string name : {"config.json", "model.safetensors"})
-    files_[name] = ReadBytes(Fixtures() / "heads/gemma4-assistant" / name);
-  files_["a.gguf"] = ReadBytes(Fixtures() / "heads/gemma4-assistant.gguf");
+    files_[name] = ReadBytes(testing::Fixtures() / "heads/gemma4-assistant" / name);
+  files_["a.gguf"] = ReadBytes(testing::Fixtures() / "heads/gemma4-assistant.gguf");
   EXPECT_EQ(ReadBytes(Get() / "model.safetensors"), files_["model.safetensors"]);
   EXPECT_EQ(ReadBytes(Get("/a.gguf")), files_["a.gguf"]);
 }
