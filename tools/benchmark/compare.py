@@ -5,7 +5,7 @@ import argparse
 from pathlib import Path
 
 import chart
-from engines import Case, time_isofuse, time_llama_cpp
+from engines import REPEATS, Case, Timing, Timings, time_isofuse_cases, time_llama_cpp_cases
 from make_model import ensure_model
 
 SUITES = {
@@ -15,13 +15,16 @@ SUITES = {
         Case("llama-3.2-1b", "q4_k_m"),
         Case("llama-3.2-1b", "bf16"),
         Case("qwen3-4b", "q4_k_m"),
+        Case("qwen2.5-7b", "q4_k_m"),
         Case("llama-3.1-8b", "q4_0"),
         Case("llama-3.1-8b", "q4_k_m"),
         Case("llama-3.1-8b", "bf16"),
+        Case("qwen3-32b", "q4_k_m"),
         Case("llama-3.1-8b", "q4_k_m", depth=8192),
         Case("llama-3.1-8b", "q4_k_m", depth=32768),
         Case("llama-3.1-8b", "q4_k_m", prompt=512),
         Case("llama-3.1-8b", "q4_k_m", prompt=4096),
+        Case("llama-3.1-8b", "q4_k_m", prompt=32768),
         Case("llama-3.1-8b", "bf16", prompt=512),
     ],
     "formats": [
@@ -38,48 +41,99 @@ SUITES = {
         for prompt in (0, 512)
     ],
     "experts": [Case("qwen3-30b-a3b", "q4_k_m"), Case("qwen3-30b-a3b", "q4_k_m", prompt=512)],
+    "families": [
+        Case(model, mix, prompt)
+        for prompt in (0, 512)
+        for model, mix in (
+            ("qwen3.5-0.8b", "q8_0"),
+            ("qwen3.5-9b", "q4_k_m"),
+            ("qwen3.5-27b", "q4_k_m"),
+            ("gemma-4-e4b", "q4_k_m"),
+            ("qwen3.5-35b-a3b", "q4_k_m"),
+            ("gpt-oss-20b", "mxfp4"),
+        )
+    ],
+    "batches": [
+        Case(model, "q4_k_m", depth=128, batch=batch)
+        for model, batches in (("llama-3.1-8b", (4, 8, 64, 256)), ("qwen3-30b-a3b", (8, 64)))
+        for batch in batches
+    ],
 }
+
+
+def share_processes(cases: list[Case]) -> list[list[Case]]:
+    """Loading takes seconds, so a file's decoding and its short prefill go together."""
+    groups: dict[Case, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case._replace(prompt=0) if case.prompt == 512 else case, []).append(case)
+    return list(groups.values())
+
+
+def measure(cases: list[Case], arguments: argparse.Namespace) -> dict[Case, tuple[Timing, Timing]]:
+    """Gives isofuse's timing, then llama.cpp's."""
+    path = ensure_model(cases[0].model, cases[0].mix, arguments.models)
+    threads = ["--threads", str(arguments.threads)] if arguments.threads else []
+    options, repeats = ["--backend", arguments.backend, *threads], arguments.repeats
+    ours, peers = [], []
+    for _ in range(arguments.rounds):
+        peers.append(time_llama_cpp_cases(arguments.llama_bench, path, cases, threads, repeats))
+        ours.append(time_isofuse_cases(arguments.run_model, path, cases, options, repeats))
+
+    def median(turns: list[Timings], case: Case) -> Timing:
+        return sorted(turn[case] for turn in turns)[len(turns) // 2]
+
+    return {case: (median(ours, case), median(peers, case)) for case in cases}
+
+
+def row_of(case: Case, ours: Timing, peer: Timing) -> chart.Row:
+    ratio = ours.tokens_per_s / peer.tokens_per_s
+    return chart.Row(case.name, case.work, ours.tokens_per_s, peer.tokens_per_s, ratio)
+
+
+def save(results: dict[Case, tuple[Timing, Timing]], backend: str, out: Path) -> None:
+    rows = [row_of(case, *timings) for case, timings in results.items()]
+    device = next(ours.device for ours, _ in results.values())
+    version = max(peer.version for _, peer in results.values())  # Batches do not tell it.
+    title = f"Tokens a second on one {device}, through {backend}"
+    caption = f"{title}; llama.cpp {version}." if version else f"{title}."
+    table = "\n".join([caption, "", chart.HEADER, *map(str, rows), ""])
+    Path(f"{out}.md").write_text(table, encoding="utf-8")
+    Path(f"{out}.svg").write_text(chart.draw(title, rows), encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run_model", help="the run-model program")
-    parser.add_argument("llama_bench", help="llama.cpp's llama-bench, built for the same back end")
-    parser.add_argument("--backend", default="cuda")
-    parser.add_argument("--suite", choices=SUITES, default="main")
-    parser.add_argument("--threads", type=int, default=0, help="for both engines, on the CPU")
-    parser.add_argument("--rounds", type=int, default=1, help="take the median of so many turns")
-    parser.add_argument("--models", type=Path, required=True, help="a folder to keep models in")
-    parser.add_argument("--out", type=Path, required=True, help="writes OUT.md and OUT.svg")
+    add = parser.add_argument
+    add("run_model", help="the run-model program")
+    add("llama_bench", help="llama-bench for the same back end, with llama-batched-bench beside it")
+    add("--backend", default="cuda")
+    add("--suite", nargs="+", action="extend", choices=SUITES, help="default: main")
+    add("--only", nargs="+", action="extend", metavar="SUBSTRING", help="of a row's 'MODEL, WORK'")
+    add("--threads", type=int, default=0, help="for both engines, on the CPU")
+    add("-r", "--repeats", type=int, default=REPEATS, help="timed runs in a turn")
+    add("--rounds", type=int, default=1, help="take the median of so many turns")
+    add("--models", type=Path, required=True, help="a folder to keep models in")
+    add("--out", type=Path, required=True, help="writes OUT.md and OUT.svg after every row")
     arguments = parser.parse_args()
+    if min(arguments.repeats, arguments.rounds) < 1:
+        parser.error("--repeats and --rounds must be at least 1")
 
-    threads = ["--threads", str(arguments.threads)] if arguments.threads else []
-    lines = ["| model | work | isofuse | llama.cpp | ratio |", "|---|---|--:|--:|--:|"]
-    print(*lines, sep="\n")
-    pairs = []
-    for case in SUITES[arguments.suite]:
-        path = ensure_model(case.model, case.mix, arguments.models)
-        turns = [
-            (
-                time_llama_cpp(arguments.llama_bench, path, case, threads),
-                time_isofuse(
-                    arguments.run_model, path, case, ["--backend", arguments.backend, *threads]
-                ),
-            )
-            for _ in range(arguments.rounds)
-        ]
-        peer, _, version = sorted(turn[0] for turn in turns)[len(turns) // 2]
-        ours, device, _ = sorted(turn[1] for turn in turns)[len(turns) // 2]
-        lines.append(
-            f"| {case.name} | {case.work} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.2f} |"
-        )
-        print(lines[-1], flush=True)
-        pairs.append(chart.Pair(f"{case.name}, {case.work}", ours, peer))
+    cases = [
+        case
+        for case in dict.fromkeys(c for suite in arguments.suite or ["main"] for c in SUITES[suite])
+        if any(part in f"{case.name}, {case.work}" for part in arguments.only or [""])
+    ]
+    if not cases:
+        parser.error("--only matches no row of the chosen suites")
 
-    title = f"Tokens a second on one {device}, through {arguments.backend}"
-    table = "\n".join([f"{title}; llama.cpp {version}.\n", *lines, ""])
-    Path(f"{arguments.out}.md").write_text(table, encoding="utf-8")
-    Path(f"{arguments.out}.svg").write_text(chart.draw(title, pairs), encoding="utf-8")
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    print(chart.HEADER, flush=True)
+    results: dict[Case, tuple[Timing, Timing]] = {}
+    for group in share_processes(cases):
+        results |= measure(group, arguments)
+        in_order = {case: results[case] for case in cases if case in results}
+        save(in_order, arguments.backend, arguments.out)
+        print(*(row_of(case, *results[case]) for case in group), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,199 +1,83 @@
 #!/usr/bin/env python3
 """Writes a GGUF file with a real model's shapes and formats and random weights, for timing.
 
-It has no vocabulary. Needs numpy, and the gguf package of llama.cpp 1.0.0.
+It has no vocabulary unless one is asked for. Needs numpy, and the gguf package of llama.cpp 1.0.0.
 """
 
 import argparse
-import functools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+from synthetic.families import family_of
+from synthetic.mixes import MIXES, list_tensors
+from synthetic.shapes import MODELS, Model
+from synthetic.weights import byte_shape, format_named, write_weights
+from vocabulary import add_vocabulary
 
 
-def format_named(name: str) -> Any:
-    return getattr(gguf.GGMLQuantizationType, name.upper())
+def add_tokenizer(writer: Any, model: Model, vocabulary: bool | Path) -> None:
+    if isinstance(vocabulary, Path):
+        for key, field in gguf.GGUFReader(vocabulary).fields.items():
+            if key.startswith("tokenizer."):
+                writer.add_key_value(key, field.contents(), *field.types)
+    elif vocabulary:
+        add_vocabulary(writer, model.vocabulary)
+    else:
+        writer.add_tokenizer_model("none")
 
 
-@dataclass(frozen=True)
-class Model:
-    architecture: str
-    vocabulary: int
-    layers: int
-    width: int
-    hidden: int
-    heads: int
-    cache_heads: int
-    head_size: int
-    has_output: bool = False
-    experts: int = 0
-    experts_used: int = 0
-
-
-MODELS = {
-    "smollm2-135m": Model("llama", 49152, 30, 576, 1536, 9, 3, 64),
-    "qwen3-0.6b": Model("qwen3", 151936, 28, 1024, 3072, 16, 8, 128),
-    "llama-3.2-1b": Model("llama", 128256, 16, 2048, 8192, 32, 8, 64),
-    "qwen3-4b": Model("qwen3", 151936, 36, 2560, 9728, 32, 8, 128),
-    "llama-3.1-8b": Model("llama", 128256, 32, 4096, 14336, 32, 8, 128, True),
-    "qwen3-30b-a3b": Model("qwen3moe", 151936, 48, 2048, 768, 32, 4, 128, True, 128, 8),
-}
-
-# Formats that gguf cannot write get random bytes. These are their f16 fields, by offset, in the
-# proportions that centre the weights on zero.
-SCALE_FIELDS = {
-    "q2_k": {80: 1.0, 82: 1.5},
-    "q3_k": {108: 1.0},
-    "q4_k": {0: 1.0, 2: 7.5},
-    "q5_k": {0: 1.0, 2: 15.5},
-    "q6_k": {208: 1.0},
-    "iq4_nl": {0: 1.0},
-    "iq4_xs": {0: 1.0},
-    **{name: {0: 1.0} for name in "iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_s".split()},
-}
-# Nor can it write these, whose scales are no whole f16. These bytes, by offset, keep the bits of a
-# mask and get others set, which gives weights of a few hundredths.
-MASKED_BYTES = {
-    "iq1_m": {53: (0x0F, 0x00), 55: (0x0F, 0x10)},
-    "nvfp4": dict.fromkeys(range(4), (0x03, 0x01)),
-    "f8_e4m3": {0: (0x8F, 0x00)},
-}
-MIXES = [
-    *"q4_k_m f16 bf16 q8_0 q5_1 q5_0 q4_1 q4_0 mxfp4 q2_0 q1_0 tq2_0 tq1_0".split(),
-    *SCALE_FIELDS,
-    *MASKED_BYTES,
-]
-
-
-@dataclass(frozen=True)
-class Tensor:
-    name: str
-    shape: tuple[int, ...]
-    format: str = "f32"
-
-    @property
-    def byte_shape(self) -> tuple[int, ...]:
-        return tuple(gguf.quant_shape_to_byte_shape(self.shape, format_named(self.format)))
-
-
-def list_tensors(model: Model, mix: str) -> Iterator[Tensor]:
-    """Chooses formats as llama.cpp's quantiser does for Q4_K_M, and one throughout otherwise."""
-    usual = mix.removesuffix("_m")
-    head = mix if mix in ("f16", "bf16", "q8_0") else "q6_k"
-
-    def matrix(name: str, shape: tuple[int, ...], wanted: str = usual) -> Tensor:
-        if shape[-1] % gguf.GGML_QUANT_SIZES[format_named(wanted)][0]:
-            wanted = "q8_0" if wanted == "q6_k" else "q5_0"
-        return Tensor(name, shape, wanted)
-
-    width, queries = model.width, model.heads * model.head_size
-    cached = model.cache_heads * model.head_size
-    yield matrix("token_embd", (model.vocabulary, width), usual if model.has_output else head)
-    for layer in range(model.layers):
-        eighth = model.layers // 8
-        in_middle = eighth <= layer < 7 * model.layers // 8
-        finer = "q6_k" if mix != usual and (not in_middle or (layer - eighth) % 3 == 2) else usual
-        block = f"blk.{layer}."
-        yield Tensor(block + "attn_norm", (width,))
-        yield matrix(block + "attn_q", (queries, width))
-        yield matrix(block + "attn_k", (cached, width))
-        yield matrix(block + "attn_v", (cached, width), finer)
-        if model.architecture != "llama":
-            yield Tensor(block + "attn_q_norm", (model.head_size,))
-            yield Tensor(block + "attn_k_norm", (model.head_size,))
-        yield matrix(block + "attn_output", (width, queries))
-        yield Tensor(block + "ffn_norm", (width,))
-        experts, suffix = ((model.experts,), "_exps") if model.experts else ((), "")
-        if model.experts:
-            yield Tensor(block + "ffn_gate_inp", (model.experts, width))
-        yield matrix(block + "ffn_gate" + suffix, (*experts, model.hidden, width))
-        yield matrix(block + "ffn_up" + suffix, (*experts, model.hidden, width))
-        yield matrix(block + "ffn_down" + suffix, (*experts, width, model.hidden), finer)
-    yield Tensor("output_norm", (width,))
-    if model.has_output:
-        yield matrix("output", (model.vocabulary, width), head)
-
-
-@functools.cache
-def block_pool(name: str, depth: int) -> Any:
-    """Blocks of weights that keep the size of their inputs. A prime count makes all rows differ."""
-    random, format = np.random.default_rng(depth), format_named(name)
-    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[format]
-    count = {1: 2_000_003, 32: 65_537, 64: 32_749, 128: 16_381, 256: 8_191}[block_weights]
-    if name not in SCALE_FIELDS | MASKED_BYTES:
-        weights = random.normal(0, depth**-0.5, (count, block_weights)).astype(np.float32)
-        return gguf.quantize(weights, format).view(np.uint8).reshape(count, block_bytes)
-
-    blocks = random.integers(0, 256, (count, block_bytes), np.uint8)
-    if name in MASKED_BYTES:
-        for offset, (kept, added) in MASKED_BYTES[name].items():
-            blocks[:, offset] = blocks[:, offset] & kept | added
-        return blocks
-
-    def set_scales(factor: float) -> None:
-        for offset, value in SCALE_FIELDS[name].items():
-            blocks[:, offset : offset + 2] = np.array([value * factor], "<f2").view(np.uint8)
-
-    set_scales(1)
-    set_scales(depth**-0.5 / float(gguf.dequantize(blocks, format).std()))
-    return blocks
-
-
-def make_data(tensor: Tensor, random: Any) -> Any:
-    if len(tensor.shape) == 1:
-        return random.normal(1, 0.1, tensor.shape).astype(np.float32).view(np.uint8)
-    pool = block_pool(tensor.format, tensor.shape[-1])
-    turned = np.roll(pool, random.integers(len(pool)), axis=0).ravel()
-    return np.resize(turned, tensor.byte_shape)
-
-
-def make_model(name: str, mix: str, path: Path) -> None:
-    model, partial = MODELS[name], path.with_suffix(".partial")
-    writer = gguf.GGUFWriter(partial, model.architecture)
+def write_header(name: str, model: Model, mix: str, path: Path, vocabulary: bool | Path) -> None:
+    writer = gguf.GGUFWriter(path, model.architecture)
     writer.add_name(f"{name} {mix}, random weights")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(model.vocabulary)
-    writer.add_context_length(1 << 17)
-    writer.add_block_count(model.layers)
-    writer.add_embedding_length(model.width)
-    writer.add_feed_forward_length(model.hidden)
-    writer.add_head_count(model.heads)
-    writer.add_head_count_kv(model.cache_heads)
-    writer.add_key_length(model.head_size)
-    writer.add_value_length(model.head_size)
-    writer.add_rope_freq_base(500_000)
-    writer.add_layer_norm_rms_eps(1e-6)
-    if model.experts:
-        writer.add_expert_count(model.experts)
-        writer.add_expert_used_count(model.experts_used)
-        writer.add_expert_feed_forward_length(model.hidden)
-
-    tensors = list(list_tensors(model, mix))
-    for tensor in tensors:
-        shape, format = tensor.byte_shape, format_named(tensor.format)
-        writer.add_tensor_info(
-            tensor.name + ".weight", shape, np.dtype(np.uint8), math.prod(shape), format
-        )
+    add_tokenizer(writer, model, vocabulary)
+    adders = {
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        str: writer.add_string,
+        list: writer.add_array,
+    }
+    for key, value in family_of(model).metadata().items():
+        adders[type(value)](f"{model.architecture}.{key}", value)
+    for tensor in list_tensors(model, mix):
+        shape, format = byte_shape(tensor), format_named(tensor.format)
+        writer.add_tensor_info(tensor.name, shape, np.dtype(np.uint8), math.prod(shape), format)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    random = np.random.default_rng(0)
-    for tensor in tensors:
-        writer.write_tensor_data(make_data(tensor, random))
     writer.close()
+
+
+def write_model(
+    name: str, model: Model, mix: str, path: Path, vocabulary: bool | Path = False
+) -> None:
+    """A vocabulary is made up for `True`, and copied from the GGUF file at a path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    write_header(name, model, mix, partial, vocabulary)
+    random = np.random.default_rng(0)
+    with partial.open("ab") as file:
+
+        def align() -> None:
+            file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+
+        align()
+        for tensor in list_tensors(model, mix):
+            write_weights(tensor, random, file)
+            align()
     partial.rename(path)
 
 
-def ensure_model(name: str, mix: str, folder: Path) -> Path:
-    path = folder / f"{name}-{mix}.gguf"
+def make_model(name: str, mix: str, path: Path, vocabulary: bool | Path = False) -> None:
+    write_model(name, MODELS[name], mix, path, vocabulary)
+
+
+def ensure_model(name: str, mix: str, folder: Path, vocabulary: bool = False) -> Path:
+    path = folder / f"{name}-{mix}{'-words' if vocabulary else ''}.gguf"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        make_model(name, mix, path)
+        make_model(name, mix, path, vocabulary)
     return path
 
 
@@ -202,5 +86,6 @@ if __name__ == "__main__":
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("mix", choices=MIXES)
     parser.add_argument("path", type=Path)
+    parser.add_argument("--vocabulary", type=Path, help="a GGUF file whose tokenizer to copy")
     arguments = parser.parse_args()
-    make_model(arguments.model, arguments.mix, arguments.path)
+    make_model(arguments.model, arguments.mix, arguments.path, arguments.vocabulary or False)

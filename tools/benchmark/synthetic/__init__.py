@@ -1,0 +1,1 @@
+"""Models with real shapes and formats and random weights."""
