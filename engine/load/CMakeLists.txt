@@ -2,6 +2,7 @@ isofuse_library(isofuse_load
   backend_choice.cc
   blueprint.cc
   draft.cc
+  heads.cc
   host_memory.cc
   load.cc
   memory.cc

@@ -9,6 +9,7 @@
 #include "engine/base/internals.h"
 #include "engine/load/backend_choice.h"
 #include "engine/load/draft.h"
+#include "engine/load/heads.h"
 #include "engine/load/memory.h"
 #include "engine/load/reports.h"
 #include "engine/text/text_codec_impl.h"
@@ -164,14 +165,15 @@ absl::Status PlanUnfused(const LoadOptions& options, Blueprint& blueprint) {
                    FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
   blueprint.rules = std::move(fused.rules);
   ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
-  const Plan& plan = blueprint.plan;
-  ModelInfo& info = blueprint.info;
+  return absl::OkStatus();
+}
+
+void DescribePlan(const Plan& plan, ModelInfo& info) {
   info.context = plan.graph.context;
   info.cache_tokens = plan.limits.pages * kPageTokens;
   info.prefill_chunk = plan.limits.tokens;
   info.kv_bytes_per_position = BytesPerPosition(plan);
   info.working_bytes = plan.arena_bytes;
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -191,7 +193,10 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                       .plan = Plan(),
                       .retrieval = std::nullopt,
                       .codec = ToResult(LoadTextCodec(files)),
-                      .draft = nullptr};
+                      .draft = nullptr,
+                      .unfused_with_heads = std::nullopt,
+                      .fused_without_heads = std::nullopt,
+                      .heads_failure = absl::OkStatus()};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   RETURN_IF_ERROR(OpenChosenBackend(model, options, hooks, blueprint));
@@ -213,6 +218,8 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
       ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(positions, graph_options));
     }
     RETURN_IF_ERROR(PlanUnfused(options, blueprint));
+    RETURN_IF_ERROR(PlanHeads(files, model, graph_options, options, blueprint));
+    DescribePlan(blueprint.plan, blueprint.info);
     ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, hooks));
     return absl::OkStatus();
   };

@@ -17,9 +17,11 @@ namespace isofuse {
 
 // Everything about a model that can be settled before any of it goes to the device.
 struct Blueprint {
+  bool has_draft() const { return draft || plan.graph.heads; }
+
   std::unique_ptr<Backend> backend;
   std::vector<std::string> passed_over;  // See BackendChoice.
-  Graph unfused;
+  Graph unfused;                         // Without draft heads.
   std::vector<RuleReport> rules;
   Plan plan;
   Footprint room;       // What was free when the plan was made.
@@ -32,6 +34,10 @@ struct Blueprint {
   int retrieval_context = 0;
   Result<TextCodec> codec;
   std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
+  // If the plan has draft heads: its graph before fusion, and what it would be without them.
+  std::optional<Graph> unfused_with_heads;
+  std::optional<Graph> fused_without_heads;
+  absl::Status heads_failure;  // Why it lacks those that it would have by default.
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,

@@ -32,7 +32,8 @@ Placements::Placements(const Graph& graph) : graph_(graph) {
   }
   for (size_t index = 0; index < graph.ops.size(); ++index) {
     const auto* product = std::get_if<ops::Product>(&graph.ops[index]);
-    if (product == nullptr) continue;
+    // Draft heads run several times for each step of the model, so they stay on the device.
+    if (product == nullptr || graph.Guesses(graph.ops[index])) continue;
     if (product->experts) {
       mixtures_.push_back(index);
       experts_ += ExpertsOf(*product);
