@@ -17,7 +17,7 @@ namespace isofuse::cuda {
 namespace {
 
 // Larger steps last long enough to hide their launches, and seldom repeat a shape.
-constexpr int kMaxRecordedRows = 64;
+constexpr int kMaxRecordedRows = kMostSequences;
 
 struct Flight {
   PinnedMemory host_tables;

@@ -21,7 +21,7 @@ constexpr int kDefaultContext = 8192;
 constexpr int kGpuPrefillChunk = 2048;
 constexpr int kCpuPrefillChunk = 512;
 constexpr int kGpuEncoderChunk = 4096;  // Encoders are small, and nobody decodes beside them.
-constexpr int kMaxOutputs = 64;
+constexpr int kUsualOutputs = 64;
 // The default cache for sequences that each keep a whole encoding, however few tokens they have.
 constexpr int kEncodedSequences = 4;
 constexpr size_t kArenaBudget = size_t{256} << 20;
@@ -74,9 +74,20 @@ absl::StatusOr<Plan> PlanEncoder(const Graph& graph, bool on_cpu, const LoadOpti
                                                         CeilDiv(graph.context, kPageTokens));
   for (chunk = std::min<int64_t>(chunk, int64_t{pages} * kPageTokens);; chunk /= 2) {
     const int tokens = std::max(chunk, graph.context);
-    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kUsualOutputs), pages}));
     if (plan.arena_bytes <= kArenaBudget || tokens == graph.context) return plan;
   }
+}
+
+// Each sequence of a step takes a row of logits. That memory is spent only where the cache is meant
+// for many sequences, or where prefill needs as much anyway.
+absl::StatusOr<Plan> WithMoreOutputs(Plan plan) {
+  Limits limits = plan.limits;
+  limits.outputs = std::min({limits.tokens, limits.pages, kMostSequences});
+  if (limits.outputs <= plan.limits.outputs) return plan;
+  ASSIGN_OR_RETURN(Plan wider, MakePlan(plan.graph, limits));
+  const bool for_many = limits.pages > CeilDiv(plan.graph.context, kPageTokens);
+  return for_many || wider.arena_bytes <= plan.arena_bytes ? std::move(wider) : std::move(plan);
 }
 
 // Plans for the largest steps whose activations fit the budget.
@@ -94,8 +105,8 @@ absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescriptio
   int chunk = options.prefill_chunk;
   if (chunk == 0) chunk = device.backend == "cpu" ? kCpuPrefillChunk : kGpuPrefillChunk;
   for (int tokens = std::min(chunk, pages * kPageTokens);; tokens /= 2) {
-    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
-    if (plan.arena_bytes <= budget || tokens == 1) return plan;
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kUsualOutputs), pages}));
+    if (plan.arena_bytes <= budget || tokens == 1) return WithMoreOutputs(std::move(plan));
   }
 }
 
@@ -177,6 +188,7 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                     .weight_bytes_per_token = WeightBytesPerToken(blueprint.unfused),
                     .kv_bytes_per_position = BytesPerPosition(blueprint.plan),
                     .working_bytes = blueprint.plan.arena_bytes};
+  blueprint.info.step_sequences = blueprint.plan.limits.outputs;
   ASSIGN_OR_RETURN(blueprint.info.end_tokens, ReadEndTokens(files, blueprint.codec));
   blueprint.retrieval = model.retrieval;
   if (model.retrieval)

@@ -9,7 +9,6 @@ namespace {
 // and the rest keep the checkpoints to which a chat is likely to return.
 constexpr int kCheckpointsPerSequence = 2;
 constexpr int kSpareCheckpoints = 4;
-constexpr int kMostSequences = 64;
 
 StateGroup GroupFor(const Shape& shape, int context) {
   using enum StateGroup::Kind;

@@ -10,6 +10,9 @@
 
 namespace isofuse {
 
+// The most that run in one step, given the cache for them.
+inline constexpr int kMostSequences = 256;
+
 // The most that one step may ask for.
 struct Limits {
   int tokens = 0;

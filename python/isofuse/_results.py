@@ -77,6 +77,7 @@ class ModelInfo:
     generates: bool
     reranks: bool
     embedding_size: int  # 0 unless it embeds.
+    step_sequences: int  # The most that generate in one step.
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ nb::list GenerateAll(const Model& model,
 // each sequence of a step.
 nb::list ScoreAll(const Model& model, const Tokens& prompt,
                   const std::vector<Tokens>& continuations, nb::handle on_progress) {
-  constexpr size_t kSequencesInAStep = 64;
+  const size_t threads = std::min<size_t>(model.info().step_sequences, continuations.size());
   LongCall call(on_progress);
   std::vector<std::vector<float>> logprobs(continuations.size());
   call.Run([&] {
@@ -48,7 +48,7 @@ nb::list ScoreAll(const Model& model, const Tokens& prompt,
     Must(start.value.Prefill(crew.token()));
     std::atomic<size_t> next = 0;
     std::atomic<size_t> done = 0;
-    crew.Run(static_cast<int>(std::min(kSequencesInAStep, continuations.size())), [&] {
+    crew.Run(static_cast<int>(threads), [&] {
       for (size_t i = next++; i < continuations.size(); i = next++) {
         Session fork = Must(start.Locked(std::mem_fn(&Session::Fork)));
         logprobs[i] = Logprobs(Must(fork.Score(continuations[i], {.stop_token = crew.token()})));

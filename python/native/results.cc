@@ -47,7 +47,7 @@ nb::dict Fields(const ModelInfo& info) {
               "cache_tokens"_a = info.cache_tokens, "prefill_chunk"_a = info.prefill_chunk,
               "parameters"_a = info.parameters, "weight_bytes"_a = info.weight_bytes,
               "generates"_a = info.generates, "reranks"_a = info.reranks,
-              "embedding_size"_a = info.embedding_size);
+              "embedding_size"_a = info.embedding_size, "step_sequences"_a = info.step_sequences);
 }
 
 nb::dict Fields(const ModelStatistics& statistics) {

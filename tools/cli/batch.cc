@@ -11,9 +11,6 @@
 namespace isofuse::tools::cli {
 namespace {
 
-// As many as one step has room for. Each has a thread, so that none waits for the input or another.
-constexpr int kOpenSamples = 64;
-
 Result<Completion> AnswerSample(const Sample& sample, const Model& model, std::stop_token stop) {
   const BatchLine& line = *sample.line;
   if (!line.error.empty()) return Error(ErrorCode::kInvalidInput, line.error);
@@ -35,7 +32,8 @@ void AnswerAll(BatchInput& input, BatchOutput& output, const Model& model) {
   const absl::Cleanup erase = Progress::Erase;
   Crew crew;
   const std::stop_token stop = crew.token();
-  crew.Run(kOpenSamples, [&] {
+  // Each sample of a step has a thread, so that none waits for the input or another.
+  crew.Run(model.info().step_sequences, [&] {
     while (const std::optional<Sample> sample = input.Next(stop)) {
       const Result<Completion> outcome = AnswerSample(*sample, model, stop);
       if (!stop.stop_requested()) output.Add(*sample, outcome, model);

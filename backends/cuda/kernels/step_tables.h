@@ -11,7 +11,8 @@ namespace isofuse::cuda {
 
 inline constexpr int kSpanPieces = kAttentionSpan / kAttentionPiece;
 
-// The most that a step gives to the split attention kernel, which needs scratch for each.
+// The most that a step gives to the split attention kernel, which needs scratch for each, unless
+// the cache is larger than one context.
 inline constexpr int kMaxKeySpans = 4096;
 
 struct OutputRow {

@@ -13,6 +13,8 @@ namespace {
 // rows.
 constexpr int kMaxSplitRun = 16;
 
+constexpr int kSpansPerSparePage = 8;
+
 // The number of spans comes first. The lists of pages follow the spans, and count from the block's
 // start.
 struct Offsets {
@@ -115,8 +117,14 @@ StepShape LargestShape(const Plan& plan) {
 int MaxKeySpans(const Plan& plan) {
   int keys = plan.graph.context;
   for (const StateGroup& group : plan.groups) keys = std::max(keys, group.fixed_rows);
-  const int64_t spans = int64_t{plan.limits.tokens} * CeilDiv(keys, kAttentionSpan);
-  return static_cast<int>(std::min<int64_t>(spans, kMaxKeySpans));
+  const int64_t row_spans = CeilDiv(keys, kAttentionSpan);
+  // A cache for many sequences has room for each to decode, also where they share most of their
+  // pages. A span's scratch is a few thousandths of a page.
+  const int64_t spare_pages = plan.limits.pages - CeilDiv(keys, kPageTokens);
+  const int64_t decoding =
+      std::min(plan.limits.outputs * row_spans, kMaxKeySpans + kSpansPerSparePage * spare_pages);
+  return static_cast<int>(
+      std::min(plan.limits.tokens * row_spans, std::max<int64_t>(decoding, kMaxKeySpans)));
 }
 
 size_t MaxEncodedBytes(const Plan& plan) {

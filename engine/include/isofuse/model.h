@@ -102,6 +102,7 @@ struct ModelInfo {
   bool generates = true;              // Whether it has sessions and chats.
   bool reranks = false;               // Whether Model::Rerank works.
   int embedding_size = 0;             // The numbers in a vector; 0 unless Model::Embed works.
+  int step_sequences = 0;             // The most sequences that generate in one step.
 };
 
 // Counts since the model was loaded, over all sessions.
