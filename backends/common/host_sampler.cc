@@ -3,6 +3,7 @@
 #include "backends/common/host_sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -57,6 +58,24 @@ struct Candidate {
   TokenId token;
 };
 
+// The first k by rank, in no order.
+std::vector<Candidate> TopK(std::span<const float> logits, int k) {
+  std::vector<Candidate> top;
+  float bar = kNever;
+  const auto trim = [&] {
+    std::nth_element(top.begin(), top.begin() + k - 1, top.end());
+    top.resize(k);
+    bar = top.back().logit;
+  };
+  for (TokenId token = 0; token < std::ssize(logits); ++token) {
+    if (!(logits[token] > bar)) continue;
+    top.push_back({Sanitized(logits[token]), token});
+    if (std::ssize(top) == 2 * int64_t{k}) trim();
+  }
+  if (std::ssize(top) > k) trim();
+  return top;
+}
+
 class Distribution {
  public:
   Distribution(std::span<const float> logits, float peak, const Sampling& sampling)
@@ -89,24 +108,6 @@ class Distribution {
     double total = 0;
     for (const Candidate& candidate : candidates) total += std::exp(Exponent(candidate));
     return total;
-  }
-
-  std::vector<Candidate> TopK() const {
-    const auto k = static_cast<size_t>(sampling_.top_k);
-    std::vector<Candidate> top;
-    float bar = kNever;
-    const auto trim = [&] {
-      std::nth_element(top.begin(), top.begin() + sampling_.top_k - 1, top.end());
-      top.resize(k);
-      bar = top.back().logit;
-    };
-    for (TokenId token = 0; token < std::ssize(logits_); ++token) {
-      if (!(logits_[token] > bar)) continue;
-      top.push_back({Sanitized(logits_[token]), token});
-      if (top.size() == 2 * k) trim();
-    }
-    if (top.size() > k) trim();
-    return top;
   }
 
   // At least the tokens whose exponent reaches `least`.
@@ -142,7 +143,7 @@ class Distribution {
     const float least = std::max(-kNoiseRange, std::log(std::min(sampling_.min_p, 1.0f)));
     std::vector<Candidate> kept;
     if (sampling_.top_k > 0 && sampling_.top_k < std::ssize(logits_)) {
-      kept = TopK();
+      kept = TopK(logits_, sampling_.top_k);
       if (top_p < 1) KeepPrefix(top_p * WeightOf(kept), kept);
     } else if (top_p < 1) {
       const float total = HWY_DYNAMIC_DISPATCH(TotalWeight)(logits_, peak_, sampling_.temperature);
@@ -162,27 +163,74 @@ class Distribution {
   Sampling sampling_;
 };
 
-Choice Sample(std::span<const float> logits, const Output& output, int32_t position) {
-  const float peak = Sanitized(HWY_DYNAMIC_DISPATCH(LargestLogit)(logits));
+float PeakOf(std::span<const float> logits) {
+  return Sanitized(HWY_DYNAMIC_DISPATCH(LargestLogit)(logits));
+}
+
+std::vector<float> Adjusted(std::span<const float> logits, const Adjustment& adjustment) {
+  const auto& [allowed, edits] = adjustment;
+  std::vector<float> adjusted(logits.begin(), logits.end());
+  for (const LogitEdit& edit : edits) adjusted[edit.token] = edit(adjusted[edit.token]);
+  for (size_t first = 0; first < adjusted.size() && !allowed.empty(); first += 64) {
+    const auto some =
+        std::span(adjusted).subspan(first, std::min<size_t>(64, logits.size() - first));
+    const uint64_t bits = first / 64 < allowed.size() ? allowed[first / 64] : 0;
+    if (bits == 0) {
+      std::ranges::fill(some, kNever);
+      continue;
+    }
+    for (uint64_t banned = ~bits; banned != 0; banned &= banned - 1) {
+      if (const size_t i = std::countr_zero(banned); i < some.size()) some[i] = kNever;
+    }
+  }
+  return adjusted;
+}
+
+TokenId Choose(std::span<const float> logits, float peak, const Sampling& sampling,
+               int32_t position) {
+  if (sampling.temperature > 0) return Distribution(logits, peak, sampling).Draw(position);
+  TokenId token = 0;
+  while (!(logits[token] >= peak)) ++token;
+  return token;
+}
+
+Choice Sample(std::span<const float> logits, const Output& output, int32_t position,
+              const Adjustment& adjustment) {
+  const float peak = PeakOf(logits);
   if (peak == kNever) return {output.forced.value_or(0), kNever, kNever};
+  const float log_normalizer = peak + std::log(HWY_DYNAMIC_DISPATCH(TotalWeight)(logits, peak, 1));
 
   TokenId token = 0;
   if (output.forced) {
     token = *output.forced;
-  } else if (output.sampling.temperature > 0) {
-    token = Distribution(logits, peak, output.sampling).Draw(position);
+  } else if (adjustment.empty()) {
+    token = Choose(logits, peak, output.sampling, position);
   } else {
-    while (!(logits[token] >= peak)) ++token;
+    const std::vector<float> adjusted = Adjusted(logits, adjustment);
+    const float adjusted_peak = PeakOf(adjusted);
+    if (adjusted_peak == kNever) return {0, kNever, log_normalizer};
+    token = Choose(adjusted, adjusted_peak, output.sampling, position);
   }
-  const float log_normalizer = peak + std::log(HWY_DYNAMIC_DISPATCH(TotalWeight)(logits, peak, 1));
   return {token, Sanitized(logits[token]) - log_normalizer, log_normalizer};
 }
 
 }  // namespace
 }  // namespace cpu
 
-Choice SampleOnHost(std::span<const float> logits, const Output& output, int32_t position) {
-  return cpu::Sample(logits, output, position);
+Choice SampleOnHost(std::span<const float> logits, const Output& output, int32_t position,
+                    const Adjustment& adjustment) {
+  return cpu::Sample(logits, output, position, adjustment);
+}
+
+std::vector<RankedToken> RankOnHost(std::span<const float> logits, int count,
+                                    float log_normalizer) {
+  if (count == 0) return {};
+  std::vector<cpu::Candidate> top = cpu::TopK(logits, count);
+  std::sort(top.begin(), top.end());
+  std::vector<RankedToken> ranked;
+  ranked.reserve(top.size());
+  for (const auto& [logit, token] : top) ranked.push_back({token, logit - log_normalizer});
+  return ranked;
 }
 
 }  // namespace isofuse

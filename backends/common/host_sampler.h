@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "backends/contract/adjustment.h"
 #include "backends/contract/step.h"
 
 namespace isofuse {
@@ -12,6 +14,10 @@ namespace isofuse {
 //
 // NaN counts as -infinity, and +infinity as the largest float. When every logit is -infinity, the
 // choice is token 0 and both logarithms are -infinity.
-Choice SampleOnHost(std::span<const float> logits, const Output& output, int32_t position);
+Choice SampleOnHost(std::span<const float> logits, const Output& output, int32_t position,
+                    const Adjustment& adjustment = {});
+
+// The first `count` tokens by rank, less any whose logit is NaN or -infinity.
+std::vector<RankedToken> RankOnHost(std::span<const float> logits, int count, float log_normalizer);
 
 }  // namespace isofuse

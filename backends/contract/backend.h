@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/contract/adjustment.h"
 #include "backends/contract/hooks.h"
 #include "backends/contract/step.h"
 #include "graph/plan/plan.h"
@@ -56,6 +57,11 @@ class Program {
 
   // Queues a step. Ops of other entry points, and those whose rows it lacks, are skipped.
   virtual absl::Status Submit(const Step& step) = 0;
+
+  // Lets a step that is `adjusted` sample, with an adjustment for each output. They may depend on
+  // the step before, so the caller makes them while this one's forward pass runs. Until this call
+  // it may only wait for that earlier step, and it must.
+  virtual absl::Status Adjust(std::span<const Adjustment> adjustments) = 0;
 
   // Waits for the oldest step in flight.
   virtual absl::StatusOr<StepResult> Wait() = 0;

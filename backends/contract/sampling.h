@@ -1,7 +1,7 @@
 // The definition of sampling, which every back end follows.
 //
-// Tokens are ranked by logit, ties going to the lowest id. With m the largest logit, a token's
-// weight is exp((logit - m) / temperature).
+// Tokens are ranked by logit, after any Adjustment, ties going to the lowest id. With m the largest
+// logit, a token's weight is exp((logit - m) / temperature).
 //   top_k keeps the first k.
 //   top_p keeps the shortest prefix of those whose weight reaches top_p of theirs.
 //   min_p keeps those of weight at least min_p.

@@ -38,11 +38,14 @@ struct Sampling {
   uint64_t seed = 0;
 };
 
+inline constexpr int kMaxAlternatives = 32;
+
 // A row whose logits are wanted.
 struct Output {
   int row = 0;
   Sampling sampling;
   std::optional<TokenId> forced;  // Report this token, in place of sampling one.
+  int alternatives = 0;           // How many of the likeliest tokens to report.
 };
 
 struct Step {
@@ -57,13 +60,20 @@ struct Step {
   // An index into Graph::entries. With fixed rows, a step has no tokens, and one run at most: that
   // of the sequence whose state it writes.
   int entry = 0;
+  bool adjusted = false;  // Whether its sampling waits for Program::Adjust.
 };
 
-// A token's log-probability is its logit - log_normalizer: before temperature and filters.
+// A token's log-probability is its logit - log_normalizer: before adjustments, temperature and
+// filters. If an adjustment bans every token, the choice is token 0, with -infinity.
 struct Choice {
   TokenId token;
   float logprob;
   float log_normalizer;
+};
+
+struct RankedToken {
+  TokenId token;
+  float logprob;
 };
 
 struct StepResult {
@@ -71,6 +81,8 @@ struct StepResult {
   // In order. A row is faulty if a query, key, value or logit of it is not finite, or is more than
   // attention can hold. From there on its sequence's results are void, but no other's.
   std::vector<int> faulty_rows;
+  // If any output asks for them, kMaxAlternatives places for each output, the likeliest first.
+  std::vector<RankedToken> alternatives = {};
 };
 
 }  // namespace isofuse

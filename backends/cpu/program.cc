@@ -30,6 +30,11 @@ class CpuProgram final : public Program {
     return absl::OkStatus();
   }
 
+  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
+    space_.adjustments().assign(adjustments.begin(), adjustments.end());
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<StepResult> Wait() override {
     if (finished_.empty()) {
       if (queued_.empty()) return absl::FailedPreconditionError("no step is in flight");

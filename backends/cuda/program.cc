@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "backends/common/replay_cache.h"
@@ -22,12 +23,22 @@ constexpr int kMaxRecordedRows = kMostSequences;
 struct Flight {
   PinnedMemory host_tables;
   PinnedMemory choices;
+  PinnedMemory alternatives;
   PinnedMemory faults;
   std::byte* tables = nullptr;
   Event sent;
   Event done;
-  int outputs = 0;
+  StepBinding binding;
   ReplayCache<StepShape, Recording> recordings;
+};
+
+// Only one step has adjustments at a time. There is no room for them until the first has.
+struct AdjustmentMemory {
+  static constexpr size_t kLeastBytes = size_t{256} << 10;
+
+  PinnedMemory host;
+  DeviceMemory device;
+  size_t bytes = 0;
 };
 
 class CudaProgram final : public Program {
@@ -68,6 +79,10 @@ class CudaProgram final : public Program {
       std::ranges::fill(FaultsOf(flight), 0);
       ASSIGN_OR_RETURN(flight.choices,
                        AllocatePinned((plan_.limits.outputs + 1) * sizeof(Choice), hooks_));
+      ASSIGN_OR_RETURN(
+          flight.alternatives,
+          AllocatePinned((plan_.limits.outputs + 1) * kMaxAlternatives * sizeof(RankedToken),
+                         hooks_));
       ASSIGN_OR_RETURN(flight.sent, CreateEvent());
       ASSIGN_OR_RETURN(flight.done, CreateEvent());
     }
@@ -79,8 +94,13 @@ class CudaProgram final : public Program {
 
   absl::Status Submit(const Step& step) override {
     const DeviceScope scope(hardware_.device);
-    ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
+    ASSIGN_OR_RETURN(StepBinding binding, SendTables(step));
     Flight& flight = next_flight();
+    flight.binding = binding;
+    if (step.adjusted) {
+      binding.shape.sampling = {};
+      binding.shape.part = StepPart::kBeforeSampling;
+    }
     ASSIGN_OR_RETURN(const cudaGraphExec_t recording, RecordingFor(binding, flight));
     if (recording != nullptr) {
       CUDA_TRY(cudaGraphLaunch(recording, stream_.get()));
@@ -88,8 +108,26 @@ class CudaProgram final : public Program {
       RETURN_IF_ERROR(launcher_.Run(ChainFor(binding).launches));
     }
     CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
-    flight.outputs = samples_ ? binding.shape.outputs : 0;
     ++submitted_;
+    return absl::OkStatus();
+  }
+
+  // The adjustments travel, and their few kernels are launched, while the forward pass runs.
+  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
+    const DeviceScope scope(hardware_.device);
+    Flight& flight = flights_[awaited_ % flights_.size()];
+    StepBinding& binding = flight.binding;
+    const int vocabulary = SampledVocabulary(plan_.graph, binding.shape);
+    const size_t bytes = PackedWords(adjustments, vocabulary) * sizeof(uint32_t);
+    RETURN_IF_ERROR(ReserveAdjustments(bytes));
+    Pack(adjustments, vocabulary, reinterpret_cast<uint32_t*>(adjustments_.host.get()));
+    CUDA_TRY(cudaMemcpyAsync(adjustments_.device.get(), adjustments_.host.get(), bytes,
+                             cudaMemcpyHostToDevice, table_stream_.get()));
+    RETURN_IF_ERROR(AwaitTables(flight));
+    binding.shape.part = StepPart::kFromSampling;
+    binding.adjustments = reinterpret_cast<const uint32_t*>(adjustments_.device.get());
+    RETURN_IF_ERROR(launcher_.Run(ChainFor(binding).launches));
+    CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
     return absl::OkStatus();
   }
 
@@ -97,8 +135,12 @@ class CudaProgram final : public Program {
     if (awaited_ == submitted_) return absl::FailedPreconditionError("no step is in flight");
     const Flight& flight = flights_[awaited_++ % flights_.size()];
     CUDA_TRY(cudaEventSynchronize(flight.done.get()));
-    const auto* choices = reinterpret_cast<const Choice*>(flight.choices.get());
-    return StepResult{{choices, choices + flight.outputs}, TakeFaults(FaultsOf(flight))};
+    const StepBinding& step = flight.binding;
+    const int choices = samples_ ? step.shape.outputs : 0;
+    const int alternatives = step.shape.sampling.alternatives ? choices * kMaxAlternatives : 0;
+    return StepResult{std::vector(step.choices, step.choices + choices),
+                      TakeFaults(FaultsOf(flight)),
+                      std::vector(step.alternatives, step.alternatives + alternatives)};
   }
 
   absl::Status Discard() override {
@@ -166,7 +208,7 @@ class CudaProgram final : public Program {
     return kernels;
   }
 
-  size_t peak_bytes() const override { return peak_bytes_; }
+  size_t peak_bytes() const override { return peak_bytes_ + adjustments_.bytes; }
 
  private:
   struct Transfer {
@@ -219,8 +261,10 @@ class CudaProgram final : public Program {
     if (submitted_ - awaited_ == flights_.size())
       return absl::FailedPreconditionError("too many steps are in flight");
     const Flight& flight = next_flight();
-    StepBinding binding = {.shape = {StepSize::Of(step)},
-                           .choices = reinterpret_cast<Choice*>(flight.choices.get())};
+    StepBinding binding = {
+        .shape = {StepSize::Of(step), {}, SamplingShape::Of(step)},
+        .choices = reinterpret_cast<Choice*>(flight.choices.get()),
+        .alternatives = reinterpret_cast<RankedToken*>(flight.alternatives.get())};
     for (int group = 0; group < FlatGroups(plan_); ++group) {
       std::byte* from = flight.host_tables.get() + group * table_bytes_;
       std::byte* to = flight.tables + group * table_bytes_;
@@ -229,9 +273,25 @@ class CudaProgram final : public Program {
       binding.shape.groups.push_back(shape);
       binding.tables.emplace_back(TablesIn(to, shape)).faults = FaultsOf(flight).data();
     }
+    RETURN_IF_ERROR(AwaitTables(flight));
+    return binding;
+  }
+
+  // Holds later kernels back until all that has been sent is there.
+  absl::Status AwaitTables(const Flight& flight) {
     CUDA_TRY(cudaEventRecord(flight.sent.get(), table_stream_.get()));
     CUDA_TRY(cudaStreamWaitEvent(stream_.get(), flight.sent.get()));
-    return binding;
+    return absl::OkStatus();
+  }
+
+  absl::Status ReserveAdjustments(size_t bytes) {
+    if (bytes <= adjustments_.bytes) return absl::OkStatus();
+    AdjustmentMemory larger;
+    larger.bytes = std::max(std::bit_ceil(bytes), AdjustmentMemory::kLeastBytes);
+    ASSIGN_OR_RETURN(larger.host, AllocatePinned(larger.bytes, hooks_));
+    ASSIGN_OR_RETURN(larger.device, AllocateOnDevice(larger.bytes, hooks_));
+    adjustments_ = std::move(larger);
+    return absl::OkStatus();
   }
 
   Chain ChainFor(const StepBinding& binding) {
@@ -261,6 +321,7 @@ class CudaProgram final : public Program {
   size_t most_rows_;
   Storage storage_;
   std::array<Flight, kMaxStepsInFlight> flights_;
+  AdjustmentMemory adjustments_;
   bool samples_;
   size_t submitted_ = 0;
   size_t awaited_ = 0;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <deque>
+#include <map>
 #include <variant>
 
 #include "backends/common/replay_cache.h"
@@ -34,6 +36,9 @@ class VulkanProgram final : public Program {
       ASSIGN_OR_RETURN(slot.mailbox.tables, memory_.AllocateOnHost(largest.bytes()));
       ASSIGN_OR_RETURN(slot.mailbox.choices,
                        memory_.AllocateOnHost(sizeof(Choice) * largest.size.outputs));
+      ASSIGN_OR_RETURN(
+          slot.mailbox.alternatives,
+          memory_.AllocateOnHost(sizeof(RankedToken) * kMaxAlternatives * largest.size.outputs));
       ASSIGN_OR_RETURN(slot.mailbox.faults, memory_.AllocateOnHost(sizeof(uint) * MostRows(plan_)));
       std::ranges::fill(FaultsIn(slot.mailbox), 0);
     }
@@ -47,29 +52,47 @@ class VulkanProgram final : public Program {
     }
     Slot& slot = slots_[submitted_ % slots_.size()];
     ASSIGN_OR_RETURN(const StepShape shape, Post(step, slot));
-    std::optional<Recording>& recording = slot.recordings.Use(shape).recording;
-    if (!recording) {
-      ASSIGN_OR_RETURN(const std::vector<Launch> launches, LaunchesOf(shape, slot));
-      ASSIGN_OR_RETURN(recording,
-                       Recording::Make(stream_, *context_.pipelines, launches, SubmissionFlops()));
+    StepShape first = shape;
+    if (step.adjusted) {
+      first.sampling = {};
+      first.part = StepPart::kBeforeSampling;
     }
-    const absl::StatusOr<Ticket> ticket = recording->Replay(stream_);
-    if (!ticket.ok()) {
-      stream_.Drain().IgnoreError();  // Its first parts may be running.
-      return ticket.status();
-    }
-    in_flight_.push_back({*ticket, &slot.mailbox, samples_ ? shape.size.outputs : 0});
+    ASSIGN_OR_RETURN(const Ticket ticket, Replay(first, slot));
+    in_flight_.push_back({ticket, &slot, shape});
     ++submitted_;
+    return absl::OkStatus();
+  }
+
+  // Each size of adjustments has memory of its own, so that recordings stay valid.
+  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
+    constexpr size_t kLeastBytes = size_t{32} << 10;
+    auto& [ticket, slot, shape] = in_flight_.front();
+    const int vocabulary = SampledVocabulary(plan_.graph, shape.size);
+    const size_t bytes = PackedWords(adjustments, vocabulary) * sizeof(uint);
+    shape.part = StepPart::kFromSampling;
+    shape.adjustment_bytes = std::max(std::bit_ceil(bytes), kLeastBytes);
+    Region& memory = adjustments_[shape.adjustment_bytes];
+    if (memory.address == 0) {
+      ASSIGN_OR_RETURN(memory, memory_.AllocateOnHost(shape.adjustment_bytes));
+    }
+    Pack(adjustments, vocabulary, reinterpret_cast<uint*>(memory.mapped));
+    slot->mailbox.adjustments = memory;
+    ASSIGN_OR_RETURN(ticket, Replay(shape, *slot));
     return absl::OkStatus();
   }
 
   absl::StatusOr<StepResult> Wait() override {
     if (in_flight_.empty()) return absl::FailedPreconditionError("no step is in flight");
-    const Flight flight = in_flight_.front();
+    const auto [ticket, slot, shape] = in_flight_.front();
     in_flight_.pop_front();
-    RETURN_IF_ERROR(context_.device->Wait(flight.ticket));
-    const auto* choices = reinterpret_cast<const Choice*>(flight.mailbox->choices.mapped);
-    return StepResult{{choices, choices + flight.choices}, TakeFaults(FaultsIn(*flight.mailbox))};
+    RETURN_IF_ERROR(context_.device->Wait(ticket));
+    const Mailbox& mailbox = slot->mailbox;
+    const auto* choices = reinterpret_cast<const Choice*>(mailbox.choices.mapped);
+    const auto* ranked = reinterpret_cast<const RankedToken*>(mailbox.alternatives.mapped);
+    const int outputs = samples_ ? shape.size.outputs : 0;
+    const int alternatives = shape.sampling.alternatives ? outputs * kMaxAlternatives : 0;
+    return StepResult{std::vector(choices, choices + outputs), TakeFaults(FaultsIn(mailbox)),
+                      std::vector(ranked, ranked + alternatives)};
   }
 
   absl::Status Discard() override {
@@ -148,8 +171,8 @@ class VulkanProgram final : public Program {
 
   struct Flight {
     Ticket ticket;
-    const Mailbox* mailbox;
-    int choices;
+    Slot* slot;
+    StepShape shape;
   };
 
   double SubmissionFlops() const { return 1e9 * settings_.submission_gflop; }
@@ -170,6 +193,18 @@ class VulkanProgram final : public Program {
     }
     encoded.WriteTo(slot.mailbox.tables.mapped);
     return encoded.shape();
+  }
+
+  absl::StatusOr<Ticket> Replay(const StepShape& shape, Slot& slot) {
+    std::optional<Recording>& recording = slot.recordings.Use(shape).recording;
+    if (!recording) {
+      ASSIGN_OR_RETURN(const std::vector<Launch> launches, LaunchesOf(shape, slot));
+      ASSIGN_OR_RETURN(recording,
+                       Recording::Make(stream_, *context_.pipelines, launches, SubmissionFlops()));
+    }
+    absl::StatusOr<Ticket> ticket = recording->Replay(stream_);
+    if (!ticket.ok()) stream_.Drain().IgnoreError();  // Its first parts may be running.
+    return ticket;
   }
 
   absl::StatusOr<std::vector<Launch>> LaunchesOf(const StepShape& shape, const Slot& slot) {
@@ -197,6 +232,7 @@ class VulkanProgram final : public Program {
   Memory memory_;
   Resources resources_;
   std::array<Slot, kMaxStepsInFlight> slots_;
+  std::map<size_t, Region> adjustments_;  // On the host, by size.
   std::deque<Flight> in_flight_;
   size_t submitted_ = 0;
 };

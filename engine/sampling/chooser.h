@@ -15,7 +15,7 @@ struct Pick {
   Progress progress = Progress::kOpen;
 };
 
-// Chooses a job's tokens on the host, where the device's sampling is not enough.
+// Chooses a job's tokens on the host, by rules that have to see the logits.
 class TokenChooser {
  public:
   virtual ~TokenChooser() = default;

@@ -14,12 +14,15 @@ ReasoningBudget::ReasoningBudget(int budget, std::vector<TokenId> close,
       tokenizer_(std::move(tokenizer)),
       parser_(*format_) {}
 
-void ReasoningBudget::Apply(std::span<float> logits) const {
-  constexpr float kBanned = -std::numeric_limits<float>::infinity();
-  const size_t next = close_[closed_];
-  if (!Closing() || next >= logits.size() || logits[next] == kBanned) return;
-  std::ranges::fill(logits, kBanned);
-  logits[next] = 0;
+void ReasoningBudget::Narrow(Adjustment& adjustment) const {
+  const TokenId next = close_[closed_];
+  if (!Closing() || !adjustment.Allows(next)) return;
+  const auto edit = std::ranges::find(adjustment.edits, next, &LogitEdit::token);
+  if (edit != adjustment.edits.end() && (*edit)(0) == -std::numeric_limits<float>::infinity())
+    return;
+  adjustment.edits.clear();
+  adjustment.allowed.assign(next / 64 + 1, 0);
+  adjustment.allowed.back() = uint64_t{1} << next % 64;
 }
 
 void ReasoningBudget::Advance(TokenId token) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
+#include "backends/contract/adjustment.h"
 #include "engine/text/replies/reply_parser.h"
 #include "models/text/tokenizer.h"
 
@@ -17,7 +17,7 @@ class ReasoningBudget {
                   Tokenizer tokenizer);
 
   // Once the budget is spent, bans all but the marker's next token, unless that is banned itself.
-  void Apply(std::span<float> logits) const;
+  void Narrow(Adjustment& adjustment) const;
   void Advance(TokenId token);
 
  private:

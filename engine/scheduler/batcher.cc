@@ -107,6 +107,7 @@ Batch Batcher::Gather() {
   // Only now: sharing may release a page that this step writes, which no other run may then get.
   for (const std::shared_ptr<Job>& job : waiting) Share(*job);
   counts_.steps += waiting.empty() ? 0 : 1;
+  batch.lacks_adjustments = batch.step.adjusted;
   batch.awaited = batch.reads_logits || HingesOnGuesses(batch);
   return batch;
 }
@@ -185,19 +186,16 @@ SequenceState* Batcher::FindVictim(size_t first_younger) {
 
 void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share(job.shareable()); }
 
-void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
-                      std::span<const float> logits, double seconds) {
-  for (const auto& [job, claim] : batch.members) {
+void Batcher::Deliver(Batch& batch, std::span<const float> logits, double seconds) {
+  for (size_t member = 0; member < batch.members.size(); ++member) {
+    const auto& [job, claim] = batch.members[member];
     if (plan_.graph.bidirectional) {
       const size_t width = plan_.graph.columns(plan_.graph.outputs.front());
       job->AcceptWhole(logits.subspan(claim.first_row * width, claim.rows * width));
     }
     if (claim.outputs == 0) continue;
-    const size_t width = job->reads_logits() ? logits.size() / choices.size() : 0;
     counts_.drafted_tokens += std::ssize(claim.draft);
-    counts_.accepted_tokens +=
-        job->Accept(claim, choices.subspan(claim.first_output, claim.outputs),
-                    logits.subspan(claim.first_output * width, claim.outputs * width), seconds);
+    counts_.accepted_tokens += job->Accept(claim, batch.predictions[member], seconds);
   }
 }
 

@@ -30,6 +30,8 @@ struct Batch {
   // No step may follow until this one is delivered: it would overwrite logits that are to be read,
   // or leave out jobs that do not know yet how they go on.
   bool awaited = false;
+  bool lacks_adjustments = false;
+  std::vector<std::vector<Prediction>> predictions;  // By member, once the step has run.
 };
 
 // What the jobs of the next step ask of the proposer.
@@ -71,14 +73,12 @@ class Batcher {
   Inquiries Inquire();
 
   // The next step, which has no runs if no job can join one. At most one may be in flight, and
-  // not one that is awaited.
+  // not one that is awaited or lacks adjustments.
   Batch Gather();
 
-  // `logits` has a row for each choice, of which only those of jobs that read logits are filled.
-  // From a bidirectional graph, it has one for each token.
-  // The step and its guesses took `seconds`.
-  void Deliver(const Batch& batch, std::span<const Choice> choices, std::span<const float> logits,
-               double seconds);
+  // Hands over the batch's predictions or, from a bidirectional graph, the row of `logits` that
+  // each token has. The step and its guesses took `seconds`.
+  void Deliver(Batch& batch, std::span<const float> logits, double seconds);
 
   // Forgets all state and all steps in flight. Jobs compute again what they need. Takes no memory.
   void Restart();

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/sampling/logits.h"
+#include "backends/common/host_sampler.h"
+#include "engine/sampling/steering.h"
 #include "graph/plan/reductions.h"
 
 namespace isofuse {
@@ -95,6 +96,8 @@ Job::Claim Job::Join(Step& step, Room room, Room spare) {
   for (; asked_ < state_.length(); ++asked_, ++claim.outputs) {
     Output output{.row = claim.first_row + asked_ - begin, .sampling = spec_.sampling};
     if (asked_ + 1 < known()) output.forced = spec_.tokens[asked_ + 1];
+    if (spec_.top_logprobs <= kMaxAlternatives) output.alternatives = spec_.top_logprobs;
+    step.adjusted |= spec_.steering != nullptr;
     last_output_ = static_cast<int>(step.outputs.size());
     step.outputs.push_back(output);
   }
@@ -109,47 +112,50 @@ std::vector<TokenId> Job::SpendGuesses(Room spare) {
   return draft;
 }
 
-int Job::Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
-                double seconds) {
-  if (finished_) return 0;
+void Job::Adjust(const Claim& claim, std::span<Adjustment> adjustments) {
+  if (!spec_.steering || interpreted_all_ || claim.outputs == 0) return;
   try {
-    return RecordAll(claim, choices, logits, seconds);
+    spec_.steering->Adjust(claim.draft, adjustments.subspan(claim.first_output, claim.outputs));
   } catch (const std::bad_alloc&) {
-    Fail(absl::ResourceExhaustedError(""));
-    return 0;
+    interpreted_all_ = true;
   }
 }
 
-int Job::RecordAll(const Claim& claim, std::span<const Choice> choices,
-                   std::span<const float> logits, double seconds) {
-  const size_t width = logits.size() / choices.size();
-  const int drafted = static_cast<int>(claim.draft.size());
-  int right = 0;
-  for (int i = 0; i < std::ssize(choices) && !finished_; ++i) {
-    const TokenId token = Record(choices[i], logits.subspan(i * width, width));
-    if (i >= drafted) continue;
-    Speculation& counts = unread_.back().speculation;
-    if (i == 0) counts = {.drafted = drafted, .rounds = 1, .seconds = seconds};
-    // Each draw is keyed by its position, so it is the very token that plain decoding gives.
-    if (token != claim.draft[i]) break;
-    counts.accepted = 1;
-    ++right;
+std::vector<Prediction> Job::Interpret(const Claim& claim, const StepResult& result,
+                                       std::span<const float> logits) {
+  std::vector<Prediction> predictions;
+  try {
+    for (int i = 0; i < claim.outputs && !interpreted_all_; ++i) {
+      const int position = claim.first_position + claim.rows - claim.outputs + i;
+      predictions.push_back(Predict(result, logits, claim.first_output + i, position));
+      interpreted_all_ = IsLast(predictions.back(), position);
+      // Each draw is keyed by its position, so it is the very token that plain decoding gives.
+      if (i < std::ssize(claim.draft) && predictions.back().token.id != claim.draft[i]) break;
+    }
+  } catch (const std::bad_alloc&) {
+    interpreted_all_ = true;
+    predictions.clear();
   }
-  odds_.Observe(drafted, right);
-  if (drafted > 0 || finished_) {
-    asked_ = answered_;
-    state_.CutBack(answered_);
-  }
-  return right;
+  return predictions;
 }
 
-TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
-  const int position = answered_++;
+Prediction Job::Predict(const StepResult& result, std::span<const float> logits, int output,
+                        int position) {
+  const Choice& choice = result.choices[output];
+  const size_t width = reads_logits() ? logits.size() / result.choices.size() : 0;
+  logits = logits.subspan(output * width, width);
   Prediction prediction{.token = {choice.token, choice.logprob}};
-  prediction.proposer_failure = std::exchange(proposer_failure_, absl::OkStatus());
   ScoredToken& token = prediction.token;
-  token.top = TopAlternatives(logits, spec_.top_logprobs, choice.log_normalizer);
+  const auto report = [&](std::span<const RankedToken> ranked) {
+    for (const auto& [id, logprob] : ranked) token.top.push_back({id, logprob});
+  };
+  if (spec_.top_logprobs > kMaxAlternatives) {
+    report(RankOnHost(logits, spec_.top_logprobs, choice.log_normalizer));
+  } else if (spec_.top_logprobs > 0) {
+    report(std::span(result.alternatives).subspan(output * kMaxAlternatives, spec_.top_logprobs));
+  }
   if (spec_.keep_logits) prediction.logits.assign(logits.begin(), logits.end());
+  if (spec_.steering) prediction.progress = spec_.steering->Advance(choice);
   if (spec_.chooser) {
     std::vector<float> copy(logits.begin(), logits.end());
     const Pick pick = spec_.chooser->Choose(copy, spec_.sampling, position);
@@ -157,11 +163,46 @@ TokenId Job::Record(const Choice& choice, std::span<const float> logits) {
     token.id = pick.token;
     token.logprob = logits[token.id] - choice.log_normalizer;
   }
-  if (answered_ == known()) spec_.tokens.push_back(token.id);
-  const Prediction& queued = unread_.emplace_back(std::move(prediction));
-  finished_ = answered_ == spec_.end || std::ranges::count(spec_.end_tokens, queued.token.id) > 0 ||
-              queued.progress != Progress::kOpen;
-  return queued.token.id;
+  return prediction;
+}
+
+bool Job::IsLast(const Prediction& prediction, int position) const {
+  return position + 1 == spec_.end || prediction.progress != Progress::kOpen ||
+         std::ranges::count(spec_.end_tokens, prediction.token.id) > 0;
+}
+
+int Job::Accept(const Claim& claim, std::span<Prediction> predictions, double seconds) {
+  if (finished_) return 0;
+  try {
+    if (predictions.empty()) throw std::bad_alloc();  // As it was in Adjust or Interpret.
+    return RecordAll(claim, predictions, seconds);
+  } catch (const std::bad_alloc&) {
+    Fail(absl::ResourceExhaustedError(""));
+    return 0;
+  }
+}
+
+int Job::RecordAll(const Claim& claim, std::span<Prediction> predictions, double seconds) {
+  const int drafted = static_cast<int>(claim.draft.size());
+  predictions.front().proposer_failure = std::exchange(proposer_failure_, absl::OkStatus());
+  if (drafted > 0)
+    predictions.front().speculation = {.drafted = drafted, .rounds = 1, .seconds = seconds};
+  int right = 0;
+  for (Prediction& prediction : predictions) {
+    if (right < drafted && prediction.token.id == claim.draft[right]) {
+      prediction.speculation.accepted = 1;
+      ++right;
+    }
+    const int position = answered_++;
+    if (answered_ == known()) spec_.tokens.push_back(prediction.token.id);
+    finished_ = IsLast(unread_.emplace_back(std::move(prediction)), position);
+  }
+  odds_.Observe(drafted, right);
+  if (drafted > 0 || finished_) {
+    asked_ = answered_;
+    state_.CutBack(answered_);
+  }
+  return right;
 }
 
 // No prediction counts as asked for, so no page is shared: each depends on the tokens after it.

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "backends/contract/adjustment.h"
 #include "backends/contract/step.h"
 #include "engine/sampling/chooser.h"
 #include "engine/scheduler/guess_policy.h"
@@ -16,6 +17,8 @@
 #include "isofuse/generation.h"
 
 namespace isofuse {
+
+struct Steering;
 
 // What an entry point of fixed rows has to turn into a sequence's state before any token can run.
 struct Encoding {
@@ -33,6 +36,7 @@ struct JobSpec {
   int first = 0;
   int end = 0;
   Sampling sampling;
+  std::shared_ptr<Steering> steering;     // Null adjusts nothing.
   std::shared_ptr<TokenChooser> chooser;  // Null leaves the choice to the device.
   std::vector<TokenId> end_tokens;        // Sampling one of these ends the job early.
   int top_logprobs = 0;
@@ -79,7 +83,9 @@ class Job {
   void Begin();
 
   SequenceState& state() const { return state_; }
-  bool reads_logits() const { return spec_.keep_logits || spec_.top_logprobs > 0 || spec_.chooser; }
+  bool reads_logits() const {
+    return spec_.keep_logits || spec_.top_logprobs > kMaxAlternatives || spec_.chooser;
+  }
   bool cancelled() const { return spec_.stop_token.stop_requested(); }
 
   // Why it will make no more predictions, if that is a failure.
@@ -118,10 +124,16 @@ class Job {
   // Adds what fits of its backlog to `step`. Its guesses may take the `spare` part of the room.
   Claim Join(Step& step, Room room, Room spare);
 
-  // Takes the results of a claim; `logits` has a row for each choice if the job reads logits.
-  // Returns how much of the draft was right. Making and checking that took `seconds`.
-  int Accept(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
-             double seconds);
+  // These two are for the thread that drives, which calls them without the scheduler's lock, for
+  // each claim in turn. They take all of a step's adjustments, results and logits. The predictions
+  // end at the first wrong guess, and are none if the job is over or memory ran out.
+  void Adjust(const Claim& claim, std::span<Adjustment> adjustments);
+  std::vector<Prediction> Interpret(const Claim& claim, const StepResult& result,
+                                    std::span<const float> logits);
+
+  // Takes the predictions of a claim. Returns how much of the draft was right. Making and checking
+  // that took `seconds`.
+  int Accept(const Claim& claim, std::span<Prediction> predictions, double seconds);
 
   // Join and Accept for a bidirectional graph.
   Claim JoinWhole(Step& step, std::vector<float>& token_inputs);
@@ -143,9 +155,10 @@ class Job {
   int known() const { return static_cast<int>(spec_.tokens.size()); }
   int unseen() const { return asked_ + 1 - known(); }  // Tokens that are still being chosen.
   std::vector<TokenId> SpendGuesses(Room spare);
-  int RecordAll(const Claim& claim, std::span<const Choice> choices, std::span<const float> logits,
-                double seconds);
-  TokenId Record(const Choice& choice, std::span<const float> logits);
+  Prediction Predict(const StepResult& result, std::span<const float> logits, int output,
+                     int position);
+  bool IsLast(const Prediction& prediction, int position) const;
+  int RecordAll(const Claim& claim, std::span<Prediction> predictions, double seconds);
 
   JobSpec spec_;
   SequenceState& state_;
@@ -153,6 +166,7 @@ class Job {
   int answered_;         // Those before this one are answered.
   int last_output_ = 0;  // Which output of its step the last one asked for is.
   bool finished_ = false;
+  bool interpreted_all_ = false;  // The driver's, like the steering and the chooser.
   absl::Status failure_;
   std::deque<Prediction> unread_;
 

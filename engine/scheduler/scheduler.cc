@@ -31,7 +31,7 @@ absl::Status Scheduler::WithDevice(absl::FunctionRef<absl::Status(Program&, Batc
   Lock lock = Acquire();
   WaitForDevice(lock);
   while (health_.ok() && !in_flight_.empty()) {
-    if (absl::Status status = Catching([&] { return CollectOldest(lock); }); !status.ok()) {
+    if (absl::Status status = Catching([&] { return AdvanceOldest(lock); }); !status.ok()) {
       Recover(status);
       return status;
     }
@@ -108,8 +108,9 @@ void Scheduler::WaitForDevice(Lock& lock) {
 
 // Queues a step if it can, and otherwise waits for one.
 absl::Status Scheduler::Advance(Lock& lock) {
-  const bool may_queue = in_flight_.size() < Program::kMaxStepsInFlight &&
-                         (in_flight_.empty() || !in_flight_.back().awaited);
+  const bool may_queue =
+      in_flight_.size() < Program::kMaxStepsInFlight &&
+      (in_flight_.empty() || !(in_flight_.back().awaited || in_flight_.back().lacks_adjustments));
   if (may_queue) {
     if (in_flight_.empty()) began_ = Clock::now();
     Propose(lock);
@@ -118,7 +119,7 @@ absl::Status Scheduler::Advance(Lock& lock) {
       return CallDevice(lock, [&] { return Submit(queued); });
     }
   }
-  return in_flight_.empty() ? absl::OkStatus() : CollectOldest(lock);
+  return in_flight_.empty() ? absl::OkStatus() : AdvanceOldest(lock);
 }
 
 // A failure of the proposer costs jobs their guesses, and nothing else.
@@ -148,17 +149,42 @@ absl::Status Scheduler::Submit(const Batch& batch) {
   return program_->Submit(batch.step);
 }
 
+// Being the oldest, it follows only tokens that are known.
+absl::Status Scheduler::AdvanceOldest(Lock& lock) {
+  Batch& batch = in_flight_.front();
+  if (!std::exchange(batch.lacks_adjustments, false)) return CollectOldest(lock);
+  return CallDevice(lock, [&] { return Adjust(batch); });
+}
+
+absl::Status Scheduler::Adjust(const Batch& batch) {
+  const size_t outputs = batch.step.outputs.size();
+  if (adjustments_.size() < outputs) adjustments_.resize(outputs);
+  const std::span adjustments = std::span(adjustments_).first(outputs);
+  for (auto& [allowed, edits] : adjustments) {
+    allowed.clear();
+    edits.clear();
+  }
+  for (const auto& [job, claim] : batch.members) job->Adjust(claim, adjustments);
+  return program_->Adjust(adjustments);
+}
+
 absl::Status Scheduler::CollectOldest(Lock& lock) {
-  const Batch& batch = in_flight_.front();
+  Batch& batch = in_flight_.front();
   StepResult result;
   RETURN_IF_ERROR(CallDevice(lock, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(result, program_->Wait());
-    return DownloadLogits(batch);
+    if (!result.faulty_rows.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(DownloadLogits(batch));
+    // Once a job has interpreted its results, they must reach it.
+    batch.predictions.reserve(batch.members.size());
+    for (const auto& [job, claim] : batch.members) {
+      batch.predictions.push_back(job->Interpret(claim, result, logits_));
+    }
+    return absl::OkStatus();
   }));
   if (result.faulty_rows.empty()) {
     const Clock::time_point began = std::exchange(began_, Clock::now());
-    batcher_.Deliver(batch, result.choices, logits_,
-                     std::chrono::duration<double>(began_ - began).count());
+    batcher_.Deliver(batch, logits_, std::chrono::duration<double>(began_ - began).count());
     in_flight_.pop_front();
     return absl::OkStatus();
   }

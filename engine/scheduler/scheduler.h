@@ -23,6 +23,7 @@ namespace isofuse {
 // hands over to another thread, and an idle model uses no processor time.
 //
 // It keeps the device's queue full, so a step is on its way while callers read the one before.
+// Penalties and masks are made during their own step's forward pass, without the lock.
 //
 // State is only a cache, so there is one way to recover from a faulty row or a lack of memory: one
 // job fails, all state is dropped, and the others compute theirs again. Once the device itself has
@@ -68,6 +69,8 @@ class Scheduler {
   absl::Status Advance(Lock& lock);
   void Propose(Lock& lock);
   absl::Status Submit(const Batch& batch);
+  absl::Status AdvanceOldest(Lock& lock);
+  absl::Status Adjust(const Batch& batch);
   absl::Status CollectOldest(Lock& lock);
   absl::Status DownloadLogits(const Batch& batch);
   absl::Status CallDevice(Lock& lock, absl::FunctionRef<absl::Status()> call);
@@ -77,6 +80,7 @@ class Scheduler {
   const std::unique_ptr<Program> program_;
   const std::unique_ptr<Proposer> proposer_;  // Outlives the jobs, which hold its notes.
   std::vector<float> logits_;  // Of the last step that had readers. Like the program, the driver's.
+  std::vector<Adjustment> adjustments_;  // Likewise. They keep their memory between steps.
 
   std::mutex mutex_;
   std::condition_variable changed_;

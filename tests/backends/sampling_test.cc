@@ -56,11 +56,39 @@ std::vector<Output> EveryFilter(int seeds) {
   return outputs;
 }
 
+std::vector<Output> WithAlternatives(std::vector<Output> outputs, int most = kMaxAlternatives) {
+  for (int row = 0; Output & output : outputs) output.alternatives = most - row++ * 7 % (most + 1);
+  return outputs;
+}
+
+// One token in `spacing` is edited, in every way in turn.
+std::vector<LogitEdit> EveryEdit(int vocabulary, int spacing) {
+  const LogitEdit kinds[] = {
+      {.after = 4},
+      {.after = -kInfinity},
+      {.positive_factor = 0.5f, .negative_factor = 2},
+      {.before = -kInfinity, .after = 1},
+      {.before = -4, .positive_factor = 2, .negative_factor = 0.25f, .after = 3}};
+  std::vector<LogitEdit> edits;
+  for (TokenId token = (vocabulary - 1) % spacing; token < vocabulary; token += spacing) {
+    edits.push_back(kinds[edits.size() % std::size(kinds)]);
+    edits.back().token = token;
+  }
+  return edits;
+}
+
+std::vector<uint64_t> RandomMask(int words) {
+  std::vector<uint64_t> mask(words);
+  std::mt19937_64 random(words);
+  for (uint64_t& word : mask) word = random() % 4 == 0 ? 0 : random();
+  return mask;
+}
+
 class SamplingTest : public BackendTest {
  protected:
   // One step in which every output has the same logits, at one position after another.
-  absl::StatusOr<std::vector<Choice>> Sample(const std::vector<float>& logits,
-                                             std::vector<Output> outputs) const {
+  absl::StatusOr<StepResult> Sample(const std::vector<float>& logits, std::vector<Output> outputs,
+                                    std::span<const Adjustment> adjustments = {}) const {
     const int rows = static_cast<int>(outputs.size());
     TestGraph g(kFirstPosition + rows);
     const ValueId input = g.Input(static_cast<int>(logits.size()), Rows::kOutputs);
@@ -75,16 +103,26 @@ class SamplingTest : public BackendTest {
       outputs[row].row = row;
     }
     RETURN_IF_ERROR(rig.Write(input, repeated));
-    const Step step = {{{kFirstPosition, std::vector<TokenId>(rows), {PageTable(pages)}}}, outputs};
-    ASSIGN_OR_RETURN(std::vector<Choice> choices, rig.Run(step));
+    Step step = {{{kFirstPosition, std::vector<TokenId>(rows), {PageTable(pages)}}}, outputs};
+    step.adjusted = !adjustments.empty();
+    RETURN_IF_ERROR(rig.program().Submit(step));
+    if (step.adjusted) RETURN_IF_ERROR(rig.program().Adjust(adjustments));
+    ASSIGN_OR_RETURN(StepResult result, rig.program().Wait());
     RETURN_IF_ERROR(rig.CheckGuards(step));
-    return choices;
+    return result;
   }
 
-  void ExpectReference(const std::vector<float>& logits, const std::vector<Output>& outputs) const {
-    ASSERT_OK_AND_ASSIGN(const std::vector<Choice> choices, Sample(logits, outputs));
+  // Of the outputs, two in three get `adjustment`.
+  void ExpectReference(const std::vector<float>& logits, const std::vector<Output>& outputs,
+                       const Adjustment& adjustment = {}) const {
+    std::vector<Adjustment> adjustments(adjustment.empty() ? 0 : outputs.size(), adjustment);
+    for (size_t row = 2; row < adjustments.size(); row += 3) adjustments[row] = {};
+    ASSERT_OK_AND_ASSIGN(const StepResult result, Sample(logits, outputs, adjustments));
+    const std::vector<Choice>& choices = result.choices;
     ASSERT_EQ(choices.size(), outputs.size());
     const reference::Logits expected(logits);
+    const reference::Logits adjusted =
+        adjustment.empty() ? expected : reference::Logits(logits, adjustment);
     const double normalizer = expected.LogNormalizer();
     const double tolerance = 1e-4 + 1e-6 * std::abs(normalizer);
     for (int row = 0; row < std::ssize(outputs); ++row) {
@@ -92,12 +130,17 @@ class SamplingTest : public BackendTest {
       SCOPED_TRACE(absl::StrFormat(
           "row %d, %d tokens, temperature %g, top_k %d, top_p %g, min_p %g", row, logits.size(),
           sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p));
-      const TokenId token =
-          outputs[row].forced.value_or(expected.Choose(sampling, kFirstPosition + row));
+      const TokenId token = outputs[row].forced.value_or(
+          (row % 3 == 2 ? expected : adjusted).Choose(sampling, kFirstPosition + row));
       ASSERT_EQ(choices[row].token, token);
       ASSERT_NEAR(choices[row].log_normalizer, normalizer, tolerance);
       ASSERT_NEAR(choices[row].logprob, logits[token] - normalizer, tolerance);
       ASSERT_EQ(choices[row].log_normalizer, choices[0].log_normalizer);
+      for (int rank = 0; rank < outputs[row].alternatives; ++rank) {
+        const RankedToken& ranked = result.alternatives.at(row * kMaxAlternatives + rank);
+        ASSERT_EQ(ranked.token, expected.ranking()[rank]);
+        ASSERT_EQ(ranked.logprob, logits[ranked.token] - choices[row].log_normalizer);
+      }
     }
   }
 };
@@ -106,15 +149,47 @@ ISOFUSE_ON_EVERY_BACKEND(SamplingTest);
 
 TEST_P(SamplingTest, FiltersOnVocabulariesOfEverySize) {
   for (const int vocabulary : {1, 2, 33, 1000, 4099, 49152, 151936}) {
-    ExpectReference(RandomLogits(vocabulary, 2.5f), EveryFilter(vocabulary < 5000 ? 8 : 2));
+    ExpectReference(RandomLogits(vocabulary, 2.5f),
+                    WithAlternatives(EveryFilter(vocabulary < 5000 ? 8 : 2),
+                                     std::min(vocabulary, kMaxAlternatives)));
   }
 }
 
 TEST_P(SamplingTest, TiesGoToTheLowestId) {
   std::vector<float> logits = RandomLogits(5003, 1);
   for (float& logit : logits) logit = std::min(std::round(logit), 5.0f);
-  ExpectReference(logits, EveryFilter(8));
+  ExpectReference(logits, WithAlternatives(EveryFilter(8)));
   ExpectReference(std::vector<float>(777, -2), EveryFilter(8));
+  ExpectReference(std::vector<float>(9001, 1), WithAlternatives(EveryFilter(1)));
+}
+
+TEST_P(SamplingTest, AFlatDistributionTakesManyRounds) {
+  std::vector<Output> outputs;
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    outputs.push_back(
+        {.sampling = {.temperature = 1, .top_p = 0.9f / (1 + seed * seed), .seed = seed}});
+  }
+  ExpectReference(RandomLogits(20011, 0.01f), outputs);
+}
+
+TEST_P(SamplingTest, AdjustmentsChangeTheChoiceAndNoProbability) {
+  const std::vector<float> logits = RandomLogits(4099, 2.5f);
+  std::vector<Output> outputs = WithAlternatives(EveryFilter(3));
+  outputs[1].forced = 4098;
+  ExpectReference(logits, outputs, {.edits = EveryEdit(4099, 1)});
+  ExpectReference(logits, outputs, {.allowed = RandomMask(20)});
+  ExpectReference(logits, outputs, {RandomMask(99), EveryEdit(4099, 7)});
+  ExpectReference(logits, outputs, {{0, 2}, EveryEdit(4099, 700)});
+}
+
+TEST_P(SamplingTest, SaysSoWhenEveryTokenIsBanned) {
+  const std::vector<Output> outputs = EveryFilter(1);
+  const std::vector adjustments(outputs.size(),
+                                Adjustment{{4}, {{.token = 2, .after = -kInfinity}}});
+  ASSERT_OK_AND_ASSIGN(const StepResult result, Sample(RandomLogits(700, 1), outputs, adjustments));
+  EXPECT_THAT(result.choices,
+              ::testing::Each(::testing::FieldsAre(0, -kInfinity, ::testing::Gt(0))));
+  EXPECT_TRUE(result.faulty_rows.empty());
 }
 
 TEST_P(SamplingTest, ZerosOfBothSignsTie) {
@@ -144,8 +219,8 @@ TEST_P(SamplingTest, DrawsFollowTheDistribution) {
     std::vector<int> counts(logits.size());
     for (sampling.seed = 0; sampling.seed < kSeeds; ++sampling.seed) {
       const std::vector<Output> outputs(kDraws, {.sampling = sampling});
-      ASSERT_OK_AND_ASSIGN(const std::vector<Choice> choices, Sample(logits, outputs));
-      for (const Choice& choice : choices) ++counts.at(choice.token);
+      ASSERT_OK_AND_ASSIGN(const StepResult result, Sample(logits, outputs));
+      for (const Choice& choice : result.choices) ++counts.at(choice.token);
     }
     const std::vector<double> chances = reference::Logits(logits).Probabilities(sampling);
     for (size_t token = 0; token < logits.size(); ++token) {

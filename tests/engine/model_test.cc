@@ -31,6 +31,24 @@ TEST_P(EngineTest, LogitsDoNotDependOnRunChunkThreadsOrContext) {
   }
 }
 
+TEST_P(EngineTest, ACacheForManySequencesTakes256InAStep) {
+  EXPECT_EQ(Load(kTextModel).info().step_sequences, 64);
+  const Model model = Load(kTextModel, {.context = 32, .cache_tokens = 256 * 32});
+  ASSERT_EQ(model.info().step_sequences, 256);
+  std::vector<Request> requests(256);
+  for (int i = 0; Request & request : requests) {
+    request.prompt = {++i};
+    request.options = {.max_tokens = 2, .temperature = 1, .top_p = 0.7f, .ignore_end_tokens = true};
+    request.options.presence_penalty = static_cast<float>(i % 2);
+  }
+  const std::vector<Result<Completion>> outcomes = model.GenerateBatch(requests);
+  EXPECT_EQ(model.statistics().steps, 2);
+  for (const int i : {0, 65, 255}) {
+    EXPECT_EQ(Must(outcomes[i]).tokens,
+              Complete(model, requests[i].prompt, requests[i].options).tokens);
+  }
+}
+
 TEST_P(EngineTest, FillsInDefaultsAndFacts) {
   const ModelInfo info = Load(kTextModel).info();
   EXPECT_EQ(info.architecture, "llama");

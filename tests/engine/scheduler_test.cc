@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "engine/sampling/steering.h"
 #include "engine/scheduler/text_lookup.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/status_matchers.h"
@@ -14,7 +15,7 @@ using ::testing::ElementsAre;
 
 constexpr int kChunk = 64;
 
-// Notes each call as a letter: Submit, Wait or Download. It always chooses token 1.
+// Notes each call as a letter: Submit, Adjust, Wait or Download. It always chooses token 1.
 class RecordingProgram : public Program {
  public:
   absl::Status Submit(const Step& step) override {
@@ -22,10 +23,16 @@ class RecordingProgram : public Program {
     steps.push_back(step);
     return on_submit();
   }
+  absl::Status Adjust(std::span<const Adjustment> given) override {
+    calls += 'A';
+    adjustments.emplace_back(given.begin(), given.end());
+    return absl::OkStatus();
+  }
   absl::StatusOr<StepResult> Wait() override {
     calls += 'W';
-    return StepResult{std::vector<Choice>(steps[waited_++].outputs.size(), {.token = 1}),
-                      std::exchange(faulty_rows, {})};
+    const size_t outputs = steps[waited_++].outputs.size();
+    return StepResult{std::vector<Choice>(outputs, {.token = 1}), std::exchange(faulty_rows, {}),
+                      std::vector<RankedToken>(outputs * kMaxAlternatives)};
   }
   absl::Status Discard() override {
     waited_ = steps.size();
@@ -53,6 +60,7 @@ class RecordingProgram : public Program {
 
   std::string calls;
   std::vector<Step> steps;
+  std::vector<std::vector<Adjustment>> adjustments;
   std::vector<int> faulty_rows;  // Of the next step to end.
   std::function<absl::Status()> on_submit = absl::OkStatus;
 
@@ -129,8 +137,36 @@ TEST_F(SchedulerTest, KeepsTwoStepsInFlightAgainOnceGuessesHaveFailed) {
   EXPECT_GT(overlapping, 270);
 }
 
+TEST_F(SchedulerTest, AdjustsEachStepDuringItsForwardPassAndStillQueuesTheNext) {
+  const LogitRules rules;
+  const auto steering = std::make_shared<Steering>();
+  steering->penalties.emplace(GenerateOptions{.repetition_penalty = 1, .frequency_penalty = 2},
+                              rules, Tokens(), Tokens(), 320);
+  Job& plain = Start(1, 4, {.top_logprobs = kMaxAlternatives});
+  Job& penalised = Start(1, 4, {.steering = steering});
+  Read(plain, 4);
+  Read(penalised, 4);
+  ASSERT_EQ(device_->calls, "SASWASWASWAW");
+  EXPECT_THAT(device_->steps[3].runs[1].tokens, ElementsAre(ChosenFor(1)));
+  EXPECT_TRUE(device_->adjustments[3][0].empty());
+  EXPECT_THAT(device_->adjustments[3][1].edits, ElementsAre(::testing::FieldsAre(1, 0, 1, 1, -6)));
+}
+
+TEST_F(SchedulerTest, ChoosersWorkWithoutTheLock) {
+  struct Meddler : TokenChooser {
+    Pick Choose(std::span<float> /*logits*/, const Sampling& /*sampling*/, int /*at*/) override {
+      return {scheduler->WithBatcher([](Batcher& /*batcher*/) { return 7; })};
+    }
+    Scheduler* scheduler = nullptr;
+  };
+  const auto chooser = std::make_shared<Meddler>();
+  chooser->scheduler = &scheduler_;
+  ASSERT_OK_AND_ASSIGN(const Prediction first, scheduler_.Next(Start(1, 1, {.chooser = chooser})));
+  EXPECT_EQ(first.token.id, 7);
+}
+
 TEST_F(SchedulerTest, ReadsLogitsBeforeTheNextStepOverwritesThem) {
-  Read(Start(1, 2, {.top_logprobs = 1}), 2);
+  Read(Start(1, 2, {.top_logprobs = kMaxAlternatives + 1}), 2);
   EXPECT_EQ(device_->calls, "SWDSWD");
 }
 

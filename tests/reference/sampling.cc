@@ -8,10 +8,19 @@
 
 namespace isofuse::reference {
 
-Logits::Logits(std::span<const float> logits)
+Logits::Logits(std::span<const float> logits, const Adjustment& adjustment)
     : logits_(logits.begin(), logits.end()), ranking_(logits.size()) {
+  for (const LogitEdit& edit : adjustment.edits) {
+    double& logit = logits_[edit.token];
+    logit += edit.before;
+    logit *= logit > 0 ? edit.positive_factor : edit.negative_factor;
+    logit += edit.after;
+  }
+  for (TokenId token = 0; token < std::ssize(logits_); ++token) {
+    if (!adjustment.Allows(token)) logits_[token] = -HUGE_VAL;
+  }
   std::iota(ranking_.begin(), ranking_.end(), 0);
-  std::ranges::stable_sort(ranking_, [&](TokenId a, TokenId b) { return logits[a] > logits[b]; });
+  std::ranges::stable_sort(ranking_, [&](TokenId a, TokenId b) { return logits_[a] > logits_[b]; });
 }
 
 double Logits::Exponent(TokenId token, double temperature) const {

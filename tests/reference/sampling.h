@@ -4,14 +4,16 @@
 #include <span>
 #include <vector>
 
+#include "backends/contract/adjustment.h"
 #include "backends/contract/step.h"
 
 namespace isofuse::reference {
 
 class Logits {
  public:
-  explicit Logits(std::span<const float> logits);
+  explicit Logits(std::span<const float> logits, const Adjustment& adjustment = {});
 
+  std::span<const TokenId> ranking() const { return ranking_; }
   double LogNormalizer() const;
   TokenId Choose(const Sampling& sampling, int position) const;
 

@@ -191,10 +191,7 @@ void AddTopLogprobs(CLI::App& app, GenerateOptions& options) {
       ->check(Count(0));
 }
 
-void AddSampling(CLI::App& app, GenerateOptions& options) {
-  StartGroup(app, "Generation (default: the model's own settings)");
-  AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
-      ->check(NotNegative());
+void AddChoice(CLI::App& app, GenerateOptions& options) {
   AddOptional(app, "--temperature", options.temperature, "0 takes the likeliest token")
       ->check(NotNegative());
   AddOptional(app, "--top-k", options.top_k, "Keep this many tokens; 0 keeps all")
@@ -205,9 +202,6 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
       ->check(Share());
   app.add_option("--seed", options.seed, "Decides the draws (default: 0)")
       ->check(Within(0, 0x1p64, "from 0 to 2^64 - 1"));
-  const auto stop = [&options](const std::string& text) { options.stop.push_back(text); };
-  AddRepeatable(app, "--stop", stop, "End before this text");
-  app.add_flag("--ignore-eos", options.ignore_end_tokens, "Carry on past end tokens");
   const auto bias = [&options](const std::string& text) { AddBias(text, options); };
   AddRepeatable(app, "--logit-bias", bias, "Add to a token's logit, or ban it with -inf")
       ->type_name("ID=BIAS");
@@ -215,6 +209,16 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
       ->check(Within(std::numeric_limits<float>::min(), kLargest, "above 0"));
   app.add_option("--presence-penalty", options.presence_penalty, "0 is none")->check(Finite());
   app.add_option("--frequency-penalty", options.frequency_penalty, "0 is none")->check(Finite());
+}
+
+void AddSampling(CLI::App& app, GenerateOptions& options) {
+  StartGroup(app, "Generation (default: the model's own settings)");
+  AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
+      ->check(NotNegative());
+  AddChoice(app, options);
+  const auto stop = [&options](const std::string& text) { options.stop.push_back(text); };
+  AddRepeatable(app, "--stop", stop, "End before this text");
+  app.add_flag("--ignore-eos", options.ignore_end_tokens, "Carry on past end tokens");
   app.add_flag("--ignore-model-settings", options.ignore_model_settings,
                "Set aside what the model's files say about generating");
   AddTopLogprobs(app, options);
@@ -293,6 +297,11 @@ void AddBench(CLI::App& app, Arguments& arguments) {
   add("-r,--repeats", bench.repeats, "Timed runs, after one to warm up")->check(Count(1));
   app.add_flag("--profile", bench.profile, "Also time each kind of kernel");
   AddModel(app, arguments);
+  StartGroup(app, "Sampling (default: greedy, or with a filter, temperature 1)");
+  AddChoice(app, arguments.generation);
+  AddTopLogprobs(app, arguments.generation);
+  app.add_option("--json-schema", arguments.schema_file, "One whose values take at least -n tokens")
+      ->type_name("FILE");
 }
 
 void AddVerify(CLI::App& app, Arguments& arguments) {

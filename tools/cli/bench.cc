@@ -13,14 +13,23 @@
 namespace isofuse::tools::cli {
 namespace {
 
+GenerateOptions WayOfSampling(GenerateOptions options) {
+  if (!options.temperature)
+    options.temperature = options.top_k || options.top_p || options.min_p ? 1 : 0;
+  options.ignore_end_tokens = options.json_schema.empty();
+  options.ignore_model_settings = true;
+  return options;
+}
+
 // Sequences of random tokens, which each run extends from the same depth.
 class Runner {
  public:
-  Runner(const Model& model, const BenchArguments& bench) : model_(model), bench_(bench) {
-    for (int i = 0; i < bench.batch; ++i) {
+  Runner(const Model& model, const Arguments& arguments)
+      : model_(model), bench_(arguments.bench), options_(WayOfSampling(arguments.generation)) {
+    for (int i = 0; i < bench_.batch; ++i) {
       Session& session = sessions_.emplace_back(Must(model.StartSession()));
-      Must(session.Append(RandomTokens(model, bench.depth, random_)));
-      if (bench.depth > 0) Must(session.Prefill());
+      Must(session.Append(RandomTokens(model, bench_.depth, random_)));
+      if (bench_.depth > 0) Must(session.Prefill());
     }
   }
 
@@ -50,15 +59,18 @@ class Runner {
       Must(session.Rewind(bench_.depth));
       Must(session.Append(RandomTokens(model_, appended, random_)));
     }
-    const GenerateOptions greedy{
-        .max_tokens = generated, .temperature = 0, .ignore_end_tokens = true};
+    options_.max_tokens = generated;
     const Stopwatch stopwatch;
     std::vector<Reply> replies;
-    for (Session& session : sessions_) replies.push_back(session.Generate(greedy));
+    for (Session& session : sessions_) {
+      replies.push_back(session.Generate(options_));
+      ++options_.seed;
+    }
     for (int i = 0; i < generated; ++i) {
       for (Reply& reply : replies) {
         if (reply.Next()) continue;
-        throw Failure(reply.ok() ? "generation ended early" : reply.error().message());
+        throw Failure(reply.ok() ? "the schema's value ended before -n tokens"
+                                 : reply.error().message());
       }
     }
     for (const Reply& reply : replies) speculation_ += reply.completion().speculation;
@@ -67,6 +79,7 @@ class Runner {
 
   const Model& model_;
   const BenchArguments& bench_;
+  GenerateOptions options_;
   std::mt19937 random_;
   std::vector<Session> sessions_;
   Speculation speculation_;
@@ -103,10 +116,11 @@ struct Report {
   Json::Fields fields;
 };
 
-Report Measure(const Model& model, const BenchArguments& bench, double load_seconds) {
+Report Measure(const Model& model, const Arguments& arguments, double load_seconds) {
+  const BenchArguments& bench = arguments.bench;
   const ModelInfo& info = model.info();
   const size_t kernels = Must(model.Profile()).size();
-  Runner runner(model, bench);
+  Runner runner(model, arguments);
   const double prefill = runner.Prefill();
   const double decode = runner.Decode();
   const double gigabytes = DecodeGigabytesPerSecond(decode, info, bench);
@@ -166,7 +180,7 @@ void RunBench(const Arguments& arguments) {
   const std::filesystem::path path = LocateModel(arguments);
   const Stopwatch stopwatch;
   const Model model = Must(Model::Load(path, options));
-  Report report = Measure(model, arguments.bench, stopwatch.seconds());
+  Report report = Measure(model, arguments, stopwatch.seconds());
   if (arguments.bench.profile) AddProfiles(model, arguments.bench, report);
   Print(arguments.json ? Json::Object(report.fields).Line() : report.text);
 }

@@ -167,12 +167,21 @@ void Run(const ops::CacheWrite& op, Workspace& space) {
 }
 
 void Run(const ops::Sample& op, Workspace& space) {
-  space.choices().resize(space.step().outputs.size());
+  const Step& step = space.step();
+  const bool ranks = std::ranges::any_of(step.outputs, &Output::alternatives);
+  space.choices().resize(step.outputs.size());
+  space.alternatives().resize(ranks ? step.outputs.size() * kMaxAlternatives : 0);
+  const Adjustment none;
   space.ForEachRow(op.logits, [&](int row) {
-    const Output& output = space.step().outputs[row];
-    space.Check(op.logits, row, space[op.logits][row]);
-    space.choices()[row] =
-        SampleOnHost(space[op.logits][row], output, space.token(output.row).position);
+    const Output& output = step.outputs[row];
+    const ConstRow logits = space[op.logits][row];
+    space.Check(op.logits, row, logits);
+    const Choice choice = SampleOnHost(logits, output, space.token(output.row).position,
+                                       step.adjusted ? space.adjustments()[row] : none);
+    space.choices()[row] = choice;
+    if (!ranks) return;
+    std::ranges::copy(RankOnHost(logits, output.alternatives, choice.log_normalizer),
+                      space.alternatives().begin() + row * kMaxAlternatives);
   });
 }
 

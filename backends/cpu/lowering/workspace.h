@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/common/flat_step.h"
+#include "backends/contract/adjustment.h"
 #include "backends/cpu/driver/memory.h"
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/kv_cache.h"
@@ -49,6 +50,8 @@ class Workspace {
             .run = step_->runs.empty() ? nullptr : step_->runs.data()};
   }
   std::vector<Choice>& choices() { return choices_; }
+  std::vector<RankedToken>& alternatives() { return alternatives_; }
+  std::vector<Adjustment>& adjustments() { return adjustments_; }
   ThreadPool& pool() const { return *pool_; }
   StateMemory& state() { return state_; }
   std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
@@ -76,7 +79,7 @@ class Workspace {
   // Writes one head of a row to its cache, and checks it.
   void Store(ValueId cache, int row, int head, ConstRow numbers);
 
-  StepResult TakeResult() { return {choices_, TakeFaults(faults_)}; }
+  StepResult TakeResult() { return {choices_, TakeFaults(faults_), std::move(alternatives_)}; }
 
   // Calls work(row) for each row of `value`, each row being one task.
   template <typename Work>
@@ -105,6 +108,8 @@ class Workspace {
   int first_row_ = 0;
   std::vector<uint32_t> faults_;  // By row.
   std::vector<Choice> choices_;   // The previous step's, until this one samples.
+  std::vector<RankedToken> alternatives_;
+  std::vector<Adjustment> adjustments_;  // Of the last step that had any.
 };
 
 }  // namespace isofuse::cpu

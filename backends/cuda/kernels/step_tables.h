@@ -20,6 +20,7 @@ struct OutputRow {
   int row;
   int position;
   TokenId forced;  // Negative to sample.
+  int alternatives;
 };
 
 // One span of one row's keys, for the split attention kernel. A row's spans are consecutive,

@@ -24,6 +24,8 @@ struct StepBinding {
   StepShape shape;
   std::vector<StepTables> tables;  // By group.
   Choice* choices = nullptr;
+  RankedToken* alternatives = nullptr;
+  const uint32_t* adjustments = nullptr;
 };
 
 // The kernels of one step, in order.

@@ -10,7 +10,7 @@ namespace isofuse::cuda {
 Chain Lower(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
             const StepBinding& step) {
   Chain chain;
-  for (const Op& op : plan.graph.ops) {
+  for (const Op& op : OpsOf(plan.graph, step.shape, step.shape.part)) {
     OpLowering lowering(plan, hardware, weights, storage, step, op, chain);
     if (lowering.RowsOf(Graph::Domain(op)) == 0) continue;
     std::visit([&](const auto& typed) { lowering.Lower(typed); }, op);

@@ -109,16 +109,23 @@ void OpLowering::Lower(const ops::Im2col& op) {
 }
 
 void OpLowering::Lower(const ops::Sample& op) {
+  const SamplingShape& shape = step_.shape.sampling;
   SamplingParams params = {.outputs = step_.shape.outputs,
                            .vocabulary = graph_.columns(op.logits),
                            .logits = Data(op.logits),
                            .rows = TablesOf(op.logits).outputs,
+                           .adjustments = step_.adjustments,
                            .chosen = storage_.chosen,
                            .choices = step_.choices,
+                           .alternatives = shape.alternatives ? step_.alternatives : nullptr,
                            .faults = TablesOf(op.logits).faults};
-  params.summaries =
-      scratch_.Take<ChunkSummary>(static_cast<size_t>(params.outputs) * params.chunks());
+  const size_t outputs = params.outputs;
+  params.summaries = scratch_.Take<ChunkSummary>(outputs * params.chunks());
+  params.tallies = scratch_.Take<Tally>(outputs * kMaxSpreadRounds);
   Emit(SummariseLogits(params, hardware_), {"summary"});
+  for (; params.rounds < shape.spread_rounds; ++params.rounds) {
+    Emit(TallyRound(params, hardware_), {"round"});
+  }
   Emit(ChooseTokens(params));
 }
 

@@ -45,8 +45,8 @@ class Tables : public FlatGroup {
     // Blocks start in this order, and the longest should not be left for the end.
     std::ranges::sort(tiles, std::greater(), &QueryTile::first_position);
     for (const Output& output : step.outputs) {
-      outputs.push_back(
-          {output.sampling, output.row, rows[output.row].position, output.forced.value_or(-1)});
+      outputs.push_back({output.sampling, output.row, rows[output.row].position,
+                         output.forced.value_or(-1), output.alternatives});
     }
   }
 

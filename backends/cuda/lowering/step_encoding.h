@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "backends/common/device_sampling.h"
 #include "backends/cuda/kernels/step_tables.h"
 #include "graph/plan/plan.h"
 
@@ -15,6 +16,8 @@ struct StepShape : StepSize {
   bool operator==(const StepShape&) const = default;
 
   std::vector<TableShape> groups;
+  SamplingShape sampling = {};
+  StepPart part = StepPart::kWhole;
 };
 
 struct EncodedGroup {

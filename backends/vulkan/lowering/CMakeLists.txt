@@ -6,6 +6,7 @@ isofuse_library(isofuse_vulkan_lowering
   reductions.cc
   resources.cc
   rows.cc
+  sampling.cc
   step_tables.cc
   support.cc)
 isofuse_unity(isofuse_vulkan_lowering)

@@ -28,17 +28,26 @@ Region Lowering::Tables() { return Take(resources.Scratch("tables", mailbox.tabl
 
 Region Lowering::Choices() { return Take(resources.Scratch("choices", mailbox.choices.bytes)); }
 
+Region Lowering::Adjustments() {
+  return Take(resources.Scratch("adjustments", shape.adjustment_bytes));
+}
+
 absl::StatusOr<std::vector<Launch>> Lowering::Run() && {
   const Kernel begin = {Shader::kBeginStep, static_cast<uint>(settings.row_subgroup)};
   const auto words = static_cast<uint>(shape.bytes() / sizeof(uint));
-  if (words > 0) {
+  if (shape.part == StepPart::kFromSampling) {
+    const auto sent = static_cast<uint>(shape.adjustment_bytes / sizeof(uint));
+    Emit(begin, {CeilDiv(sent, begin.threads)},
+         BeginStepParams{mailbox.adjustments.address, Write(Adjustments()), 0, sent, 0},
+         "adjustments");
+  } else if (words > 0) {
     Emit(begin, {CeilDiv(words, begin.threads)},
          BeginStepParams{mailbox.tables.address, Write(Tables()), Read(Choices()), words,
                          static_cast<uint>(shape.size.rows)},
          "begin_step");
   }
 
-  for (const Op& op : graph.ops) {
+  for (const Op& op : OpsOf(graph, shape.size, shape.part)) {
     if (RowsOf(Graph::Domain(op)) == 0) continue;
     op_ = &op;
     std::visit([&](const auto& typed) { Lower(*this, typed); }, op);

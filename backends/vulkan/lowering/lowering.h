@@ -17,7 +17,9 @@ namespace isofuse::vulkan {
 struct Mailbox {
   Region tables;
   Region choices;
+  Region alternatives;
   Region faults;
+  Region adjustments;
 };
 
 // What the functions below work with. Getting an address through Read or Write records the access
@@ -57,6 +59,7 @@ class Lowering {
   Address TokenRows(ValueId value);  // For state, those of its group.
   Address OutputRows() { return Read(Tables()) + shape.outputs_offset(); }
   Region Choices();
+  Region Adjustments();
   // Every writer stores the same, so this needs no barriers.
   Address Faults() const { return mailbox.faults.address; }
 
@@ -110,7 +113,6 @@ void Lower(Lowering& to, const ops::Scale& op);
 void Lower(Lowering& to, const ops::Activate& op);
 void Lower(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::CausalMask& op);
-void Lower(Lowering& to, const ops::Sample& op);
 void Lower(Lowering& to, const ops::EmbedPositions& op);
 void Lower(Lowering& to, const ops::SoftCap& op);
 void Lower(Lowering& to, const ops::Route& op);
@@ -142,6 +144,9 @@ void Lower(Lowering& to, const ops::Product& op);
 
 // A lone token's staged inputs fill 32 KB of shared memory at this depth.
 inline constexpr uint kMaxLoneDepth = 16384;
+
+// sampling.cc
+void Lower(Lowering& to, const ops::Sample& op);
 
 // recurrent.cc
 void Lower(Lowering& to, const ops::ShortConvolution& op);

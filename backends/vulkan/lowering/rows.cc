@@ -10,7 +10,6 @@ namespace {
 constexpr uint kSpreadRuns = 4;
 constexpr uint kLongestHead = 256;
 constexpr uint kIm2colRows = 8;
-constexpr uint kMinStripTokens = 1024;
 
 Kernel RowKernel(const Lowering& to, Shader shader) {
   return {shader, static_cast<uint>(to.settings.row_subgroup)};
@@ -216,28 +215,6 @@ void Lower(Lowering& to, const ops::RmsNorm& op) {
   kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
   to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
           params);
-}
-
-void Lower(Lowering& to, const ops::Sample& op) {
-  const uint vocabulary = to.ColumnsOf(op.logits);
-  const uint strip_tokens = std::max(kMinStripTokens, CeilDiv(vocabulary, kMaxStrips));
-  const size_t most = to.plan.limits.outputs;
-  const Region strips = to.Take(to.resources.Scratch("strips", most * kMaxStrips * 16));
-  const Region candidates =
-      to.Take(to.resources.Scratch("candidates", most * (vocabulary + 1) * sizeof(TokenId)));
-  const auto emit = [&](uint phase, uint groups, const char* part) {
-    to.Emit({.shader = Shader::kSample,
-             .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
-             .variant = phase},
-            {groups, to.RowsOf(op.logits)},
-            SampleParams{to.Read(op.logits), to.OutputRows(), to.Write(strips),
-                         to.Write(candidates), to.Write(to.Choices()), to.mailbox.choices.address,
-                         to.Faults(), vocabulary, strip_tokens},
-            part);
-  };
-  emit(kSummarise, CeilDiv(vocabulary, strip_tokens), "summarise");
-  if (to.shape.draws) emit(kGather, CeilDiv(vocabulary, strip_tokens), "gather");
-  emit(to.shape.draws ? kDraw : kChoose, 1, nullptr);
 }
 
 }  // namespace isofuse::vulkan

@@ -35,7 +35,8 @@ OutputRow Describe(const Output& output, uint position) {
           .top_p = sampling.top_p,
           .log_min_p = std::max(std::log(std::min(sampling.min_p, 1.0f)), -200.0f),
           .seed_low = static_cast<uint>(sampling.seed),
-          .seed_high = static_cast<uint>(sampling.seed >> 32)};
+          .seed_high = static_cast<uint>(sampling.seed >> 32),
+          .alternatives = static_cast<uint>(output.alternatives)};
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ StepShape StepShape::Largest(const Plan& plan) {
           .runs = tokens,
           .pages = RoundUp<uint>(groups * MostFlatPages(plan), kPagesGrain),
           .spans = CeilDiv<uint>(plan.graph.context, kSpanKeys),
-          .draws = true};
+          .sampling = {kMaxSpreadRounds, true, true}};
 }
 
 EncodedStep::EncodedStep(const Step& step, const Plan& plan)
@@ -70,8 +71,8 @@ EncodedStep::EncodedStep(const Step& step, const Plan& plan)
   }
   for (const Output& output : step.outputs) {
     outputs_.push_back(Describe(output, groups_[0].rows[output.row].position));
-    shape_.draws |= !output.forced && output.sampling.temperature > 0;
   }
+  shape_.sampling = SamplingShape::Of(step);
 }
 
 EncodedStep::EncodedStep(int fixed_rows)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "backends/common/device_sampling.h"
 #include "backends/common/flat_step.h"
 #include "backends/vulkan/shaders/interface.h"
 
@@ -32,7 +33,9 @@ struct StepShape {
   uint runs = 0;
   uint pages = 0;  // Rounded up, so that it seldom changes.
   uint spans = 0;  // Of the longest sequence.
-  bool draws = false;
+  SamplingShape sampling;
+  StepPart part = StepPart::kWhole;
+  size_t adjustment_bytes = 0;  // Rounded up likewise.
 };
 
 class EncodedStep {

@@ -57,6 +57,7 @@ struct OutputRow {
   float log_min_p;
   uint seed_low;
   uint seed_high;
+  uint alternatives;
 };
 
 // Consecutive rows of one sequence: up to kTileQueries, or a whole run.
@@ -331,19 +332,32 @@ struct DeltaParams {
 
 const uint kSummarise = 0;
 const uint kGather = 1;
-const uint kDraw = 2;
-const uint kChoose = 3;
+const uint kSpreadRound = 2;
+const uint kDraw = 3;
+const uint kChoose = 4;
+const uint kListAlternatives = 5;
+
+// As in backends/contract/step.h and backends/common/device_sampling.h.
+const uint kAlternatives = 32;
+const uint kSpreadRounds = 4;
+const uint kRangeTokens = 256;
+
+const uint kMaxListed = 2047;
 
 struct SampleParams {
   Address logits;
   Address outputs;
+  Address adjustments;
   Address strips;
-  Address candidates;  // For each row, their number and then their ids.
+  Address lists;    // For each output, two of 8 * (1 + kMaxListed) bytes: a count and ranks.
+  Address tallies;  // [output][round][slice]
   Address choices;
-  Address host_choices;
+  Address host_results;  // Choices, or alternatives.
   Address faults;
   uint vocabulary;
   uint strip_tokens;
+  uint slices;  // The workgroups of an output's spread round.
+  uint rounds;  // That earlier launches have tallied.
 };
 
 struct BufferParams {

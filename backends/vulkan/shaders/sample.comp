@@ -1,43 +1,56 @@
-// Sampling as backends/contract/sampling.h defines it, for row y, in the phases that kVariant names.
+// Sampling as backends/contract/sampling.h defines it, in the rounds of
+// backends/common/device_sampling.h. Output y goes through the phases that kVariant names.
 //
-//   kSummarise  Group x finds the peak and the weight of strip x of the logits.
-//   kGather     Group x lists the tokens of its strip that might be kept. Greedy steps skip this.
-//   kDraw       One group applies the filters to that list by radix selection, and draws.
-//   kChoose     Takes the place of kDraw in greedy steps.
-//
-// The list is in no fixed order, but only counts, fixed-point sums and maxima are taken over it.
+//   kSummarise         Group x finds the peak and the weight of strip x of the logits.
+//   kGather            Group x adds to list z the tokens of its strip that might be among the first.
+//   kSpreadRound       Group x tallies its slice of the tokens.
+//   kDraw              One group applies top-k, does the rounds that remain, and reports.
+//   kChoose            Takes the place of kDraw in greedy steps.
+//   kListAlternatives  One group ranks the likeliest tokens.
 #version 460
 #define PARAMS SampleParams
 #include "common.glsl"
+#include "logit_row.glsl"
 #include "reduce.glsl"
+// After those:
+#include "ranking.glsl"
 
-// Gumbel noise spans less than 20, and tokens this far down together weigh nothing.
-const float kNegligible = -30.0;
+// Weights are counted in units of 2^-31, so a token this far below the peak weighs nothing. Nor can
+// it win: Gumbel noise lies between -2.9 and 16.7.
+const float kNegligible = -23.0;
 const uint kNoToken = ~0u;
 
-struct Summary {
-  float peak;
+// A value, and the lowest token that has it.
+struct Best {
+  float value;
   uint token;
+};
+
+struct Summary {
+  Best adjusted;
+  float peak;  // Of the model's own logits, like the weight.
   float weight;
-  float tempered_weight;
+};
+
+// What a round has found.
+struct Tally {
+  uvec2 weight;
+  Best winner;
 };
 
 layout(buffer_reference, buffer_reference_align = 16) buffer Summaries { Summary at[]; };
+layout(buffer_reference, buffer_reference_align = 16) buffer Tallies { Tally at[]; };
 
 OutputRow request;
 
 uint Strips() { return CEIL_DIV(p.vocabulary, p.strip_tokens); }
+uint StripStart() { return Group().x * p.strip_tokens; }
+uint StripEnd() { return min(StripStart() + p.strip_tokens, p.vocabulary); }
 Summaries OwnStrips() { return Summaries(Offset(p.strips, Group().y, 16 * kMaxStrips)); }
-Words Candidates() { return Words(Offset(p.candidates, Group().y, 4 * (p.vocabulary + 1))); }
 bool Draws() { return request.forced < 0 && request.inverse_temperature > 0.0; }
-bool HasTopK() { return request.top_k > 0 && request.top_k < p.vocabulary; }
 
-// Finite, with NaN at the bottom and one zero.
-float Logit(uint token) {
-  const uint bits = Words(Offset(p.logits, Group().y, 4 * p.vocabulary)).at[token];
-  const uint magnitude = bits & 0x7fffffffu;
-  if (magnitude > 0x7f800000u) return kLowest;
-  return magnitude == 0 ? 0.0 : uintBitsToFloat(bits - uint(magnitude == 0x7f800000u));
+Tallies TalliesOf(uint round) {
+  return Tallies(Offset(p.tallies, Group().y * kSpreadRounds + round, 16 * p.slices));
 }
 
 float Exponent(float logit, float peak, float inverse_temperature) {
@@ -45,139 +58,71 @@ float Exponent(float logit, float peak, float inverse_temperature) {
                                              : max((logit - peak) * inverse_temperature, -120.0);
 }
 
-// Merges every thread's summary.
+// These merge every thread's own.
+Best Merge(Best own) {
+  const float value = MaxOver(kThreads, own.value);
+  return Best(value, MinOver(kThreads, own.value == value ? own.token : kNoToken));
+}
+
 Summary Merge(Summary own) {
-  const float peak = MaxOver(kThreads, own.peak);
-  const float tempered =
-      own.tempered_weight * exp(Exponent(own.peak, peak, request.inverse_temperature));
-  return Summary(peak, MinOver(kThreads, own.peak == peak ? own.token : kNoToken),
-                 SumOver(kThreads, own.weight * exp(Exponent(own.peak, peak, 1.0))),
-                 Draws() ? SumOver(kThreads, tempered) : 0.0);
+  const Best adjusted = Merge(own.adjusted);
+  float peak = adjusted.value;
+  if (IsSet(p.adjustments)) peak = MaxOver(kThreads, own.peak);
+  return Summary(adjusted, peak, SumOver(kThreads, own.weight * exp(Exponent(own.peak, peak, 1.0))));
+}
+
+Tally Merge(Tally own) {
+  uvec2 weight = own.weight;
+  [[unroll]] for (uint stride = 1; stride < kThreads; stride *= 2) {
+    weight = Sum64(weight, uvec2(Exchange(weight.x, stride), Exchange(weight.y, stride)));
+  }
+  return Tally(weight, Merge(own.winner));
 }
 
 Summary OwnStrip() {
-  if (Thread() >= Strips()) return Summary(kLowest, kNoToken, 0.0, 0.0);
+  if (Thread() >= Strips()) return Summary(Best(kLowest, kNoToken), kLowest, 0.0);
   const Summary strip = OwnStrips().at[Thread()];
   return strip;
 }
 
 void Summarise() {
-  const uint first = Group().x * p.strip_tokens + Thread();
-  const uint end = min((Group().x + 1) * p.strip_tokens, p.vocabulary);
-  Summary own = Summary(kLowest, first < end ? first : kNoToken, 0.0, 0.0);
-  for (uint token = first; token < end; token += kThreads) {
-    const float logit = Logit(token);
-    CheckRange(RowOf(p.logits, Group().y, p.vocabulary).at[token], -kLowest, p.faults, request.row);
-    if (logit > own.peak) own.peak = logit, own.token = token;
+  UseAdjustments();
+  const uint first = StripStart() + Thread();
+  Summary own = Summary(Best(kLowest, first < StripEnd() ? first : kNoToken), kLowest, 0.0);
+  for (uint token = first; token < StripEnd(); token += kThreads) {
+    CheckRange(uintBitsToFloat(RawBits(token)), -kLowest, p.faults, request.row);
+    const float logit = RawLogit(token);
+    const float adjusted = Adjusted(logit, token);
+    own.peak = max(own.peak, logit);
+    if (adjusted > own.adjusted.value) own.adjusted = Best(adjusted, token);
   }
-  for (uint token = first; token < end; token += kThreads) {
-    const float logit = Logit(token);
-    own.weight += exp(Exponent(logit, own.peak, 1.0));
-    own.tempered_weight += exp(Exponent(logit, own.peak, request.inverse_temperature));
+  for (uint token = first; token < StripEnd(); token += kThreads) {
+    own.weight += exp(Exponent(RawLogit(token), own.peak, 1.0));
   }
   const Summary strip = Merge(own);
   if (Thread() != 0) return;
   OwnStrips().at[Group().x] = strip;
-  if (Group().x == 0) Candidates().at[0] = 0;
-}
-
-shared float strip_peaks[kMaxStrips];
-
-// At least k tokens reach the k-th highest peak of a strip.
-float TopKBar(float own_peak) {
-  strip_peaks[Thread()] = own_peak;
-  barrier();
-  uint reaching = 0;
-  for (uint strip = 0; strip < Strips(); ++strip) reaching += uint(strip_peaks[strip] >= own_peak);
-  return MaxOver(kThreads, reaching >= request.top_k ? own_peak : kLowest);
+  if (Group().x == 0) ListOf(kTopKList).found = 0, ListOf(kAlternativesList).found = 0;
 }
 
 void Gather() {
-  if (!Draws()) return;
+  const uint list = gl_WorkGroupID.z;
+  const bool for_draw = list == kTopKList;
+  const uint k = !for_draw ? request.alternatives : Draws() ? request.top_k : 0;
+  if (k == 0) return;
+  if (for_draw) UseAdjustments();
   const Summary own = OwnStrip();
-  const Summary row = Merge(own);
-  float bar = kLowest;
-  float least = kNegligible;
-  if (HasTopK()) {
-    bar = TopKBar(own.peak);
-  } else {
-    // Tokens lighter than this weigh less together than what top_p leaves out.
-    const float light = 0.5 * (1.0 - request.top_p) * row.tempered_weight / float(p.vocabulary);
-    least = max(max(least, request.log_min_p), log(max(light, 1e-30)));
+  const float own_peak = for_draw ? own.adjusted.value : own.peak;
+  const float peak = MaxOver(kThreads, own_peak);
+  const float bar = BarFor(k, own_peak, Strips());
+  if (strip_peaks[Group().x] < bar) return;
+  for (uint token = StripStart() + Thread(); token < StripEnd(); token += kThreads) {
+    const Rank rank = RankOf(token);
+    const float exponent = Exponent(LogitOf(rank), peak, request.inverse_temperature);
+    if (LogitOf(rank) < bar || (for_draw && exponent < kNegligible)) continue;
+    const uint place = atomicAdd(ListOf(list).found, 1);
+    if (place < kMaxListed) ListOf(list).at[place] = rank;
   }
-  const uint end = min((Group().x + 1) * p.strip_tokens, p.vocabulary);
-  for (uint token = Group().x * p.strip_tokens + Thread(); token < end; token += kThreads) {
-    const float logit = Logit(token);
-    if (logit < bar || Exponent(logit, row.peak, request.inverse_temperature) < least) continue;
-    Candidates().at[1 + atomicAdd(Candidates().at[0], 1)] = token;
-  }
-}
-
-// A 64-bit number, high word first, that is larger for a token that ranks earlier.
-uvec2 RankOf(uint token, float logit) {
-  const uint bits = floatBitsToUint(logit);
-  return uvec2(logit < 0.0 ? ~bits : bits | 0x80000000u, ~token);
-}
-
-bool Reaches(uvec2 rank, uvec2 cut) { return rank.x != cut.x ? rank.x > cut.x : rank.y >= cut.y; }
-
-// A filter keeps the shortest prefix, by rank, that has `share` of a total mass.
-struct Filter {
-  float unit;  // The mass of a token of weight 1, in fixed point. If 0, every token's mass is 1.
-  float share;
-  uint total;  // If 0, the mass of all that are still kept.
-};
-
-uint MassOf(float logit, float peak, float unit) {
-  if (unit == 0.0) return 1;
-  return uint(fma(exp(Exponent(logit, peak, request.inverse_temperature)), unit, 0.5));
-}
-
-shared uint counts[256];
-shared uint masses[256];
-shared uvec3 found;  // A bin, its count, and the mass of the bins above it.
-
-// Raises `cut`, the lowest rank that is kept, finding the new one a byte at a time.
-uvec2 Narrow(uvec2 cut, float peak, Filter keep) {
-  const uint candidates = Candidates().at[0];
-  uvec2 prefix = uvec2(0);
-  uvec2 known = uvec2(0);
-  uint wanted = 0;
-  for (uint digit = 0; digit < 8; ++digit) {
-    const uvec2 place = (digit < 4 ? uvec2(1, 0) : uvec2(0, 1)) << 24 - digit % 4 * 8;
-    barrier();
-    counts[Thread()] = 0, masses[Thread()] = 0;
-    if (Thread() == 0) found = uvec3(0);
-    barrier();
-    for (uint i = Thread(); i < candidates; i += kThreads) {
-      const uint token = Candidates().at[1 + i];
-      const float logit = Logit(token);
-      const uvec2 rank = RankOf(token, logit);
-      if ((rank & known) != prefix || !Reaches(rank, cut)) continue;
-      const uint bin = (digit < 4 ? rank.x : rank.y) >> 24 - digit % 4 * 8 & 255;
-      atomicAdd(counts[bin], 1);
-      atomicAdd(masses[bin], MassOf(logit, peak, keep.unit));
-    }
-    barrier();
-    uint above = 0;
-    uint all_mass = 0;
-    for (uint bin = 0; bin < (counts[Thread()] > 0 || digit == 0 ? 256 : 0); ++bin) {
-      all_mass += masses[bin];
-      above += bin > Thread() ? masses[bin] : 0;
-    }
-    const uint total = keep.total != 0 ? keep.total : all_mass;
-    if (digit == 0) wanted = max(1, uint(ceil(keep.share * float(total))));
-    if (above < wanted && above + masses[Thread()] >= wanted) {
-      found = uvec3(Thread(), counts[Thread()], above);
-    }
-    barrier();
-    if (found.y == 0) return cut;
-    prefix |= place * found.x;
-    known |= place * 255;
-    wanted -= found.z;
-    if (found.y == 1) break;
-  }
-  return Reaches(prefix, cut) ? prefix : cut;
 }
 
 uint Scramble(uint bits) {
@@ -196,53 +141,110 @@ float GumbelNoise(uint token) {
   return -log(v < 0.0625 ? series : -log(u));
 }
 
-uint Draw(Summary row) {
-  const float kMass = 2147483648.0;
-  const float bound =
-      HasTopK() ? min(row.tempered_weight, float(request.top_k)) : row.tempered_weight;
-  uvec2 cut = uvec2(0);
-  const Filter top_k = Filter(0.0, 1.0, request.top_k);
-  const Filter top_p = Filter(kMass / bound, request.top_p, HasTopK() ? 0 : uint(kMass));
-  // One call for both, so that the selection is compiled once.
-  const uint turns = request.top_p < 1.0 ? 2 : 1;
-  [[dont_unroll]] for (uint turn = HasTopK() ? 0 : 1; turn < turns; ++turn) {
-    cut = Narrow(cut, row.peak, turn == 0 ? top_k : top_p);
+// This thread's part of a round over the candidates that reach `cut`.
+Tally Count(Rank cut, float peak, uint slice, uint slices) {
+  Tally own = Tally(uvec2(0), Best(kLowest, kNoToken));
+  for (uint i = slice * kThreads + Thread(); i < candidates; i += slices * kThreads) {
+    const Rank rank = Candidate(i);
+    const float exponent = Exponent(LogitOf(rank), peak, request.inverse_temperature);
+    if (exponent < kNegligible || !Reaches(rank, cut)) continue;
+    own.weight = Sum64(own.weight, uvec2(0, uint(fma(exp(exponent), 2147483648.0, 0.5))));
+    if (exponent < request.log_min_p) continue;
+    const float score = exponent + GumbelNoise(TokenOf(rank));
+    const bool ties = score == own.winner.value && TokenOf(rank) < own.winner.token;
+    if (score > own.winner.value || ties) own.winner = Best(score, TokenOf(rank));
   }
-
-  float best = kLowest;
-  uint chosen = kNoToken;
-  const uint candidates = Candidates().at[0];
-  for (uint i = Thread(); i < candidates; i += kThreads) {
-    const uint token = Candidates().at[1 + i];
-    const float logit = Logit(token);
-    const float exponent = Exponent(logit, row.peak, request.inverse_temperature);
-    if (exponent < request.log_min_p || !Reaches(RankOf(token, logit), cut)) continue;
-    const float score = exponent + GumbelNoise(token);
-    if (score > best || (score == best && token < chosen)) best = score, chosen = token;
-  }
-  const float top = MaxOver(kThreads, best);
-  return MinOver(kThreads, best == top ? chosen : kNoToken);
+  return own;
 }
 
+// Goes through the rounds that earlier launches have tallied, and then does the next, if spread, or
+// else all that remain. Some token must be allowed.
+uint Draw(float peak) {
+  const bool spread = kVariant == kSpreadRound;
+  const uint tallied = request.top_k == 0 ? p.rounds : 0;
+  Rank cut = Rank(0);
+  if (!spread && request.top_k > 0) {
+    UseList(kTopKList);
+    cut = CutFor(request.top_k);
+  }
+  uint winner = kNoToken;
+  float kept_weight = 0.0;
+  [[dont_unroll]] for (uint round = 0;; ++round) {
+    Tally own = Tally(uvec2(0), Best(kLowest, kNoToken));
+    if (round >= tallied) {
+      if (round > 0) cut = Sum64(RankOf(winner), uvec2(0, 1));
+      own = Count(cut, peak, spread ? Group().x : 0, spread ? p.slices : 1);
+    } else if (Thread() < p.slices) {
+      own = TalliesOf(round).at[Thread()];
+    }
+    const Tally tally = Merge(own);
+    if (spread && round == tallied) {
+      if (Thread() == 0) TalliesOf(round).at[Group().x] = tally;
+      break;
+    }
+    const float weight = fma(float(tally.weight.x), 4294967296.0, float(tally.weight.y));
+    if (round == 0) kept_weight = max(weight * request.top_p, 1.0);
+    if (round > 0 && weight < kept_weight) break;
+    winner = tally.winner.token;
+    if (request.top_p >= 1.0) break;
+  }
+  return winner;
+}
+
+void SpreadRound() {
+  if (!Draws() || request.top_k > 0) return;
+  UseAdjustments();
+  const float peak = MaxOver(kThreads, OwnStrip().adjusted.value);
+  if (peak != kLowest) Draw(peak);
+}
+
+float LogNormalizer(Summary row) { return row.peak + log(row.weight); }
+
 void Choose() {
+  UseAdjustments();
   const Summary row = Merge(OwnStrip());
-  uint token = request.forced < 0 ? row.token : request.forced;
-  if (kVariant == kDraw && Draws() && row.peak != kLowest) token = Draw(row);
+  const bool stuck = request.forced < 0 && row.adjusted.value == kLowest;
+  uint token = request.forced < 0 ? row.adjusted.token : request.forced;
+  if (kVariant == kDraw && Draws() && !stuck) token = Draw(row.adjusted.value);
   if (Thread() != 0) return;
-  const float logit = Logit(token);
-  const float normalizer = row.peak + log(row.weight);
+  const float logit = stuck ? kLowest : RawLogit(token);
+  const float normalizer = LogNormalizer(row);
   const uint choice[] = {
       token, logit == kLowest ? kMinusInfinityBits : floatBitsToUint(logit - normalizer),
       row.peak == kLowest ? kMinusInfinityBits : floatBitsToUint(normalizer)};
   [[unroll]] for (uint i = 0; i < 3; ++i) {
     Words(p.choices).at[3 * Group().y + i] = choice[i];
-    Words(p.host_choices).at[3 * Group().y + i] = choice[i];
+    Words(p.host_results).at[3 * Group().y + i] = choice[i];
   }
+}
+
+shared Rank alternatives[kAlternatives];
+shared uint alternatives_found;
+
+void ListAlternatives() {
+  if (request.alternatives == 0) return;
+  if (Thread() == 0) alternatives_found = 0;
+  const float normalizer = LogNormalizer(Merge(OwnStrip()));
+  UseList(kAlternativesList);
+  const Rank cut = CutFor(request.alternatives);
+  for (uint i = Thread(); i < candidates; i += kThreads) {
+    const Rank rank = Candidate(i);
+    if (Reaches(rank, cut)) alternatives[atomicAdd(alternatives_found, 1)] = rank;
+  }
+  barrier();
+  if (Thread() >= alternatives_found) return;
+  const Rank own = alternatives[Thread()];
+  uint place = Group().y * kAlternatives;
+  for (uint i = 0; i < alternatives_found; ++i) place += uint(!Reaches(own, alternatives[i]));
+  Words2(p.host_results).at[place] = uvec2(TokenOf(own), floatBitsToUint(LogitOf(own) - normalizer));
 }
 
 void main() {
   request = OutputRows(p.outputs).at[Group().y];
+  candidates = p.vocabulary;
   if (kVariant == kSummarise) Summarise();
   if (kVariant == kGather) Gather();
+  if (kVariant == kSpreadRound) SpreadRound();
   if (kVariant == kChoose || kVariant == kDraw) Choose();
+  if (kVariant == kListAlternatives) ListAlternatives();
 }

@@ -31,8 +31,7 @@ struct GenerateOptions {
   // With a token's position, decides the draw.
   uint64_t seed = 0;
 
-  // Added to logits before sampling; -infinity bans a token. This and the three penalties move
-  // sampling to the host, which costs some speed on a GPU.
+  // Added to logits before sampling; -infinity bans a token.
   std::map<TokenId, float> logit_bias = {};
   // Divides the positive and multiplies the negative logits of tokens in the prompt or the reply.
   std::optional<float> repetition_penalty = {};
@@ -42,14 +41,15 @@ struct GenerateOptions {
   float frequency_penalty = 0;
 
   // If not empty, the reply's content is JSON that is valid under this JSON Schema, and the reply
-  // ends with it. That rules out the next two options, and moves sampling to the host.
+  // ends with it. That rules out the next two options.
   std::string json_schema = {};
 
   // Generation ends before the first of these texts.
   std::vector<std::string> stop = {};
   // Carries on past the model's end tokens.
   bool ignore_end_tokens = false;
-  // How many of the likeliest tokens to report beside each chosen one.
+  // How many of the likeliest tokens to report beside each chosen one. More than 32 are ranked on
+  // the host, which slows all sequences of a GPU.
   int top_logprobs = 0;
   // Checks up to this many guessed tokens a step, which changes only the speed. They come from
   // LoadOptions::draft, with which 0 stands for 8, or else from earlier text.
@@ -64,7 +64,7 @@ struct GenerateOptions {
   // From ChatPrompt; a Chat sets it itself. Without it, all of a reply is content.
   std::shared_ptr<const ReplyFormat> reply_format = {};
   // "auto", "required", "none" or the name of the one tool to call. Whenever there are tools, calls
-  // are held to their schemas, which moves sampling to the host.
+  // are held to their schemas.
   std::string tool_choice = "auto";
   // False allows at most one call.
   bool parallel_tool_calls = true;

@@ -37,7 +37,8 @@ struct LoadOptions {
   int context = 0;
   // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
   // When it is full, sessions wait or are computed again. A speech model's default is four
-  // contexts, for as many transcriptions at once.
+  // contexts, for as many transcriptions at once. More than one context also makes room for the
+  // logits of 256 sequences in a step, in place of 64.
   int cache_tokens = 0;
   // The most tokens in one step. 0: 2048 on a GPU and 512 on the CPU. It is lowered as needed to
   // fit the cache and to keep working memory near 256 MB.

@@ -1,9 +1,8 @@
 #include "engine/sampling/schema/constraint.h"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
-#include <limits>
+#include <span>
 #include <utility>
 
 #include "models/text/tokenizer_spec.h"
@@ -109,45 +108,33 @@ void Constraint::AllowShortTokens(State start) {
   masks_.emplace(start, mask_);
 }
 
-const TokenMask& Constraint::Allowed() {
-  AllowShortTokens(automaton_.Alike(state_, kShortToken));
-  WalkText(vocabulary_->other_long, state_);
-  Walk(vocabulary_->markers, state_,
+const TokenMask& Constraint::Allowed(State start) {
+  AllowShortTokens(automaton_.Alike(start, kShortToken));
+  WalkText(vocabulary_->other_long, start);
+  Walk(vocabulary_->markers, start,
        [&](State state, uint8_t byte) { return automaton_.NextInMarker(state, byte); });
-  for (const TokenId token : automaton_.ExpectedTokens(state_)) {
+  for (const TokenId token : automaton_.ExpectedTokens(start)) {
     if (token >= 0 && token < vocabulary_->size) Allow(mask_, token);
   }
-  if (automaton_.MayEnd(state_)) {
+  if (automaton_.MayEnd(start)) {
     for (const TokenId token : vocabulary_->end_tokens) Allow(mask_, token);
   }
   return mask_;
 }
 
-void Constraint::Apply(std::span<float> logits) {
-  constexpr float kNever = -std::numeric_limits<float>::infinity();
-  const TokenMask& mask = Allowed();
-  for (size_t first = 0; first < logits.size(); first += 64) {
-    const std::span<float> some =
-        logits.subspan(first, std::min<size_t>(64, logits.size() - first));
-    const uint64_t allowed = first / 64 < mask.size() ? mask[first / 64] : 0;
-    if (allowed == 0) {
-      std::ranges::fill(some, kNever);
-      continue;
-    }
-    for (uint64_t banned = ~allowed; banned != 0; banned &= banned - 1) {
-      if (const size_t i = std::countr_zero(banned); i < some.size()) some[i] = kNever;
-    }
-  }
+Constraint::State Constraint::After(State start, TokenId token) {
+  if (std::ranges::count(vocabulary_->end_tokens, token) > 0) return start;
+  const std::string_view bytes = vocabulary_->tokenizer.Bytes(token);
+  const bool is_marker = vocabulary_->tokenizer.IsSpecial(token);
+  State spelled = bytes.empty() ? Automaton::kDead : start;
+  for (const char byte : bytes)
+    spelled = is_marker ? automaton_.NextInMarker(spelled, byte) : automaton_.Next(spelled, byte);
+  return automaton_.Either(spelled, automaton_.AfterToken(start, token));
 }
 
 bool Constraint::Advance(TokenId token) {
   if (std::ranges::count(vocabulary_->end_tokens, token) > 0) return false;
-  const std::string_view bytes = vocabulary_->tokenizer.Bytes(token);
-  const bool is_marker = vocabulary_->tokenizer.IsSpecial(token);
-  State spelled = bytes.empty() ? Automaton::kDead : state_;
-  for (const char byte : bytes)
-    spelled = is_marker ? automaton_.NextInMarker(spelled, byte) : automaton_.Next(spelled, byte);
-  state_ = automaton_.Either(spelled, automaton_.AfterToken(state_, token));
+  state_ = After(state_, token);
   if (automaton_.memory() > kMaxAutomatonBytes && state_ != Automaton::kDead) {
     automaton_ = Automaton(automaton_, state_);
     state_ = Automaton::kStart;

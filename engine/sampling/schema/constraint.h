@@ -3,7 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -15,21 +14,23 @@ namespace isofuse::schema {
 // The progress of one reply.
 class Constraint {
  public:
+  using State = Automaton::State;
+
   // `vocabulary` must outlive this.
   Constraint(Language language, const SortedVocabulary& vocabulary);
 
   // The tokens that may come next. The result lasts until the next call.
-  const TokenMask& Allowed();
+  const TokenMask& Allowed() { return Allowed(state_); }
 
-  // Sets the logits of the other tokens to -infinity.
-  void Apply(std::span<float> logits);
+  // For looking ahead. A state lasts until the next call of Advance.
+  State state() const { return state_; }
+  State After(State start, TokenId token);
+  const TokenMask& Allowed(State start);
 
   // Moves past an allowed token. Returns whether it completes a text that cannot go on.
   bool Advance(TokenId token);
 
  private:
-  using State = Automaton::State;
-
   // Where one character of an alphabet may lead.
   struct Step {
     std::vector<State> states;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/base/errors.h"
-#include "engine/sampling/reply_chooser.h"
+#include "engine/sampling/steering.h"
 #include "engine/text/text_codec_impl.h"
 #include "models/text/utf8.h"
 
@@ -99,22 +99,22 @@ absl::Status CheckPattern(const GenerateOptions& options, const LanguageModel& m
   return absl::OkStatus();
 }
 
-absl::Status Restrict(ReplyChooser& chooser, const GenerateOptions& options, LanguageModel& model,
+absl::Status Restrict(Steering& steering, const GenerateOptions& options, LanguageModel& model,
                       const CacheScope& scope) {
   if (!RestrictsReply(options)) return absl::OkStatus();
   ASSIGN_OR_RETURN(schema::Language language, model.languages.Get(options, scope));
   if (model.codec() == nullptr) return Invalid(model.blueprint.codec.error().message());
-  chooser.constraint.emplace(std::move(language), model.sorted_vocabulary());
+  steering.constraint.emplace(std::move(language), model.sorted_vocabulary());
   const ReplyFormat& format = *options.reply_format;
   if (options.reasoning_budget && format.reasoning != nullptr) {
     const Tokenizer& tokenizer = model.codec()->tokenizer;
     ASSIGN_OR_RETURN(std::vector<TokenId> close,
                      tokenizer.Encode(format.reasoning->close, {.add_special_tokens = false}));
     if (close.empty()) return Invalid("the vocabulary cannot spell the end of the reasoning");
-    chooser.budget.emplace(*options.reasoning_budget, std::move(close), options.reply_format,
-                           tokenizer);
+    steering.budget.emplace(*options.reasoning_budget, std::move(close), options.reply_format,
+                            tokenizer);
   }
-  if (std::ranges::all_of(format.begun, [&](TokenId token) { return chooser.Skip(token); })) {
+  if (std::ranges::all_of(format.begun, [&](TokenId token) { return steering.Skip(token); })) {
     return absl::OkStatus();
   }
   return Invalid("the message to continue does not begin as these options demand");
@@ -169,14 +169,15 @@ absl::StatusOr<JobSpec> GenerationJob(LanguageModel& model, std::vector<TokenId>
                .stop_token = options.stop_token};
   if (spec.speculate == 0 && model.blueprint.draft) spec.speculate = kDefaultDraftLength;
   ASSIGN_OR_RETURN(spec.sampling, ChooseSampling(options));
+  if (spec.sampling.top_k >= info.vocabulary_size) spec.sampling.top_k = 0;
   const LogitRules& rules = DefaultsFor(options, model).rules;
-  ReplyChooser chooser;
-  if (LogitAdjuster::IsNeeded(options, rules)) {
-    chooser.adjuster.emplace(options, rules, spec.tokens, info.end_tokens);
+  Steering steering;
+  if (Penalties::AreNeeded(options, rules)) {
+    steering.penalties.emplace(options, rules, spec.tokens, info.end_tokens, info.vocabulary_size);
   }
-  RETURN_IF_ERROR(Restrict(chooser, options, model, scope));
-  if (chooser.adjuster || chooser.constraint) {
-    spec.chooser = std::make_shared<ReplyChooser>(std::move(chooser));
+  RETURN_IF_ERROR(Restrict(steering, options, model, scope));
+  if (steering.penalties || steering.constraint) {
+    spec.steering = std::make_shared<Steering>(std::move(steering));
   }
   if (!options.ignore_end_tokens) spec.end_tokens = info.end_tokens;
   return spec;

@@ -19,9 +19,9 @@ TokenRun RunAt(int position, int tokens, PageId first_page) {
 }
 
 struct Encoded {
-  Encoded(const Step& step, int context, StateGroup group = {})
+  Encoded(const Step& step, int context, StateGroup group = {}, int contexts = 1)
       : plan{.graph = {.context = context},
-             .limits = {step.rows(), 1, 1 << 20},
+             .limits = {step.rows(), step.rows(), contexts * CeilDiv(context, kPageTokens)},
              .groups = {std::move(group)}},
         block(MaxEncodedBytes(plan)),
         size(EncodeGroup(step, plan, 0, block.data())),
@@ -81,6 +81,14 @@ TEST(StepEncoding, RowsPastTheLimitOfSpansGoToTiles) {
   const Encoded encoded({std::vector(kFitting + 3, RunAt(kContext - 1, 1, 0))}, kContext);
   EXPECT_EQ(*encoded.tables.span_count, kMaxKeySpans);
   EXPECT_EQ(encoded.size.shape.tiles, 3);
+  EXPECT_LE(encoded.size.bytes, encoded.block.size());
+}
+
+TEST(StepEncoding, ACacheForManySequencesHasSpansForAllOfThem) {
+  constexpr int kContext = 32 * kAttentionSpan;
+  const Encoded encoded({std::vector(kMostSequences, RunAt(kContext - 1, 1, 0))}, kContext, {}, 3);
+  EXPECT_EQ(*encoded.tables.span_count, 32 * kMostSequences);
+  EXPECT_EQ(encoded.size.shape.tiles, 0);
   EXPECT_LE(encoded.size.bytes, encoded.block.size());
 }
 

@@ -1,7 +1,7 @@
 // Masks, and languages for tool calls.
-#include <cmath>
 #include <future>
 
+#include "backends/contract/adjustment.h"
 #include "models/text/load_tokenizer.h"
 #include "tests/engine/schema/walking.h"
 #include "tests/support/paths.h"
@@ -31,14 +31,13 @@ class Masks : public ::testing::Test {
     const std::vector<TokenId> tokens =
         tokenizer_.Encode(text, {.add_special_tokens = false}).value();
     for (const TokenId written : tokens) {
-      std::vector<float> logits(tokenizer_.size() + 70);
-      constraint.Apply(logits);
-      for (TokenId token = 0; token < logits.size(); ++token) {
+      const Adjustment adjustment = {.allowed = constraint.Allowed()};
+      for (TokenId token = 0; token < tokenizer_.size() + 70; ++token) {
         const bool is_text = !tokenizer_.IsSpecial(token) && !tokenizer_.Bytes(token).empty();
         const bool allowed = token == tokenizer_.eos()
                                  ? automaton.MayEnd(state)
                                  : is_text && after(token) != Automaton::kDead;
-        ASSERT_EQ(logits[token], allowed ? 0 : -INFINITY)
+        ASSERT_EQ(adjustment.Allows(token), allowed)
             << token << " before " << written << " in " << text;
       }
       state = after(written);
