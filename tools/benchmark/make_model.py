@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes a GGUF file with a real model's shapes and formats and random weights, for timing.
 
-It has no vocabulary. Needs numpy, and the gguf package of llama.cpp 1.0.0.
+It has no vocabulary unless one is given. Needs numpy, and the gguf package of llama.cpp 1.0.0.
 """
 
 import argparse
@@ -40,7 +40,16 @@ MODELS = {
     "qwen3-0.6b": Model("qwen3", 151936, 28, 1024, 3072, 16, 8, 128),
     "llama-3.2-1b": Model("llama", 128256, 16, 2048, 8192, 32, 8, 64),
     "qwen3-4b": Model("qwen3", 151936, 36, 2560, 9728, 32, 8, 128),
+    "llama-3.2-3b": Model("llama", 128256, 28, 3072, 8192, 24, 8, 128),
+    # Less the biases of its queries, keys and values.
+    "qwen2.5-7b": Model("llama", 152064, 28, 3584, 18944, 28, 4, 128, True),
     "llama-3.1-8b": Model("llama", 128256, 32, 4096, 14336, 32, 8, 128, True),
+    "mistral-nemo-12b": Model("llama", 131072, 40, 5120, 14336, 32, 8, 128, True),
+    "qwen3-14b": Model("qwen3", 151936, 40, 5120, 17408, 40, 8, 128, True),
+    "qwen3-32b": Model("qwen3", 151936, 64, 5120, 25600, 64, 8, 128, True),
+    "codestral-22b": Model("llama", 32768, 56, 6144, 16384, 48, 8, 128, True),
+    "yi-34b": Model("llama", 64000, 60, 7168, 20480, 56, 8, 128, True),
+    "llama-3.3-70b": Model("llama", 128256, 80, 8192, 28672, 64, 8, 128, True),
     "qwen3-30b-a3b": Model("qwen3moe", 151936, 48, 2048, 768, 32, 4, 128, True, 128, 8),
 }
 
@@ -152,11 +161,23 @@ def make_data(tensor: Tensor, random: Any) -> Any:
     return np.resize(turned, tensor.byte_shape)
 
 
-def make_model(name: str, mix: str, path: Path) -> None:
-    model, partial = MODELS[name], path.with_suffix(".partial")
+def copy_tokenizer(source: Path, writer: Any) -> None:
+    for key, field in gguf.GGUFReader(source).fields.items():
+        if key.startswith("tokenizer."):
+            writer.add_key_value(key, field.contents(), *field.types)
+
+
+def write_model(
+    name: str, model: Model, mix: str, path: Path, vocabulary: Path | None = None
+) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
     writer = gguf.GGUFWriter(partial, model.architecture)
     writer.add_name(f"{name} {mix}, random weights")
-    writer.add_tokenizer_model("none")
+    if vocabulary:
+        copy_tokenizer(vocabulary, writer)
+    else:
+        writer.add_tokenizer_model("none")
     writer.add_vocab_size(model.vocabulary)
     writer.add_context_length(1 << 17)
     writer.add_block_count(model.layers)
@@ -192,8 +213,7 @@ def make_model(name: str, mix: str, path: Path) -> None:
 def ensure_model(name: str, mix: str, folder: Path) -> Path:
     path = folder / f"{name}-{mix}.gguf"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        make_model(name, mix, path)
+        write_model(name, MODELS[name], mix, path)
     return path
 
 
@@ -202,5 +222,7 @@ if __name__ == "__main__":
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("mix", choices=MIXES)
     parser.add_argument("path", type=Path)
+    parser.add_argument("--vocabulary", type=Path, help="a GGUF file whose tokenizer to copy")
     arguments = parser.parse_args()
-    make_model(arguments.model, arguments.mix, arguments.path)
+    shape = MODELS[arguments.model]
+    write_model(arguments.model, shape, arguments.mix, arguments.path, arguments.vocabulary)

@@ -4,7 +4,8 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(shaders
   attention attention_merge attention_plain attention_split attention_tiled begin_step delta_rule
   elementwise embed heads im2col layer_norm norm norm_spread probe product product_streamed
-  product_tiled product_walked route sample short_convolution softmax softmax_sinks stage stream)
+  product_tiled product_walked route sample short_convolution softmax softmax_sinks sort_slots
+  stage stream)
 foreach(shader ${shaders})
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/../shaders/${shader}.comp)
   set(words ${generated}/${shader}.inc)

@@ -34,6 +34,7 @@ enum class Shader : uint8_t {
   kShortConvolution,
   kSoftmax,
   kSoftmaxSinks,
+  kSortSlots,
   kStage,
   kStream,
   kCount,

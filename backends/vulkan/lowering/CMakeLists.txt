@@ -1,5 +1,6 @@
 isofuse_library(isofuse_vulkan_lowering
   attention.cc
+  expert_batches.cc
   lowering.cc
   products.cc
   recurrent.cc

@@ -89,6 +89,7 @@ class Lowering {
   const StepShape& shape;
   const Mailbox& mailbox;
   Resources& resources;
+  std::optional<ValueId> sorted_routes;  // The last that SortByExpert has sorted.
 
  private:
   Region Tables();

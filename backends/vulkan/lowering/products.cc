@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/vulkan/lowering/expert_batches.h"
 #include "backends/vulkan/lowering/lowering.h"
 #include "graph/plan/reductions.h"
 
@@ -15,28 +16,30 @@ constexpr uint kBatchTiles = 2;
 constexpr uint kManyTiles = 1024;
 
 // A product's input in the form that its shader reads, which all matrices of an op share. With
-// experts, each slot of each row is multiplied as a lone token.
+// experts, the tokens are the places of their batches or, in a small step, the slots, each alone.
 class Multiplier {
  public:
-  Multiplier(Lowering& to, const ops::Prologue& input, WeightId weight,
-             std::optional<ValueId> experts = {})
+  Multiplier(Lowering& to, const ops::Product& op)
       : to_(to),
-        input_(input),
-        experts_(experts),
-        depth_(to.graph[weight].columns),
+        op_(op),
+        input_(op.input),
+        batches_(op.experts ? SortByExpert(to, op) : std::nullopt),
+        depth_(to.graph[op.parts[0].weights[0]].columns),
         segments_(SegmentsOf(static_cast<int>(depth_)).count) {
-    const uint rows = input.outputs_only ? to.shape.size.outputs : to.RowsOf(input.x);
-    const uint slots = experts ? to.ColumnsOf(*experts) : 1;
-    const uint parts = to.ColumnsOf(input.x) / depth_;
-    tokens_ = rows * slots;
+    const uint rows = input_.outputs_only ? to.shape.size.outputs : to.RowsOf(input_.x);
+    const uint slots = op.experts ? to.ColumnsOf(*op.experts) : 1;
+    const uint parts = to.ColumnsOf(input_.x) / depth_;
+    results_ = rows * slots;
+    tokens_ = batches_ ? batches_->places() : results_;
     sharers_ = slots / parts;
     const uint padded = RoundUp(depth_, kStripeColumns);
     if (to.settings.matrices) {
       if (!IsLone() || depth_ > kMaxLoneDepth) Stage(padded);
-    } else if (!IsLone() || input.norm || input.outputs_only || padded != depth_) {
-      prepared_ = to.RowScratch("inputs", input.x, sizeof(float) * parts * padded);
-      EmitSpreadNorm(to, {Source(), to.Write(*prepared_), 0, depth_, padded, !IsLone()},
-                     rows * parts, "input");
+    } else if (!IsLone() || input_.norm || input_.outputs_only || padded != depth_) {
+      prepared_ = Scratch("inputs", sizeof(float) * padded);
+      EmitSpreadNorm(to,
+                     {Source(), to.Write(*prepared_), 0, depth_, padded, !IsLone(), 0, Gather()},
+                     batches_ ? tokens_ : rows * parts, "input");
     }
   }
 
@@ -45,20 +48,20 @@ class Multiplier {
     const PackedMatrix matrix = to_.Take(to_.resources.Matrix(stack));
     params.source = prepared_ ? RowSource{.x = to_.Read(*prepared_), .columns = depth_} : Source();
     params.factors = factors_ ? to_.Read(*factors_) : 0;
-    params.experts = to_.Read(experts_);
+    params.experts = batches_ ? to_.Read(batches_->table) : to_.Read(op_.experts);
     params.tiles = matrix.tiles.address;
     params.bias = to_.Take(to_.resources.Biases(stack)).address;
     params.tile_bytes = matrix.tile_bytes;
     params.columns = stack.interleaved ? matrix.rows / 2 : matrix.rows;
     if (params.stride == 0) params.stride = params.columns;
-    params.tokens = tokens_;
-    params.sharers = sharers_;
+    params.tokens = results_;
+    params.sharers = batches_ ? 1 : sharers_;
 
     const Weight& weight = to_.graph[stack.parts.front().weight];
     const uint tiles = CeilDiv(matrix.rows, kTileRows);
     auto [kernel, grid] = to_.settings.matrices ? WithMatrices(tiles) : Portable(tiles);
     kernel.layout = LayoutOf(weight.format);
-    kernel.variant += variant;
+    kernel.variant += variant + (batches_ ? kByExpert : 0);
     Launch& launch = to_.Emit(kernel, grid, params);
     launch.origin.weight_bytes = weight.row_bytes() * matrix.rows;
     // A lone token takes about as long as a block of them.
@@ -69,7 +72,15 @@ class Multiplier {
  private:
   using Mapping = std::pair<Kernel, Grid>;
 
-  bool IsLone() const { return tokens_ == 1 || experts_; }
+  bool IsLone() const { return tokens_ == 1 || (op_.experts && !batches_); }
+
+  Region Scratch(const std::string& purpose, size_t token_bytes) {
+    if (!op_.experts) return to_.RowScratch(purpose, input_.x, token_bytes);
+    const size_t tokens = RoundUp(MostPlaces(to_, op_), kRowsGrain);
+    return to_.Take(to_.resources.Scratch(purpose, tokens * token_bytes));
+  }
+
+  Gathering Gather() { return {batches_ ? to_.Read(batches_->table) : 0, sharers_}; }
 
   RowSource Source() {
     RowSource source = SourceOf(to_, input_);
@@ -78,15 +89,15 @@ class Multiplier {
   }
 
   void Stage(uint padded) {
-    prepared_ = to_.RowScratch("inputs", input_.x, padded * sizeof(uint16_t));
-    factors_ = to_.RowScratch("factors", input_.x, kMaxSegments * sizeof(float));
+    prepared_ = Scratch("inputs", padded * sizeof(uint16_t));
+    factors_ = Scratch("factors", kMaxSegments * sizeof(float));
     to_.Emit({.shader = Shader::kStage,
               .subgroup = kTeam,
               .threads = segments_ * kTeam,
               .width = depth_,
               .variant = input_.norm ? kNormed : 0},
-             {1, tokens_}, StageParams{Source(), to_.Write(*prepared_), to_.Write(*factors_)},
-             "input");
+             {1, tokens_},
+             StageParams{Source(), to_.Write(*prepared_), to_.Write(*factors_), Gather()}, "input");
   }
 
   uint DecodeTiles(uint tiles) const { return tiles >= kManyTiles ? to_.settings.decode_tiles : 1; }
@@ -104,9 +115,8 @@ class Multiplier {
     kernel.tiles = settings.prefill_tiles;
     const Grid grid = {CeilDiv(tokens_, kernel.tokens),
                        CeilDiv(tiles, kernel.tiles * settings.prefill_teams)};
-    if (IsLone() || tokens_ <= kMaxStreamedTokens || grid.x * grid.y < settings.prefill_groups) {
-      return std::nullopt;
-    }
+    const bool few = tokens_ <= kMaxStreamedTokens || grid.x * grid.y < settings.prefill_groups;
+    if (IsLone() || (few && !batches_)) return std::nullopt;
     return Mapping{kernel, grid};
   }
 
@@ -127,14 +137,17 @@ class Multiplier {
     const Settings& settings = to_.settings;
     const Kernel tiled = {.shader = Shader::kProductTiled,
                           .subgroup = kTeam,
-                          .tokens = static_cast<uint>(settings.tiled_tokens)};
-    if (const auto mapping = WholeDepth(tiled, tiles)) return *mapping;
+                          .tokens = batches_ ? batches_->tokens : settings.tiled_tokens};
+    const auto mapping = WholeDepth(tiled, tiles);
+    if (mapping && tiled.tokens >= kMaxStreamedTokens) return *mapping;
     Kernel kernel = {
         .shader = Shader::kProductStreamed,
         .subgroup = kTeam,
         .threads = std::max(settings.decode_teams / segments_, 1u) * segments_ * kTeam};
     if (prepared_) {
-      kernel.tokens = std::clamp(std::bit_ceil(tokens_), kBlockTokens, kMaxStreamedTokens);
+      kernel.tokens = batches_
+                          ? batches_->tokens
+                          : std::clamp(std::bit_ceil(tokens_), kBlockTokens, kMaxStreamedTokens);
       kernel.tiles = kernel.tokens > kBlockTokens ? kBatchTiles : 1;
     } else {
       kernel.width = depth_;
@@ -145,10 +158,12 @@ class Multiplier {
   }
 
   Lowering& to_;
+  const ops::Product& op_;
   const ops::Prologue& input_;
-  const std::optional<ValueId> experts_;
+  const std::optional<ExpertBatches> batches_;
   const uint depth_;
   const uint segments_;
+  uint results_;
   uint tokens_;
   uint sharers_;
   std::optional<Region> prepared_;
@@ -233,7 +248,7 @@ Region EmitSideBySide(Lowering& to, ValueId like, std::span<const ops::Part> par
 
 // support.cc lists the stages that each of these takes.
 void Lower(Lowering& to, const ops::Product& op) {
-  Multiplier multiplier(to, op.input, op.parts[0].weights[0], op.experts);
+  Multiplier multiplier(to, op);
   if (op.gated()) return EmitGated(to, op, multiplier);
   if (const auto* mix = op.parts[0].Find<stage::Mix>())
     return EmitMixed(to, op.parts[0], mix->shares, multiplier);

@@ -2,20 +2,29 @@
 #include "activations.glsl"
 
 const uint kActivation = kVariant % kPartnerActivated / kActivated;
-const uint kPartnerActivation = kVariant / kPartnerActivated;
+const uint kPartnerActivation = kVariant % kByExpert / kPartnerActivated;
+const bool kSorted = (kVariant & kByExpert) != 0;
 
 uint Tiles() { return CEIL_DIV(p.columns, p.gate != 0 ? kTilePairs : kTileRows); }
 
 Address own_tiles;
 uint tiles_before = 0;  // Those of earlier experts.
 
-// Every product calls this first.
-void FindTiles() {
+void UseExpert(uint expert) {
+  tiles_before = expert * Tiles();
+  own_tiles = Offset(p.tiles, tiles_before, p.tile_bytes);
+}
+
+// Every product calls this first, for its batch of kTokens tokens. False if that is empty.
+bool FindTiles(uint batch) {
   own_tiles = p.tiles;
-  if (kTokens == 1 && IsSet(p.experts)) {
-    tiles_before = uint(Floats(p.experts).at[Group().y]) * Tiles();
-    own_tiles = Offset(p.tiles, tiles_before, p.tile_bytes);
+  if (kSorted) {
+    if (Places(p.experts).at[batch * kTokens].slot == kNoSlot) return false;
+    UseExpert(Places(p.experts).at[batch * kTokens].expert);
+  } else if (kTokens == 1 && IsSet(p.experts)) {
+    UseExpert(uint(Floats(p.experts).at[batch]));
   }
+  return true;
 }
 
 // Tiles past the last repeat it, and are dropped at the end.
@@ -32,6 +41,7 @@ struct Epilogue {
 
 // Apart from Finish, so that its loads can be under way while the sums are made.
 Epilogue PrepareEpilogue(uint pair, uint token) {
+  if (kSorted && token != kNoSlot) token = Places(p.experts).at[token].slot;
   const bool valid = token < p.tokens && (p.gate != 0 ? pair : 2 * pair) < p.columns;
   Epilogue e = Epilogue(pair, token, valid, vec2(0), vec2(0), vec2(0));
   if (!e.valid) return e;

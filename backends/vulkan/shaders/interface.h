@@ -129,6 +129,21 @@ struct RowSource {
   float epsilon;
 };
 
+// The slots of a mixture's rows, sorted by expert, lie in batches of such places.
+const uint kNoSlot = ~0u;
+
+struct Place {
+  uint slot;  // Counted over all rows.
+  uint expert;
+};
+
+// If there are places, row i of a result is made from the source's row for the slot in place i.
+struct Gathering {
+  Address places;
+  uint sharers;  // How many slots have one row of the source.
+  uint padding;
+};
+
 struct NormParams {
   RowSource source;
   Address result;
@@ -136,6 +151,8 @@ struct NormParams {
   uint group;   // Columns that are normalised together.
   uint stride;  // Of the result, whose rows end in zeros.
   uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
+  uint padding;
+  Gathering gathering;
 };
 
 // The bits of layer_norm.comp's variant, and the first of im2col.comp's.
@@ -188,6 +205,14 @@ struct RouteParams {
   uint among_chosen;
 };
 
+struct SortSlotsParams {
+  Address experts;
+  Address places;
+  uint count;
+  uint slots;
+  uint batches;
+};
+
 const uint kSoftmaxPiece = 2048;
 const uint kMaxRowPieces = 128;  // For one workgroup.
 
@@ -209,6 +234,7 @@ struct StageParams {
   RowSource source;
   Address fragments;
   Address factors;
+  Gathering gathering;
 };
 
 // A product's variant is kNormed if it applies a norm, plus kActivated times its activation. It may
@@ -216,6 +242,7 @@ struct StageParams {
 const uint kNormed = 1;
 const uint kActivated = 2;
 const uint kPartnerActivated = 32;  // Times the activation of what a gate multiplies.
+const uint kByExpert = 1024;        // Its tokens are places, and `experts` is their table.
 
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.

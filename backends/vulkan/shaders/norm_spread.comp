@@ -7,7 +7,9 @@
 #include "row_source.glsl"
 
 void main() {
-  const uint row = SourceRow(Group().y);
+  const uint gathered = GatheredRow(p.gathering, Group().y);
+  if (gathered == kNoSlot) return;
+  const uint row = SourceRow(gathered);
   const bool normed = IsSet(p.source.gain);
   Floats x = RowOf(p.source.x, row, SourceColumns());
   const uint first = Group().x * kTiles * kThreads + Thread();

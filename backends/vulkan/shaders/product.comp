@@ -12,7 +12,7 @@
 
 void main() {
   PrepareDecoder();
-  FindTiles();
+  if (!FindTiles(Group().y)) return;
   const Epilogue epilogue = EpilogueOf(Thread());
   SumSegment(FirstTile(Team() / Segments()), FirstToken(), OwnSlabs());
   [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) {

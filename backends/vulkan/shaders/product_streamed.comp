@@ -34,7 +34,7 @@ uvec4 Inputs(uint block, uint slab, uint duet) {
 
 void main() {
   PrepareDecoder();
-  FindTiles();
+  if (!FindTiles(Group().y)) return;
   const uint first_tile = FirstTile(Team() / Segments());
   const uvec2 own = OwnSlabs();
   Slab slabs[kTiles];

@@ -45,7 +45,7 @@ uvec4 Inputs(uint block, uint slab, uint duet) {
 
 void main() {
   PrepareDecoder();
-  FindTiles();
+  if (!FindTiles(Group().x)) return;
   const uint first_tile = (Group().y * (kThreads / kTeam) + Team()) * kTiles;
   const uint count = SlabsIn(SourceColumns());
   vec4 totals[kTiles * kBlocks];

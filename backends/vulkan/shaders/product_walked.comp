@@ -15,7 +15,7 @@ const uint kTotals = kTiles * kTokens / 4;
 
 void main() {
   PrepareDecoder();
-  FindTiles();
+  if (!FindTiles(Group().x)) return;
   const uint first_tile = (Group().y * (kThreads / kTeam) + Team()) * kTiles;
   const uint t = Lane() % 4;
   vec2 totals[kTotals];

@@ -6,6 +6,13 @@ uint SourceRow(uint row) {
   return IsSet(p.source.outputs) ? OutputRows(p.source.outputs).at[row].row : row;
 }
 
+// The row that goes to `place`, or kNoSlot.
+uint GatheredRow(Gathering gathering, uint place) {
+  if (!IsSet(gathering.places)) return place;
+  const uint slot = Places(gathering.places).at[place].slot;
+  return slot == kNoSlot ? kNoSlot : slot / gathering.sharers;
+}
+
 float SourceInverseRms(uint row) {
   return InverseRms(p.source.squares, row, SourceColumns(), p.source.epsilon);
 }

@@ -26,8 +26,9 @@ void LeaveSums(uint tile, uint token, vec2 sums) {
 
 Epilogue EpilogueOf(uint item) {
   const uint tile = FirstTile(0) + item / (kTokens * kTilePairs);
-  const uint token = item < Crews() * kTeamSums ? FirstToken() + item / kTilePairs % kTokens : ~0u;
-  return PrepareEpilogue(tile * kTilePairs + item % kTilePairs, token);
+  const uint token = FirstToken() + item / kTilePairs % kTokens;
+  return PrepareEpilogue(tile * kTilePairs + item % kTilePairs,
+                         item < Crews() * kTeamSums ? token : kNoSlot);
 }
 
 // `epilogue` is EpilogueOf(Thread()).

@@ -14,6 +14,8 @@ void StoreInputs(uint duet, uint t, uvec4 halves) {
 }
 
 void main() {
-  const float factor = StageSegment(Group().y, Team());
+  const uint gathered = GatheredRow(p.gathering, Group().y);
+  if (gathered == kNoSlot) return;
+  const float factor = StageSegment(gathered, Team());
   if (Lane() == 0) Floats(p.factors).at[FactorIndex(Group().y, Team())] = factor;
 }
