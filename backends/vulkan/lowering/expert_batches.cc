@@ -29,7 +29,7 @@ std::optional<ExpertBatches> SortByExpert(Lowering& to, const ops::Product& op) 
 
   const Settings& settings = to.settings;
   ExpertBatches batches = {
-      .table = to.Take(to.resources.Scratch("places", MostPlaces(to, op) * sizeof(Place))),
+      .table = to.Take(to.resources.Scratch("places", MostPlaces(to, op) * sizeof(SlotPlace))),
       .tokens = settings.matrices ? MatrixBatch(slots, experts, settings.tiled_tokens)
                                   : settings.walked_tokens};
   batches.count = (slots + experts * (batches.tokens - 1)) / batches.tokens;

@@ -8,7 +8,7 @@ namespace isofuse::vulkan {
 struct ExpertBatches {
   uint places() const { return tokens * count; }
 
-  Region table;     // A Place for each token of each batch.
+  Region table;     // A SlotPlace for each token of each batch.
   uint tokens = 0;  // In a batch.
   uint count = 0;   // At most; the rest are empty.
 };

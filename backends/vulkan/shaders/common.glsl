@@ -34,7 +34,7 @@ layout(buffer_reference, buffer_reference_align = 16) buffer Floats4 { vec4 at[]
 layout(buffer_reference, buffer_reference_align = 16) buffer Words4 { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer TokenRows { TokenRow at[]; };
 layout(buffer_reference, buffer_reference_align = 4) buffer OutputRows { OutputRow at[]; };
-layout(buffer_reference, buffer_reference_align = 8) buffer Places { Place at[]; };
+layout(buffer_reference, buffer_reference_align = 8) buffer Places { SlotPlace at[]; };
 
 // Stands for minus infinity where the difference of two of them must be a number.
 const float kLowest = -3.4028234e38;

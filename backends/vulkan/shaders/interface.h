@@ -132,7 +132,7 @@ struct RowSource {
 // The slots of a mixture's rows, sorted by expert, lie in batches of such places.
 const uint kNoSlot = ~0u;
 
-struct Place {
+struct SlotPlace {
   uint slot;  // Counted over all rows.
   uint expert;
 };

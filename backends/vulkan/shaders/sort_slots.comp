@@ -32,6 +32,6 @@ void main() {
   LeaveEmpty(used_places + Thread(), p.batches * kTokens, kThreads);
   for (uint slot = Thread(); slot < p.slots; slot += kThreads) {
     const uint expert = ExpertOf(slot);
-    Places(p.places).at[atomicAdd(cursors[expert], 1)] = Place(slot, expert);
+    Places(p.places).at[atomicAdd(cursors[expert], 1)] = SlotPlace(slot, expert);
   }
 }
