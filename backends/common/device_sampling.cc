@@ -1,6 +1,7 @@
 #include "backends/common/device_sampling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <variant>
 
@@ -57,6 +58,13 @@ std::span<const Op> OpsOf(const Graph& graph, const StepSize& size, StepPart par
 int SampledVocabulary(const Graph& graph, const StepSize& size) {
   const auto sample = FindSample(graph, size);
   return sample == graph.ops.end() ? 0 : graph.columns(std::get<ops::Sample>(*sample).logits);
+}
+
+// At most an eighth of what the logits take, and at least twice what their masks do.
+size_t AdjustmentRoom(const Plan& plan) {
+  const StepSize largest = {StepSize::kEveryEntry, plan.limits.tokens, plan.limits.outputs};
+  const size_t vocabulary = SampledVocabulary(plan.graph, largest);
+  return std::bit_floor(vocabulary * plan.limits.outputs / 2);
 }
 
 size_t PackedWords(std::span<const Adjustment> adjustments, int vocabulary) {

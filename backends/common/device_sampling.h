@@ -49,6 +49,10 @@ struct AdjustmentPlaces {
 size_t PackedWords(std::span<const Adjustment> adjustments, int vocabulary);
 void Pack(std::span<const Adjustment> adjustments, int vocabulary, uint32_t* words);
 
+// The device memory that a program keeps for them: a power of two, or 0 if it does not sample.
+// Kernels read any that are larger from the host's memory.
+size_t AdjustmentRoom(const Plan& plan);
+
 // The columns of what the step samples from, or 0 if it does not.
 int SampledVocabulary(const Graph& graph, const StepSize& size);
 

@@ -1,7 +1,9 @@
 isofuse_library(isofuse_vulkan_lowering
   attention.cc
   expert_batches.cc
+  fetches.cc
   lowering.cc
+  matrices.cc
   products.cc
   recurrent.cc
   reductions.cc

@@ -29,6 +29,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const Region lists = scratch("lists", most * 2 * 8 * (1 + kMaxListed));
   const Region tallies = scratch(
       "tallies", std::clamp<size_t>(kRoundGroups, most, most * strip_count) * kSpreadRounds * 16);
+  const Region adjustments = to.Adjustments();
 
   uint rounds = 0;
   const auto emit = [&](uint phase, Grid grid, const char* part) {
@@ -43,7 +44,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
             SampleParams{
                 .logits = to.Read(op.logits),
                 .outputs = to.OutputRows(),
-                .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(to.Adjustments()) : 0,
+                .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(adjustments) : 0,
                 .strips = use(strips, phase == kSummarise),
                 .lists = use(lists, phase == kSummarise || phase == kGather),
                 .tallies = use(tallies, phase == kSpreadRound),

@@ -8,7 +8,7 @@
 
 void main() {
   const uint gathered = GatheredRow(p.gathering, Group().y);
-  if (gathered == kNoSlot) return;
+  if (gathered == kEmpty) return;
   const uint row = SourceRow(gathered);
   const bool normed = IsSet(p.source.gain);
   Floats x = RowOf(p.source.x, row, SourceColumns());

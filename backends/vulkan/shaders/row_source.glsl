@@ -6,11 +6,11 @@ uint SourceRow(uint row) {
   return IsSet(p.source.outputs) ? OutputRows(p.source.outputs).at[row].row : row;
 }
 
-// The row that goes to `place`, or kNoSlot.
+// The row that goes to `place`, or kEmpty.
 uint GatheredRow(Gathering gathering, uint place) {
   if (!IsSet(gathering.places)) return place;
   const uint slot = Places(gathering.places).at[place].slot;
-  return slot == kNoSlot ? kNoSlot : slot / gathering.sharers;
+  return slot == kEmpty ? kEmpty : slot / gathering.sharers;
 }
 
 float SourceInverseRms(uint row) {

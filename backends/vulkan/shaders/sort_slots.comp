@@ -12,7 +12,7 @@ uint ExpertOf(uint slot) { return uint(Floats(p.experts).at[slot]); }
 uint PlacesFor(uint expert) { return CEIL_DIV(counts[expert], kTokens) * kTokens; }
 
 void LeaveEmpty(uint first, uint end, uint step) {
-  for (uint place = first; place < end; place += step) Places(p.places).at[place].slot = kNoSlot;
+  for (uint place = first; place < end; place += step) Places(p.places).at[place].slot = kEmpty;
 }
 
 void main() {

@@ -28,7 +28,7 @@ Epilogue EpilogueOf(uint item) {
   const uint tile = FirstTile(0) + item / (kTokens * kTilePairs);
   const uint token = FirstToken() + item / kTilePairs % kTokens;
   return PrepareEpilogue(tile * kTilePairs + item % kTilePairs,
-                         item < Crews() * kTeamSums ? token : kNoSlot);
+                         item < Crews() * kTeamSums ? token : kEmpty);
 }
 
 // `epilogue` is EpilogueOf(Thread()).

@@ -15,7 +15,7 @@ void StoreInputs(uint duet, uint t, uvec4 halves) {
 
 void main() {
   const uint gathered = GatheredRow(p.gathering, Group().y);
-  if (gathered == kNoSlot) return;
+  if (gathered == kEmpty) return;
   const float factor = StageSegment(gathered, Team());
   if (Lane() == 0) Floats(p.factors).at[FactorIndex(Group().y, Team())] = factor;
 }
