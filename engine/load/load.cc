@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/base/errors.h"
+#include "engine/load/draft.h"
 #include "engine/load/memory.h"
 
 namespace isofuse {
@@ -20,7 +21,12 @@ void LogChoices(const Blueprint& blueprint, const LoadOptions& options) {
   for (const std::string& line : blueprint.passed_over) log(LogLevel::kInfo, line);
   log(LogLevel::kInfo, "running ", info.architecture, " on ", info.device.backend, ": ",
       info.device.name, " (", info.device.details, ")");
-  if (blueprint.draft) log(LogLevel::kInfo, "guessing with ", options.draft.string());
+  if (blueprint.has_draft()) {
+    const bool own = options.draft.empty() || options.draft == kOwnHeads;
+    log(LogLevel::kInfo, "guessing with ", own ? "its draft heads" : options.draft.string());
+  }
+  if (const absl::Status& failure = blueprint.heads_failure; !failure.ok())
+    log(LogLevel::kWarning, "doing without the draft heads: ", failure.message());
   log(LogLevel::kInfo, Needs(blueprint));
   if (!blueprint.codec) log(LogLevel::kWarning, blueprint.codec.error().message());
   if (info.context > info.trained_context) {
@@ -36,6 +42,21 @@ absl::Status ReportProgress(double fraction, const LoadOptions& options) {
                                              : absl::OkStatus();
 }
 
+// Heads that nobody has asked for are no reason to fail.
+absl::StatusOr<Blueprint> MakeAffordable(const ModelFiles& files, LoadOptions options,
+                                         const BackendHooks& hooks) {
+  absl::Status room;
+  {
+    ASSIGN_OR_RETURN(Blueprint blueprint, MakeBlueprint(files, options, hooks));
+    if (options.draft.empty() && blueprint.has_draft()) room = CheckMemory(blueprint, options);
+    if (room.ok()) return blueprint;
+  }
+  options.draft = kNoDraft;
+  ASSIGN_OR_RETURN(Blueprint blueprint, MakeBlueprint(files, options, hooks));
+  blueprint.heads_failure = room;
+  return blueprint;
+}
+
 }  // namespace
 
 absl::StatusOr<Programs> LoadPrograms(const ModelFiles& files, const LoadOptions& options,
@@ -47,7 +68,7 @@ absl::StatusOr<Programs> LoadPrograms(const ModelFiles& files, const LoadOptions
     loaded_bytes += static_cast<double>(bytes);
     return ReportProgress(std::min(loaded_bytes / all_bytes, 0.99), options);
   };
-  ASSIGN_OR_RETURN(Blueprint made, MakeBlueprint(files, options, hooks));
+  ASSIGN_OR_RETURN(Blueprint made, MakeAffordable(files, options, hooks));
   ASSIGN_OR_RETURN(const Blueprint* const kept, keep(std::move(made)));
   const Blueprint& blueprint = *kept;
   if (options.on_log) LogChoices(blueprint, options);

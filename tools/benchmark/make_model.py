@@ -33,6 +33,8 @@ class Model:
     has_output: bool = False
     experts: int = 0
     experts_used: int = 0
+    value_heads: int = 0  # Of Qwen3.5's delta nets, which three layers in four have.
+    draft_layers: int = 0
 
 
 MODELS = {
@@ -51,7 +53,12 @@ MODELS = {
     "yi-34b": Model("llama", 64000, 60, 7168, 20480, 56, 8, 128, True),
     "llama-3.3-70b": Model("llama", 128256, 80, 8192, 28672, 64, 8, 128, True),
     "qwen3-30b-a3b": Model("qwen3moe", 151936, 48, 2048, 768, 32, 4, 128, True, 128, 8),
+    "qwen3.5-0.8b-mtp": Model("qwen35", 248320, 24, 1024, 3584, 8, 2, 256, False, 0, 0, 16, 1),
+    "qwen3.5-9b-mtp": Model("qwen35", 248320, 32, 4096, 12288, 16, 4, 256, True, 0, 0, 32, 1),
+    "qwen3.5-27b-mtp": Model("qwen35", 248320, 64, 5120, 17408, 24, 4, 256, True, 0, 0, 48, 1),
 }
+
+DELTA_KEY_HEADS, DELTA_HEAD_SIZE, DELTA_TAPS = 16, 128, 4
 
 # Formats that gguf cannot write get random bytes. These are their f16 fields, by offset, in the
 # proportions that centre the weights on zero.
@@ -84,6 +91,8 @@ class Tensor:
     name: str
     shape: tuple[int, ...]
     format: str = "f32"
+    mean: float = 1  # Of a vector.
+    suffix: str = ".weight"
 
     @property
     def byte_shape(self) -> tuple[int, ...]:
@@ -102,27 +111,50 @@ def list_tensors(model: Model, mix: str) -> Iterator[Tensor]:
 
     width, queries = model.width, model.heads * model.head_size
     cached = model.cache_heads * model.head_size
-    yield matrix("token_embd", (model.vocabulary, width), usual if model.has_output else head)
-    for layer in range(model.layers):
-        eighth = model.layers // 8
-        in_middle = eighth <= layer < 7 * model.layers // 8
-        finer = "q6_k" if mix != usual and (not in_middle or (layer - eighth) % 3 == 2) else usual
-        block = f"blk.{layer}."
-        yield Tensor(block + "attn_norm", (width,))
-        yield matrix(block + "attn_q", (queries, width))
+
+    def attention(block: str, finer: str) -> Iterator[Tensor]:
+        gates = queries if model.value_heads else 0
+        yield matrix(block + "attn_q", (queries + gates, width))
         yield matrix(block + "attn_k", (cached, width))
         yield matrix(block + "attn_v", (cached, width), finer)
         if model.architecture != "llama":
             yield Tensor(block + "attn_q_norm", (model.head_size,))
             yield Tensor(block + "attn_k_norm", (model.head_size,))
         yield matrix(block + "attn_output", (width, queries))
-        yield Tensor(block + "ffn_norm", (width,))
+
+    def delta_net(block: str, finer: str) -> Iterator[Tensor]:
+        values = model.value_heads * DELTA_HEAD_SIZE
+        channels = 2 * DELTA_KEY_HEADS * DELTA_HEAD_SIZE + values
+        yield matrix(block + "attn_qkv", (channels, width), finer)
+        yield matrix(block + "attn_gate", (values, width))
+        yield matrix(block + "ssm_alpha", (model.value_heads, width))
+        yield matrix(block + "ssm_beta", (model.value_heads, width))
+        yield matrix(block + "ssm_out", (width, values))
+        yield Tensor(block + "ssm_conv1d", (channels, DELTA_TAPS))
+        yield Tensor(block + "ssm_dt", (model.value_heads,), mean=-2, suffix=".bias")
+        yield Tensor(block + "ssm_a", (model.value_heads,), mean=-1, suffix="")
+        yield Tensor(block + "ssm_norm", (DELTA_HEAD_SIZE,))
+
+    yield matrix("token_embd", (model.vocabulary, width), usual if model.has_output else head)
+    for layer in range(model.layers + model.draft_layers):
+        eighth = model.layers // 8
+        in_middle = eighth <= layer < 7 * model.layers // 8
+        finer = "q6_k" if mix != usual and (not in_middle or (layer - eighth) % 3 == 2) else usual
+        block = f"blk.{layer}."
+        yield Tensor(block + "attn_norm", (width,))
+        recurrent = model.value_heads and layer < model.layers and layer % 4 != 3
+        yield from (delta_net if recurrent else attention)(block, finer)
+        yield Tensor(block + ("post_attention_norm" if model.value_heads else "ffn_norm"), (width,))
         experts, suffix = ((model.experts,), "_exps") if model.experts else ((), "")
         if model.experts:
             yield Tensor(block + "ffn_gate_inp", (model.experts, width))
         yield matrix(block + "ffn_gate" + suffix, (*experts, model.hidden, width))
         yield matrix(block + "ffn_up" + suffix, (*experts, model.hidden, width))
         yield matrix(block + "ffn_down" + suffix, (*experts, width, model.hidden), finer)
+        if layer >= model.layers:
+            yield matrix(block + "nextn.eh_proj", (width, 2 * width))
+            for norm in ("enorm", "hnorm", "shared_head_norm"):
+                yield Tensor(block + "nextn." + norm, (width,))
     yield Tensor("output_norm", (width,))
     if model.has_output:
         yield matrix("output", (model.vocabulary, width), head)
@@ -155,7 +187,7 @@ def block_pool(name: str, depth: int) -> Any:
 
 def make_data(tensor: Tensor, random: Any) -> Any:
     if len(tensor.shape) == 1:
-        return random.normal(1, 0.1, tensor.shape).astype(np.float32).view(np.uint8)
+        return random.normal(tensor.mean, 0.1, tensor.shape).astype(np.float32).view(np.uint8)
     pool = block_pool(tensor.format, tensor.shape[-1])
     turned = np.roll(pool, random.integers(len(pool)), axis=0).ravel()
     return np.resize(turned, tensor.byte_shape)
@@ -180,7 +212,7 @@ def write_model(
         writer.add_tokenizer_model("none")
     writer.add_vocab_size(model.vocabulary)
     writer.add_context_length(1 << 17)
-    writer.add_block_count(model.layers)
+    writer.add_block_count(model.layers + model.draft_layers)
     writer.add_embedding_length(model.width)
     writer.add_feed_forward_length(model.hidden)
     writer.add_head_count(model.heads)
@@ -193,12 +225,23 @@ def write_model(
         writer.add_expert_count(model.experts)
         writer.add_expert_used_count(model.experts_used)
         writer.add_expert_feed_forward_length(model.hidden)
+    if model.value_heads:
+        writer.add_rope_dimension_count(model.head_size // 4)
+        writer.add_rope_dimension_sections([11, 11, 10, 0])
+        writer.add_full_attention_interval(4)
+        writer.add_ssm_conv_kernel(DELTA_TAPS)
+        writer.add_ssm_state_size(DELTA_HEAD_SIZE)
+        writer.add_ssm_group_count(DELTA_KEY_HEADS)
+        writer.add_ssm_time_step_rank(model.value_heads)
+        writer.add_ssm_inner_size(model.value_heads * DELTA_HEAD_SIZE)
+    if model.draft_layers:
+        writer.add_nextn_predict_layers(model.draft_layers)
 
     tensors = list(list_tensors(model, mix))
     for tensor in tensors:
         shape, format = tensor.byte_shape, format_named(tensor.format)
         writer.add_tensor_info(
-            tensor.name + ".weight", shape, np.dtype(np.uint8), math.prod(shape), format
+            tensor.name + tensor.suffix, shape, np.dtype(np.uint8), math.prod(shape), format
         )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -176,8 +176,9 @@ void Run(const ops::Sample& op, Workspace& space) {
     const Output& output = step.outputs[row];
     const ConstRow logits = space[op.logits][row];
     space.Check(op.logits, row, logits);
-    const Choice choice = SampleOnHost(logits, output, space.token(output.row).position,
-                                       step.adjusted ? space.adjustments()[row] : none);
+    const Choice choice =
+        SampleOnHost(logits, output, space.token(output.row).position + output.ahead,
+                     step.adjusted ? space.adjustments()[row] : none);
     space.choices()[row] = choice;
     if (!ranks) return;
     std::ranges::copy(RankOnHost(logits, output.alternatives, choice.log_normalizer),
