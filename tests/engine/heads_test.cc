@@ -49,6 +49,9 @@ class LogitsTap final : public Program {
     }
     return absl::OkStatus();
   }
+  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
+    return program_.Adjust(adjustments);
+  }
   absl::StatusOr<StepResult> Wait() override {
     const absl::StatusOr<StepResult> result = results_.front();
     results_.pop_front();
