@@ -49,8 +49,8 @@ class LogitsTap final : public Program {
     }
     return absl::OkStatus();
   }
-  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
-    return program_.Adjust(adjustments);
+  absl::Status Adjust(std::span<const Adjustment> /*adjustments*/) override {
+    return absl::UnimplementedError("heads adjust no logits");
   }
   absl::StatusOr<StepResult> Wait() override {
     const absl::StatusOr<StepResult> result = results_.front();

@@ -322,7 +322,8 @@ void AddBench(CLI::App& app, Arguments& arguments) {
   AddModel(app, arguments);
   StartGroup(app, "Sampling (default: greedy, or with a filter, temperature 1)");
   AddChoice(app, arguments.generation);
-  AddTopLogprobs(app, arguments.generation);
+  app.add_option("--top-logprobs", arguments.generation.top_logprobs, "Rank this many tokens")
+      ->check(Count(0));
   app.add_option("--json-schema", arguments.schema_file, "One whose values take at least -n tokens")
       ->type_name("FILE");
 }
