@@ -39,7 +39,8 @@ struct LoadOptions {
   int context = 0;
   // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
   // When it is full, sessions wait or are computed again. A speech model's default is four
-  // contexts, for as many transcriptions at once.
+  // contexts, for as many transcriptions at once. Setting it above `context` also makes room for
+  // the logits of 256 sequences in a step, in place of 64.
   int cache_tokens = 0;
   // The most tokens in one step. 0: 2048 on a GPU and 512 on the CPU. It is lowered as needed to
   // fit the cache and to keep working memory near 256 MB.
@@ -113,6 +114,7 @@ struct ModelInfo {
   bool reranks = false;               // Whether Model::Rerank works.
   int embedding_size = 0;             // The numbers in a vector; 0 unless Model::Embed works.
   std::string placement = {};         // One line on what went where; empty if all is on the device.
+  int step_sequences = 0;             // The most sequences that generate in one step.
 };
 
 // Counts since the model was loaded, over all sessions.
