@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "backends/common/replay_cache.h"
@@ -17,17 +18,26 @@ namespace isofuse::cuda {
 namespace {
 
 // Larger steps last long enough to hide their launches, and seldom repeat a shape.
-constexpr int kMaxRecordedRows = 64;
+constexpr int kMaxRecordedRows = kMostSequences;
 
 struct Flight {
   PinnedMemory host_tables;
   PinnedMemory choices;
+  PinnedMemory alternatives;
   PinnedMemory faults;
   std::byte* tables = nullptr;
   Event sent;
   Event done;
-  int outputs = 0;
+  StepBinding binding;
   ReplayCache<StepShape, Recording> recordings;
+};
+
+// Only one step has adjustments at a time.
+struct AdjustmentMemory {
+  PinnedMemory host;  // It grows as needed.
+  size_t host_bytes = 0;
+  std::byte* device = nullptr;
+  size_t device_bytes = 0;
 };
 
 class CudaProgram final : public Program {
@@ -80,6 +90,10 @@ class CudaProgram final : public Program {
       std::ranges::fill(FaultsOf(flight), 0);
       ASSIGN_OR_RETURN(flight.choices,
                        AllocatePinned((plan_.limits.outputs + 1) * sizeof(Choice), hooks_));
+      ASSIGN_OR_RETURN(
+          flight.alternatives,
+          AllocatePinned((plan_.limits.outputs + 1) * kMaxAlternatives * sizeof(RankedToken),
+                         hooks_));
       ASSIGN_OR_RETURN(flight.sent, CreateEvent());
       ASSIGN_OR_RETURN(flight.done, CreateEvent());
     }
@@ -91,8 +105,13 @@ class CudaProgram final : public Program {
 
   absl::Status Submit(const Step& step) override {
     const DeviceScope scope(hardware_.device);
-    ASSIGN_OR_RETURN(const StepBinding binding, SendTables(step));
+    ASSIGN_OR_RETURN(StepBinding binding, SendTables(step));
     Flight& flight = next_flight();
+    flight.binding = binding;
+    if (step.adjusted) {
+      binding.shape.sampling = {};
+      binding.shape.part = StepPart::kBeforeSampling;
+    }
     ASSIGN_OR_RETURN(const cudaGraphExec_t recording, RecordingFor(binding, flight));
     if (recording != nullptr) {
       CUDA_TRY(cudaGraphLaunch(recording, stream_.get()));
@@ -101,8 +120,20 @@ class CudaProgram final : public Program {
       RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries));
     }
     CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
-    flight.outputs = samples_ ? binding.shape.outputs : 0;
     ++submitted_;
+    return absl::OkStatus();
+  }
+
+  // The adjustments travel, and their few kernels are launched, while the forward pass runs.
+  absl::Status Adjust(std::span<const Adjustment> adjustments) override {
+    const DeviceScope scope(hardware_.device);
+    Flight& flight = flights_[awaited_ % flights_.size()];
+    StepBinding& binding = flight.binding;
+    binding.shape.part = StepPart::kFromSampling;
+    ASSIGN_OR_RETURN(binding.adjustments, SendAdjustments(adjustments, flight));
+    const Chain chain = ChainFor(binding);
+    RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries));
+    CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
     return absl::OkStatus();
   }
 
@@ -110,8 +141,12 @@ class CudaProgram final : public Program {
     if (awaited_ == submitted_) return absl::FailedPreconditionError("no step is in flight");
     const Flight& flight = flights_[awaited_++ % flights_.size()];
     CUDA_TRY(cudaEventSynchronize(flight.done.get()));
-    const auto* choices = reinterpret_cast<const Choice*>(flight.choices.get());
-    return StepResult{{choices, choices + flight.outputs}, TakeFaults(FaultsOf(flight))};
+    const StepBinding& step = flight.binding;
+    const int choices = samples_ ? step.shape.outputs : 0;
+    const int alternatives = step.shape.sampling.alternatives ? choices * kMaxAlternatives : 0;
+    return StepResult{std::vector(step.choices, step.choices + choices),
+                      TakeFaults(FaultsOf(flight)),
+                      std::vector(step.alternatives, step.alternatives + alternatives)};
   }
 
   absl::Status Discard() override {
@@ -207,6 +242,8 @@ class CudaProgram final : public Program {
     storage_.scratch = region.Take(scratch_bytes_);
     storage_.fixed_rows = region.Take<TokenRow>(most_rows_);
     storage_.chosen = region.Take<TokenId>(plan_.limits.outputs);
+    adjustments_.device_bytes = AdjustmentRoom(plan_);
+    adjustments_.device = region.Take(adjustments_.device_bytes);
     for (Flight& flight : flights_) flight.tables = region.Take(FlatGroups(plan_) * table_bytes_);
     for (const StateGroup& group : plan_.groups) {
       for (const ValueId value : group.values)
@@ -244,8 +281,10 @@ class CudaProgram final : public Program {
     if (submitted_ - awaited_ == flights_.size())
       return absl::FailedPreconditionError("too many steps are in flight");
     const Flight& flight = next_flight();
-    StepBinding binding = {.shape = {StepSize::Of(step)},
-                           .choices = reinterpret_cast<Choice*>(flight.choices.get())};
+    StepBinding binding = {
+        .shape = {StepSize::Of(step), {}, SamplingShape::Of(step)},
+        .choices = reinterpret_cast<Choice*>(flight.choices.get()),
+        .alternatives = reinterpret_cast<RankedToken*>(flight.alternatives.get())};
     for (int group = 0; group < FlatGroups(plan_); ++group) {
       std::byte* from = flight.host_tables.get() + group * table_bytes_;
       std::byte* to = flight.tables + group * table_bytes_;
@@ -254,9 +293,34 @@ class CudaProgram final : public Program {
       binding.shape.groups.push_back(shape);
       binding.tables.emplace_back(TablesIn(to, shape)).faults = FaultsOf(flight).data();
     }
+    RETURN_IF_ERROR(AwaitTables(flight));
+    return binding;
+  }
+
+  // Holds later kernels back until all that has been sent is there.
+  absl::Status AwaitTables(const Flight& flight) {
     CUDA_TRY(cudaEventRecord(flight.sent.get(), table_stream_.get()));
     CUDA_TRY(cudaStreamWaitEvent(stream_.get(), flight.sent.get()));
-    return binding;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<const uint32_t*> SendAdjustments(std::span<const Adjustment> adjustments,
+                                                  const Flight& flight) {
+    auto& [host, host_bytes, device, device_bytes] = adjustments_;
+    const int vocabulary = SampledVocabulary(plan_.graph, flight.binding.shape);
+    const size_t bytes = PackedWords(adjustments, vocabulary) * sizeof(uint32_t);
+    if (bytes > host_bytes) {
+      // Freeing waits for the device, so begin with enough for one long sequence.
+      const size_t larger = std::max(std::bit_ceil(bytes), size_t{1} << 20);
+      ASSIGN_OR_RETURN(host, AllocatePinned(larger, hooks_));
+      host_bytes = larger;
+    }
+    auto* const words = reinterpret_cast<uint32_t*>(host.get());
+    Pack(adjustments, vocabulary, words);
+    if (bytes > device_bytes) return words;
+    CUDA_TRY(cudaMemcpyAsync(device, words, bytes, cudaMemcpyHostToDevice, table_stream_.get()));
+    RETURN_IF_ERROR(AwaitTables(flight));
+    return reinterpret_cast<const uint32_t*>(device);
   }
 
   Chain ChainFor(const StepBinding& binding) {
@@ -290,6 +354,7 @@ class CudaProgram final : public Program {
   size_t scratch_bytes_ = 0;
   Storage storage_;
   std::array<Flight, kMaxStepsInFlight> flights_;
+  AdjustmentMemory adjustments_;
   bool samples_;
   size_t submitted_ = 0;
   size_t awaited_ = 0;

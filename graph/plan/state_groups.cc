@@ -9,7 +9,6 @@ namespace {
 // and the rest keep the checkpoints to which a chat is likely to return.
 constexpr int kCheckpointsPerSequence = 2;
 constexpr int kSpareCheckpoints = 4;
-constexpr int kMostSequences = 64;
 constexpr int kMostTrails = 4;  // More sequences in a step gain little from guesses.
 
 StateGroup GroupFor(const Shape& shape, int context) {

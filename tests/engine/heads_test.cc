@@ -49,6 +49,9 @@ class LogitsTap final : public Program {
     }
     return absl::OkStatus();
   }
+  absl::Status Adjust(std::span<const Adjustment> /*adjustments*/) override {
+    return absl::UnimplementedError("heads adjust no logits");
+  }
   absl::StatusOr<StepResult> Wait() override {
     const absl::StatusOr<StepResult> result = results_.front();
     results_.pop_front();

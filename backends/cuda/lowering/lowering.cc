@@ -26,7 +26,7 @@ void OpLowering::Run() {
 Chain Lower(const Plan& plan, const Hardware& hardware, Weights& weights, const Storage& storage,
             const StepBinding& step) {
   Chain chain;
-  for (const Op& op : plan.graph.ops) {
+  for (const Op& op : OpsOf(plan.graph, step.shape, step.shape.part)) {
     OpLowering lowering(plan, hardware, weights, storage, step, op, chain);
     if (lowering.RowsOf(Graph::Domain(op)) == 0) continue;
     lowering.Run();

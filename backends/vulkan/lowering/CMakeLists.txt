@@ -1,5 +1,6 @@
 isofuse_library(isofuse_vulkan_lowering
   attention.cc
+  expert_batches.cc
   fetches.cc
   lowering.cc
   matrices.cc
@@ -8,6 +9,7 @@ isofuse_library(isofuse_vulkan_lowering
   reductions.cc
   resources.cc
   rows.cc
+  sampling.cc
   step_tables.cc
   support.cc)
 isofuse_unity(isofuse_vulkan_lowering)
