@@ -4,6 +4,7 @@
 #include <string>
 
 #include "models/blocks/rope.h"
+#include "models/table_math.h"
 
 namespace isofuse {
 namespace {
@@ -60,7 +61,7 @@ void ReadYarn(RopeSettings& rope, RopeConfig& config) {
       rope.Find<bool>({"truncate", "*.rope.scaling.yarn_truncate"}).value_or(config.whole_pairs);
 
   const auto magnitude = [&](double weight) {
-    return config.factor <= 1 ? 1 : 0.1 * weight * std::log(double{config.factor}) + 1;
+    return config.factor <= 1 ? 1 : 0.1 * weight * table_math::Log(double{config.factor}) + 1;
   };
   const auto stored = rope.Find<float>({.gguf = "*.rope.scaling.yarn_log_multiplier"});
   const float above = stored ? 1 : rope.Find<float>({.folder = "mscale"}).value_or(0);
@@ -75,7 +76,8 @@ void ReadLongRope(RopeSettings& rope, int trained_context, RopeConfig& config) {
   config.long_divisors = rope.FindList("long_factor");
   const double original = config.original_context;
   const double factor = rope.Find<float>({.folder = "factor"}).value_or(trained_context / original);
-  const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original));
+  const double usual =
+      factor <= 1 ? 1 : std::sqrt(1 + table_math::Log(factor) / table_math::Log(original));
   config.magnitude = rope.Find<float>({.folder = "attention_factor"}).value_or(usual);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "models/blocks/rope.h"
+#include "models/table_math.h"
 
 namespace isofuse {
 namespace {
@@ -26,8 +27,8 @@ float Llama3Frequency(const RopeConfig& config, float frequency) {
 // The share of a pair's frequency that YaRN leaves unscaled.
 float YarnKept(const RopeConfig& config, int head_size, int pair) {
   const auto pair_turning = [&](double turns) {
-    return head_size * std::log(config.original_context / (turns * kTurn)) /
-           (2 * std::log(double{config.base}));
+    return head_size * table_math::Log(config.original_context / (turns * kTurn)) /
+           (2 * table_math::Log(double{config.base}));
   };
   double first = std::max(pair_turning(config.fast_turns), 0.0);
   double last = std::min(pair_turning(config.slow_turns), head_size - 1.0);
@@ -42,7 +43,7 @@ float YarnKept(const RopeConfig& config, int head_size, int pair) {
 // In radians a position.
 float Frequency(const RopeConfig& config, int head_size, int pair, float divisor) {
   const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
-  const auto period = static_cast<float>(std::pow(double{config.base}, double{exponent}));
+  const auto period = static_cast<float>(table_math::Exp(exponent * table_math::Log(config.base)));
   switch (config.scaling) {
     case RopeScaling::kNone:
       return 1 / period / divisor;
@@ -62,7 +63,7 @@ float Frequency(const RopeConfig& config, int head_size, int pair, float divisor
 float Growth(const RopeConfig& config, int position) {
   if (config.query_growth == 0) return 1;
   const int contexts_begun = 1 + position / config.original_context;
-  return 1 + config.query_growth * std::log(static_cast<float>(contexts_begun));
+  return 1 + config.query_growth * static_cast<float>(table_math::Log(contexts_begun));
 }
 
 }  // namespace
@@ -83,10 +84,9 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
     const float growth = Growth(config, position);
     for (const float frequency : frequencies) {
       const float angle = static_cast<float>(position) * frequency;
-      const float cos = std::cos(angle);
-      const float sin = std::sin(angle);
-      table.push_back(cos * config.magnitude * growth);
-      table.push_back(sin * config.magnitude * growth);
+      const auto [cos, sin] = table_math::TurnBy(angle);
+      table.push_back(static_cast<float>(cos) * config.magnitude * growth);
+      table.push_back(static_cast<float>(sin) * config.magnitude * growth);
     }
     for (int column = rotated; column < head_size; column += 2)
       table.insert(table.end(), {growth, 0});

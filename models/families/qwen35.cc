@@ -12,6 +12,7 @@
 #include "models/blocks/attention.h"
 #include "models/blocks/feed_forward.h"
 #include "models/families/family.h"
+#include "models/table_math.h"
 
 namespace isofuse {
 namespace {
@@ -66,7 +67,7 @@ ValueId GatedDeltaNet(Network& net, ValueId x, const LayerConfig& layer,
   // The converter reorders the value heads, and turns the rates' logarithms into the rates.
   const bool converted = tensors.container() == Container::kGguf;
   const auto rate = [&](float stored) {
-    return converted ? stored : static_cast<float>(-std::exp(double{stored}));
+    return converted ? stored : static_cast<float>(-table_math::Exp(stored));
   };
   const int heads = config.value_heads;
   const int values = heads * config.head_size;

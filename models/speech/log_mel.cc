@@ -7,6 +7,8 @@
 #include <memory>
 #include <numbers>
 
+#include "models/table_math.h"
+
 namespace isofuse {
 namespace {
 
@@ -22,7 +24,7 @@ class PowerSpectrum {
  public:
   PowerSpectrum() {
     for (int i = 0; i < kMelFrameSamples; ++i) {
-      hann_[i] = static_cast<float>(0.5 - 0.5 * std::cos(kTurn * i));
+      hann_[i] = static_cast<float>(0.5 - 0.5 * table_math::TurnBy(kTurn * i).cos);
     }
     for (int i = 0; i < kSide; ++i) {
       inner_[i] = Roots(i * kSide, 0);
@@ -78,8 +80,9 @@ class PowerSpectrum {
   static Lanes Roots(int sample, int first) {
     Lanes roots;
     for (int i = 0; i < kSide; ++i) {
-      roots.real[i] = static_cast<float>(std::cos(kTurn * sample * (first + i)));
-      roots.imaginary[i] = static_cast<float>(-std::sin(kTurn * sample * (first + i)));
+      const auto [cos, sin] = table_math::TurnBy(kTurn * sample * (first + i));
+      roots.real[i] = static_cast<float>(cos);
+      roots.imaginary[i] = static_cast<float>(-sin);
     }
     return roots;
   }
@@ -104,11 +107,11 @@ struct MelFilter {
 
 // Slaney's scale: linear up to 15 mels at 1 kHz, and from there 27 mels for each factor of 6.4.
 std::vector<MelFilter> MelFilters(int bins) {
-  const double log_step = std::log(6.4) / 27;
-  const double top = 15 + std::log(kMelSampleRate / 2000.0) / log_step;
+  const double log_step = table_math::Log(6.4) / 27;
+  const double top = 15 + table_math::Log(kMelSampleRate / 2000.0) / log_step;
   const auto corner = [&](int index) {
     const double mels = top * index / (bins + 1);
-    return 1000 * (mels < 15 ? mels / 15 : std::exp((mels - 15) * log_step));
+    return 1000 * (mels < 15 ? mels / 15 : table_math::Exp((mels - 15) * log_step));
   };
   std::vector<MelFilter> filters(bins);
   for (int bin = 0; bin < bins; ++bin) {
@@ -154,7 +157,8 @@ std::vector<float> LogMel(std::span<const float> samples, int bins, size_t least
   for (int64_t centre = 0; centre + kMelHop <= length; centre += kMelHop) {
     const std::span<const float> power = spectrum->Of(FrameAt(samples, length, centre));
     for (const MelFilter& filter : filters) {
-      rows.push_back(std::log10(std::max(filter.Apply(power), kLeastPower)));
+      const double level = table_math::Log(std::max(filter.Apply(power), kLeastPower));
+      rows.push_back(static_cast<float>(level * std::numbers::log10e));
     }
   }
   const float floor = std::ranges::max(rows) - kDecadesKept;

@@ -1,7 +1,8 @@
 isofuse_library(isofuse_model_fixtures fixtures.cc)
 target_link_libraries(isofuse_model_fixtures PUBLIC isofuse_models isofuse_testing)
 
-isofuse_test(models_test SOURCES families_test.cc files_test.cc model_files_test.cc LIBRARIES isofuse_model_fixtures)
+isofuse_test(models_test SOURCES families_test.cc files_test.cc model_files_test.cc table_math_test.cc
+  LIBRARIES isofuse_model_fixtures)
 isofuse_test(json_tree_test SOURCES json_tree_test.cc LIBRARIES isofuse_files)
 isofuse_test(accuracy_test SOURCES accuracy_test.cc LIBRARIES isofuse_model_fixtures isofuse_engine)
 isofuse_test(adapter_test SOURCES adapter_test.cc LIBRARIES isofuse_model_fixtures isofuse_engine)

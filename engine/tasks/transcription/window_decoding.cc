@@ -8,6 +8,7 @@
 #include "backends/common/host_sampler.h"
 #include "engine/base/errors.h"
 #include "engine/tasks/transcription/token_rules.h"
+#include "models/table_math.h"
 
 namespace isofuse {
 namespace {
@@ -43,7 +44,8 @@ class SpeechChooser final : public TokenChooser {
   void Listen(std::span<const float> logits) {
     const auto languages = logits.subspan(words_.first_language(), words_.languages.size());
     window.language = language_ ? *language_ : SampleOnHost(languages, {}, 0).token;
-    window.no_speech = std::exp(SampleOnHost(logits, {.forced = words_.no_speech()}, 0).logprob);
+    window.no_speech = static_cast<float>(
+        table_math::Exp(SampleOnHost(logits, {.forced = words_.no_speech()}, 0).logprob));
     if (words_.multilingual) {
       prompt_.push_back(words_.first_language() + window.language);
       prompt_.push_back(translate_ ? words_.translate : words_.transcribe);
