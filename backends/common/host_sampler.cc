@@ -20,11 +20,30 @@ namespace isofuse::cpu::HWY_NAMESPACE {
 
 float LargestLogit(std::span<const float> logits) { return Largest(logits); }
 
-float TotalWeight(std::span<const float> logits, float peak, float temperature) {
-  return SumOf(logits, -kInfinity, [&](Vec x) HWY_ATTR {
-    const Vec below_peak = hn::IfThenZeroElse(hn::Gt(x, Splat(peak)), hn::Sub(x, Splat(peak)));
-    return ExpBelowOne(hn::Div(below_peak, Splat(temperature)));
-  });
+// The sum of portable::Weight. Lanes hold its upper and lower halves, for as long as they have
+// room.
+uint64_t TotalWeight(std::span<const float> logits, float peak, float coldness) {
+  constexpr int kHalfBits = portable::kWeightBits / 2;
+  constexpr size_t kStretch = size_t{1} << (30 - kHalfBits);
+  const Vec half = Splat(1 << kHalfBits);
+  uint64_t total = 0;
+  for (size_t first = 0; first < logits.size(); first += kStretch) {
+    Ints uppers = hn::Zero(kInts);
+    Ints lowers = hn::Zero(kInts);
+    const auto some = logits.subspan(first, std::min(kStretch, logits.size() - first));
+    ForEachVector(some, -kInfinity, [&](int /*part*/, Vec x) HWY_ATTR {
+      const Vec below_peak = hn::IfThenZeroElse(x > Splat(peak), x - Splat(peak));
+      const Vec weight = ExpBelowOne(below_peak * Splat(coldness)) * half;
+      const Ints upper = hn::ConvertTo(kInts, weight);
+      uppers = uppers + upper;
+      lowers = lowers + hn::ConvertTo(kInts, (weight - hn::ConvertTo(kFloats, upper)) * half);
+    });
+    const auto sum = [](Ints lanes) HWY_ATTR -> uint64_t {
+      return hn::GetLane(hn::SumOfLanes(kWords, hn::BitCast(kWords, lanes)));
+    };
+    total += (sum(uppers) << kHalfBits) + sum(lowers);
+  }
+  return total;
 }
 
 }  // namespace isofuse::cpu::HWY_NAMESPACE
@@ -70,7 +89,7 @@ class Distribution {
       const float uniform = SamplingNoise(sampling_.seed, position, candidate.token);
       // The noise is below -log(1 - uniform), and that rules most tokens out without a logarithm.
       if (exponent - static_cast<float>(std::ilogb(1 - uniform)) * 0.7f < best) continue;
-      const float score = exponent - std::log(-std::log(uniform));
+      const float score = exponent - portable::Log(-portable::Log(uniform));
       if (score > best || (score == best && candidate.token < chosen)) {
         best = score;
         chosen = candidate.token;
@@ -82,12 +101,12 @@ class Distribution {
  private:
   // The logarithm of its weight.
   float Exponent(Candidate candidate) const {
-    return (candidate.logit - peak_) / sampling_.temperature;
+    return (candidate.logit - peak_) * portable::Coldness(sampling_.temperature);
   }
 
-  double WeightOf(std::span<const Candidate> candidates) const {
-    double total = 0;
-    for (const Candidate& candidate : candidates) total += std::exp(Exponent(candidate));
+  uint64_t WeightOf(std::span<const Candidate> candidates) const {
+    uint64_t total = 0;
+    for (const Candidate& candidate : candidates) total += portable::Weight(Exponent(candidate));
     return total;
   }
 
@@ -120,13 +139,13 @@ class Distribution {
   }
 
   // Keeps the shortest prefix by rank whose weight reaches `wanted`, by halving.
-  void KeepPrefix(double wanted, std::vector<Candidate>& candidates) const {
+  void KeepPrefix(uint64_t wanted, std::vector<Candidate>& candidates) const {
     auto first = candidates.begin();
     auto last = candidates.end();
     while (last - first > 1) {
       const auto middle = first + (last - first) / 2;
       std::nth_element(first, middle, last);
-      const double weight = WeightOf({first, middle});
+      const uint64_t weight = WeightOf({first, middle});
       if (weight >= wanted) {
         last = middle;
       } else {
@@ -139,17 +158,20 @@ class Distribution {
 
   std::vector<Candidate> Kept() const {
     const float top_p = sampling_.top_p;
-    const float least = std::max(-kNoiseRange, std::log(std::min(sampling_.min_p, 1.0f)));
+    const float least =
+        std::max(-kNoiseRange, portable::Log(std::clamp(sampling_.min_p, portable::kTiny, 1.0f)));
     std::vector<Candidate> kept;
     if (sampling_.top_k > 0 && sampling_.top_k < std::ssize(logits_)) {
       kept = TopK();
-      if (top_p < 1) KeepPrefix(top_p * WeightOf(kept), kept);
+      if (top_p < 1) KeepPrefix(portable::Share(WeightOf(kept), top_p), kept);
     } else if (top_p < 1) {
-      const float total = HWY_DYNAMIC_DISPATCH(TotalWeight)(logits_, peak_, sampling_.temperature);
+      const uint64_t total = HWY_DYNAMIC_DISPATCH(TotalWeight)(
+          logits_, peak_, portable::Coldness(sampling_.temperature));
       // Tokens lighter than this weigh less together than what top_p leaves out.
-      const float light = (1 - top_p) * total / static_cast<float>(logits_.size());
-      kept = Above(std::clamp(std::log(light), least, 0.0f));
-      KeepPrefix(double{top_p} * total, kept);
+      const float light =
+          (1 - top_p) * portable::Unscaled(total) / static_cast<float>(logits_.size());
+      kept = Above(std::clamp(portable::Log(light), least, 0.0f));
+      KeepPrefix(portable::Share(total, top_p), kept);
     } else {
       kept = Above(least);
     }
@@ -174,7 +196,8 @@ Choice Sample(std::span<const float> logits, const Output& output, int32_t posit
   } else {
     while (!(logits[token] >= peak)) ++token;
   }
-  const float log_normalizer = peak + std::log(HWY_DYNAMIC_DISPATCH(TotalWeight)(logits, peak, 1));
+  const float log_normalizer =
+      peak + portable::Log(portable::Unscaled(HWY_DYNAMIC_DISPATCH(TotalWeight)(logits, peak, 1)));
   return {token, Sanitized(logits[token]) - log_normalizer, log_normalizer};
 }
 

@@ -10,11 +10,11 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "backends/cpu/driver/instruction_set.h"
 #include "backends/cpu/kernels/attention_math.h"
 #include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/lowering/workspace.h"
 #include "backends/cpu/program.h"
-#include "hwy/targets.h"
 
 namespace isofuse::cpu {
 namespace {
@@ -44,18 +44,12 @@ std::string ProcessorName() {
   return "CPU";
 }
 
-std::string InstructionSet() {
-  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
-  const int64_t best = usable & -usable;
-  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
-}
-
 DeviceDescription Describe(int threads) {
   return {.backend = "cpu",
           .name = ProcessorName(),
           .memory_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-          .details =
-              absl::StrCat(InstructionSet(), ", ", threads, threads == 1 ? " thread" : " threads")};
+          .details = absl::StrCat(std::string(CurrentInstructionSet().name), ", ", threads,
+                                  threads == 1 ? " thread" : " threads")};
 }
 
 absl::Status CheckHeadSize(int size) {
@@ -115,14 +109,14 @@ class CpuBackend final : public Backend {
     std::fill_n(memory.at(), kBytes, std::byte{0});
     const Weight weight = {
         .rows = kTaskColumns * kTasks, .columns = kDepth, .data = {memory.at(), kBytes}};
-    alignas(64) float input[InputStride(kDepth)] = {};
+    std::array<DenseUnit, kDepth / portable::kDenseUnit> zeros = {};
+    const Operand input = {reinterpret_cast<std::byte*>(zeros.data()), Rounding::kNone, 1};
     double best = 0;
     for (int pass = 0; pass < 3; ++pass) {
       const auto start = std::chrono::steady_clock::now();
       pool->Run(kTasks, [&](int task, int /*thread*/) {
-        float sums[kTaskColumns];
-        DotProducts(Method::kStream, {input, 1, kDepth}, weight, task * kTaskColumns,
-                    {sums, 1, kTaskColumns}, nullptr);
+        alignas(kCacheLine) float sums[kTaskColumns];
+        DotProducts(input, weight, task * kTaskColumns, {sums, 1, kTaskColumns});
       });
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       best = std::max(best, kBytes / elapsed.count());
@@ -139,6 +133,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 absl::StatusOr<std::vector<DeviceDescription>> ListDevices() {
+  RETURN_IF_ERROR(UseRequestedInstructionSet());
   return std::vector{Describe(UsableCores())};
 }
 
@@ -147,6 +142,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("threads must be from 0 to ", kMaxThreads, ", not ", options.threads));
   }
+  RETURN_IF_ERROR(UseRequestedInstructionSet());
   return std::make_unique<CpuBackend>(options.threads == 0 ? UsableCores() : options.threads,
                                       options.hooks);
 }

@@ -9,8 +9,7 @@ isofuse_test(backend_test
           recurrent_test.cc variants_test.cc
   LIBRARIES isofuse_op_suite isofuse_backends)
 
-find_package(hwy REQUIRED)
-isofuse_test(cpu_test SOURCES cpu_test.cc LIBRARIES isofuse_op_suite isofuse_backends isofuse_cpu_kernels hwy::hwy)
+isofuse_test(cpu_test SOURCES cpu_test.cc LIBRARIES isofuse_op_suite isofuse_backends isofuse_cpu_kernels)
 
 if(ISOFUSE_VULKAN)
   add_subdirectory(vulkan)

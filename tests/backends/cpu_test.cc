@@ -6,14 +6,16 @@
 #include <ctime>
 #include <thread>
 
+#include "backends/common/host_sampler.h"
 #include "backends/cpu/driver/half.h"
+#include "backends/cpu/driver/instruction_set.h"
 #include "backends/cpu/driver/memory.h"
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/kernels/row_math.h"
 #include "backends/registry/registry.h"
-#include "hwy/targets.h"
 #include "tests/backends/op_check.h"
+#include "tests/reference/portable_rows.h"
 #include "tests/support/status_matchers.h"
 
 namespace isofuse::testing {
@@ -53,10 +55,16 @@ class CpuTest : public ::testing::Test {
     ASSERT_OK_AND_ASSIGN(one_thread_, OpenBackend({.name = "cpu", .threads = 1}));
   }
 
-  void TearDown() override { Use(0); }
+  void TearDown() override { cpu::UseInstructionSet(cpu::InstructionSets().front()); }
 
-  // 0 goes back to the best that the machine has.
-  static void Use(int64_t target) { hwy::SetSupportedTargetsForTest(target); }
+  // On every instruction set that this processor has.
+  void ExpectPortable(TestGraph graph, const OpCheck& check) const {
+    const std::span sets = cpu::InstructionSets();
+    EXPECT_OK(CheckPortable(*one_thread_, std::move(graph), check, std::ssize(sets), [&](int i) {
+      cpu::UseInstructionSet(sets[i]);
+      return std::string(sets[i].name);
+    }));
+  }
 
   std::unique_ptr<Backend> one_thread_;
 };
@@ -70,39 +78,97 @@ TEST_F(CpuTest, ThreadCountChangesNoBit) {
   }
 }
 
-TEST_F(CpuTest, Avx2AndAvx512GiveTheSameBits) {
-  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) GTEST_SKIP() << "this machine has no AVX-512";
-  const auto expect_same = [&](TestGraph graph, const OpCheck& check) {
-    Use(HWY_AVX3);
-    EXPECT_OK(
-        CheckSameBits(*one_thread_, *one_thread_, std::move(graph), check, [] { Use(HWY_AVX2); }));
-  };
-  for (const FormatInfo& format : AllFormats()) {
-    expect_same(Model(format.format), {.lengths = {70}});
-    TestGraph segmented;
-    segmented.Output(segmented.Linear(segmented.Input(2304), format.format, 21));
-    expect_same(std::move(segmented), {.lengths = {20}});
-  }
-  expect_same(OddLayer(), {});
-  expect_same(VariedLayer(), {});
-}
-
-// Without fused multiply-add the bits are others, but no less repeatable.
-TEST_F(CpuTest, WorksWithoutSimd) {
-  Use(HWY_STATIC_TARGET);
+// The depths end in a partial unit of an odd number of groups, where the format allows it.
+TEST_F(CpuTest, ProductsArePortableInEveryFormat) {
   for (const FormatInfo& format : AllFormats()) {
     TestGraph g;
-    g.Output(g.Linear(g.Input(512), format.format, 21));
-    EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = kF32Tolerance, .lengths = {20}}));
+    const int depth = RoundUp(333, format.block_weights);
+    const ValueId x = g.Input(depth);
+    g.Output(g.Linear(x, format.format, 37));
+    const Weight weight = g.RandomWeight(format.format, 3, depth, 1);
+    g.Output(g.Product(x, g.Constant(weight.Scaled({0.3f, -7, 1e-3f}, 1, depth))));
+    ExpectPortable(std::move(g), {.lengths = {45}});
   }
-  EXPECT_OK(Check(*one_thread_, OddLayer(), {.rules = {"attention"}, .lengths = {40}}));
 }
 
-TEST_F(CpuTest, ProductsKeepF32Accuracy) {
+TEST_F(CpuTest, OperandsArePortableAtTheirLimits) {
+  constexpr float kPeaks[] = {0, 1e-30f, 0x1p-60f, 32511.99f, 32512, -32767.9f, 32768, 1e25f};
+  TestGraph g;
+  const ValueId x = g.Input(256);
+  for (const Format format : {Format::kQ8_0, Format::kQ5_K, Format::kBF16})
+    g.Output(g.Linear(x, format, 32));
+  ExpectPortable(std::move(g), {.lengths = {24}, .fill = [&](const InputCell& cell) {
+                                  const float peak = kPeaks[cell.position % 8];
+                                  return cell.position < 16 ? std::tanh(cell.normal * 9) * peak
+                                                            : peak;
+                                }});
+}
+
+TEST_F(CpuTest, LayersArePortable) {
+  ExpectPortable(Model(Format::kQ4_K), {.rules = {"norm_product"}, .lengths = {12}});
+  ExpectPortable(OddLayer(), {.rules = {"attention"}, .lengths = {40}});
+  ExpectPortable(VariedLayer(), {.rules = {"mix_experts"}, .lengths = {60}});
+}
+
+TEST_F(CpuTest, AttentionIsPortableAcrossSpans) {
+  TestGraph g;
+  const ValueId x = g.Input(8);
+  g.Output(g.Attend(g.Input(8), x, x, 8, {.alibi = true, .sinks = true}));
+  ExpectPortable(std::move(g), {.rules = {"attention"}, .lengths = {300}});
+}
+
+TEST_F(CpuTest, ActivationsAndRecurrencesArePortable) {
+  TestGraph g;
+  const ValueId x = g.Input(4 * 83);
+  for (int kind = 0; kind <= static_cast<int>(ops::Activation::kClampedPlusOne); ++kind)
+    g.Output(g.Activate(g.Scale(x, 9), static_cast<ops::Activation>(kind)));
+  const ValueId qkv = g.Silu(g.ShortConvolution(x, g.Matrix(Format::kF32, 4 * 83, 4, 1)));
+  const ValueId gates = g.Input(2);
+  const WeightId rates = g.Vector(2, -0.3f, 0.08f);
+  g.Output(g.DeltaRule(qkv, gates, gates, {1, 2, 83, false, rates, g.Vector(2, -2, 2)}));
+  ExpectPortable(std::move(g), {.rules = {"product_activation"}, .lengths = {12}});
+}
+
+TEST_F(CpuTest, SamplingIsPortable) {
+  std::mt19937 random(1);
+  std::vector<float> logits(2501);
+  for (float& logit : logits) logit = static_cast<float>(random() % 4000) / 217;
+  for (int position = 0; position < 32; ++position) {
+    const Sampling sampling = {position % 4 * 0.6f, position & 4 ? 300 : 0, position & 8 ? 0.7f : 1,
+                               position & 16 ? 0.2f : 0, random()};
+    const Choice expected = reference::exact::Sample(logits, sampling, position);
+    for (const cpu::InstructionSet& set : cpu::InstructionSets()) {
+      cpu::UseInstructionSet(set);
+      EXPECT_THAT(SampleOnHost(logits, {.sampling = sampling}, position),
+                  ::testing::FieldsAre(expected.token, expected.logprob, expected.log_normalizer))
+          << set.name << " at " << position;
+    }
+  }
+}
+
+// Rounding to 16 bits under a peak of up to 8 deviations errs by 2^-12 / sqrt(12) of one.
+TEST_F(CpuTest, ProductsLoseOnlyWhatTheirInputsRoundingDoes) {
   for (const FormatInfo& format : AllFormats()) {
     TestGraph g;
     g.Output(g.Linear(g.Input(2304), format.format, 70));
-    EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = 1e-6, .lengths = {20}}));
+    const bool rounded = cpu::RoundingFor(format.format) != cpu::Rounding::kNone;
+    EXPECT_OK(
+        Check(*one_thread_, std::move(g), {.tolerance = rounded ? 1e-4 : 1e-6, .lengths = {20}}));
+  }
+}
+
+TEST(PortableFunctions, AreGoodToAFewLastBits) {
+  const auto error = [](double got, double expected) { return std::abs(got / expected - 1); };
+  for (int i = -20000; i < 20000; ++i) {
+    const float x = (static_cast<float>(i) + 0.5f) * 0.003f;
+    const float power = std::exp(x);
+    ASSERT_LT(error(portable::Exp(x), std::exp(double{x})), 3e-7) << x;
+    ASSERT_LT(error(portable::Log(power), std::log(double{power})), 3e-7) << x;
+    ASSERT_LT(error(portable::Reciprocal(power), 1.0 / power), 3e-7) << x;
+    ASSERT_LT(error(portable::InverseRoot(power), 1 / std::sqrt(double{power})), 3e-7) << x;
+    ASSERT_LT(error(portable::Softplus(x), std::log1p(std::exp(double{x}))), 6e-7) << x;
+    ASSERT_LE(error(portable::Short(x), x), 0x1p-13) << x;
+    ASSERT_EQ(std::bit_cast<uint32_t>(portable::Short(x)) % 2048, 0) << x;
   }
 }
 
@@ -138,13 +204,15 @@ TEST(DotProducts, ReachesRowsPastFourGigabytes) {
   const Weight weight = {.rows = kRow + 1, .columns = kDepth, .data = {memory.at(), kBytes}};
   std::vector<float> row(kDepth);
   weight.DecodeRow(kRow, row);
-  float sum = 0;
-  cpu::DotProducts(cpu::Method::kStream, {row.data(), 1, kDepth}, weight, kRow, {&sum, 1, 1},
-                   nullptr);
-  EXPECT_EQ(sum, kDepth * 0.25f);
+  std::vector<cpu::DenseUnit> units(kDepth / portable::kDenseUnit);
+  const cpu::Operand input = {reinterpret_cast<std::byte*>(units.data()), cpu::Rounding::kNone, 1};
+  cpu::RoundOperand(row, input);
+  alignas(cpu::kCacheLine) float sums[cpu::kMostStripRows];
+  cpu::DotProducts(input, weight, kRow, {sums, 1, 1});
+  EXPECT_EQ(sums[0], kDepth * 0.25f);
 }
 
-TEST(Half, RowsRoundAsSingleNumbersDo) {
+TEST_F(CpuTest, RowsRoundToHalvesAsSingleNumbersDo) {
   std::vector<float> numbers = {NAN, -NAN, INFINITY, -INFINITY, 1e9f, -0.0f};
   for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
     const float middle = (HalfToFloat(bits) + HalfToFloat(bits + 1)) / 2;
@@ -153,13 +221,12 @@ TEST(Half, RowsRoundAsSingleNumbersDo) {
   }
   std::vector<uint16_t> expected(numbers.size());
   std::ranges::transform(numbers, expected.begin(), cpu::ToFiniteHalf);
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
+  for (const cpu::InstructionSet& set : cpu::InstructionSets()) {
+    cpu::UseInstructionSet(set);
     std::vector<uint16_t> halves(numbers.size());
     cpu::RoundToHalves(numbers, halves.data());
-    EXPECT_TRUE(halves == expected) << hwy::TargetName(target);
+    EXPECT_TRUE(halves == expected) << set.name;
   }
-  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(Half, RoundsToNearestWithTiesToEven) {

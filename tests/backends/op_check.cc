@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 #include <numeric>
 #include <set>
@@ -14,6 +15,7 @@
 #include "tests/backends/dealer.h"
 #include "tests/backends/rig.h"
 #include "tests/reference/interpreter.h"
+#include "tests/reference/portable.h"
 
 namespace isofuse::testing {
 namespace {
@@ -192,10 +194,11 @@ absl::Status CheckBits(const Graph& graph, const Results& results, const Results
 
 using Expected = std::map<std::pair<ValueId, Place>, reference::Row>;
 
-Expected Interpret(const Graph& graph, const Sequences& sequences) {
+Expected Interpret(const Graph& graph, const Sequences& sequences,
+                   decltype(reference::Interpret)* interpret = reference::Interpret) {
   Expected expected;
   for (int index = 0; index < std::ssize(sequences); ++index) {
-    std::map<ValueId, reference::Table> values = reference::Interpret(graph, sequences[index]);
+    std::map<ValueId, reference::Table> values = interpret(graph, sequences[index]);
     for (const ValueId output : graph.outputs) {
       const bool all = graph.rows(output) != Rows::kOutputs;
       for (int row = 0; row < std::ssize(values[output]); ++row) {
@@ -225,6 +228,22 @@ absl::Status CheckSchedules(Backend& backend, const Graph& graph, const Sequence
   return absl::OkStatus();
 }
 
+// For each of `rounds`, calls prepare(round) and compares one schedule with the exact oracle.
+absl::Status CheckOracle(Backend& backend, const Graph& graph, const Sequences& sequences,
+                         int rounds, const std::function<std::string(int)>& prepare) {
+  Results expected;
+  for (const auto& [key, row] : Interpret(graph, sequences, reference::InterpretPortably))
+    expected[key] = {{row.begin(), row.end()}, "the portable arithmetic has it"};
+  for (int round = 0; round < rounds; ++round) {
+    const std::string name = prepare(round);
+    ASSIGN_OR_RETURN(const Results results,
+                     RunSchedule(backend, graph, sequences, Schedules().front()));
+    if (const absl::Status status = CheckBits(graph, results, expected); !status.ok())
+      return absl::InternalError(absl::StrCat(name, ": ", status.message()));
+  }
+  return absl::OkStatus();
+}
+
 // Adds the ops, with their shapes and formats, to a failure.
 absl::Status In(const Graph& graph, const absl::Status& status) {
   if (status.ok()) return status;
@@ -248,6 +267,10 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
   const Sequences sequences = MakeSequences(plain, FittedTo(backend, plain, check));
   const Expected expected = Interpret(plain, sequences);
   const auto run = [&](const Graph& variant, std::span<const Schedule> schedules) {
+    if (std::getenv("ISOFUSE_EXACT") != nullptr && backend.device().backend == "cpu") {
+      RETURN_IF_ERROR(
+          In(variant, CheckOracle(backend, variant, sequences, 1, [](int) { return "cpu"; })));
+    }
     return In(variant,
               CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));
   };
@@ -263,14 +286,22 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
   return run(fused, schedules);
 }
 
-absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, const OpCheck& check,
-                           const std::function<void()>& between) {
+absl::Status CheckPortable(Backend& backend, TestGraph graph, const OpCheck& check, int rounds,
+                           const std::function<std::string(int)>& prepare) {
+  ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
+  const Sequences sequences = MakeSequences(plain, check);
+  RETURN_IF_ERROR(In(plain, CheckOracle(backend, plain, sequences, rounds, prepare)));
+  if (check.rules.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Graph fused, FuseFor(backend, plain, check.rules));
+  return In(fused, CheckOracle(backend, fused, sequences, rounds, prepare));
+}
+
+absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, const OpCheck& check) {
   ASSIGN_OR_RETURN(const Graph plain, std::move(graph).Finish());
   ASSIGN_OR_RETURN(const Graph fused, FuseFor(first, plain, check.rules));
   const Sequences sequences = MakeSequences(plain, FittedTo(first, plain, check));
   const Schedule& schedule = Schedules().front();
   ASSIGN_OR_RETURN(const Results expected, RunSchedule(first, fused, sequences, schedule));
-  between();
   ASSIGN_OR_RETURN(const Results results, RunSchedule(second, fused, sequences, schedule));
   return In(fused, CheckBits(fused, results, expected));
 }

@@ -38,10 +38,12 @@ struct OpCheck {
 // fixed rows of its own, which are computed before any token.
 absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check);
 
-// Requires the outputs of the fused graph to have the same bits on `first` as on `second`, calling
-// `between` after the one and before the other.
-absl::Status CheckSameBits(
-    Backend& first, Backend& second, TestGraph graph, const OpCheck& check,
-    const std::function<void()>& between = [] {});
+// Requires the very bits of docs/arithmetic.md, of the plain graph and, if `check` names rules, of
+// the fused one. Each is run `rounds` times, after prepare(round), which names the round.
+absl::Status CheckPortable(Backend& backend, TestGraph graph, const OpCheck& check, int rounds,
+                           const std::function<std::string(int)>& prepare);
+
+// Requires the outputs of the fused graph to have the same bits on `first` as on `second`.
+absl::Status CheckSameBits(Backend& first, Backend& second, TestGraph graph, const OpCheck& check);
 
 }  // namespace isofuse::testing

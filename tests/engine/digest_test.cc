@@ -1,11 +1,13 @@
 // The bits themselves. fixtures/digests has a file for each kind of device, with a line for each
 // model and graph. A change that means to alter them runs this with ISOFUSE_PIN=1, which prints the
-// new lines.
+// new lines. ISOFUSE_DIGESTS=N checks only every Nth.
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
+#include <numeric>
 #include <random>
 
 #include "tests/support/devices.h"
@@ -20,7 +22,7 @@ constexpr int kDecoded = 3;
 
 // Empty for a kind that has no digests.
 std::string KindOf(const Device& device) {
-  if (device.backend == "cpu") return device.details.starts_with("AVX") ? "cpu" : "";
+  if (device.backend == "cpu") return "cpu";
   if (device.name.starts_with("NVIDIA H100")) return "h100-" + device.backend;
   return device.name.starts_with("llvmpipe (LLVM 15.") ? "lavapipe" : "";
 }
@@ -53,7 +55,10 @@ TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
   std::string name;
   std::string graph;  // "fused", "plain", or "q8_0" for a fused one with that cache.
   uint64_t expected = 0;
-  while (pinned >> name >> graph >> std::hex >> expected) {
+  const char* sparse = std::getenv("ISOFUSE_DIGESTS");
+  const int every = sparse != nullptr ? std::max(std::atoi(sparse), 1) : 1;
+  for (int line = 0; pinned >> name >> graph >> std::hex >> expected; ++line) {
+    if (line % every != 0) continue;
     const uint64_t digest = DigestOf(
         Must(Model::Load(Fixtures() / "models" / name, {.backend = GetParam(),
                                                         .threads = 1,
@@ -67,6 +72,36 @@ TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
     EXPECT_EQ(digest, expected) << name << ", " << graph;
   }
   EXPECT_TRUE(pinned.eof() && !name.empty());
+}
+
+// The tokens of a sampled reply, with their log-probabilities, which hang on every logit.
+uint64_t DigestOfReply(const std::filesystem::path& path, int tokens) {
+  const Model model = Must(Model::Load(path, {.backend = "cpu", .threads = 1, .context = 128}));
+  std::vector<TokenId> prompt(20);
+  std::iota(prompt.begin(), prompt.end(), 100);
+  Session session = Must(model.StartSession());
+  Must(session.Append(prompt));
+  Reply reply = session.Generate({.max_tokens = tokens,
+                                  .temperature = 0.9f,
+                                  .top_p = 0.95f,
+                                  .seed = 7,
+                                  .ignore_end_tokens = true,
+                                  .ignore_model_settings = true});
+  uint64_t digest = 0;
+  const Completion completion = Must(reply.Collect());
+  for (const auto& token : completion.tokens)
+    digest = XXH3_64bits_withSeed(&token.logprob, sizeof(float), digest + token.id);
+  return digest;
+}
+
+TEST(PortableDigest, OfASampledReply) {
+  EXPECT_EQ(DigestOfReply(Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 1u);
+}
+
+TEST(PortableDigest, OfASampledReplyOfTheRealModel) {
+  const char* folder = std::getenv("ISOFUSE_REAL_MODEL");
+  if (folder == nullptr) GTEST_SKIP() << "needs SmolLM2-135M-Instruct in $ISOFUSE_REAL_MODEL";
+  EXPECT_EQ(DigestOfReply(folder, 6), 2u);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, DigestTest, ::testing::ValuesIn(Backends()),

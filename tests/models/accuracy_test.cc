@@ -248,7 +248,7 @@ TEST_P(RealModel, MatchesTransformersOnEnglishText) {
                                std::span(logprobs).subspan(i * top, top), row);
       agreements += std::ranges::max_element(row) - row.begin() == ids[i * top] ? 1 : 0;
     }
-    EXPECT_LT(divergence / tokens.size(), 1e-3) << "fusion " << fusion;
+    EXPECT_LT(divergence / tokens.size(), backend() == "cpu" ? 1e-5 : 1e-3) << "fusion " << fusion;
     EXPECT_GE(agreements / tokens.size(), 0.98) << "fusion " << fusion;
   }
 }

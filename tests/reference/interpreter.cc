@@ -52,13 +52,8 @@ void Softmax(std::span<double> group) {
 
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, const Sequence& sequence)
-      : graph_(graph), sequence_(sequence), values_(sequence.inputs) {}
-
-  std::map<ValueId, Table> Run() && {
-    for (const Op& op : graph_.ops) std::visit(*this, op);
-    return std::move(values_);
-  }
+  Interpreter(const Graph& graph, const Sequence& sequence, std::map<ValueId, Table>& values)
+      : graph_(graph), sequence_(sequence), values_(values) {}
 
   void operator()(const ops::Embed& op) {
     for (const TokenId token : sequence_.tokens) values_[op.out].push_back(RowOf(op.table, token));
@@ -421,13 +416,20 @@ class Interpreter {
 
   const Graph& graph_;
   const Sequence& sequence_;
-  std::map<ValueId, Table> values_;
+  std::map<ValueId, Table>& values_;
 };
 
 }  // namespace
 
 std::map<ValueId, Table> Interpret(const Graph& graph, const Sequence& sequence) {
-  return Interpreter(graph, sequence).Run();
+  std::map<ValueId, Table> values = sequence.inputs;
+  for (const Op& op : graph.ops) InterpretOp(graph, sequence, op, values);
+  return values;
+}
+
+void InterpretOp(const Graph& graph, const Sequence& sequence, const Op& op,
+                 std::map<ValueId, Table>& values) {
+  std::visit(Interpreter(graph, sequence, values), op);
 }
 
 }  // namespace isofuse::reference

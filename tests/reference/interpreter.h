@@ -23,4 +23,7 @@ struct Sequence {
 // Every value of `graph`, which must be unfused. Sample is left to sampling.h.
 std::map<ValueId, Table> Interpret(const Graph& graph, const Sequence& sequence);
 
+void InterpretOp(const Graph& graph, const Sequence& sequence, const Op& op,
+                 std::map<ValueId, Table>& values);
+
 }  // namespace isofuse::reference

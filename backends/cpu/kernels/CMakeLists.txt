@@ -1,10 +1,12 @@
 # No unity build: Highway includes a file once for each instruction set.
 isofuse_library(isofuse_cpu_kernels
+  amx.cc
   attention_math.cc
   dot_products.cc
   kv_cache.cc
-  panels.cc
+  operands.cc
+  recurrence.cc
   row_math.cc
-  streams.cc)
+  strip_products.cc)
 target_link_libraries(isofuse_cpu_kernels PUBLIC isofuse_cpu_weights)
 isofuse_use_highway(isofuse_cpu_kernels)

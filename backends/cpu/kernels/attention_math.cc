@@ -1,26 +1,29 @@
 // The inner loops of fused attention. One thread does a call; a tile's queries share each load and
 // conversion of the cache.
 //
-// A score is one chain of fused multiply-adds over the head's columns, and a piece's weighted value
-// one chain over its keys. The piece's weights are summed as in lanes-inl.h.
+// A score is one chain of sums over the head's columns, and a piece's weighted value one chain over
+// its keys. Queries and weights are short (portable.h), so their products with f16 are exact.
 #include "backends/cpu/kernels/attention_math.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/driver/half.h"
+#include "backends/cpu/kernels/row_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention_math.cc"
 #include "hwy/foreach_target.h"
 // Once for each target:
-#include "backends/cpu/weights/unpack-inl.h"
+#include "backends/cpu/weights/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace isofuse::cpu::HWY_NAMESPACE {
 
 // Part of the cache as a matrix, and as much again that will be wanted next.
 struct HalfMatrix {
+  static constexpr bool kExact = true;
+
   HWY_INLINE Vec operator()(int row, int column) const {
     return Widen<hwy::float16_t>(kFloats, data + row * columns + column);
   }
@@ -37,11 +40,13 @@ struct HalfMatrix {
 // Likewise in Q8_0. Keys have a scale for each lane, values one for the whole vector.
 template <bool kKeys>
 struct CodeMatrix {
+  static constexpr bool kExact = false;
+
   HWY_INLINE Vec operator()(int row, int column) const {
     const Vec scale =
         kKeys ? Widen<hwy::float16_t>(kFloats, scales + row / kCacheBlock * kPageTokens + column)
               : Splat(halves[scales[column / kCacheBlock * kPageTokens + row]]);
-    return hn::Mul(scale, SignedBytes(codes + row * columns + column));
+    return scale * hn::ConvertTo(kFloats, Widen<int8_t>(kInts, codes + row * columns + column));
   }
   HWY_INLINE void Prefetch(int row, int column) const {
     __builtin_prefetch(next + row * columns + column);
@@ -68,8 +73,9 @@ HWY_INLINE void Times(const float* const* in, const CacheMatrix& matrix, float* 
       const Vec right = matrix(row, column + kLanes);
       ISOFUSE_UNROLL
       for (int query = 0; query < kQueries; ++query) {
-        sums[query][0] = hn::MulAdd(Splat(in[query][row]), left, sums[query][0]);
-        sums[query][1] = hn::MulAdd(Splat(in[query][row]), right, sums[query][1]);
+        const Vec factor = Splat(in[query][row]);
+        sums[query][0] = AddProduct<CacheMatrix::kExact>(sums[query][0], factor, left);
+        sums[query][1] = AddProduct<CacheMatrix::kExact>(sums[query][1], factor, right);
       }
     }
     ISOFUSE_UNROLL
@@ -115,7 +121,7 @@ HWY_INLINE void Weigh(const QueryTile& tile, int query, int first, float* scores
   LaneSums sums = {};
   ISOFUSE_UNROLL
   for (int i = 0; i < kVectors; ++i) {
-    const Vec weight = ExpBelowOne(hn::Sub(scaled[i], Splat(piece.peak)));
+    const Vec weight = Short(ExpBelowOne(scaled[i] - Splat(piece.peak)));
     Write(weight, scores + i * kLanes);
     sums.parts[i % kParts] = hn::Add(sums.parts[i % kParts], weight);
   }
@@ -128,7 +134,7 @@ void MergeInto(const SoftmaxState& later, int head_size, SoftmaxState& state) {
   const SoftmaxState& low = later.peak > state.peak ? state : later;
   const Vec decay = ExpBelowOne(Splat(low.peak - high.peak));
   for (int i = 0; i < head_size; i += kLanes) {
-    Write(hn::MulAdd(Read(low.values + i), decay, Read(high.values + i)), state.values + i);
+    Write(Read(low.values + i) * decay + Read(high.values + i), state.values + i);
   }
   state.weight = low.weight * hn::GetLane(decay) + high.weight;
   state.peak = high.peak;
@@ -141,9 +147,14 @@ HWY_FLATTEN void AttendPieces(const QueryTile& tile, int span, SoftmaxState* sta
   }
   SoftmaxState pieces[kQueries];
   alignas(64) float scores[kQueries][kAttentionPiece];
+  alignas(64) float queries[kQueries][kMaxHeadSize];
+  const float* query_rows[kQueries];
   float* score_rows[kQueries];
   float* value_rows[kQueries];
   for (int query = 0; query < kQueries; ++query) {
+    cpu::Shorten(ConstRow(tile.queries[query], tile.keys.size),
+                 Row(queries[query], tile.keys.size));
+    query_rows[query] = queries[query];
     score_rows[query] = scores[query];
     value_rows[query] = pieces[query].values;
     for (int i = 0; i < tile.values.size; i += kLanes) Write(Splat(0), states[query].values + i);
@@ -161,10 +172,10 @@ HWY_FLATTEN void AttendPieces(const QueryTile& tile, int span, SoftmaxState* sta
       const CodeMatrix<true> matrix = {keys.codes(index),     size,
                                        kAttentionPiece,       values.codes(index),
                                        keys.scales(index, 0), Halves()};
-      Times<kQueries>(tile.queries, matrix, score_rows);
+      Times<kQueries>(query_rows, matrix, score_rows);
     } else {
       const HalfMatrix matrix = {keys.piece(index), size, kAttentionPiece, values.piece(index)};
-      Times<kQueries>(tile.queries, matrix, score_rows);
+      Times<kQueries>(query_rows, matrix, score_rows);
     }
     for (int query = 0; query < kQueries; ++query)
       Weigh(tile, query, first, scores[query], pieces[query]);

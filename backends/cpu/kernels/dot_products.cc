@@ -1,56 +1,147 @@
 #include "backends/cpu/kernels/dot_products.h"
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
-#include "backends/cpu/kernels/panels.h"
-#include "backends/cpu/kernels/streams.h"
+#include "backends/cpu/kernels/amx.h"
+#include "backends/cpu/kernels/row_math.h"
+#include "backends/cpu/kernels/strip_products.h"
 
 namespace isofuse::cpu {
 namespace {
 
-void Stream(const Matrix& input, Format format, const WeightRows& rows, const Matrix& out) {
-  for (int token = 0; token < input.rows; ++token) {
-    AddStreamed(input[token].data(), format, rows, out[token].data());
+constexpr int kMostUnitBytes = 272;  // Of Q8_0.
+
+// One strip of a call.
+struct Spot {
+  int row;
+  int unit;
+};
+
+// Takes a call's strips in the order that suits its number of tokens.
+class StripWalk {
+ public:
+  StripWalk(const Weight& weight, int first_row, const Matrix& out, int unit_columns)
+      : weight_(weight),
+        out_(out),
+        unit_columns_(unit_columns),
+        units_(CeilDiv(weight.columns, unit_columns)),
+        unit_bytes_(BytesOf(weight.format, unit_columns)),
+        row_bytes_(weight.row_bytes()),
+        first_(reinterpret_cast<const uint8_t*>(weight.data.data()) + first_row * row_bytes_) {
+    for (int row = 0; weight.scales.values && row < RoundUp(out.columns, strip_rows_); ++row)
+      scales_[row] = weight.ScalesOf(first_row + std::min(row, out.columns - 1)).data();
   }
+
+  // Calls visit(spot, its bytes, bytes to prefetch). For each row, the units come in order.
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    if (out_.rows <= kStreamedTokens) {
+      for (int row = 0; row < out_.columns; row += strip_rows_) {
+        const uint8_t* next_strip = Start({row + strip_rows_, 0});
+        for (int unit = 0; unit < units_; ++unit) {
+          visit(Spot{row, unit}, Bytes({row, unit}),
+                RowBytes{next_strip + unit_bytes_ * unit * strip_rows_, unit_bytes_});
+        }
+      }
+      return;
+    }
+    // One unit of the input then stays in the cache while all rows pass by.
+    for (int unit = 0; unit < units_; ++unit) {
+      for (int row = 0; row < out_.columns; row += strip_rows_) {
+        const Spot next = unit + 1 < units_ ? Spot{row, unit + 1} : Spot{row + out_.columns, 0};
+        visit(Spot{row, unit}, Bytes({row, unit}), RowBytes{Start(next), row_bytes_});
+      }
+    }
+  }
+
+  int ColumnsOf(Spot spot) const {
+    return std::min(unit_columns_, weight_.columns - spot.unit * unit_columns_);
+  }
+
+  Matrix SumsOf(Spot spot) const { return out_.ColumnRange(spot.row, strip_rows_); }
+
+  // Multiplies `count` numbers of each row by the scale of its patch, if the weight has those.
+  void ApplyScales(Spot spot, float* numbers, int count) const {
+    if (!weight_.scales.values) return;
+    const int patch = spot.unit * unit_columns_ / weight_.scales.columns;
+    std::array<float, kMostStripRows> scales{};
+    for (int row = 0; row < strip_rows_; ++row) scales[row] = scales_[spot.row + row][patch];
+    MultiplyEach(Row(numbers, static_cast<size_t>(count) * strip_rows_),
+                 ConstRow(scales).first(strip_rows_));
+  }
+
+ private:
+  const uint8_t* Start(Spot spot) const {
+    return first_ + spot.row * row_bytes_ + spot.unit * unit_bytes_;
+  }
+
+  // A strip that lacks rows, or single numbers of its columns, is copied and padded with zeros.
+  RowBytes Bytes(Spot spot) {
+    const int rows = std::min(strip_rows_, out_.columns - spot.row);
+    const size_t bytes = std::min(unit_bytes_, row_bytes_ - spot.unit * unit_bytes_);
+    const bool by_blocks = unit_columns_ == portable::kIntegerUnit;
+    if (rows == strip_rows_ && (by_blocks || bytes == unit_bytes_))
+      return {Start(spot), row_bytes_};
+    std::fill_n(padded_, strip_rows_ * unit_bytes_, 0);
+    for (int row = 0; row < rows; ++row)
+      std::copy_n(Start(spot) + row * row_bytes_, bytes, padded_ + row * unit_bytes_);
+    return {padded_, unit_bytes_};
+  }
+
+  const Weight& weight_;
+  Matrix out_;
+  int strip_rows_ = StripRows();
+  int unit_columns_;
+  int units_;
+  size_t unit_bytes_;
+  size_t row_bytes_;
+  const uint8_t* first_;
+  const float* scales_[kMostProductRows];
+  uint8_t padded_[kMostStripRows * kMostUnitBytes];
+};
+
+void IntegerProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+  const Grouping grouping = GroupingOf(weight.format);
+  const Integers integers = CurrentInstructionSet().integers;
+  std::optional<AmxTiles> tiles;
+  if (integers == Integers::kTiles && grouping.columns == kLongGroup &&
+      input.tokens >= 2 * kAmxTokens) {
+    tiles.emplace(grouping.offsets);
+  }
+  const IntegerKernel kernel = tiles ? tiles->kernel() : VectorKernel(integers, grouping);
+  const auto unpack = UnpackersOf(weight.format).integers;
+  StripWalk walk(weight, first_row, out, portable::kIntegerUnit);
+  IntegerStrip strip;
+  walk.ForEach([&](Spot spot, RowBytes bytes, RowBytes ahead) {
+    const int columns = walk.ColumnsOf(spot);
+    unpack(bytes, ahead, columns, kernel.bias, strip);
+    walk.ApplyScales(spot, strip.steps, columns / grouping.columns);
+    if (grouping.offsets) walk.ApplyScales(spot, strip.offsets, columns / grouping.columns);
+    kernel.multiply(strip, columns, input.At<IntegerUnit>(spot.unit), walk.SumsOf(spot));
+  });
 }
 
-// Decodes a few whole rows at a time into `panel`, which holds a segment of many.
-void StreamPlainly(const Matrix& input, const Weight& weight, int first_row, const Matrix& out,
-                   float* panel) {
-  constexpr int kRows = 4;
-  static_assert(kRows * kMaxProductSegments <= kPanelRows);
-  const size_t depth = weight.columns;
-  for (int first = 0; first < out.columns; first += kRows) {
-    const int count = std::min(kRows, out.columns - first);
-    for (int row = 0; row < count; ++row) {
-      weight.DecodeRow(first_row + first + row, {panel + row * depth, depth});
-    }
-    Stream(input, Format::kF32,
-           {reinterpret_cast<const uint8_t*>(panel), depth * sizeof(float), count, weight.columns},
-           out.ColumnRange(first, count));
-  }
+void DenseProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+  const auto multiply = DenseKernelFor(input.rounding == Rounding::kShort && !weight.scales.values);
+  const auto unpack = UnpackersOf(weight.format).dense;
+  StripWalk walk(weight, first_row, out, portable::kDenseUnit);
+  DenseStrip strip;
+  walk.ForEach([&](Spot spot, RowBytes bytes, RowBytes ahead) {
+    unpack(bytes, ahead, strip);
+    walk.ApplyScales(spot, strip.weights, walk.ColumnsOf(spot));
+    multiply(strip, input.At<DenseUnit>(spot.unit), walk.SumsOf(spot));
+  });
 }
 
 }  // namespace
 
-void ArrangeInput(Method method, std::span<float> row, float* panel) {
-  if (method == Method::kPanels) SortByLane(row, panel);
-}
-
-void DotProducts(Method method, const Matrix& input, const Weight& weight, int first_row,
-                 const Matrix& out, float* panel) {
-  for (int token = 0; method == Method::kStream && token < out.rows; ++token)
-    std::ranges::fill(out[token], 0.0f);
-  for (int first = 0; first < out.columns; first += kPanelRows) {
-    const Matrix part = out.ColumnRange(first, std::min(kPanelRows, out.columns - first));
-    if (method == Method::kPanels) {
-      MultiplyByPanels(input, weight, first_row + first, part, panel);
-    } else if (HasVectorDecoder(weight)) {
-      Stream(input, weight.format, WeightRows::Of(weight, first_row + first, part.columns), part);
-    } else {
-      StreamPlainly(input, weight, first_row + first, part, panel);
-    }
-  }
+void DotProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+  for (int token = 0; token < out.rows; ++token)
+    std::fill_n(out[token].data(), RoundUp(out.columns, kMostStripRows), 0.0f);
+  if (input.rounding == Rounding::kIntegers) return IntegerProducts(input, weight, first_row, out);
+  DenseProducts(input, weight, first_row, out);
 }
 
 }  // namespace isofuse::cpu

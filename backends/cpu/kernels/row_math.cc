@@ -35,7 +35,7 @@ HWY_INLINE void Map(Row out, Function function, Inputs... inputs) {
   std::copy_n(tail, out.size() - done, &out[done]);
 }
 
-HWY_INLINE float SumOfSquares(ConstRow row) {
+float SumOfSquares(ConstRow row) {
   return SumOf(row, 0, [](Vec x) HWY_ATTR { return hn::Mul(x, x); });
 }
 
@@ -53,14 +53,30 @@ void Multiply(ConstRow left, ConstRow right, Row out) {
   Map(out, multiply, left, right);
 }
 
+void MultiplyEach(Row rows, ConstRow factors) {
+  for (size_t first = 0; first < rows.size(); first += factors.size()) {
+    const Row row = rows.subspan(first, factors.size());
+    Multiply(row, factors, row);
+  }
+}
+
+void AddProducts(ConstRow left, ConstRow right, Row sum) {
+  const auto add = [](Vec a, Vec b, Vec before) HWY_ATTR { return before + a * b; };
+  Map(sum, add, left, right, ConstRow(sum));
+}
+
+void Shorten(ConstRow row, Row out) {
+  const auto shorten = [](Vec x) HWY_ATTR { return Short(x); };
+  Map(out, shorten, row);
+}
+
 void Scale(ConstRow row, float factor, Row out) {
   const auto scale = [factor](Vec x) HWY_ATTR { return hn::Mul(x, Splat(factor)); };
   Map(out, scale, row);
 }
 
 void AddScaled(ConstRow row, float factor, Row sum) {
-  const auto add = [factor](Vec x, Vec before)
-                       HWY_ATTR { return hn::MulAdd(x, Splat(factor), before); };
+  const auto add = [factor](Vec x, Vec before) HWY_ATTR { return before + x * Splat(factor); };
   Map(sum, add, row, ConstRow(sum));
 }
 
@@ -68,18 +84,18 @@ void AddScaled(ConstRow row, float factor, Row sum) {
 HWY_INLINE Vec Gated(Vec x, Vec gate) {
   const Vec decay = ExpBelowOne(hn::Neg(hn::Abs(gate)));
   const Vec numerator = hn::IfThenElse(hn::Lt(gate, Splat(0)), hn::Mul(x, decay), x);
-  return hn::Div(numerator, hn::Add(Splat(1), decay));
+  return numerator * Reciprocal(Splat(1) + decay);
 }
 
 // (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel for negative y.
 HWY_INLINE Vec Gelu(Vec x) {
   constexpr float kSlope = 1.5957691216f;  // 2 sqrt(2 / pi)
-  return Gated(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(kSlope * 0.044715f), Splat(kSlope))));
+  return Gated(x, x * (x * x * Splat(kSlope * 0.044715f) + Splat(kSlope)));
 }
 
 // The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, good to 7.5e-8.
 HWY_INLINE Vec ExactGelu(Vec x) {
-  const Vec t = hn::Div(Splat(1), hn::MulAdd(hn::Abs(x), Splat(0.2316419f), Splat(1)));
+  const Vec t = Reciprocal(hn::Abs(x) * Splat(0.2316419f) + Splat(1));
   Vec series = Splat(0);
   ISOFUSE_UNROLL
   for (const float term :
@@ -126,7 +142,7 @@ void SoftCap(ConstRow row, float cap, Row out) {
 // The second pass takes out what rounding left of the mean.
 void Centre(ConstRow row, Row out) {
   for (const ConstRow from : {row, ConstRow(out)}) {
-    const float mean = Sum(from) / static_cast<float>(from.size());
+    const float mean = Sum(from) * (1 / static_cast<float>(from.size()));
     const auto centre = [mean](Vec x) HWY_ATTR { return hn::Sub(x, Splat(mean)); };
     Map(out, centre, from);
   }
@@ -136,7 +152,7 @@ void Softmax(ConstRow row, Row out) {
   const float peak = Largest(row);
   const auto weight = [peak](Vec x) HWY_ATTR { return ExpBelowOne(hn::Sub(x, Splat(peak))); };
   Map(out, weight, row);
-  if (peak != -kInfinity) Scale(out, 1 / Sum(out), out);
+  if (peak != -kInfinity) Scale(out, portable::Reciprocal(Sum(out)), out);
 }
 
 bool AllWithin(ConstRow row, float limit) {
@@ -177,7 +193,8 @@ void SquaresByPiece(ConstRow row, Row out) {
 
 void Normalize(ConstRow row, ConstRow squares, ConstRow gains, float epsilon, Row out) {
   const float total = squares.empty() ? SumOfSquares(row) : Sum(squares);
-  const float factor = 1 / std::sqrt(total / static_cast<float>(row.size()) + epsilon);
+  const float factor =
+      portable::InverseRoot(total * (1 / static_cast<float>(row.size())) + epsilon);
   const auto normalize = [factor](Vec x, Vec gain)
                              HWY_ATTR { return hn::Mul(hn::Mul(x, Splat(factor)), gain); };
   Map(out, normalize, row, gains);
@@ -191,6 +208,10 @@ namespace isofuse::cpu {
 
 HWY_EXPORT(Add);
 HWY_EXPORT(Multiply);
+HWY_EXPORT(MultiplyEach);
+HWY_EXPORT(AddProducts);
+HWY_EXPORT(Shorten);
+HWY_EXPORT(SumOfSquares);
 HWY_EXPORT(Scale);
 HWY_EXPORT(Activate);
 HWY_EXPORT(AddScaled);
@@ -206,6 +227,10 @@ HWY_EXPORT(Normalize);
 void Copy(ConstRow x, Row out) { std::copy_n(x.data(), x.size(), out.data()); }
 void Add(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Add)(a, b, out); }
 void Multiply(ConstRow a, ConstRow b, Row out) { HWY_DYNAMIC_DISPATCH(Multiply)(a, b, out); }
+void MultiplyEach(Row rows, ConstRow factors) { HWY_DYNAMIC_DISPATCH(MultiplyEach)(rows, factors); }
+void AddProducts(ConstRow a, ConstRow b, Row sum) { HWY_DYNAMIC_DISPATCH(AddProducts)(a, b, sum); }
+void Shorten(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Shorten)(x, out); }
+float SumOfSquares(ConstRow x) { return HWY_DYNAMIC_DISPATCH(SumOfSquares)(x); }
 void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
 void Activate(ops::Activation activation, ConstRow x, Row out) {
   HWY_DYNAMIC_DISPATCH(Activate)(activation, x, out);

@@ -18,6 +18,10 @@ inline void PrefetchRow(ConstRow x) {
 void Copy(ConstRow x, Row out);
 void Add(ConstRow a, ConstRow b, Row out);
 void Multiply(ConstRow a, ConstRow b, Row out);
+void MultiplyEach(Row rows, ConstRow factors);  // `rows` is several, each as long as `factors`.
+void AddProducts(ConstRow a, ConstRow b, Row sum);
+void Shorten(ConstRow x, Row out);  // portable::Short of each.
+float SumOfSquares(ConstRow x);
 void Scale(ConstRow x, float factor, Row out);
 void AddScaled(ConstRow x, float factor, Row sum);
 void Activate(ops::Activation activation, ConstRow x, Row out);

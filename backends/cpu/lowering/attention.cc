@@ -7,6 +7,7 @@
 #include <cmath>
 #include <vector>
 
+#include "backends/common/portable.h"
 #include "backends/cpu/kernels/attention_math.h"
 #include "backends/cpu/lowering/kernels.h"
 
@@ -69,9 +70,10 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
     float* out = space[op.out].data + (tile.queries[query] - space[op.queries].data);
     float weight = total[query].weight;  // 0 if a mask hides every key.
     if (const float* sink = tile.biases[query].sink; sink != nullptr && weight != 0) {
-      weight += std::exp(*sink - total[query].peak) + 0 * *sink;  // NaN if it is not finite.
+      weight += portable::Exp(*sink - total[query].peak) + 0 * *sink;  // NaN if it is not finite.
     }
-    Scale(ConstRow(total[query].values, size), weight == 0 ? 0 : 1 / weight, Row(out, size));
+    Scale(ConstRow(total[query].values, size), weight == 0 ? 0 : portable::Reciprocal(weight),
+          Row(out, size));
   }
 }
 

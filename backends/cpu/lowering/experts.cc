@@ -1,6 +1,6 @@
 // Mixtures of experts. The slots of a step are sorted by expert, so that each expert's weights are
 // read once. A task takes some of one expert's slots by some output columns through the whole
-// depth, in the order of dot_products.h; a slot's bits do not depend on which others are with it.
+// depth; a slot's bits do not depend on which others are with it.
 #include <algorithm>
 #include <limits>
 #include <numeric>
@@ -8,9 +8,12 @@
 
 #include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/lowering/kernels.h"
+#include "backends/cpu/lowering/product_input.h"
 
 namespace isofuse::cpu {
 namespace {
+
+constexpr int kExpertColumns = 64;
 
 // A matrix with a row for each slot of `matrix`.
 Matrix BySlot(const Matrix& matrix, int slots) {
@@ -21,9 +24,9 @@ Matrix BySlot(const Matrix& matrix, int slots) {
 // The input of a product, sorted by expert.
 class Dispatcher {
  public:
-  Dispatcher(const ops::Prologue& input, ValueId experts, int depth, Workspace& space)
-      : space_(space) {
-    const Matrix chosen = space[experts];
+  Dispatcher(const ops::Product& op, int depth, Workspace& space)
+      : space_(space), input_(op, space[*op.experts].rows * space[*op.experts].columns, space) {
+    const Matrix chosen = space[*op.experts];
     order_.resize(static_cast<size_t>(chosen.rows) * chosen.columns);
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, {}, [&](int slot) { return chosen.data[slot]; });
@@ -36,14 +39,11 @@ class Dispatcher {
       ++groups_.back().count;
     }
 
-    const Matrix x = space[input.x];
-    staged_ = space.ProductInput(static_cast<int>(order_.size()), depth);
-    space.pool().Run(staged_.rows, [&](int i, int thread) {
+    const Matrix x = space[op.input.x];
+    space.pool().Run(static_cast<int>(order_.size()), [&](int i, int thread) {
       const int row = order_[i] / chosen.columns;
       const int first = x.columns == depth ? 0 : order_[i] % chosen.columns * depth;
-      StageInput(input, row, x[row].subspan(first, depth), staged_[i], space);
-      const Group& group = *std::prev(std::ranges::upper_bound(groups_, i, {}, &Group::first));
-      ArrangeInput(MethodFor(group.count, depth), staged_[i], space.Panel(thread));
+      input_.Stage(i, row, x[row].subspan(first, depth), thread);
     });
   }
 
@@ -51,16 +51,15 @@ class Dispatcher {
   // calls take(stretch) for each slot, whose place is in `out`, which has a row for each slot.
   template <typename Work>
   void ForEachTask(const Matrix& out, Work work) const {
-    const int across = CeilDiv(out.columns, kPanelRows);
+    const int across = CeilDiv(out.columns, kExpertColumns);
     space_.pool().Run(across * static_cast<int>(groups_.size()), [&](int task, int thread) {
       const Group& group = groups_[task / across];
-      const int first = task % across * kPanelRows;
+      const int first = task % across * kExpertColumns;
       const Matrix sums =
-          space_.TaskResults(thread, group.count, std::min(kPanelRows, out.columns - first));
+          space_.TaskResults(thread, group.count, std::min(kExpertColumns, out.columns - first));
       work([&](const std::vector<WeightId>& weights, auto take) {
-        DotProducts(MethodFor(group.count, staged_.columns),
-                    staged_.RowRange(group.first, group.count),
-                    space_.graph()[weights[group.expert]], first, sums, space_.Panel(thread));
+        const Weight& weight = space_.graph()[weights[group.expert]];
+        DotProducts(input_.For(weight).TokenRange(group.first, group.count), weight, first, sums);
         for (int i = 0; i < group.count; ++i) {
           const int slot = order_[group.first + i];
           take(Stretch{sums[i], slot, first, out[slot].subspan(first, sums.columns), group.expert});
@@ -77,9 +76,9 @@ class Dispatcher {
   };
 
   Workspace& space_;
+  ProductInput input_;
   std::vector<int> order_;  // Slots, numbered through all rows.
   std::vector<Group> groups_;
-  Matrix staged_ = {};
 };
 
 void Mix(const Matrix& slots, int row, ConstRow shares, Row out) {
@@ -126,7 +125,7 @@ void MultiplyByExperts(const ops::Product& op, Workspace& space) {
   const Matrix out = space[*last.out];
   const int count = space[*op.experts].columns;
   const Matrix slots = mix ? space.SlotResults(out.rows * count, weight.rows) : BySlot(out, count);
-  Dispatcher(op.input, *op.experts, weight.columns, space).ForEachTask(slots, [&](auto project) {
+  Dispatcher(op, weight.columns, space).ForEachTask(slots, [&](auto project) {
     for (const ops::Part& part : op.parts) {
       project(part.weights, [&](const Stretch& stretch) {
         FinishStretch(before_mix(part), stretch, op.input.x, space);

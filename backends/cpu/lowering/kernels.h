@@ -32,11 +32,6 @@ void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row
 // products.cc
 void Run(const ops::Product& op, Workspace& space);
 
-// Fills a row of Workspace::ProductInput from `x`, which is row `source` of the input or part of
-// it.
-void StageInput(const ops::Prologue& input, int source, ConstRow x, Row staged,
-                const Workspace& space);
-
 // stages.cc
 
 // Some columns of one row of a product's result, or of one slot of it.

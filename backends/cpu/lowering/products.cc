@@ -1,16 +1,19 @@
-// Products and what is fused into them. The input is first gathered and normalised, a row a task.
+// Products and what is fused into them. The input is first normalised and rounded, a row a task.
 // Then each task takes a block of tokens by output columns through its whole depth and finishes it,
-// so no sum crosses threads; dot_products.h has their order.
+// so no sum crosses threads.
 #include <algorithm>
 
 #include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/lowering/kernels.h"
+#include "backends/cpu/lowering/product_input.h"
 
 namespace isofuse::cpu {
 namespace {
 
 // Enough for threads to end close together. A thread's tasks are neighbours, and so one long read.
 constexpr int kStreamTasksPerThread = 32;
+// With many tokens, wider tasks read the input less often.
+constexpr int kTasksPerThread = 6;
 
 struct Block {
   Matrix Of(const Matrix& matrix) const {
@@ -26,74 +29,57 @@ struct Block {
 
 class Multiplier {
  public:
-  Multiplier(const ops::Prologue& input, Workspace& space)
+  Multiplier(const ops::Product& op, Workspace& space)
       : space_(space),
-        input_(Reserve(input, space)),
-        method_(MethodFor(input_.rows, input_.columns)) {
-    Gather(input);
+        tokens_(op.input.outputs_only ? static_cast<int>(space.step().outputs.size())
+                                      : space[op.input.x].rows),
+        input_(op, tokens_, space) {
+    const Matrix x = space[op.input.x];
+    space.pool().Run(tokens_, [&](int token, int thread) {
+      const int source = op.input.outputs_only ? space.step().outputs[token].row : token;
+      input_.Stage(token, source, x[source], thread);
+    });
   }
 
   // Calls work(block) for blocks that cover `columns`, cut at multiples of `unit`.
   template <typename Work>
   void ForEachBlock(int columns, int unit, Work work) const {
-    const int share = CeilDiv(columns, space_.pool().threads() * kStreamTasksPerThread);
-    const int wanted = method_ == Method::kStream ? std::min(share, kTaskColumns) : kPanelRows;
+    const int down = CeilDiv(tokens_, kTaskTokens);
+    const int height = RoundUp(CeilDiv(tokens_, down), kAmxTokens);
+    const int tasks = space_.pool().threads() *
+                      (tokens_ <= kStreamedTokens ? kStreamTasksPerThread : kTasksPerThread);
+    const int wanted = std::min(columns / CeilDiv(tasks, down), kTaskColumns);
     const int width = std::max(wanted / unit, 1) * unit;
-    const int height = CeilDiv(input_.rows, CeilDiv(input_.rows, kTaskTokens));
     const int across = CeilDiv(columns, width);
-    space_.pool().Run(across * CeilDiv(input_.rows, height), [&](int task, int thread) {
+    space_.pool().Run(across * CeilDiv(tokens_, height), [&](int task, int thread) {
       const int token = task / across * height;
       const int column = task % across * width;
-      work(Block{token, std::min(height, input_.rows - token), column,
+      work(Block{token, std::min(height, tokens_ - token), column,
                  std::min(width, columns - column), thread});
     });
   }
 
   // One block of a weight's sums. It lies in the thread's scratch, until that thread's next call.
-  Matrix Project(WeightId weight, const Block& block) const {
+  Matrix Project(WeightId id, const Block& block) const {
+    const Weight& weight = space_.graph()[id];
     const Matrix out = space_.TaskResults(block.thread, block.tokens, block.columns);
-    DotProducts(method_, input_.RowRange(block.first_token, block.tokens), space_.graph()[weight],
-                block.first_column, out, space_.Panel(block.thread));
+    DotProducts(input_.For(weight).TokenRange(block.first_token, block.tokens), weight,
+                block.first_column, out);
     return out;
   }
 
  private:
-  static Matrix Reserve(const ops::Prologue& input, Workspace& space) {
-    const Matrix x = space[input.x];
-    const int rows = input.outputs_only ? static_cast<int>(space.step().outputs.size()) : x.rows;
-    return space.ProductInput(rows, x.columns);
-  }
-
-  void Gather(const ops::Prologue& input) const {
-    const Matrix x = space_[input.x];
-    space_.pool().Run(input_.rows, [&](int row, int thread) {
-      const int source = input.outputs_only ? space_.step().outputs[row].row : row;
-      StageInput(input, source, x[source], input_[row], space_);
-      ArrangeInput(method_, input_[row], space_.Panel(thread));
-    });
-  }
-
   Workspace& space_;
-  Matrix input_;
-  Method method_;
+  int tokens_;
+  ProductInput input_;
 };
 
 }  // namespace
 
-void StageInput(const ops::Prologue& input, int source, ConstRow x, Row staged,
-                const Workspace& space) {
-  if (const std::optional<ops::Norm>& norm = input.norm) {
-    Normalize(x, space.RowOf(norm->squares, source), space.Vector(norm->gain), norm->epsilon,
-              staged);
-  } else {
-    Copy(x, staged);
-  }
-}
-
 void Run(const ops::Product& op, Workspace& space) {
   if (op.experts) return MultiplyByExperts(op, space);
   const Graph& graph = space.graph();
-  const Multiplier multiplier(op.input, space);
+  const Multiplier multiplier(op, space);
   const auto finish = [&](const ops::Part& part, const Block& block, std::optional<ValueId> out) {
     const Matrix sums = multiplier.Project(part.weights[0], block);
     const Matrix results = out ? block.Of(space[*out]) : Matrix{};
@@ -106,7 +92,8 @@ void Run(const ops::Product& op, Workspace& space) {
     }
   };
   const auto columns = [&](const ops::Part& part) { return graph[part.weights[0]].rows; };
-  const int unit = op.has_heads() ? graph.head_size(op) : kSquaresPiece;
+  static_assert(kMostStripRows % kSquaresPiece == 0);
+  const int unit = op.has_heads() ? graph.head_size(op) : kMostStripRows;
   if (op.gated()) {
     return multiplier.ForEachBlock(columns(op.parts[0]), unit, [&](const Block& block) {
       for (const ops::Part& part : op.parts) finish(part, block, op.parts[1].out);

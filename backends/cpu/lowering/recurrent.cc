@@ -1,9 +1,11 @@
-// Recurrent ops, written to be obvious. A task takes some of one run's state through all its
-// tokens.
+// Recurrent ops. A task takes some of one run's state through all its tokens.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
+#include "backends/common/portable.h"
+#include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/lowering/kernels.h"
 
 namespace isofuse::cpu {
@@ -50,39 +52,33 @@ void Walk(ValueId state, int size, Workspace& space, Advance advance) {
 }
 
 void ToLength(ConstRow x, float length, Row out) {
-  float squares = 0;
-  for (const float number : x) squares += number * number;
-  Scale(x, length / std::sqrt(squares + ops::DeltaRule::kEpsilon), out);
+  Scale(x, length * portable::InverseRoot(SumOfSquares(x) + ops::DeltaRule::kEpsilon), out);
 }
-
-float Softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 
 }  // namespace
 
-// A channel's earlier inputs lie together, the oldest first.
+// A task's state is its channels' earlier inputs, token after token, the oldest first.
 void Run(const ops::ShortConvolution& op, Workspace& space) {
   const ConstRow filters = space.Vector(op.filters);
+  const size_t channels = space.graph()[op.filters].rows;
   const size_t kept = space.graph()[op.filters].columns - 1;
   Walk(op.state, kTaskChannels * static_cast<int>(kept), space,
        [&](Row state, size_t part, int row) {
          const size_t first = part * kTaskChannels;
-         const Row out = space[op.out][row].subspan(first, state.size() / kept);
-         const ConstRow x = space[op.x][row].subspan(first);
-         for (size_t channel = 0; channel < out.size(); ++channel) {
-           const float* taps = &filters[(first + channel) * (kept + 1)];
-           float* earlier = &state[channel * kept];
-           float sum = 0;
-           for (size_t tap = 0; tap < kept; ++tap) {
-             sum += taps[tap] * earlier[tap];
-             earlier[tap] = tap + 1 < kept ? earlier[tap + 1] : x[channel];
-           }
-           out[channel] = sum + taps[kept] * x[channel];
+         const size_t count = state.size() / kept;
+         const ConstRow x = space[op.x][row].subspan(first, count);
+         std::array<float, kTaskChannels> room{};
+         const Row sums = Row(room).first(count);
+         for (size_t tap = 0; tap <= kept; ++tap) {
+           const ConstRow input = tap < kept ? state.subspan(tap * count, count) : x;
+           AddProducts(filters.subspan(tap * channels + first, count), input, sums);
+           if (tap > 0) Copy(input, state.subspan((tap - 1) * count, count));
          }
-         if (op.activate) Activate(op.activate->activation, out, out);
+         if (op.activate) Activate(op.activate->activation, sums, sums);
+         Copy(sums, space[op.out][row].subspan(first, count));
        });
 }
 
-// A head's state has a row for each column of its key.
 void Run(const ops::DeltaRule& op, Workspace& space) {
   const ops::DeltaHeads& heads = op.heads;
   const size_t size = heads.head_size;
@@ -90,28 +86,19 @@ void Run(const ops::DeltaRule& op, Workspace& space) {
     const auto head_at = [&](size_t index) {
       return space[op.qkv][row].subspan(index * size, size);
     };
-    std::vector<float> scratch(3 * size);
+    std::vector<float> scratch(2 * size);
     const Row query = Row(scratch).first(size);
-    const Row key = Row(scratch).subspan(size, size);
-    const Row change = Row(scratch).last(size);
+    const Row key = Row(scratch).last(size);
     ToLength(head_at(heads.KeyHeadOf(head)), 1 / std::sqrt(static_cast<float>(size)), query);
     ToLength(head_at(heads.key_heads + heads.KeyHeadOf(head)), 1, key);
     const float alpha = space[op.alpha][row][head] + space.Vector(heads.bias)[head];
     const float beta = space[op.beta][row][head];
     const float rate = space.Vector(heads.rates)[head];
     // NaN if any of them is not finite.
-    const float decay = std::exp(rate * Softplus(alpha)) + 0 * (rate + alpha + beta);
-
-    std::ranges::copy(head_at(2 * heads.key_heads + head), change.begin());
-    Scale(state, decay, state);
-    for (size_t i = 0; i < size; ++i) AddScaled(state.subspan(i * size, size), -key[i], change);
-    Scale(change, 1 / (1 + std::exp(-beta)), change);
-    const Row out = space[op.out][row].subspan(head * size, size);
-    std::ranges::fill(out, 0.0f);
-    for (size_t i = 0; i < size; ++i) {
-      AddScaled(change, key[i], state.subspan(i * size, size));
-      AddScaled(state.subspan(i * size, size), query[i], out);
-    }
+    const float decay = portable::Exp(rate * portable::Softplus(alpha)) + 0 * (rate + alpha + beta);
+    AdvanceDeltaRule(
+        {query, key, head_at(2 * heads.key_heads + head), decay, portable::Gated(1, beta)}, state,
+        space[op.out][row].subspan(head * size, size));
   });
 }
 

@@ -12,12 +12,15 @@ namespace isofuse::cpu {
 namespace {
 
 // A task takes whole heads.
-constexpr size_t kTaskFloats = size_t{kTaskTokens} * std::max(kTaskColumns, kMaxHeadSize);
+static_assert(std::max(kTaskColumns, kMaxHeadSize) <= kMostProductRows);
+
+// The odd number of cache lines keeps neighbouring rows out of each other's cache sets.
+constexpr size_t ResultStride(int columns) { return RoundUp(columns, kMostStripRows) + 16; }
 
 // The most that any product needs.
 struct ProductScratch {
   int depth = 1;
-  size_t input_floats = InputStride(1);
+  std::array<size_t, kRoundings> operand_bytes = {};
   size_t slot_floats = 0;
 };
 
@@ -33,7 +36,11 @@ ProductScratch ScratchFor(const Plan& plan) {
     const size_t rows = std::max<size_t>(step_rows, graph.rows(product->input.x).fixed) *
                         (product->experts ? graph.columns(*product->experts) : 1);
     scratch.depth = std::max(scratch.depth, weight.columns);
-    scratch.input_floats = std::max(scratch.input_floats, rows * InputStride(weight.columns));
+    for (const ops::Part& each : product->parts) {
+      const Rounding rounding = RoundingFor(graph[each.weights[0]].format);
+      size_t& bytes = scratch.operand_bytes[static_cast<size_t>(rounding)];
+      bytes = std::max(bytes, Operand::Bytes(rounding, rows, weight.columns));
+    }
     if (part.Find<ops::stage::Mix>())
       scratch.slot_floats = std::max(scratch.slot_floats, rows * weight.rows);
   }
@@ -44,8 +51,6 @@ ProductScratch ScratchFor(const Plan& plan) {
 std::set<WeightId> SmallTables(const Graph& graph) {
   std::set<WeightId> tables;
   for (const Op& op : graph.ops) {
-    if (const auto* convolution = std::get_if<ops::ShortConvolution>(&op))
-      tables.insert(convolution->filters);
     const auto* product = std::get_if<ops::Product>(&op);
     if (!product) continue;
     for (const ops::Part& part : product->parts) {
@@ -53,6 +58,14 @@ std::set<WeightId> SmallTables(const Graph& graph) {
     }
   }
   return tables;
+}
+
+std::vector<float> Transposed(const Weight& weight) {
+  const std::vector<float> by_row = weight.Decode();
+  std::vector<float> by_column(by_row.size());
+  for (size_t i = 0; i < by_row.size(); ++i)
+    by_column[i % weight.columns * weight.rows + i / weight.columns] = by_row[i];
+  return by_column;
 }
 
 }  // namespace
@@ -74,12 +87,21 @@ absl::StatusOr<Workspace> Workspace::Create(const Plan& plan, int threads,
     PageIn(weight.data);
     RETURN_IF_ERROR(hooks.after_weights(weight.data.size()));
   }
+  for (const Op& op : plan.graph.ops) {
+    if (const auto* convolution = std::get_if<ops::ShortConvolution>(&op)) {
+      space.vectors_[static_cast<size_t>(convolution->filters)] =
+          Transposed(plan.graph[convolution->filters]);
+    }
+  }
   const ProductScratch scratch = ScratchFor(plan);
-  ASSIGN_OR_RETURN(space.product_input_,
-                   LazyMemory::Reserve(sizeof(float) * scratch.input_floats, "activations", hooks));
+  for (int i = 0; i < kRoundings; ++i) {
+    ASSIGN_OR_RETURN(space.operands_[i],
+                     LazyMemory::Reserve(scratch.operand_bytes[i], "activations", hooks));
+  }
   ASSIGN_OR_RETURN(space.slot_results_,
                    LazyMemory::Reserve(sizeof(float) * scratch.slot_floats, "experts", hooks));
-  space.floats_per_thread_ = kTaskFloats + PanelFloats(scratch.depth);
+  space.floats_per_thread_ =
+      std::max(kTaskTokens * ResultStride(kMostProductRows), ResultStride(scratch.depth));
   ASSIGN_OR_RETURN(
       space.thread_scratch_,
       LazyMemory::Reserve(sizeof(float) * threads * space.floats_per_thread_, "threads", hooks));
@@ -129,15 +151,13 @@ void Workspace::Store(ValueId cache, int row, int head, ConstRow numbers) {
   state_.Head(cache, head, place.run).Write(place.position, numbers);
 }
 
-Matrix Workspace::ProductInput(int rows, int depth) const {
-  return {product_input_.at<float>(), rows, depth, InputStride(depth)};
+Operand Workspace::ProductOperand(Rounding rounding, int tokens) const {
+  return {operands_[static_cast<size_t>(rounding)].at(), rounding, tokens};
 }
-
-float* Workspace::Panel(int thread) const { return TaskResults(thread, 0, 0).data + kTaskFloats; }
 
 Matrix Workspace::TaskResults(int thread, int rows, int columns) const {
   return {thread_scratch_.at<float>() + thread * floats_per_thread_, rows, columns,
-          static_cast<size_t>(columns)};
+          ResultStride(columns)};
 }
 
 Matrix Workspace::SlotResults(int rows, int columns) const {
@@ -145,8 +165,8 @@ Matrix Workspace::SlotResults(int rows, int columns) const {
 }
 
 size_t Workspace::bytes() const {
-  size_t total =
-      arena_.size() + product_input_.size() + slot_results_.size() + thread_scratch_.size();
+  size_t total = arena_.size() + slot_results_.size() + thread_scratch_.size();
+  for (const LazyMemory& operand : operands_) total += operand.size();
   std::set<const std::byte*> counted;  // Tied weights share their bytes.
   for (const Weight& weight : graph().weights) {
     if (counted.insert(weight.data.data()).second) total += weight.data.size();

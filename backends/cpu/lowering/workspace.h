@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/kv_cache.h"
 #include "backends/cpu/kernels/matrix.h"
+#include "backends/cpu/kernels/operands.h"
 #include "backends/cpu/kernels/row_math.h"
 #include "graph/plan/plan.h"
 
@@ -59,12 +61,12 @@ class Workspace {
   // One row of a value; empty if the operand is absent.
   Row RowOf(std::optional<ValueId> id, int row) const { return id ? (*this)[*id][row] : Row(); }
 
-  // A gain, a bias or a short convolution's filters, row after row.
+  // A gain, or a bias row after row, or a short convolution's filters tap after tap.
   ConstRow Vector(WeightId id) const { return vectors_[static_cast<size_t>(id)]; }
 
-  // Scratch for products: their input, and for each thread a panel and the results of one task.
-  Matrix ProductInput(int rows, int depth) const;
-  float* Panel(int thread) const;
+  // Scratch for products: their input, and for each thread the results of one task or one input
+  // row.
+  Operand ProductOperand(Rounding rounding, int tokens) const;
   Matrix TaskResults(int thread, int rows, int columns) const;
 
   // Scratch for the slots that an ExpertProduct mixes.
@@ -93,7 +95,7 @@ class Workspace {
   LazyMemory arena_;
   StateMemory state_;
   std::vector<std::vector<float>> vectors_;  // By WeightId.
-  LazyMemory product_input_;
+  std::array<LazyMemory, kRoundings> operands_;
   LazyMemory slot_results_;
   LazyMemory thread_scratch_;
   size_t floats_per_thread_ = 0;

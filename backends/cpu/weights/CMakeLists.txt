@@ -1,2 +1,3 @@
-isofuse_library(isofuse_cpu_weights)
-target_link_libraries(isofuse_cpu_weights INTERFACE isofuse_common isofuse_cpu_driver)
+isofuse_library(isofuse_cpu_weights strip.cc)
+target_link_libraries(isofuse_cpu_weights PUBLIC isofuse_common isofuse_cpu_driver)
+isofuse_use_highway(isofuse_cpu_weights)
