@@ -18,18 +18,24 @@ namespace isofuse {
 // Everything about a model that can be settled before any of it goes to the device.
 struct Blueprint {
   std::unique_ptr<Backend> backend;
+  std::vector<std::string> passed_over;  // See BackendChoice.
   Graph unfused;
   std::vector<RuleReport> rules;
   Plan plan;
+  Footprint room;       // What was free when the plan was made.
+  Footprint footprint;  // Of the plan.
+  size_t least_device_bytes = 0;
   ModelInfo info;
   SamplingDefaults sampling;
   std::optional<RetrievalSettings> retrieval;
+  // The context before it grew into spare memory, which must not decide where a text is cut.
+  int retrieval_context = 0;
   Result<TextCodec> codec;
   std::unique_ptr<Blueprint> draft;  // Null unless LoadOptions::draft names one.
 };
 
 absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOptions& options,
-                                        BackendHooks hooks = {});
+                                        const BackendHooks& hooks = {});
 
 // With `fusion`, all rules but the `disabled`, as far as the back end can run their results.
 absl::StatusOr<FusedGraph> FuseOn(const Backend& backend, Graph plain, bool fusion,
