@@ -27,6 +27,15 @@ constexpr float Short(float x) {
   return x > -kTiny && x < kTiny ? 0 : spread - (spread - x);
 }
 
+inline constexpr uint32_t kNarrowedBits = 0x1fff;
+
+// A weight to 11 significant bits, which is all that an f16 has. Ties go away from zero, and what
+// is not finite becomes NaN.
+constexpr float Narrow(float x) {
+  const uint32_t bits = (std::bit_cast<uint32_t>(x) + kNarrowedBits / 2 + 1) & ~kNarrowedBits;
+  return std::bit_cast<float>(bits) + 0 * x;
+}
+
 inline constexpr uint32_t kReciprocalGuess = 0x7ef311c7;
 inline constexpr int kNewtonSteps = 3;
 

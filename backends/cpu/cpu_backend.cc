@@ -111,7 +111,7 @@ class CpuBackend final : public Backend {
     const Weight weight = {
         .rows = kTaskColumns * kTasks, .columns = kDepth, .data = {memory.at(), kBytes}};
     std::array<DenseUnit, kDepth / portable::kDenseUnit> zeros = {};
-    const Operand input = {reinterpret_cast<std::byte*>(zeros.data()), Rounding::kNone, 1};
+    const Operand input = {reinterpret_cast<std::byte*>(zeros.data()), Rounding::kShort, 1};
     double best = 0;
     for (int pass = 0; pass < 3; ++pass) {
       const auto start = std::chrono::steady_clock::now();

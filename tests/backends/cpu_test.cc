@@ -146,14 +146,15 @@ TEST_F(CpuTest, SamplingIsPortable) {
   }
 }
 
-// Rounding to 16 bits under a peak of up to 8 deviations errs by 2^-12 / sqrt(12) of one.
-TEST_F(CpuTest, ProductsLoseOnlyWhatTheirInputsRoundingDoes) {
+// Rounding to 16 bits under a peak of up to 8 deviations errs by 2^-12 / sqrt(12) of one, and
+// rounding to 13 bits by no more. F32 and scaled F8 weights are rounded too, to 11.
+TEST_F(CpuTest, ProductsLoseOnlyWhatRoundingTheirOperandsDoes) {
   for (const FormatInfo& format : AllFormats()) {
     TestGraph g;
     g.Output(g.Linear(g.Input(2304), format.format, 70));
-    const bool rounded = cpu::RoundingFor(format.format) != cpu::Rounding::kNone;
+    const bool narrowed = format.format == Format::kF32 || format.format == Format::kF8_E4M3;
     EXPECT_OK(
-        Check(*one_thread_, std::move(g), {.tolerance = rounded ? 1e-4 : 1e-6, .lengths = {20}}));
+        Check(*one_thread_, std::move(g), {.tolerance = narrowed ? 4e-4 : 1e-4, .lengths = {20}}));
   }
 }
 
@@ -175,8 +176,10 @@ TEST(PortableFunctions, AreGoodToAFewLastBits) {
 // So many rows leave the last task of a product a single one.
 TEST_F(CpuTest, AProductOf65537Rows) {
   TestGraph g;
-  g.Output(g.Linear(g.Input(32, Rows::Fixed(65537)), Format::kF32, 8));
-  EXPECT_OK(Check(*one_thread_, std::move(g), {.tolerance = kF32Tolerance, .lengths = {}}));
+  g.Output(g.Linear(g.Input(32, Rows::Fixed(65537)), Format::kF16, 8));
+  const auto unrounded = [](const InputCell& cell) { return portable::Short(cell.normal); };
+  EXPECT_OK(Check(*one_thread_, std::move(g),
+                  {.tolerance = kF32Tolerance, .lengths = {}, .fill = unrounded}));
 }
 
 TEST_F(CpuTest, FusesHeadsOfAnySizeUpTo512) {
@@ -205,7 +208,7 @@ TEST(DotProducts, ReachesRowsPastFourGigabytes) {
   std::vector<float> row(kDepth);
   weight.DecodeRow(kRow, row);
   std::vector<cpu::DenseUnit> units(kDepth / portable::kDenseUnit);
-  const cpu::Operand input = {reinterpret_cast<std::byte*>(units.data()), cpu::Rounding::kNone, 1};
+  const cpu::Operand input = {reinterpret_cast<std::byte*>(units.data()), cpu::Rounding::kShort, 1};
   cpu::RoundOperand(row, input);
   alignas(cpu::kCacheLine) float sums[cpu::kMostStripRows];
   cpu::DotProducts(input, weight, kRow, {sums, 1, 1});

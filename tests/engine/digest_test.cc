@@ -95,13 +95,13 @@ uint64_t DigestOfReply(const std::filesystem::path& path, int tokens) {
 }
 
 TEST(PortableDigest, OfASampledReply) {
-  EXPECT_EQ(DigestOfReply(Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 1u);
+  EXPECT_EQ(DigestOfReply(Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 0xbaeb95ac41e4e3ea);
 }
 
 TEST(PortableDigest, OfASampledReplyOfTheRealModel) {
   const char* folder = std::getenv("ISOFUSE_REAL_MODEL");
   if (folder == nullptr) GTEST_SKIP() << "needs SmolLM2-135M-Instruct in $ISOFUSE_REAL_MODEL";
-  EXPECT_EQ(DigestOfReply(folder, 6), 2u);
+  EXPECT_EQ(DigestOfReply(folder, 6), 0x77608d8c9f73ba01);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, DigestTest, ::testing::ValuesIn(Backends()),

@@ -110,7 +110,7 @@ float DenseProduct(View x, View weights) {
   for (size_t first = 0; first < x.size(); first += kDenseUnit) {
     float unit = 0;
     for (size_t i = first; i < std::min(first + kDenseUnit, x.size()); ++i)
-      unit += x[i] * weights[i];
+      unit += x[i] * portable::Narrow(weights[i]);
     total += unit;
   }
   return total;
@@ -130,9 +130,7 @@ std::vector<Floats> Product(const std::vector<Floats>& inputs, const Weight& wei
     return out;
   }
   std::vector<Floats> rounded = inputs;
-  if (weight.format == Format::kF16 || weight.format == Format::kBF16) {
-    for (Floats& x : rounded) std::ranges::transform(x, x.begin(), portable::Short);
-  }
+  for (Floats& x : rounded) std::ranges::transform(x, x.begin(), portable::Short);
   Floats weights(weight.columns);
   for (int row = 0; row < weight.rows; ++row) {
     weight.DecodeRow(row, weights);

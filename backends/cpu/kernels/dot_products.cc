@@ -124,14 +124,16 @@ void IntegerProducts(const Operand& input, const Weight& weight, int first_row, 
 }
 
 void DenseProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
-  const auto multiply = DenseKernelFor(input.rounding == Rounding::kShort && !weight.scales.values);
+  const bool wide = weight.format == Format::kF32 || weight.scales.values;
   const auto unpack = UnpackersOf(weight.format).dense;
   StripWalk walk(weight, first_row, out, portable::kDenseUnit);
   DenseStrip strip;
+  const Row numbers(strip.weights, size_t{portable::kDenseUnit} * StripRows());
   walk.ForEach([&](Spot spot, RowBytes bytes, RowBytes ahead) {
     unpack(bytes, ahead, strip);
     walk.ApplyScales(spot, strip.weights, walk.ColumnsOf(spot));
-    multiply(strip, input.At<DenseUnit>(spot.unit), walk.SumsOf(spot));
+    if (wide) Narrow(numbers);
+    MultiplyDense(strip, input.At<DenseUnit>(spot.unit), walk.SumsOf(spot));
   });
 }
 

@@ -85,11 +85,9 @@ void RoundOperand(std::span<const float> row, const Operand& operand) {
       RoundUnit(x, pairs, *operand.At<IntegerUnit>(unit));
     });
   }
-  const bool shorten = operand.rounding == Rounding::kShort;
   ForEachUnit<kDenseUnit>(row, [&](size_t unit, const float* x) HWY_ATTR {
     float* to = operand.At<DenseUnit>(unit)->columns;
-    for (int i = 0; i < kDenseUnit; i += kLanes)
-      Write(shorten ? Short(Read(x + i)) : Read(x + i), to + i);
+    for (int i = 0; i < kDenseUnit; i += kLanes) Write(Short(Read(x + i)), to + i);
   });
 }
 

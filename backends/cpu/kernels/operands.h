@@ -10,12 +10,11 @@
 
 namespace isofuse::cpu {
 
-enum class Rounding : uint8_t { kIntegers, kShort, kNone };
-inline constexpr int kRoundings = 3;
+enum class Rounding : uint8_t { kIntegers, kShort };
+inline constexpr int kRoundings = 2;
 
 inline Rounding RoundingFor(Format format) {
-  if (Info(format).block_weights > 1) return Rounding::kIntegers;
-  return format == Format::kF16 || format == Format::kBF16 ? Rounding::kShort : Rounding::kNone;
+  return Info(format).block_weights > 1 ? Rounding::kIntegers : Rounding::kShort;
 }
 
 // Where the instructions want unsigned levels, they are this much too large.
@@ -62,7 +61,7 @@ struct Operand {
   }
 
   std::byte* data = nullptr;
-  Rounding rounding = Rounding::kNone;
+  Rounding rounding = Rounding::kShort;
   int all_tokens = 0;
   int first = 0;
   int tokens = all_tokens;

@@ -70,6 +70,15 @@ void Shorten(ConstRow row, Row out) {
   Map(out, shorten, row);
 }
 
+void Narrow(Row row) {
+  const auto narrow = [](Vec x) HWY_ATTR {
+    const Words bits = hn::BitCast(kWords, x) + Word(portable::kNarrowedBits / 2 + 1);
+    return AddProduct</*kExact=*/true>(AsFloats(bits & Word(~portable::kNarrowedBits)), Splat(0),
+                                       x);
+  };
+  Map(row, narrow, ConstRow(row));
+}
+
 void Scale(ConstRow row, float factor, Row out) {
   const auto scale = [factor](Vec x) HWY_ATTR { return hn::Mul(x, Splat(factor)); };
   Map(out, scale, row);
@@ -212,6 +221,7 @@ HWY_EXPORT(MultiplyEach);
 HWY_EXPORT(AddProducts);
 HWY_EXPORT(Shorten);
 HWY_EXPORT(SumOfSquares);
+HWY_EXPORT(Narrow);
 HWY_EXPORT(Scale);
 HWY_EXPORT(Activate);
 HWY_EXPORT(AddScaled);
@@ -231,6 +241,7 @@ void MultiplyEach(Row rows, ConstRow factors) { HWY_DYNAMIC_DISPATCH(MultiplyEac
 void AddProducts(ConstRow a, ConstRow b, Row sum) { HWY_DYNAMIC_DISPATCH(AddProducts)(a, b, sum); }
 void Shorten(ConstRow x, Row out) { HWY_DYNAMIC_DISPATCH(Shorten)(x, out); }
 float SumOfSquares(ConstRow x) { return HWY_DYNAMIC_DISPATCH(SumOfSquares)(x); }
+void Narrow(Row x) { HWY_DYNAMIC_DISPATCH(Narrow)(x); }
 void Scale(ConstRow x, float factor, Row out) { HWY_DYNAMIC_DISPATCH(Scale)(x, factor, out); }
 void Activate(ops::Activation activation, ConstRow x, Row out) {
   HWY_DYNAMIC_DISPATCH(Activate)(activation, x, out);

@@ -21,6 +21,7 @@ void Multiply(ConstRow a, ConstRow b, Row out);
 void MultiplyEach(Row rows, ConstRow factors);  // `rows` is several, each as long as `factors`.
 void AddProducts(ConstRow a, ConstRow b, Row sum);
 void Shorten(ConstRow x, Row out);  // portable::Short of each.
+void Narrow(Row x);                 // portable::Narrow of each.
 float SumOfSquares(ConstRow x);
 void Scale(ConstRow x, float factor, Row out);
 void AddScaled(ConstRow x, float factor, Row sum);

@@ -162,11 +162,11 @@ IntegerKernel VectorKernel(Integers integers, Grouping grouping) {
                                       : KernelWith<ByteSum>(grouping);
 }
 
-template <bool kExact, int kTokens>
+template <int kTokens>
 HWY_NOINLINE HWY_FLATTEN void DenseTile(const DenseStrip& strip, const DenseUnit* x, int tokens,
                                         float* out, size_t stride) {
   if constexpr (kTokens > 1) {
-    if (tokens < kTokens) return DenseTile<kExact, kTokens - 1>(strip, x, tokens, out, stride);
+    if (tokens < kTokens) return DenseTile<kTokens - 1>(strip, x, tokens, out, stride);
   }
   Vec sums[2 * kTokens];
   ISOFUSE_UNROLL
@@ -176,7 +176,7 @@ HWY_NOINLINE HWY_FLATTEN void DenseTile(const DenseStrip& strip, const DenseUnit
     const Vec both[2] = {Read(weights), Read(weights + kLanes)};
     ISOFUSE_UNROLL
     for (int i = 0; i < 2 * kTokens; ++i)
-      sums[i] = AddProduct<kExact>(sums[i], both[i % 2], Splat(x[i / 2].columns[column]));
+      sums[i] = AddProduct</*kExact=*/true>(sums[i], both[i % 2], Splat(x[i / 2].columns[column]));
   }
   ISOFUSE_UNROLL
   for (int i = 0; i < 2 * kTokens; ++i) {
@@ -185,15 +185,10 @@ HWY_NOINLINE HWY_FLATTEN void DenseTile(const DenseStrip& strip, const DenseUnit
   }
 }
 
-template <bool kExact>
 void MultiplyDense(const DenseStrip& strip, const DenseUnit* x, const Matrix& out) {
-  constexpr int kTokens = kManyRegisters ? 8 : kExact ? 6 : 4;
+  constexpr int kTokens = kManyRegisters ? 8 : 6;
   for (int token = 0; token < out.rows; token += kTokens)
-    DenseTile<kExact, kTokens>(strip, x + token, out.rows - token, out[token].data(), out.stride);
-}
-
-DenseKernel DenseKernelFor(bool exact) {
-  return exact ? MultiplyDense<true> : MultiplyDense<false>;
+    DenseTile<kTokens>(strip, x + token, out.rows - token, out[token].data(), out.stride);
 }
 
 }  // namespace isofuse::cpu::HWY_NAMESPACE
@@ -203,13 +198,15 @@ HWY_AFTER_NAMESPACE();
 namespace isofuse::cpu {
 
 HWY_EXPORT(VectorKernel);
-HWY_EXPORT(DenseKernelFor);
+HWY_EXPORT(MultiplyDense);
 
 IntegerKernel VectorKernel(Integers integers, Grouping grouping) {
   return HWY_DYNAMIC_DISPATCH(VectorKernel)(integers, grouping);
 }
 
-DenseKernel DenseKernelFor(bool exact) { return HWY_DYNAMIC_DISPATCH(DenseKernelFor)(exact); }
+void MultiplyDense(const DenseStrip& strip, const DenseUnit* x, const Matrix& out) {
+  HWY_DYNAMIC_DISPATCH(MultiplyDense)(strip, x, out);
+}
 
 }  // namespace isofuse::cpu
 #endif

@@ -16,9 +16,6 @@ struct IntegerKernel {
 // With vectors, even if `integers` allows tiles.
 IntegerKernel VectorKernel(Integers integers, Grouping grouping);
 
-using DenseKernel = void (*)(const DenseStrip& strip, const DenseUnit* x, const Matrix& out);
-
-// `exact` says that no product of a weight and an input is rounded.
-DenseKernel DenseKernelFor(bool exact);
+void MultiplyDense(const DenseStrip& strip, const DenseUnit* x, const Matrix& out);
 
 }  // namespace isofuse::cpu
