@@ -26,6 +26,15 @@ struct TokenRun {
   int first_position = 0;
   std::vector<TokenId> tokens;
   std::vector<PageTable> pages;  // By group.
+  // Further pages of the checkpointed group, for the state after each of the tokens that come just
+  // before the last. With them, a sequence can take back guesses.
+  PageTable trail = {};
+
+  // The page of the trail for the token at `position`, if it has one.
+  PageId TrailAt(int position) const {
+    const auto index = position - first_position + 1 - std::ssize(tokens) + std::ssize(trail);
+    return index >= 0 && index < std::ssize(trail) ? trail[index] : kNoPage;
+  }
 };
 
 // The filters apply in this order, each to what the one before kept (see
@@ -38,11 +47,15 @@ struct Sampling {
   uint64_t seed = 0;
 };
 
+inline constexpr int kMaxAlternatives = 32;
+
 // A row whose logits are wanted.
 struct Output {
   int row = 0;
   Sampling sampling;
   std::optional<TokenId> forced;  // Report this token, in place of sampling one.
+  int ahead = 0;                  // Draw with the noise of so many positions after the row's.
+  int alternatives = 0;           // How many of the likeliest tokens to report.
 };
 
 struct Step {
@@ -57,13 +70,20 @@ struct Step {
   // An index into Graph::entries. With fixed rows, a step has no tokens, and one run at most: that
   // of the sequence whose state it writes.
   int entry = 0;
+  bool adjusted = false;  // Whether its sampling waits for Program::Adjust.
 };
 
-// A token's log-probability is its logit - log_normalizer: before temperature and filters.
+// A token's log-probability is its logit - log_normalizer: before adjustments, temperature and
+// filters. If an adjustment bans every token, the choice is token 0, with -infinity.
 struct Choice {
   TokenId token;
   float logprob;
   float log_normalizer;
+};
+
+struct RankedToken {
+  TokenId token;
+  float logprob;
 };
 
 struct StepResult {
@@ -71,6 +91,8 @@ struct StepResult {
   // In order. A row is faulty if a query, key, value or logit of it is not finite, or is more than
   // attention can hold. From there on its sequence's results are void, but no other's.
   std::vector<int> faulty_rows;
+  // If any output asks for them, kMaxAlternatives places for each output, the likeliest first.
+  std::vector<RankedToken> alternatives = {};
 };
 
 }  // namespace isofuse

@@ -9,6 +9,7 @@
 #include "engine/base/internals.h"
 #include "engine/load/backend_choice.h"
 #include "engine/load/draft.h"
+#include "engine/load/heads.h"
 #include "engine/load/memory.h"
 #include "engine/load/reports.h"
 #include "engine/text/text_codec_impl.h"
@@ -25,7 +26,7 @@ constexpr int kLongestDefaultContext = 131072;
 constexpr int kGpuPrefillChunk = 2048;
 constexpr int kCpuPrefillChunk = 512;
 constexpr int kGpuEncoderChunk = 4096;  // Encoders are small, and nobody decodes beside them.
-constexpr int kMaxOutputs = 64;
+constexpr int kUsualOutputs = 64;
 // The default cache for sequences that each keep a whole encoding, however few tokens they have.
 constexpr int kEncodedSequences = 4;
 constexpr size_t kArenaBudget = size_t{256} << 20;
@@ -79,9 +80,19 @@ absl::StatusOr<Plan> PlanEncoder(const Graph& graph, bool on_cpu, const LoadOpti
                                                         CeilDiv(graph.context, kPageTokens));
   for (chunk = std::min<int64_t>(chunk, int64_t{pages} * kPageTokens);; chunk /= 2) {
     const int tokens = std::max(chunk, graph.context);
-    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kUsualOutputs), pages}));
     if (plan.arena_bytes <= kArenaBudget || tokens == graph.context) return plan;
   }
+}
+
+// Each sequence of a step takes a row of logits. That memory is spent only where the cache is meant
+// for many sequences, or where prefill needs as much anyway.
+absl::StatusOr<Plan> WithMoreOutputs(Plan plan, bool for_many) {
+  Limits limits = plan.limits;
+  limits.outputs = std::min({limits.tokens, limits.pages, kMostSequences});
+  if (limits.outputs <= plan.limits.outputs) return plan;
+  ASSIGN_OR_RETURN(Plan wider, MakePlan(plan.graph, limits));
+  return for_many || wider.arena_bytes <= plan.arena_bytes ? std::move(wider) : std::move(plan);
 }
 
 // Plans for the largest steps whose activations fit the budget.
@@ -99,8 +110,10 @@ absl::StatusOr<Plan> PlanWithinBudget(const Graph& graph, const DeviceDescriptio
   int chunk = options.prefill_chunk;
   if (chunk == 0) chunk = device.backend == "cpu" ? kCpuPrefillChunk : kGpuPrefillChunk;
   for (int tokens = std::min(chunk, pages * kPageTokens);; tokens /= 2) {
-    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kMaxOutputs), pages}));
-    if (plan.arena_bytes <= budget || tokens == 1) return plan;
+    ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, {tokens, std::min(tokens, kUsualOutputs), pages}));
+    if (plan.arena_bytes <= budget || tokens == 1) {
+      return WithMoreOutputs(std::move(plan), options.cache_tokens > options.context);
+    }
   }
 }
 
@@ -164,14 +177,16 @@ absl::Status PlanUnfused(const LoadOptions& options, Blueprint& blueprint) {
                    FuseOn(backend, blueprint.unfused, options.fusion, options.disabled_rules));
   blueprint.rules = std::move(fused.rules);
   ASSIGN_OR_RETURN(blueprint.plan, PlanWithinBudget(fused.graph, backend.device(), options));
-  const Plan& plan = blueprint.plan;
-  ModelInfo& info = blueprint.info;
+  return absl::OkStatus();
+}
+
+void DescribePlan(const Plan& plan, ModelInfo& info) {
   info.context = plan.graph.context;
   info.cache_tokens = plan.limits.pages * kPageTokens;
   info.prefill_chunk = plan.limits.tokens;
+  info.step_sequences = plan.limits.outputs;
   info.kv_bytes_per_position = BytesPerPosition(plan);
   info.working_bytes = plan.arena_bytes;
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -191,7 +206,10 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
                       .plan = Plan(),
                       .retrieval = std::nullopt,
                       .codec = ToResult(LoadTextCodec(files)),
-                      .draft = nullptr};
+                      .draft = nullptr,
+                      .unfused_with_heads = std::nullopt,
+                      .fused_without_heads = std::nullopt,
+                      .heads_failure = absl::OkStatus()};
   ASSIGN_OR_RETURN(blueprint.sampling, files.ReadSamplingDefaults());
   ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(context, graph_options));
   RETURN_IF_ERROR(OpenChosenBackend(model, options, hooks, blueprint));
@@ -213,6 +231,8 @@ absl::StatusOr<Blueprint> MakeBlueprint(const ModelFiles& base, const LoadOption
       ASSIGN_OR_RETURN(blueprint.unfused, files.BuildGraph(positions, graph_options));
     }
     RETURN_IF_ERROR(PlanUnfused(options, blueprint));
+    RETURN_IF_ERROR(PlanHeads(files, model, graph_options, options, blueprint));
+    DescribePlan(blueprint.plan, blueprint.info);
     ASSIGN_OR_RETURN(blueprint.draft, MakeDraftBlueprint(blueprint, options, hooks));
     return absl::OkStatus();
   };

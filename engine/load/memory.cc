@@ -134,7 +134,7 @@ absl::Status PlaceWeights(Blueprint& blueprint, const LoadOptions& options) {
 
 std::string Needs(const Blueprint& blueprint) {
   const MemoryEstimate memory = MemoryOf(blueprint);
-  return absl::StrCat(blueprint.draft ? "with its draft, " : "", "the model needs ",
+  return absl::StrCat(blueprint.has_draft() ? "with its draft, " : "", "the model needs ",
                       Needed(memory.total_bytes()), " (", Needed(memory.cache_bytes),
                       " for a cache of ", blueprint.info.cache_tokens, " tokens)");
 }

@@ -83,7 +83,7 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
   for (int position = 0; position < context; ++position) {
     const float growth = Growth(config, position);
     for (const float frequency : frequencies) {
-      const float angle = static_cast<float>(position) * frequency;
+      const float angle = static_cast<float>(config.first_position + position) * frequency;
       const auto [cos, sin] = table_math::TurnBy(angle);
       table.push_back(static_cast<float>(cos) * config.magnitude * growth);
       table.push_back(static_cast<float>(sin) * config.magnitude * growth);

@@ -78,6 +78,7 @@ class ModelInfo:
     reranks: bool
     embedding_size: int  # 0 unless it embeds.
     placement: str  # What went where; empty if all is on the device.
+    step_sequences: int  # The most that generate in one step.
 
 
 @dataclass(frozen=True)

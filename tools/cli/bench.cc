@@ -13,14 +13,23 @@
 namespace isofuse::tools::cli {
 namespace {
 
+GenerateOptions WayOfSampling(GenerateOptions options) {
+  if (!options.temperature)
+    options.temperature = options.top_k || options.top_p || options.min_p ? 1 : 0;
+  options.ignore_end_tokens = options.json_schema.empty();
+  options.ignore_model_settings = true;
+  return options;
+}
+
 // Sequences of random tokens, which each run extends from the same depth.
 class Runner {
  public:
-  Runner(const Model& model, const BenchArguments& bench) : model_(model), bench_(bench) {
-    for (int i = 0; i < bench.batch; ++i) {
+  Runner(const Model& model, const Arguments& arguments)
+      : model_(model), bench_(arguments.bench), options_(WayOfSampling(arguments.generation)) {
+    for (int i = 0; i < bench_.batch; ++i) {
       Session& session = sessions_.emplace_back(Must(model.StartSession()));
-      Must(session.Append(RandomTokens(model, bench.depth, random_)));
-      if (bench.depth > 0) Must(session.Prefill());
+      Must(session.Append(RandomTokens(model, bench_.depth, random_)));
+      if (bench_.depth > 0) Must(session.Prefill());
     }
   }
 
@@ -56,15 +65,18 @@ class Runner {
       Must(session.Rewind(bench_.depth));
       Must(session.Append(RandomTokens(model_, appended, random_)));
     }
-    const GenerateOptions greedy{
-        .max_tokens = generated, .temperature = 0, .ignore_end_tokens = true};
+    options_.max_tokens = generated;
     const Stopwatch stopwatch;
     std::vector<Reply> replies;
-    for (Session& session : sessions_) replies.push_back(session.Generate(greedy));
+    for (Session& session : sessions_) {
+      replies.push_back(session.Generate(options_));
+      ++options_.seed;
+    }
     for (int i = 0; i < generated; ++i) {
       for (Reply& reply : replies) {
         if (reply.Next()) continue;
-        throw Failure(reply.ok() ? "generation ended early" : reply.error().message());
+        throw Failure(reply.ok() ? "the schema's value ended before -n tokens"
+                                 : reply.error().message());
       }
     }
     for (const Reply& reply : replies) speculation_ += reply.completion().speculation;
@@ -73,6 +85,7 @@ class Runner {
 
   const Model& model_;
   const BenchArguments& bench_;
+  GenerateOptions options_;
   std::mt19937 random_;
   std::vector<Session> sessions_;
   Speculation speculation_;
@@ -89,7 +102,7 @@ LoadOptions BenchOptions(const Arguments& arguments) {
     throw Failure(
         absl::StrFormat("the runs take %d tokens, but the context is %d", length, options.context));
   }
-  if (options.cache_tokens == 0) {
+  if (options.cache_tokens == 0 && bench.batch > 1) {
     options.cache_tokens = std::max(options.context, CacheFor(bench.batch, length));
   }
   options.share_prefixes = false;
@@ -104,16 +117,36 @@ double DecodeGigabytesPerSecond(double rate, const ModelInfo& info, const BenchA
   return rate / bench.batch * bytes / 1e9;
 }
 
+using Rows = std::vector<std::vector<std::string>>;
+
 // The same results for people and for programs.
 struct Report {
   std::string text;
   Json::Fields fields;
 };
 
-Report Measure(const Model& model, const BenchArguments& bench, double load_seconds) {
+// What a round costs does not depend on its success, so random weights tell it too.
+void AddRoundCost(const Model& model, const BenchArguments& bench, Rows& rows,
+                  Json::Fields& fields) {
+  if (bench.batch > 1 || bench.generated_tokens == 0) return;
+  RoundOptions options = {.tokens = bench.generated_tokens, .depth = bench.depth};
+  const int guesses = options.guesses;
+  const Result<double> round = model.TimeRound(options);
+  if (!round && round.error().code() == ErrorCode::kUnsupported) return;
+  options.guesses = 0;
+  const double steps = Must(round) / Must(model.TimeRound(options));
+  rows.push_back({absl::StrFormat("a round of %d guesses", guesses),
+                  absl::StrFormat("%.2f ms, %.2f steps without guesses", *round * 1e3, steps)});
+  fields.emplace_back("full_round_guesses", guesses);
+  fields.emplace_back("full_round_seconds", *round);
+  fields.emplace_back("full_round_steps", steps);
+}
+
+Report Measure(const Model& model, const Arguments& arguments, double load_seconds) {
+  const BenchArguments& bench = arguments.bench;
   const ModelInfo& info = model.info();
   const size_t kernels = Must(model.Profile()).size();
-  Runner runner(model, bench);
+  Runner runner(model, arguments);
   const double prefill = runner.Prefill();
   const double decode = runner.Decode();
   const double gigabytes = DecodeGigabytesPerSecond(decode, info, bench);
@@ -122,12 +155,11 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
                              : 0;
   const size_t peak = model.statistics().peak_device_bytes;
 
-  std::vector<std::vector<std::string>> rows = {
-      {"device", Describe(info.device)},
-      {"load", absl::StrFormat("%.2f s", load_seconds)},
-      {"peak memory", Bytes(peak)},
-      {"kernels a token", std::to_string(kernels)},
-      {"sequences", absl::StrFormat("%d, from depth %d", bench.batch, bench.depth)}};
+  Rows rows = {{"device", Describe(info.device)},
+               {"load", absl::StrFormat("%.2f s", load_seconds)},
+               {"peak memory", Bytes(peak)},
+               {"kernels a token", std::to_string(kernels)},
+               {"sequences", absl::StrFormat("%d, from depth %d", bench.batch, bench.depth)}};
   if (bench.prompt_tokens > 0) {
     rows.push_back({absl::StrFormat("prefill %d", bench.prompt_tokens),
                     absl::StrFormat("%.1f tokens/s", prefill)});
@@ -143,7 +175,7 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
   }
   const Speculation& speculation = runner.speculation();
   if (speculation.drafted > 0) rows.push_back({"draft", Describe(speculation)});
-  Report report = {Table(rows, "ll"),
+  Report report = {"",
                    {{"backend", info.device.backend},
                     {"device", info.device.name},
                     {"batch", bench.batch},
@@ -156,6 +188,8 @@ Report Measure(const Model& model, const BenchArguments& bench, double load_seco
                     {"peak_device_bytes", peak},
                     {"fetched_bytes_per_token", fetched}}};
   AddSpeculation(speculation, report.fields);
+  AddRoundCost(model, bench, rows, report.fields);
+  report.text = Table(rows, "ll");
   return report;
 }
 
@@ -182,7 +216,7 @@ void RunBench(const Arguments& arguments) {
   const std::filesystem::path path = LocateModel(arguments);
   const Stopwatch stopwatch;
   const Model model = Must(Model::Load(path, options));
-  Report report = Measure(model, arguments.bench, stopwatch.seconds());
+  Report report = Measure(model, arguments, stopwatch.seconds());
   if (arguments.bench.profile) AddProfiles(model, arguments.bench, report);
   Print(arguments.json ? Json::Object(report.fields).Line() : report.text);
 }

@@ -57,6 +57,7 @@ struct OutputRow {
   float log_min_p;
   uint seed_low;
   uint seed_high;
+  uint alternatives;
 };
 
 // Consecutive rows of one sequence: up to kTileQueries, or a whole run.
@@ -128,6 +129,21 @@ struct RowSource {
   float epsilon;
 };
 
+// The slots of a mixture's rows, sorted by expert, lie in batches of such places.
+const uint kEmpty = ~0u;
+
+struct SlotPlace {
+  uint slot;  // Counted over all rows.
+  uint expert;
+};
+
+// If there are places, row i of a result is made from the source's row for the slot in place i.
+struct Gathering {
+  Address places;
+  uint sharers;  // How many slots have one row of the source.
+  uint padding;
+};
+
 struct NormParams {
   RowSource source;
   Address result;
@@ -135,6 +151,8 @@ struct NormParams {
   uint group;   // Columns that are normalised together.
   uint stride;  // Of the result, whose rows end in zeros.
   uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
+  uint padding;
+  Gathering gathering;
 };
 
 // The bits of layer_norm.comp's variant, and the first of im2col.comp's.
@@ -185,6 +203,14 @@ struct RouteParams {
   uint count;
   uint slots;
   uint among_chosen;
+};
+
+struct SortSlotsParams {
+  Address experts;
+  Address places;
+  uint count;
+  uint slots;
+  uint batches;
 };
 
 // Where an expert of a matrix is kept: on the device, or from slot `resident` on, on the host.
@@ -243,6 +269,7 @@ struct StageParams {
   RowSource source;
   Address fragments;
   Address factors;
+  Gathering gathering;
 };
 
 // A product's variant is kNormed if it applies a norm, plus kActivated times its activation. It may
@@ -250,7 +277,8 @@ struct StageParams {
 const uint kNormed = 1;
 const uint kActivated = 2;
 const uint kPartnerActivated = 32;  // Times the activation of what a gate multiplies.
-const uint kSeated = 1024;  // Its `tiles` are not the experts', but the address of each.
+const uint kSeated = 1024;          // Its `tiles` are not the experts', but the address of each.
+const uint kByExpert = 2048;        // Its tokens are places, and `experts` is their table.
 
 struct ProductParams {
   RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.
@@ -367,19 +395,32 @@ struct DeltaParams {
 
 const uint kSummarise = 0;
 const uint kGather = 1;
-const uint kDraw = 2;
-const uint kChoose = 3;
+const uint kSpreadRound = 2;
+const uint kDraw = 3;
+const uint kChoose = 4;
+const uint kListAlternatives = 5;
+
+// As in backends/contract/step.h and backends/common/device_sampling.h.
+const uint kAlternatives = 32;
+const uint kSpreadRounds = 4;
+const uint kRangeTokens = 256;
+
+const uint kMaxListed = 2047;
 
 struct SampleParams {
   Address logits;
   Address outputs;
+  Address adjustments;
   Address strips;
-  Address candidates;  // For each row, their number and then their ids.
+  Address lists;    // For each output, two of 8 * (1 + kMaxListed) bytes: a count and ranks.
+  Address tallies;  // [output][round][slice]
   Address choices;
-  Address host_choices;
+  Address host_results;  // Choices, or alternatives.
   Address faults;
   uint vocabulary;
   uint strip_tokens;
+  uint slices;  // The workgroups of an output's spread round.
+  uint rounds;  // That earlier launches have tallied.
 };
 
 struct BufferParams {

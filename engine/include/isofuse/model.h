@@ -39,7 +39,8 @@ struct LoadOptions {
   int context = 0;
   // The size of the KV cache that all sessions share; at least the context, which 0 stands for.
   // When it is full, sessions wait or are computed again. A speech model's default is four
-  // contexts, for as many transcriptions at once.
+  // contexts, for as many transcriptions at once. Setting it above `context` also makes room for
+  // the logits of 256 sequences in a step, in place of 64.
   int cache_tokens = 0;
   // The most tokens in one step. 0: 2048 on a GPU and 512 on the CPU. It is lowered as needed to
   // fit the cache and to keep working memory near 256 MB.
@@ -60,8 +61,9 @@ struct LoadOptions {
   bool long_rope = false;
   // A LoRA adapter: a PEFT folder or a GGUF file. See docs/adapters.md.
   std::filesystem::path lora = {};
-  // A smaller model with the same vocabulary, which guesses tokens for this one to check. It
-  // changes only the speed. Empty or "off": none. See docs/speculation.md.
+  // What guesses tokens for the model to check, which changes only the speed: a smaller model with
+  // the same vocabulary, an assistant, "mtp" for the draft heads in the model's own files, or
+  // "off". Empty: its own heads, if it has any. See docs/speculation.md.
   std::filesystem::path draft = {};
 
   // The most bytes of the device to use, apart from its driver's own. 0: what is free. Weights that
@@ -112,6 +114,7 @@ struct ModelInfo {
   bool reranks = false;               // Whether Model::Rerank works.
   int embedding_size = 0;             // The numbers in a vector; 0 unless Model::Embed works.
   std::string placement = {};         // One line on what went where; empty if all is on the device.
+  int step_sequences = 0;             // The most sequences that generate in one step.
 };
 
 // Counts since the model was loaded, over all sessions.
@@ -132,6 +135,13 @@ struct ProfileOptions {
   int sequences = 1;  // Each has one row of logits computed.
   int tokens = 1;     // Of each sequence, in the step.
   int depth = 0;      // Tokens that each sequence has before the step.
+};
+
+// The sequence for Model::TimeRound.
+struct RoundOptions {
+  int guesses = 3;  // In each round. 0 times plain decoding.
+  int tokens = 64;  // To generate.
+  int depth = 0;    // Tokens before those.
 };
 
 // One kernel launch of a profiled step.
@@ -228,6 +238,10 @@ class ISOFUSE_API Model {
 
   // Runs one step and times each kernel that it launches, in order. Sessions wait meanwhile.
   Result<std::vector<KernelTiming>> Profile(const ProfileOptions& options = {}) const;
+
+  // The median seconds in which one sequence gets guesses from the draft and has them checked,
+  // whether or not they are right. ErrorCode::kUnsupported without a draft or draft heads.
+  Result<double> TimeRound(const RoundOptions& options = {}) const;
 
   // Bytes a second in one long read of the device's memory: the yardstick for a profile.
   Result<double> MeasureBandwidth() const;
