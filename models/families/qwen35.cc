@@ -13,7 +13,6 @@
 
 #include "models/blocks/attention.h"
 #include "models/blocks/feed_forward.h"
-#include "models/families/family.h"
 #include "models/table_math.h"
 
 namespace isofuse {
