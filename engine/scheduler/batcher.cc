@@ -65,16 +65,22 @@ int Batcher::CountRunning() const {
   }));
 }
 
+int Batcher::GuessesFor(const Job& job, int sequences) const {
+  return std::min(job.GuessesWanted(policy_, sequences), store_.RoomForGuesses() / sequences);
+}
+
 Inquiries Batcher::Inquire() {
   Inquiries inquiries;
   if (std::ranges::none_of(jobs_, &Job::speculates)) return inquiries;
   const int sequences = CountRunning();
   for (const std::shared_ptr<Job>& job : jobs_) {
     if (!job->lacks_guesses()) continue;
-    if (const int count = job->GuessesWanted(policy_, sequences); count > 0) {
-      inquiries.jobs.push_back(job);
-      inquiries.each.push_back(job->Inquire(count));
-    }
+    const int count = GuessesFor(*job, sequences);
+    if (count == 0) continue;
+    Proposer::Inquiry inquiry = job->Inquire(count);
+    if (plan_.graph.heads) inquiry.footing = job->FindFooting(counts_.steps, count);
+    inquiries.jobs.push_back(job);
+    inquiries.each.push_back(std::move(inquiry));
   }
   return inquiries;
 }
@@ -99,6 +105,7 @@ Batch Batcher::Gather() {
     }
     --others;
     Job::Claim claim = job->Join(batch.step, room, {room.rows - others, room.outputs - others});
+    claim.step = counts_.steps + 1;
     room = {room.rows - claim.rows, room.outputs - claim.outputs};
     counts_.computed_tokens += claim.rows;
     batch.reads_logits |= claim.outputs > 0 && job->reads_logits();
@@ -107,6 +114,7 @@ Batch Batcher::Gather() {
   // Only now: sharing may release a page that this step writes, which no other run may then get.
   for (const std::shared_ptr<Job>& job : waiting) Share(*job);
   counts_.steps += waiting.empty() ? 0 : 1;
+  batch.lacks_adjustments = batch.step.adjusted;
   batch.awaited = batch.reads_logits || HingesOnGuesses(batch);
   return batch;
 }
@@ -118,7 +126,7 @@ bool Batcher::HingesOnGuesses(const Batch& batch) const {
   return std::ranges::any_of(batch.members, [&](const Batch::Member& member) {
     if (!member.claim.draft.empty()) return true;
     return !proposer_->runs_ahead() && member.claim.outputs > 0 &&
-           member.job->GuessesWanted(policy_, sequences) > 0;
+           GuessesFor(*member.job, sequences) > 0;
   });
 }
 
@@ -185,19 +193,16 @@ SequenceState* Batcher::FindVictim(size_t first_younger) {
 
 void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share(job.shareable()); }
 
-void Batcher::Deliver(const Batch& batch, std::span<const Choice> choices,
-                      std::span<const float> logits, double seconds) {
-  for (const auto& [job, claim] : batch.members) {
+void Batcher::Deliver(Batch& batch, std::span<const float> logits, double seconds) {
+  for (size_t member = 0; member < batch.members.size(); ++member) {
+    const auto& [job, claim] = batch.members[member];
     if (plan_.graph.bidirectional) {
       const size_t width = plan_.graph.columns(plan_.graph.outputs.front());
       job->AcceptWhole(logits.subspan(claim.first_row * width, claim.rows * width));
     }
     if (claim.outputs == 0) continue;
-    const size_t width = job->reads_logits() ? logits.size() / choices.size() : 0;
     counts_.drafted_tokens += std::ssize(claim.draft);
-    counts_.accepted_tokens +=
-        job->Accept(claim, choices.subspan(claim.first_output, claim.outputs),
-                    logits.subspan(claim.first_output * width, claim.outputs * width), seconds);
+    counts_.accepted_tokens += job->Accept(claim, batch.predictions[member], seconds);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "graph/plan/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "graph/plan/reductions.h"
@@ -66,6 +67,15 @@ void PlaceBuffers(std::vector<Lifetime> lifetimes, size_t guard_bytes, Plan& pla
 
 }  // namespace
 
+size_t Plan::weight_bytes() const {
+  size_t bytes = 0;
+  std::set<const std::byte*> counted;  // Tied weights share their bytes.
+  for (const Weight& weight : graph.weights) {
+    if (counted.insert(weight.data.data()).second) bytes += weight.data.size();
+  }
+  return bytes;
+}
+
 absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
   if (limits.tokens <= 0 || limits.outputs < 0 || limits.pages < 0) {
     return absl::InvalidArgumentError("a plan needs room for at least one token");
@@ -76,6 +86,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
   std::vector<ValueId> state;
   for (const Lifetime& lifetime : Lifetimes(plan.graph)) {
     const Shape& shape = plan.graph[lifetime.value].shape;
+    if (plan.graph[lifetime.value].home) continue;
     if (shape.is_state()) {
       state.push_back(lifetime.value);
     } else {
@@ -92,6 +103,8 @@ absl::StatusOr<Plan> MakePlan(Graph graph, Limits limits, PlanOptions options) {
     for (const ValueId value : plan.groups[group].values)
       plan.buffers[static_cast<size_t>(value)].group = group;
   }
+  for (size_t i = 0; i < plan.buffers.size(); ++i)
+    plan.buffers[i] = plan.buffer(plan.graph.HomeOf(static_cast<ValueId>(i)));
   return plan;
 }
 

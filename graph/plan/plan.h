@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/plan/placement.h"
 #include "graph/plan/state_groups.h"
 #include "graph/status.h"
 
@@ -26,7 +27,8 @@ struct Plan {
   // The most rows that a step computes of a value.
   int capacity(ValueId id) const {
     const Rows rows = graph.rows(id);
-    return rows.fixed > 0 ? rows.fixed : rows == Rows::kOutputs ? limits.outputs : limits.tokens;
+    if (rows.fixed > 0) return rows.fixed;
+    return rows == Rows::kOutputs || graph.Guesses(id) ? limits.outputs : limits.tokens;
   }
 
   size_t state_bytes() const {
@@ -35,11 +37,14 @@ struct Plan {
     return bytes;
   }
 
+  size_t weight_bytes() const;  // As files store them.
+
   Graph graph;
   Limits limits;
   std::vector<Buffer> buffers;
   size_t arena_bytes = 0;
   std::vector<StateGroup> groups;
+  Placement placement;
 };
 
 struct PlanOptions {

@@ -77,6 +77,8 @@ class ModelInfo:
     generates: bool
     reranks: bool
     embedding_size: int  # 0 unless it embeds.
+    placement: str  # What went where; empty if all is on the device.
+    step_sequences: int  # The most that generate in one step.
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Statistics:
     accepted_tokens: int
     cache_tokens_in_use: int
     peak_device_bytes: int
+    fetched_bytes: int
 
 
 @dataclass(frozen=True)

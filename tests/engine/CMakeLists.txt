@@ -9,7 +9,9 @@ isofuse_test(engine_test
     faults_test.cc
     generation_test.cc
     graph_api_test.cc
+    heads_test.cc
     hosting_test.cc
+    memory_test.cc
     model_settings_test.cc
     model_test.cc
     recurrent_chat_test.cc

@@ -30,6 +30,7 @@ def test_has_the_engines_version():
         ({"lora": "absent"}, FileNotFoundError, "absent"),
         ({"draft": ""}, ValueError, "draft is empty"),
         ({"draft": "absent"}, FileNotFoundError, "absent"),
+        ({"device_memory": 1}, MemoryError, "device_memory"),
         ({"memory_budget": 1}, MemoryError, "budget"),
     ],
 )
@@ -46,6 +47,12 @@ def test_a_draft_changes_no_reply(llama):
     assert guessed.collect() == plain.collect()
     assert guessed.drafted >= guessed.accepted > plain.drafted == 0
     assert guessed.round_seconds > 0
+
+
+def test_mtp_names_a_models_own_heads(fixtures, llama):
+    assert isofuse.Model(fixtures / "models/qwen35", backend="cpu", draft="mtp").info.generates
+    with pytest.raises(isofuse.Error, match="has no draft heads"):
+        isofuse.Model(llama, backend="cpu", draft="mtp")
 
 
 def test_a_named_back_end_does_not_fall_back(llama):

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/files.h"
@@ -62,6 +64,21 @@ CLI::Validator Count(int lowest, int highest = 1 << 24) {
                 "from " + std::to_string(lowest) + " to " + std::to_string(highest));
 }
 
+size_t ParseBytes(const std::string& text) {
+  const size_t end = text.find_last_of("0123456789.") + 1;
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(end)));
+  double factor = unit.empty() || unit == "b" ? 1 : NAN;
+  for (int power = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+    if (unit == prefix || unit == prefix + "b") factor = std::pow(1000, power);
+    if (unit == prefix + "ib") factor = std::pow(1024, power);
+    ++power;
+  }
+  double count = 0;
+  if (absl::SimpleAtod(text.substr(0, end), &count) && count >= 0 && count * factor < 0x1p63)
+    return static_cast<size_t>(std::ceil(count * factor));
+  throw UsageError("--device-memory: expected bytes, such as 12GB or 900MiB, not '" + text + "'");
+}
+
 // Unlike CLI11's own support for optionals, this tells an empty value from none.
 template <typename T>
 CLI::Option* AddOptional(CLI::App& app, const std::string& name, std::optional<T>& target,
@@ -105,8 +122,9 @@ void AddModel(CLI::App& app, Arguments& arguments) {
   AddPath(app, "--lora", load.lora, "A LoRA adapter: a PEFT folder or a GGUF file")
       ->type_name("PATH");
   AddPath(app, "--draft", load.draft,
-          "A smaller model with the same vocabulary, to guess tokens; changes only the speed")
-      ->type_name("MODEL|off");
+          "What guesses tokens: a smaller model, an assistant, or the model's own heads (mtp; the "
+          "default if it has any). Changes only the speed")
+      ->type_name("MODEL|mtp|off");
   AddJson(app, arguments);
   app.add_flag("-v,--verbose", arguments.verbose, "Say what is decided at load");
   StartGroup(app, "Device");
@@ -116,6 +134,11 @@ void AddModel(CLI::App& app, Arguments& arguments) {
       ->check(Count(0));
   app.add_option("--device-settings", load.device_settings, "Override the Vulkan device table")
       ->type_name("NAME=VALUE,...");
+  app.add_option_function<std::string>(
+         "--device-memory",
+         [&load](const std::string& text) { load.device_memory = ParseBytes(text); },
+         "Use at most this much of the device, such as 12GB (default: what is free)")
+      ->type_name("BYTES");
   app.add_option("--threads", load.threads, "CPU threads (default: one a core)")->check(Count(0));
   app.add_option("--context", load.context, "The most tokens in a sequence")->check(Count(0));
   app.add_option("--cache-tokens", load.cache_tokens, "The KV cache that all sequences share")
@@ -191,10 +214,7 @@ void AddTopLogprobs(CLI::App& app, GenerateOptions& options) {
       ->check(Count(0));
 }
 
-void AddSampling(CLI::App& app, GenerateOptions& options) {
-  StartGroup(app, "Generation (default: the model's own settings)");
-  AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
-      ->check(NotNegative());
+void AddChoice(CLI::App& app, GenerateOptions& options) {
   AddOptional(app, "--temperature", options.temperature, "0 takes the likeliest token")
       ->check(NotNegative());
   AddOptional(app, "--top-k", options.top_k, "Keep this many tokens; 0 keeps all")
@@ -205,9 +225,6 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
       ->check(Share());
   app.add_option("--seed", options.seed, "Decides the draws (default: 0)")
       ->check(Within(0, 0x1p64, "from 0 to 2^64 - 1"));
-  const auto stop = [&options](const std::string& text) { options.stop.push_back(text); };
-  AddRepeatable(app, "--stop", stop, "End before this text");
-  app.add_flag("--ignore-eos", options.ignore_end_tokens, "Carry on past end tokens");
   const auto bias = [&options](const std::string& text) { AddBias(text, options); };
   AddRepeatable(app, "--logit-bias", bias, "Add to a token's logit, or ban it with -inf")
       ->type_name("ID=BIAS");
@@ -215,6 +232,16 @@ void AddSampling(CLI::App& app, GenerateOptions& options) {
       ->check(Within(std::numeric_limits<float>::min(), kLargest, "above 0"));
   app.add_option("--presence-penalty", options.presence_penalty, "0 is none")->check(Finite());
   app.add_option("--frequency-penalty", options.frequency_penalty, "0 is none")->check(Finite());
+}
+
+void AddSampling(CLI::App& app, GenerateOptions& options) {
+  StartGroup(app, "Generation (default: the model's own settings)");
+  AddOptional(app, "-n,--max-tokens", options.max_tokens, "The most tokens to generate")
+      ->check(NotNegative());
+  AddChoice(app, options);
+  const auto stop = [&options](const std::string& text) { options.stop.push_back(text); };
+  AddRepeatable(app, "--stop", stop, "End before this text");
+  app.add_flag("--ignore-eos", options.ignore_end_tokens, "Carry on past end tokens");
   app.add_flag("--ignore-model-settings", options.ignore_model_settings,
                "Set aside what the model's files say about generating");
   AddTopLogprobs(app, options);
@@ -293,6 +320,12 @@ void AddBench(CLI::App& app, Arguments& arguments) {
   add("-r,--repeats", bench.repeats, "Timed runs, after one to warm up")->check(Count(1));
   app.add_flag("--profile", bench.profile, "Also time each kind of kernel");
   AddModel(app, arguments);
+  StartGroup(app, "Sampling (default: greedy, or with a filter, temperature 1)");
+  AddChoice(app, arguments.generation);
+  app.add_option("--top-logprobs", arguments.generation.top_logprobs, "Rank this many tokens")
+      ->check(Count(0));
+  app.add_option("--json-schema", arguments.schema_file, "One whose values take at least -n tokens")
+      ->type_name("FILE");
 }
 
 void AddVerify(CLI::App& app, Arguments& arguments) {

@@ -25,7 +25,12 @@ Loaded LoadWithProgress(const Arguments& arguments) {
   if (!arguments.verbose) {
     options.on_progress = [&](double done) { progress.Show(static_cast<size_t>(done * kPercent)); };
   }
-  return Must(Loaded::Load(path, options));
+  Loaded loaded = Must(Loaded::Load(path, options));
+  if (const std::string& line = loaded.info().placement; !line.empty() && !arguments.verbose) {
+    Progress::Erase();
+    Note(line);
+  }
+  return loaded;
 }
 
 }  // namespace
@@ -40,8 +45,8 @@ std::filesystem::path LocateTokenizer(const Arguments& arguments) {
 
 LoadOptions LoadOptionsOf(const Arguments& arguments) {
   LoadOptions options = arguments.load;
-  if (options.draft == "off") options.draft.clear();
-  if (!options.draft.empty()) options.draft = Locate(options.draft, arguments, hub::Need::kWeights);
+  if (!options.draft.empty() && options.draft != "off" && options.draft != "mtp")
+    options.draft = Locate(options.draft, arguments, hub::Need::kWeights);
   return options;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -23,7 +24,7 @@ namespace {
 
 constexpr int kReplyTokens = 24;
 constexpr int kSequences = 8;
-constexpr size_t kMostChecks = 20;
+constexpr size_t kMostChecks = 21;
 
 // One word a position, which changes if any bit of that position's result does.
 using Trace = std::vector<uint64_t>;
@@ -38,6 +39,11 @@ Trace TraceOf(std::span<const ScoredToken> tokens) {
     trace.push_back(static_cast<uint64_t>(token.id) << 32 | std::bit_cast<uint32_t>(token.logprob));
   }
   return trace;
+}
+
+Trace Joined(Trace first, const Trace& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 Trace LogitsAfter(Session session, std::span<const TokenId> tokens) {
@@ -81,7 +87,7 @@ class Verifier {
   explicit Verifier(const Arguments& arguments)
       : path_(LocateModel(arguments)),
         options_(LoadOptionsOf(arguments)),
-        draft_(std::exchange(options_.draft, {})),
+        draft_(std::exchange(options_.draft, "off")),
         length_(arguments.verified_tokens) {
     if (options_.context == 0) options_.context = length_ + kReplyTokens;
     if (options_.context < length_ + kReplyTokens) {
@@ -105,6 +111,7 @@ class Verifier {
     }
     VaryDraft();
     VaryLoading();
+    VaryMemory();
     VaryCache();
   }
 
@@ -219,16 +226,24 @@ class Verifier {
     }
   }
 
-  // For want of a draft, the model is its own, if it fits twice.
+  // For want of a draft or of heads, the model is its own draft, if it fits twice.
   void VaryDraft() {
     LoadOptions options = options_;
-    options.draft = draft_.empty() ? std::filesystem::absolute(path_) : draft_;
+    options.draft = draft_;
     options.cache_tokens = options.context;
-    Result<Model> model = Model::Load(path_, options);
-    if (!model && draft_.empty() && model.error().code() == ErrorCode::kOutOfMemory) {
+    const bool own = draft_ == "off" || (draft_.empty() && !HasHeads(options));
+    if (own) options.draft = std::filesystem::absolute(path_);
+    Result<Model> loaded = Model::Load(path_, options);
+    if (!loaded && own && loaded.error().code() == ErrorCode::kOutOfMemory) {
       return Note("The model does not fit twice; give --draft to check a draft's guesses.");
     }
-    VaryGuesses(Must(std::move(model)), "draft", draft_trials_);
+    const Model model = Must(std::move(loaded));
+    VaryGuesses(model, options.draft.empty() ? "draft heads" : "draft", draft_trials_);
+  }
+
+  bool HasHeads(LoadOptions options) const {
+    options.draft = "mtp";
+    return Model::Estimate(path_, options).ok();
   }
 
   void VaryLoading() {
@@ -242,6 +257,28 @@ class Verifier {
     if (device_.backend != "cpu") return;
     vary("threads", &LoadOptions::threads, 1);
     vary("threads", &LoadOptions::threads, 3);
+  }
+
+  void VaryMemory() {
+    if (device_.backend == "cpu") return;
+    const MemoryEstimate memory = Must(Model::Estimate(path_, options_));
+    const size_t least = memory.least_device_bytes;
+    const size_t all = memory.device_bytes + memory.host_bytes;
+    for (const auto& [what, bytes] :
+         {std::pair("half of the weights", std::midpoint(least, all)), {"the least", least}}) {
+      LoadOptions options = options_;
+      options.device_memory = bytes;
+      Result<Model> loaded = Model::Load(path_, options);
+      if (!loaded && loaded.error().code() == ErrorCode::kOutOfMemory) {
+        Note(absl::StrFormat("Not checked with %s on the device: %s", what,
+                             loaded.error().message()));
+        continue;
+      }
+      const Model model = Must(std::move(loaded));
+      const size_t on_host = Must(Model::Estimate(path_, options)).host_bytes;
+      Record(absl::StrFormat("%s on the device (%s on the host)", what, Bytes(on_host)),
+             Joined(logits_, TraceOf(reply_)), Joined(Logits(model), ReplyInBatch(model)));
+    }
   }
 
   void VaryCache() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -7,10 +8,12 @@
 #include <vector>
 
 #include "backends/common/flat_step.h"
+#include "backends/contract/adjustment.h"
 #include "backends/cpu/driver/memory.h"
 #include "backends/cpu/driver/thread_pool.h"
 #include "backends/cpu/kernels/kv_cache.h"
 #include "backends/cpu/kernels/matrix.h"
+#include "backends/cpu/kernels/operands.h"
 #include "backends/cpu/kernels/row_math.h"
 #include "graph/plan/plan.h"
 
@@ -49,6 +52,8 @@ class Workspace {
             .run = step_->runs.empty() ? nullptr : step_->runs.data()};
   }
   std::vector<Choice>& choices() { return choices_; }
+  std::vector<RankedToken>& alternatives() { return alternatives_; }
+  std::vector<Adjustment>& adjustments() { return adjustments_; }
   ThreadPool& pool() const { return *pool_; }
   StateMemory& state() { return state_; }
   std::span<std::byte> arena() const { return {arena_.at(), plan_->arena_bytes}; }
@@ -59,12 +64,12 @@ class Workspace {
   // One row of a value; empty if the operand is absent.
   Row RowOf(std::optional<ValueId> id, int row) const { return id ? (*this)[*id][row] : Row(); }
 
-  // A gain, a bias or a short convolution's filters, row after row.
+  // A gain, or a bias row after row, or a short convolution's filters tap after tap.
   ConstRow Vector(WeightId id) const { return vectors_[static_cast<size_t>(id)]; }
 
-  // Scratch for products: their input, and for each thread a panel and the results of one task.
-  Matrix ProductInput(int rows, int depth) const;
-  float* Panel(int thread) const;
+  // Scratch for products: their input, and for each thread the results of one task or one input
+  // row.
+  Operand ProductOperand(Rounding rounding, int tokens) const;
   Matrix TaskResults(int thread, int rows, int columns) const;
 
   // Scratch for the slots that an ExpertProduct mixes.
@@ -76,7 +81,7 @@ class Workspace {
   // Writes one head of a row to its cache, and checks it.
   void Store(ValueId cache, int row, int head, ConstRow numbers);
 
-  StepResult TakeResult() { return {choices_, TakeFaults(faults_)}; }
+  StepResult TakeResult() { return {choices_, TakeFaults(faults_), std::move(alternatives_)}; }
 
   // Calls work(row) for each row of `value`, each row being one task.
   template <typename Work>
@@ -93,7 +98,7 @@ class Workspace {
   LazyMemory arena_;
   StateMemory state_;
   std::vector<std::vector<float>> vectors_;  // By WeightId.
-  LazyMemory product_input_;
+  std::array<LazyMemory, kRoundings> operands_;
   LazyMemory slot_results_;
   LazyMemory thread_scratch_;
   size_t floats_per_thread_ = 0;
@@ -105,6 +110,8 @@ class Workspace {
   int first_row_ = 0;
   std::vector<uint32_t> faults_;  // By row.
   std::vector<Choice> choices_;   // The previous step's, until this one samples.
+  std::vector<RankedToken> alternatives_;
+  std::vector<Adjustment> adjustments_;  // Of the last step that had any.
 };
 
 }  // namespace isofuse::cpu

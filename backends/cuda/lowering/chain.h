@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/common/launch_profile.h"
+#include "backends/cuda/driver/conveyor.h"
 #include "backends/cuda/driver/launch.h"
 #include "backends/cuda/lowering/step_encoding.h"
 #include "graph/ops.h"
@@ -24,12 +25,15 @@ struct StepBinding {
   StepShape shape;
   std::vector<StepTables> tables;  // By group.
   Choice* choices = nullptr;
+  RankedToken* alternatives = nullptr;
+  const uint32_t* adjustments = nullptr;
 };
 
 // The kernels of one step, in order.
 struct Chain {
   std::vector<Launch> launches;
   std::vector<LaunchOrigin> origins;
+  std::vector<Delivery> deliveries;
   size_t scratch_bytes = 0;
 };
 

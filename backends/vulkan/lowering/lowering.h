@@ -17,7 +17,9 @@ namespace isofuse::vulkan {
 struct Mailbox {
   Region tables;
   Region choices;
+  Region alternatives;
   Region faults;
+  Region adjustments;
 };
 
 // What the functions below work with. Getting an address through Read or Write records the access
@@ -52,11 +54,15 @@ class Lowering {
   Address Write(std::optional<ValueId> value) { return value ? Write(RegionOf(*value)) : 0; }
   Address Floats(WeightId weight) { return Take(resources.Floats(weight)).address; }
 
+  // Fetches what the matrix has on the host, for the product that is emitted next.
+  Address Tiles(const PackedMatrix& matrix, std::optional<ValueId> experts);
+
   // Those that describe the rows of `value`: the step's, unless they are fixed.
   StepTables TablesOf(ValueId value);
   Address TokenRows(ValueId value);  // For state, those of its group.
   Address OutputRows() { return Read(Tables()) + shape.outputs_offset(); }
   Region Choices();
+  Region Adjustments();
   // Every writer stores the same, so this needs no barriers.
   Address Faults() const { return mailbox.faults.address; }
 
@@ -86,14 +92,20 @@ class Lowering {
   const StepShape& shape;
   const Mailbox& mailbox;
   Resources& resources;
+  std::optional<ValueId> sorted_routes;  // The last that SortByExpert has sorted.
 
  private:
   Region Tables();
+  void FetchAhead(const Overflow& overflow);
+  void FetchExperts(const Overflow& overflow, const Region& addresses, ValueId experts);
 
   absl::Status status_;
   const Op* op_ = nullptr;
   Launch next_;
   std::vector<Launch> launches_;
+  const Op* fetching_for_ = nullptr;
+  ptrdiff_t next_fetch_ = 0;  // Places in launches_.
+  ptrdiff_t after_fetched_product_ = 0;
 };
 
 // Rows of a step's tokens or outputs are padded to this in scratch memory.
@@ -110,7 +122,6 @@ void Lower(Lowering& to, const ops::Scale& op);
 void Lower(Lowering& to, const ops::Activate& op);
 void Lower(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::CausalMask& op);
-void Lower(Lowering& to, const ops::Sample& op);
 void Lower(Lowering& to, const ops::EmbedPositions& op);
 void Lower(Lowering& to, const ops::SoftCap& op);
 void Lower(Lowering& to, const ops::Route& op);
@@ -142,6 +153,9 @@ void Lower(Lowering& to, const ops::Product& op);
 
 // A lone token's staged inputs fill 32 KB of shared memory at this depth.
 inline constexpr uint kMaxLoneDepth = 16384;
+
+// sampling.cc
+void Lower(Lowering& to, const ops::Sample& op);
 
 // recurrent.cc
 void Lower(Lowering& to, const ops::ShortConvolution& op);
