@@ -14,6 +14,7 @@ isofuse_test(engine_test
     memory_test.cc
     model_settings_test.cc
     model_test.cc
+    penalties_test.cc
     recurrent_chat_test.cc
     retrieval_test.cc
     scheduler_test.cc

@@ -33,14 +33,13 @@ WAYS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_model", help="the run-model program")
-    parser.add_argument("vocabulary", type=Path, help="a GGUF file whose tokenizer to use")
     parser.add_argument("--backends", nargs="+", default=["cuda"])
     parser.add_argument("--batch", default="1", help="sequences at once")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         path, schema = Path(folder, "model.gguf"), Path(folder, "schema.json")
-        make_model(CASE.model, CASE.mix, path, arguments.vocabulary)
+        make_model(CASE.model, CASE.mix, path, vocabulary=True)
         schema.write_text(json.dumps(SCHEMA))
         ways = {name: options.split() for name, options in WAYS.items()}
         ways["a schema"] = ["--json-schema", str(schema)]

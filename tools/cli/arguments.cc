@@ -512,7 +512,8 @@ std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
   if (arguments.model.empty() && arguments.command != RunDevices) {
     throw UsageError("MODEL is required");
   }
-  if (arguments.generation.top_logprobs > 0 && !arguments.json && arguments.command != RunBatch) {
+  const bool prints_text = !arguments.json && arguments.command != RunBatch;
+  if (arguments.generation.top_logprobs > 0 && prints_text && arguments.command != RunBench) {
     throw UsageError("--top-logprobs requires --json");
   }
   if (arguments.speech.format.empty()) arguments.speech.format = arguments.json ? "json" : "text";

@@ -19,14 +19,15 @@ function(lavapipe_test name subgroup program)
 endfunction()
 
 set(everywhere RowOpsTest.* SamplingTest.* *.WholeModels/* *.LayerNorm/* *.Routes/*)
+set(once *.AFlatDistribution* *.AdjustmentsChange*)
 set(longest *.DrawsFollow* *.EveryHeadSize* *.ManySpans/* *Thousands* *.DepthsOfSeveral*
             *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery* *.DepthsThatEnd* *.WithNormOf*
             *.AttentionInAWindow/* *.HeadsOf96/*)
 lavapipe_test(ops 4 backend_test
-  TESTS ${everywhere} AttentionTest.* RandomGraphsTest.* EXCEPT ${longest})
+  TESTS ${everywhere} AttentionTest.* RandomGraphsTest.* EXCEPT ${longest} ${once})
 lavapipe_test(ops 8 backend_test SETTINGS mapped=off
   TESTS ${everywhere} ProgramTest.* VariantsTest.* ExpertsTest.* EXCEPT ${longest})
-lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest})
+lavapipe_test(ops 16 backend_test TESTS ${everywhere} ProductTest.* EXCEPT ${longest} ${once})
 
 lavapipe_test(recurrent 4 backend_test TESTS RecurrentTest.* FaultsTest.* EXCEPT *HeadsOf512*)
 lavapipe_test(digests 8 digest_test TESTS *)

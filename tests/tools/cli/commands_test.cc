@@ -115,6 +115,16 @@ TEST_F(CommandsTest, BenchNeedsNoVocabulary) {
   ExpectRefusal({"bench", llama_, "--context", "100"}, 1, "513 tokens, but the context is 100");
 }
 
+TEST_F(CommandsTest, BenchTimesEachWayOfSampling) {
+  const Json bench = RunJson({"bench", llama_, "-p", "0", "-n", "4", "--top-p", "0.9",
+                              "--repetition-penalty", "1.1", "--top-logprobs", "5"});
+  EXPECT_GT(bench.at("decode_tokens_per_s").get<double>(), 0);
+  ExpectRefusal({"bench", llama_, "--top-logprobs", "999"}, 1, "top_logprobs must be");
+  ExpectRefusal(
+      {"bench", llama_, "-p", "0", "--json-schema", Write("null.json", R"({"type": "null"})")}, 1,
+      "ended before");
+}
+
 TEST_F(CommandsTest, VerifyExercisesWhatItNames) {
   const Json report = RunJson({"verify", no_vocabulary_});
   EXPECT_EQ(report["ok"], true);
