@@ -108,6 +108,12 @@ HWY_INLINE Vec Capped(Vec x, float cap) {
 }
 
 struct LaneSums {
+  // Empty braces would not do: on Arm, a vector's constructor leaves it as it is.
+  HWY_INLINE LaneSums() {
+    ISOFUSE_UNROLL
+    for (Vec& part : parts) part = Splat(0);
+  }
+
   Vec parts[kParts];
 };
 
@@ -150,7 +156,7 @@ HWY_INLINE void ForEachVector(std::span<const float> values, float padding, Visi
 // The sum of term(values), where term(neutral) is 0.
 template <typename Term>
 HWY_INLINE float SumOf(std::span<const float> values, float neutral, Term term) {
-  LaneSums sums = {};
+  LaneSums sums;
   ForEachVector(values, neutral, [&](int part, Vec x) HWY_ATTR {
     sums.parts[part] = hn::Add(sums.parts[part], term(x));
   });

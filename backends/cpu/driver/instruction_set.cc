@@ -53,7 +53,7 @@ std::vector<InstructionSet> Detect() {
   add({"avx2", "AVX2", HWY_AVX2, kPairs});
   add({"plain", "plain code", HWY_STATIC_TARGET, kPairs}, HWY_STATIC_TARGET > HWY_AVX2);
 #elif HWY_ARCH_ARM_A64
-  const int64_t best = usable & -usable;
+  const int64_t best = usable & -usable & (HWY_EMU128 - 1);
   add({"neon-dot", "NEON with dot products", best, kBytes},
       (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
   add({"neon", "NEON", best, kPairs});

@@ -118,7 +118,7 @@ HWY_INLINE void Weigh(const QueryTile& tile, int query, int first, float* scores
     peak = hn::Max(peak, scaled[i]);
   }
   piece.peak = Largest(peak);
-  LaneSums sums = {};
+  LaneSums sums;
   ISOFUSE_UNROLL
   for (int i = 0; i < kVectors; ++i) {
     const Vec weight = Short(ExpBelowOne(scaled[i] - Splat(piece.peak)));

@@ -71,8 +71,10 @@ struct ByteSum {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(levels.raw), "v"(x.raw));
 #elif HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(levels.raw), "x"(x.raw));
+#elif defined(__ARM_FEATURE_DOTPROD)
+    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(levels.raw), "w"(x.raw));
 #else
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(levels.raw), "w"(x.raw));
 #endif
@@ -112,7 +114,7 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, int groups,
   for (Vec& total : totals) total = Splat(0);
   for (size_t group = 0; group < groups; ++group) {
     const size_t own = IntegerUnit::FirstGroup(kGroup) + group;
-    Sum sums[2 * kTokens];
+    Sum sums[2 * kTokens] = {};
     ISOFUSE_UNROLL
     for (int i = 0; i < 2 * kTokens; ++i)
       sums[i].Start(Word(kBiased ? x[i / 2].corrections[own] : 0));
