@@ -153,5 +153,19 @@ TEST(GuessPolicyTest, GuessesLessWithFailureCompanyAndRecurrentState) {
   EXPECT_EQ(*std::max_element(counts.end() - 200, counts.end()), 1);
 }
 
+TEST(GuessPolicyTest, EvenCheapGuessesThatAlwaysFailCostLittle) {
+  constexpr GuessCosts kCosts = {.row = 0.02, .guess = 0.1};
+  const GuessPolicy policy({.limits = {.tokens = 512, .outputs = 64}}, kCosts);
+  Odds odds;
+  int guesses = 0;
+  for (int token = 1; token <= 2000; ++token) {
+    const int count = policy.Count(odds, 1, 3);
+    odds.Observe(count, 0);
+    guesses += count;
+    if (token < 128) continue;
+    ASSERT_LT(guesses * (kCosts.row + kCosts.guess), 0.015 * token);
+  }
+}
+
 }  // namespace
 }  // namespace isofuse::testing
