@@ -23,16 +23,17 @@ Match FuseSharedInput(Rewriter& rewriter, const Op& anchor) {
       rewriter.graph().rows(product->input.x) != Rows::kTokens) {
     return {};
   }
+  ops::Product fused = *product;
   for (const ops::Product* other : rewriter.Readers<ops::Product>(product->input.x)) {
     if (other == product || other->input.x != product->input.x || !CanJoin(*other) ||
-        other->parts.size() + product->parts.size() > kMaxParts) {
+        other->parts.size() + fused.parts.size() > kMaxParts) {
       continue;
     }
-    ops::Product fused = *other;
-    fused.parts.insert(fused.parts.end(), product->parts.begin(), product->parts.end());
-    return {.replacements = {fused}};
+    fused.parts.insert(fused.parts.end() - std::ssize(product->parts), other->parts.begin(),
+                       other->parts.end());
   }
-  return {};
+  if (fused.parts.size() == product->parts.size()) return {};
+  return {.replacements = {fused}};
 }
 
 }  // namespace isofuse::fusion

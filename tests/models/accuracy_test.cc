@@ -184,6 +184,7 @@ TEST_P(TinyModel, FusesByEveryRuleOfItsFamily) {
   expected.rules.emplace_back("attention");
   if (name().starts_with("ministral3") && backend() == "vulkan") {
     expected.ops_a_layer += 7;  // Its queries and keys have tables of their own.
+    expected.rules.emplace_back("shared_input");
   } else {
     expected.rules.emplace_back("qkv_rope_cache");
   }
