@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <list>
 #include <optional>
-#include <vector>
 
 namespace isofuse {
 
@@ -22,9 +22,9 @@ class ReplayCache {
   Entry& Use(const Shape& shape) {
     const auto found = std::ranges::find(entries_, shape, &Entry::shape);
     if (found != entries_.end()) {
-      std::rotate(found, found + 1, entries_.end());
+      entries_.splice(entries_.end(), entries_, found);
     } else {
-      if (entries_.size() == kCapacity) entries_.erase(entries_.begin());
+      if (entries_.size() == kCapacity) entries_.pop_front();
       entries_.push_back({shape});
     }
     Entry& entry = entries_.back();
@@ -38,7 +38,7 @@ class ReplayCache {
   static constexpr size_t kCapacity = 32;
   static constexpr int kManyUses = 1 << 20;
 
-  std::vector<Entry> entries_;  // The most recently used is last.
+  std::list<Entry> entries_;  // The most recently used is last.
 };
 
 }  // namespace isofuse

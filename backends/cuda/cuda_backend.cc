@@ -27,12 +27,14 @@ DeviceDescription Describe(int index, const cudaDeviceProp& device) {
 
 absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
   cudaFuncAttributes compiled{};
-  if (device.major < kOldestGeneration ||
-      cudaFuncGetAttributes(&compiled, MarkEnd().kernel) != cudaSuccess) {
+  const cudaError_t found = cudaFuncGetAttributes(&compiled, MarkEnd().kernel);
+  if (device.major < kOldestGeneration || found == cudaErrorNoKernelImageForDevice ||
+      found == cudaErrorInvalidDeviceFunction) {
     return absl::UnavailableError(absl::StrFormat(
         "this build has no kernels for the %s (compute capability %d.%d; the least is %d.0)",
         device.name, device.major, device.minor, kOldestGeneration));
   }
+  CUDA_TRY(found);
   Hardware hardware = {.device = index,
                        .multiprocessors = device.multiProcessorCount,
                        .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
@@ -45,7 +47,8 @@ absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
     half = 0;
   }
   const bool two_fit = hardware.dependent_launch && half >= Hardware::kLeastSharedBytes;
-  hardware.resident_shared_bytes = two_fit ? half : hardware.max_shared_bytes;
+  hardware.resident_shared_bytes =
+      two_fit ? half - Hardware::kSharedGranule : hardware.max_shared_bytes;
   return hardware;
 }
 

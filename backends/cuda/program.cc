@@ -17,8 +17,8 @@
 namespace isofuse::cuda {
 namespace {
 
-// Larger steps last long enough to hide their launches, and seldom repeat a shape.
-constexpr int kMaxRecordedRows = kMostSequences;
+// Larger steps with a prompt last long enough to hide their launches, and seldom repeat a shape.
+constexpr int kMaxRecordedRows = 64;
 
 struct Flight {
   PinnedMemory host_tables;
@@ -116,8 +116,7 @@ class CudaProgram final : public Program {
     if (recording != nullptr) {
       CUDA_TRY(cudaGraphLaunch(recording, stream_.get()));
     } else {
-      const Chain chain = ChainFor(binding);
-      RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries));
+      RETURN_IF_ERROR(LowerAndRun(binding));
     }
     CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
     ++submitted_;
@@ -131,8 +130,7 @@ class CudaProgram final : public Program {
     StepBinding& binding = flight.binding;
     binding.shape.part = StepPart::kFromSampling;
     ASSIGN_OR_RETURN(binding.adjustments, SendAdjustments(adjustments, flight));
-    const Chain chain = ChainFor(binding);
-    RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries));
+    RETURN_IF_ERROR(LowerAndRun(binding));
     CUDA_TRY(cudaEventRecord(flight.done.get(), stream_.get()));
     return absl::OkStatus();
   }
@@ -327,10 +325,25 @@ class CudaProgram final : public Program {
     return Lower(plan_, hardware_, weights_, storage_, binding);
   }
 
+  // In ever longer stretches, so that the device works while the host lowers the rest.
+  absl::Status LowerAndRun(const StepBinding& binding) {
+    Chain chain;
+    std::span<const Op> left = OpsOf(plan_.graph, binding.shape, binding.shape.part);
+    for (size_t count = 8; !left.empty(); count *= 3) {
+      const size_t launched = chain.launches.size();
+      const std::span<const Op> ops = left.first(std::min(count, left.size()));
+      Lower(ops, plan_, hardware_, weights_, storage_, binding, chain);
+      RETURN_IF_ERROR(conveyor_.Run(chain.launches, chain.deliveries, launched));
+      left = left.subspan(ops.size());
+    }
+    return absl::OkStatus();
+  }
+
   // Null if the step should be launched kernel by kernel.
   absl::StatusOr<cudaGraphExec_t> RecordingFor(const StepBinding& binding, Flight& flight) {
+    if (binding.shape.rows > std::max(kMaxRecordedRows, binding.shape.outputs)) return nullptr;
     // A recording would keep copies from starting before their step does.
-    if (binding.shape.rows > kMaxRecordedRows || weights_.has_parcels()) return nullptr;
+    if (weights_.has_parcels()) return nullptr;
     auto& [shape, uses, recording] = flight.recordings.Use(binding.shape);
     if (uses == 1) return nullptr;  // It may never come again.
     if (!recording) {

@@ -34,6 +34,11 @@ TEST_P(ProductTest, DepthsOfSeveralUnitsASegment) {
   ExpectInEveryFormat(2304, 70);
   ExpectInEveryFormat(4096, 35);
   ExpectInEveryFormat(14336, 21, {.lengths = {70}});
+  // Segments too long for a warp's registers, and then a row too long for shared memory.
+  for (const int depth : {18944, 30720}) {
+    TestGraph g;
+    Expect(g, g.Linear(g.Input(depth), kQ4_K, 21), {.lengths = {5}});
+  }
 }
 
 // Several tiles for each multiprocessor of a large GPU.

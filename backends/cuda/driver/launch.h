@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "graph/arithmetic.h"
@@ -22,6 +23,9 @@ inline constexpr int kMaxClusterBlocks = 8;  // That every GPU with clusters all
 struct Hardware {
   // What the generations with the least allow a block.
   static constexpr int kLeastSharedBytes = 99 << 10;
+  static constexpr int kSharedGranule = 128;
+
+  constexpr bool has_two_places() const { return resident_shared_bytes < max_shared_bytes; }
 
   int device = 0;
   int multiprocessors = 0;
@@ -38,6 +42,8 @@ struct Hardware {
 using Stamp = uint64_t*;
 
 struct Launch {
+  static constexpr int kMaxSlightBlocks = 32;
+
   template <typename Params>
   Launch(void (*function)(Params, Stamp), const Params& arguments, dim3 blocks,
          int block_threads = kThreads, int block_shared_bytes = 0)
@@ -66,6 +72,17 @@ struct Launch {
     if (blocks <= hardware.multiprocessors) return Resident(function, arguments, hardware);
     return {function, arguments, dim3(std::min<size_t>(blocks, hardware.multiprocessors * 32)),
             kThreads, block_shared_bytes};
+  }
+
+  // So small that it runs beside the two resident kernels.
+  bool is_slight() const {
+    return shared_bytes == 0 && grid.x * grid.y * grid.z <= kMaxSlightBlocks;
+  }
+
+  // Of the two that each multiprocessor has.
+  bool TakesOnePlace(const Hardware& hardware) const {
+    return hardware.has_two_places() && shared_bytes == hardware.resident_shared_bytes &&
+           std::cmp_less_equal(grid.x * grid.y * grid.z, hardware.multiprocessors);
   }
 
   const void* kernel;

@@ -79,9 +79,11 @@ __device__ inline void AwaitInputs(Stamp stamp) {
 
 // Orders the calling thread's earlier use of shared memory before later calls of CopyAsync, which
 // may be carried out by another unit of the chip.
-__device__ inline void FenceBeforeCopies() {
+__device__ inline void FenceBeforeCopies([[maybe_unused]] bool wanted = true) {
 #ifdef ISOFUSE_BULK_COPY
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p fence.proxy.async.shared::cta;}" ::"r"(int{wanted})
+      : "memory");
 #endif
 }
 
@@ -177,10 +179,6 @@ __device__ inline void PrefetchToL2(const void* from, int bytes) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(from) + at));
   }
 #endif
-}
-
-__device__ inline void PrefetchToL1(const void* line) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(line));
 }
 
 // Marks the line for early eviction from L2. This is __stcs, which clang does not declare.

@@ -11,7 +11,7 @@ isofuse_library(isofuse_cuda_kernels
   layer_norm.cu
   norms.cu
   probes.cu
-  product_experts.cu
+  product_finish.cu
   product_input.cu
   product_streamed.cu
   product_tiled.cu

@@ -46,7 +46,11 @@ Launch SplitAttention(const SplitParams& params, const Hardware& hardware) {
   WithKernelShape(params, [&](auto size, auto kind) {
     kernel = Split<decltype(size)::value, decltype(kind)::value>;
   });
-  return Launch::Resident(kernel, params, hardware);
+  Launch launch = Launch::Resident(kernel, params, hardware);
+  // With many short rows, a second block on each multiprocessor hides the latency of the first.
+  if (hardware.has_two_places() && params.rows * params.keys.heads > hardware.multiprocessors)
+    launch.grid.x *= 2;
+  return launch;
 }
 
 }  // namespace isofuse::cuda

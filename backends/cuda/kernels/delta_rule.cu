@@ -85,36 +85,65 @@ class Column {
     for (int i = 0; i < kLaneQuads; ++i) slice[i * kThreads + threadIdx.x] = rows_[i];
   }
 
-  // Returns the column's result.
-  __device__ float Advance(const StagedToken& token) {
-    float4 key[kLaneQuads];
-    float4 query[kLaneQuads];
-#pragma unroll
-    for (int i = 0; i < kLaneQuads; ++i) {
-      key[i] = token.key[i * kColumnLanes + threadIdx.x % kColumnLanes];
-      query[i] = token.query[i * kColumnLanes + threadIdx.x % kColumnLanes];
+  // Calls store(token, result), where the result is the column's in its upper lanes. One token's
+  // query and the next one's key meet the same state, so they share a butterfly.
+  template <typename Store>
+  __device__ void Walk(const StagedToken* tokens, int count, Store store) {
+    Quads key(tokens[0].key);
+    float sums = Dots(key, key);
+#pragma unroll 2
+    for (int i = 0; i < count; ++i) {
+      const StagedToken& token = tokens[i];
+      const Quads query(token.query);
+      const Quads next_key(tokens[min(i + 1, count - 1)].key);
+      const float value = token.values[threadIdx.x / kColumnLanes];
+      const float recalled = __shfl_sync(kAllLanes, sums, Lane() & -kColumnLanes);
+      Learn(key, token.decay, fmaf(-token.decay, recalled, value) * token.strength);
+      key = next_key;
+      sums = Dots(key, query);
+      store(i, sums);
     }
-    const float decay = token.decay;
-    const float change =
-        fmaf(-decay, Dot(key), token.values[threadIdx.x / kColumnLanes]) * token.strength;
-#pragma unroll
-    for (int i = 0; i < kLaneQuads; ++i) {
-      float4& own = rows_[i];
-      own = {fmaf(key[i].x, change, own.x * decay), fmaf(key[i].y, change, own.y * decay),
-             fmaf(key[i].z, change, own.z * decay), fmaf(key[i].w, change, own.w * decay)};
-    }
-    return Dot(query);
   }
 
  private:
-  __device__ float Dot(const float4 (&with)[kLaneQuads]) const {
+  struct Quads {
+    __device__ explicit Quads(const float4* all) {
+#pragma unroll
+      for (int i = 0; i < kLaneQuads; ++i)
+        at[i] = all[i * kColumnLanes + threadIdx.x % kColumnLanes];
+    }
+
+    float4 at[kLaneQuads];
+  };
+
+  __device__ void Learn(const Quads& key, float decay, float change) {
+#pragma unroll
+    for (int i = 0; i < kLaneQuads; ++i) {
+      const float4 k = key.at[i];
+      float4& own = rows_[i];
+      own = {fmaf(k.x, change, own.x * decay), fmaf(k.y, change, own.y * decay),
+             fmaf(k.z, change, own.z * decay), fmaf(k.w, change, own.w * decay)};
+    }
+  }
+
+  __device__ float LaneDot(const Quads& with) const {
     float4 sums = {};
 #pragma unroll
     for (int i = 0; i < kLaneQuads; ++i) {
-      sums = {fmaf(rows_[i].x, with[i].x, sums.x), fmaf(rows_[i].y, with[i].y, sums.y),
-              fmaf(rows_[i].z, with[i].z, sums.z), fmaf(rows_[i].w, with[i].w, sums.w)};
+      const float4 w = with.at[i];
+      sums = {fmaf(rows_[i].x, w.x, sums.x), fmaf(rows_[i].y, w.y, sums.y),
+              fmaf(rows_[i].z, w.z, sums.z), fmaf(rows_[i].w, w.w, sums.w)};
     }
-    return LaneSum<1, kColumnLanes>((sums.x + sums.y) + (sums.z + sums.w));
+    return (sums.x + sums.y) + (sums.z + sums.w);
+  }
+
+  // The lower half of the column's lanes gets one product, and the upper half the other.
+  __device__ float Dots(const Quads& lower, const Quads& upper) const {
+    constexpr int kHalf = kColumnLanes / 2;
+    const float2 own = {LaneDot(lower), LaneDot(upper)};
+    const bool is_upper = threadIdx.x & kHalf;
+    return LaneSum<1, kHalf>((is_upper ? own.y : own.x) +
+                             __shfl_xor_sync(kAllLanes, is_upper ? own.x : own.y, kHalf));
   }
 
   float4 rows_[kLaneQuads];
@@ -165,12 +194,11 @@ __global__ void __launch_bounds__(kThreads, 2)
     __syncthreads();
     float* out = p.out + static_cast<size_t>(first_row) * width + slice * kBlockColumns +
                  threadIdx.x / kColumnLanes;
-#pragma unroll 2
-    for (int token = 0; token < count; ++token) {
-      StoreIf(threadIdx.x % kColumnLanes == 0, out + token * width, column.Advance(staged[token]));
+    column.Walk(staged, count, [&](int token, float result) {
+      StoreIf(threadIdx.x % kColumnLanes == kColumnLanes - 1, out + token * width, result);
       if (auto* trail = reinterpret_cast<float4*>(staged[token].trail))
         column.Store(trail + slice * (kLaneQuads * kThreads));
-    }
+    });
     if (kept) column.Store(kept);
   }
 }

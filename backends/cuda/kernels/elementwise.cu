@@ -1,5 +1,7 @@
 // A warp takes 32 neighbouring columns of one row. Sums run left to right, and the squares of a
 // piece are added by a butterfly.
+#include <type_traits>
+
 #include "backends/cuda/kernels/elementwise.h"
 #include "backends/cuda/kernels/kv_cache.cuh"
 
@@ -27,16 +29,39 @@ struct Element {
   size_t index;
 };
 
-__device__ float Compute(const formulas::Sum& f, const Element& at) {
-  float last = f.terms[f.count - 1][at.index];
-  if (f.gain) {
-    const int width = at.all.columns;
-    last = last * f.gain[at.column] *
-           InverseRms(LaneSquares(f.last_squares, at.row, width), width, f.epsilon);
+// What a whole warp works out once for its row.
+__device__ float RowFactor(const auto& /*formula*/, const Elements& /*all*/, int /*row*/) {
+  return 1;
+}
+
+__device__ float RowFactor(const formulas::Sum& f, const Elements& all, int row) {
+  if (!f.gain) return 1;
+  return InverseRms(LaneSquares(f.last_squares, row, all.columns), all.columns, f.epsilon);
+}
+
+// The loads of a sum do not depend on its row's factor, so they go first.
+struct Terms {
+  float earlier;
+  float last;
+  float gain;
+};
+
+__device__ Terms Compute(const formulas::Sum& f, const Element& at) {
+  Terms terms = {f.terms[0][at.index], f.terms[f.count - 1][at.index],
+                 f.gain ? f.gain[at.column] : 1};
+#pragma unroll
+  for (int term = 1; term < ops::Add::kMaxTerms - 1; ++term) {
+    if (term < f.count - 1) terms.earlier += f.terms[term][at.index];
   }
-  float sum = f.terms[0][at.index];
-  for (int term = 1; term < f.count - 1; ++term) sum += f.terms[term][at.index];
-  return (sum + last) * f.factor;
+  return terms;
+}
+
+__device__ float Complete(const auto& /*formula*/, float value, float /*row_factor*/) {
+  return value;
+}
+
+__device__ float Complete(const formulas::Sum& f, const Terms& terms, float row_factor) {
+  return (terms.earlier + terms.last * terms.gain * row_factor) * f.factor;
 }
 
 __device__ float Compute(const formulas::Biased& f, const Element& at) {
@@ -63,10 +88,17 @@ __device__ float Compute(const formulas::Capped& f, const Element& at) {
 __device__ float Compute(const formulas::Mixed& f, const Element& at) {
   const float residual = f.residual ? f.residual[at.index] : 0;
   float sum = 0;
-#pragma unroll 8
-  for (int slot = 0; slot < f.slots; ++slot) {
-    const size_t use = at.row * f.slots + slot;
-    sum = fmaf(f.x[use * at.all.columns + at.column], f.shares[use], sum);
+  constexpr int kInFlight = 8;
+  for (int first = 0; first < f.slots; first += kInFlight) {
+    float2 loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const unsigned use = at.row * f.slots + min(first + i, f.slots - 1);
+      loaded[i] = {f.x[size_t{use} * at.all.columns + at.column], f.shares[use]};
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i)
+      sum = first + i < f.slots ? fmaf(loaded[i].x, loaded[i].y, sum) : sum;
   }
   return sum + residual;
 }
@@ -155,38 +187,57 @@ struct Params {
   Formula formula;
 };
 
-template <typename Formula>
+// With many rows, a warp takes kCount times 32 columns to have more loads in flight.
+template <typename Formula, int kCount>
 __global__ void __launch_bounds__(kThreads)
     Map(const __grid_constant__ Params<Formula> p, Stamp stamp) {
   StartNextKernel();
   AwaitInputs(stamp);
   const Elements& all = p.elements;
-  const int row_warps = CeilDiv(all.columns, kWarpSize);
+  const int row_warps = CeilDiv(all.columns, kCount * kWarpSize);
   ForEachInWarps(all.rows * row_warps, [&](int item) {
     const int row = item / row_warps;
+    const auto own = [&](int i) { return (item % row_warps * kCount + i) * kWarpSize + Lane(); };
     // Lanes past the row's end repeat its last column, so that a formula has the whole warp.
-    const int own = item % row_warps * kWarpSize + Lane();
-    const bool inside = own < all.columns;
-    const int column = min(own, all.columns - 1);
-    const Element at = {all, row, column, static_cast<size_t>(row) * all.columns + column};
-    const float value = Compute(p.formula, at);
-    if (inside && all.out) all.out[at.index] = value;
-    if (!all.squares) return;
-    const float squares = LaneSum<1, kSquaresPiece>(inside ? value * value : 0);
-    if (inside && column % kSquaresPiece == 0) {
-      all.squares[static_cast<size_t>(row) * SquaresPieces(all.columns) + column / kSquaresPiece] =
-          squares;
+    const auto element = [&](int i) {
+      const int column = min(own(i), all.columns - 1);
+      return Element{all, row, column, static_cast<size_t>(row) * all.columns + column};
+    };
+    decltype(Compute(p.formula, element(0))) computed[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) computed[i] = Compute(p.formula, element(i));
+    const float row_factor = RowFactor(p.formula, all, row);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const float value = Complete(p.formula, computed[i], row_factor);
+      const bool inside = own(i) < all.columns;
+      if (inside && all.out) all.out[element(i).index] = value;
+      if (!all.squares) continue;
+      const float squares = LaneSum<1, kSquaresPiece>(inside ? value * value : 0);
+      const size_t piece =
+          static_cast<size_t>(row) * SquaresPieces(all.columns) + own(i) / kSquaresPiece;
+      if (inside && own(i) % kSquaresPiece == 0) all.squares[piece] = squares;
     }
   });
 }
+
+// Those that fused graphs still run.
+template <typename Formula>
+constexpr bool kIsHot =
+    std::is_same_v<Formula, formulas::Sum> || std::is_same_v<Formula, formulas::Multiplied> ||
+    std::is_same_v<Formula, formulas::Scaled> || std::is_same_v<Formula, formulas::Mixed>;
 
 }  // namespace
 
 template <typename Formula>
 Launch Elementwise(const Elements& elements, const Formula& formula, const Hardware& hardware) {
-  return Launch::Spread(Map<Formula>, Params<Formula>{elements, formula},
-                        static_cast<size_t>(elements.rows) * CeilDiv(elements.columns, kWarpSize),
-                        hardware);
+  constexpr int kWide = kIsHot<Formula> ? 4 : 1;
+  const auto warps = [&](int count) {
+    return static_cast<size_t>(elements.rows) * CeilDiv(elements.columns, count * kWarpSize);
+  };
+  const bool wide = warps(1) > hardware.multiprocessors * kWarps;
+  return Launch::Spread(wide ? Map<Formula, kWide> : Map<Formula, 1>,
+                        Params<Formula>{elements, formula}, warps(wide ? kWide : 1), hardware);
 }
 
 template Launch Elementwise(const Elements&, const formulas::Sum&, const Hardware&);

@@ -5,45 +5,65 @@
 namespace isofuse::cuda {
 namespace {
 
-// With partial sums, a warp needs nothing else of its row, so a row spreads over many warps.
-constexpr int SliceOf(const RmsNormParams& p) { return p.squares ? 8 * kWarpSize : p.width; }
+constexpr int kLaneColumns = 8;
+constexpr int kWarpColumns = kLaneColumns * kWarpSize;
 
+// With partial sums, a warp needs nothing else of its row, so a row spreads over many warps.
+constexpr int SliceOf(const RmsNormParams& p) { return p.squares ? kWarpColumns : p.width; }
+
+// A lane's share of kWarpColumns from `first` on, with zeros from `end`.
+struct Stretch {
+  __device__ Stretch(const float* row, int first, int end) {
+#pragma unroll
+    for (int i = 0; i < kLaneColumns; ++i)
+      at[i] = Column(first, i) < end ? row[Column(first, i)] : 0;
+  }
+
+  __device__ static int Column(int first, int i) { return first + i * kWarpSize + Lane(); }
+
+  __device__ float AddSquares(float sum) const {
+#pragma unroll
+    for (const float x : at) sum = fmaf(x, x, sum);
+    return sum;
+  }
+
+  float at[kLaneColumns];
+};
+
+// A slice's first stretch is loaded at once, so that a head takes one trip to memory.
 __global__ void __launch_bounds__(kThreads)
     Normalise(const __grid_constant__ RmsNormParams p, Stamp stamp) {
   StartNextKernel();
-  AwaitInputs(stamp);
   const int slice = SliceOf(p);
   const int slices = CeilDiv(p.width, slice);
   ForEachInWarps(p.groups * slices, [&](int item) {
     const int group = item / slices;
-    const float* x = p.x + static_cast<size_t>(group) * p.width;
-    float* out = p.out + static_cast<size_t>(group) * p.width;
-    float squares = 0;
-    if (p.squares) {
-      squares = LaneSquares(p.squares, group, p.width);
-    } else {
-#pragma unroll 8
-      for (int i = Lane(); i < p.width; i += kWarpSize) squares = fmaf(x[i], x[i], squares);
-    }
-    const float factor = InverseRms(squares, p.width, p.epsilon);
-    const int first = item % slices * slice;
+    const size_t row = static_cast<size_t>(group) * p.width;
+    int first = item % slices * slice;
     const int end = min(first + slice, p.width);
-    for (int column = first + Lane(); column < end; column += 8 * kWarpSize) {
-      float gained[8];
-      float times[8];
+    Stretch gain(p.gain, first, end);
+    AwaitInputs(item == 0 ? stamp : nullptr);
+    Stretch x(p.x + row, first, end);
+    Stretch times(p.times + row, first, p.times ? end : 0);
+    float squares = p.squares ? LaneSquares(p.squares, group, p.width) : x.AddSquares(0);
+    for (int later = first + kWarpColumns; later < end; later += kWarpColumns)
+      squares = Stretch(p.x + row, later, end).AddSquares(squares);
+    const float factor = InverseRms(squares, p.width, p.epsilon);
+    while (true) {
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int at = min(column + i * kWarpSize, end - 1);
-        gained[i] = x[at] * p.gain[at];
-        times[i] = p.times ? p.times[static_cast<size_t>(group) * p.width + at] : 1;
+      for (int i = 0; i < kLaneColumns; ++i) {
+        const int column = Stretch::Column(first, i);
+        StoreIf(column < end, p.out + row + column,
+                x.at[i] * gain.at[i] * factor * (p.times ? times.at[i] : 1));
       }
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (column + i * kWarpSize < end)
-          out[column + i * kWarpSize] = gained[i] * factor * times[i];
-      }
+      first += kWarpColumns;
+      if (first >= end) return;
+      gain = {p.gain, first, end};
+      x = {p.x + row, first, end};
+      times = {p.times + row, first, p.times ? end : 0};
     }
   });
+  AwaitInputs(nullptr);
 }
 
 // Leaves `head` counting within its part.
@@ -117,11 +137,15 @@ Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
 
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
   const int pairs = CeilDiv(params.head_size / 2, kWarpSize);
-  return Launch::Spread(pairs == 1   ? FinishHeads<1>
-                        : pairs == 2 ? FinishHeads<2>
-                        : pairs <= 4 ? FinishHeads<4>
-                                     : FinishHeads<8>,
-                        params, params.tokens * params.heads(), hardware);
+  const auto kernel = pairs == 1   ? FinishHeads<1>
+                      : pairs == 2 ? FinishHeads<2>
+                      : pairs <= 4 ? FinishHeads<4>
+                                   : FinishHeads<8>;
+  const int warps = params.tokens * params.heads();
+  // Leaving its place to attention lets that fetch its keys sooner.
+  if (hardware.has_two_places() && warps <= Launch::kMaxSlightBlocks * kWarps)
+    return {kernel, params, dim3(CeilDiv(warps, kWarps))};
+  return Launch::Spread(kernel, params, warps, hardware);
 }
 
 }  // namespace isofuse::cuda

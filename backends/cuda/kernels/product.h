@@ -40,6 +40,9 @@ struct StagedInput {
   // Tiled: [token / tile_tokens][depth / 64], and then as WideMma reads it.
   uint4* halves;
   float* factors;  // [segment][token]
+  // If not null, token i is staged as each of the `copies` tokens listed from places[i * copies].
+  const int* places;
+  int copies = 1;
 };
 
 // One matrix, and what becomes of its results. Each stage is skipped when its pointer is null.
@@ -51,33 +54,64 @@ struct ProductPart {
   const float* residual;
   float* out;
   Activation activation;
-  Cache cache;  // Takes the results in place of `out`.
+  Activation partner;  // Of the bottom, in a gate of experts.
+  Cache cache;         // Takes the results in place of `out`.
   float* squares;
+};
+
+// Where a tiled product whose blocks share out the depth leaves its chains for FinishProduct.
+struct SplitChains {
+  int ways = 1;
+  float4* sums;  // By ChainIndex, with tiles counted through all parts.
 };
 
 struct ProductParams {
   static constexpr int kMaxParts = 4;
 
+  constexpr int TilesBefore(int part) const {
+    int tiles = 0;
+    for (int i = 0; i < kMaxParts; ++i) tiles += i < part ? parts[i].matrix.tiles() : 0;
+    return tiles;
+  }
+
+  // A chain of eight tokens is one float4 for each lane.
+  constexpr size_t ChainIndex(int tile, int segment, int token) const {
+    const size_t chains = static_cast<size_t>(tile) * SegmentsOf(input.depth).count + segment;
+    return (chains * RoundUp(tokens, staged.tile_tokens) + token) * (kWarpSize / 8);
+  }
+  constexpr size_t split_bytes() const {
+    return sizeof(float4) * ChainIndex(TilesBefore(part_count), 0, 0);
+  }
+
   int tokens;
   const TokenRow* rows;
   ProductInput input;
   StagedInput staged;
+  SplitChains split;
   int part_count;
   ProductPart parts[kMaxParts];
 };
 
-inline constexpr int kMaxStreamedTokens = 32;
+inline constexpr int kMaxStreamedTokens = 16;
 inline constexpr int kMaxTileTokens = 128;
 
-// The layout and padding that a product's kernel wants; no tokens when it stages its own input.
-StagedInput StagingFor(const ProductParams& params, const Hardware& hardware);
+// Whether the streamed kernel can stage a lone token of this depth by itself.
+bool StagesItself(const ProductInput& input, const Hardware& hardware);
 
-// The width of tile that finishes a product of many tokens soonest.
-int ChooseTileTokens(const ProductParams& params, const Hardware& hardware);
+// Picks the kernel by filling in the shapes of `staged` and `split`. The former has no tokens if
+// the product stages its own input.
+void ChooseKernel(ProductParams& params, const Hardware& hardware);
+
+// The part of that choice for many tokens: the tiles and the split that finish soonest.
+void ChooseTiles(ProductParams& params, const Hardware& hardware);
+
+// The most that any product's chains take.
+size_t MaxSplitBytes(const Hardware& hardware);
 
 Launch StageInput(const ProductInput& input, int tokens, const StagedInput& staged,
                   const Hardware& hardware);
 Launch StreamedProduct(const ProductParams& params, const Hardware& hardware);
 Launch TiledProduct(const ProductParams& params, const Hardware& hardware);
+Launch FinishProduct(const ProductParams& params, const Hardware& hardware);
 
 }  // namespace isofuse::cuda

@@ -10,7 +10,7 @@ namespace isofuse::cuda {
 struct EpilogueKind {
   __device__ static EpilogueKind Of(const ProductPart& part) {
     return {part.matrix.pair_stride == 0, part.rotation.turns != nullptr,
-            part.cache.data != nullptr, part.activation.exists()};
+            part.cache.data != nullptr, part.activation.exists(), part.partner.exists()};
   }
 
   // Calls visit(*this), in such a way that the compiler sees constants.
@@ -29,6 +29,7 @@ struct EpilogueKind {
   bool rotated;
   bool cached;
   bool activated;
+  bool partnered;  // Only experts are.
 };
 
 // Takes the sums of one pair of rows to where ProductPart says. The lanes 4 g + t with one t hold
@@ -74,8 +75,7 @@ class PairEpilogue {
   }
 
   // The whole warp calls this; lanes without a real token write nothing.
-  __device__ void Finish(int token, bool real, const Operands& operands, float2 sums,
-                         const Activation* partner = nullptr) const {
+  __device__ void Finish(int token, bool real, const Operands& operands, float2 sums) const {
     float2 y = {fmaf(sums.x, affine_.scale[0], affine_.bias[0]),
                 fmaf(sums.y, affine_.scale[1], affine_.bias[1])};
     const bool top = real && has_top_;
@@ -90,9 +90,10 @@ class PairEpilogue {
       return;
     }
     const unsigned row = token * part_->matrix.rows;
-    if (partner != nullptr) y.y = Activate(y.y, *partner);
-    if (kind_.gated)
+    if (kind_.gated) {
+      if (kind_.partnered) y.y = Activate(y.y, part_->partner);
       return StoreIf(top, part_->out + (row + top_), Activate(y.x, part_->activation) * y.y);
+    }
     if (kind_.activated) y = {Activate(y.x, part_->activation), Activate(y.y, part_->activation)};
     if (kind_.plain()) y = {y.x + operands.pair.x, y.y + operands.pair.y};
     StoreIf(top, part_->out + (row + top_), y.x);
@@ -114,5 +115,35 @@ class PairEpilogue {
   unsigned top_;  // Offsets in a row of `out`, or in the cache.
   unsigned bottom_;
 };
+
+// Step 3 of product.h, for a lane's sums of two tokens as the tensor cores leave them.
+__device__ inline void AddChain(const float (&chain)[4], float2 factors, float (&totals)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) totals[i] = fmaf(chain[i], i % 2 ? factors.y : factors.x, totals[i]);
+}
+
+// All loads come first, since none can be moved past a store that might alias it.
+template <int kColumns>
+__device__ __forceinline__ void FinishTile(const ProductParams& product,
+                                           const PairEpilogue& epilogue, int first_token,
+                                           const float (&totals)[kColumns][4]) {
+  constexpr int kBunch = std::min(2 * kColumns, 16);
+  const auto token_of = [&](int i) { return first_token + i / 2 * 8 + Lane() % 4 * 2 + i % 2; };
+#pragma unroll
+  for (int first = 0; first < 2 * kColumns; first += kBunch) {
+    PairEpilogue::Operands operands[kBunch];
+#pragma unroll
+    for (int i = 0; i < kBunch; ++i) {
+      const int token = min(token_of(first + i), product.tokens - 1);
+      operands[i] = epilogue.LoadConstants(product.rows, token);
+      epilogue.LoadResidual(token, operands[i]);
+    }
+#pragma unroll
+    for (int i = first; i < first + kBunch; ++i) {
+      epilogue.Finish(token_of(i), token_of(i) < product.tokens, operands[i - first],
+                      {totals[i / 2][i % 2], totals[i / 2][2 + i % 2]});
+    }
+  }
+}
 
 }  // namespace isofuse::cuda

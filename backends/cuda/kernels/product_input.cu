@@ -1,5 +1,5 @@
-// Stages the inputs of a product of several tokens once, for all of its blocks: a block takes a
-// token, and each warp one of its segments.
+// Stages the inputs of a product of several tokens once, for all of its blocks: a warp takes one
+// segment of one token.
 #include <bit>
 
 #include "backends/cuda/driver/tensor_cores.cuh"
@@ -12,7 +12,7 @@ struct StageParams {
   ProductInput input;
   StagedInput staged;
   ProductSegments segments;
-  bool short_segments;
+  bool regular;
   int tokens;
 };
 
@@ -29,36 +29,21 @@ __device__ uint4 TransposeQuad(uint4 words) {
   return words;
 }
 
-// The same results as StageShortSegment for any depth, reading the segment twice.
-template <typename Store>
-__device__ float StageLongSegment(const ProductInput& input, int token, const Segment& segment,
-                                  Stamp stamp, Store store) {
-  AwaitInputs(stamp);
-  const int row = SourceRow(input, token);
-  const auto load = [&](int unit) {
-    const int column = segment.LaneColumn(unit);
-    Eight eight =
-        Eight::Load(input.x + static_cast<size_t>(row) * input.depth, column, input.depth);
-    if (input.gain) eight *= Eight::Load(input.gain, column, input.depth);
-    return eight;
-  };
-  float peak = 0;
-  for (int unit = 0; unit < segment.units; ++unit) peak = fmaxf(peak, load(unit).Peak());
-  const ExactScale scale = SegmentScale(peak);
-  for (int unit = 0; unit < segment.units; ++unit) store(unit, load(unit).Halves(scale.factor));
-  return scale.inverse * NormFactor(input, row);
-}
-
+template <bool kScattered>
 __global__ void __launch_bounds__(kThreads, 2)
     Stage(const __grid_constant__ StageParams p, Stamp stamp) {
-  static_assert(kWarps >= kMaxProductSegments);
   StartNextKernel();
-  const int index = Warp();
-  const int token = blockIdx.x;
-  if (index >= p.segments.count || token >= p.tokens) return AwaitInputs(stamp);
+  const int item = blockIdx.x * kWarps + Warp();
+  const int index = item % p.segments.count;
+  const int token = item / p.segments.count;
+  if (token >= p.tokens) return AwaitInputs(stamp);
 
   const Segment segment(p.segments, index);
   const StagedInput& staged = p.staged;
+  const auto for_each_place = [&](auto visit) {
+    for (int i = 0; i < (kScattered ? staged.copies : 1); ++i)
+      visit(kScattered ? staged.places[token * staged.copies + i] : token);
+  };
   const auto store = [&](int unit, uint4 halves) {
     const int step_pair = (segment.first_unit + unit) * (kUnitSteps / 2) + Lane() / 4;
     const int width = staged.tile_tokens;
@@ -66,33 +51,41 @@ __global__ void __launch_bounds__(kThreads, 2)
       staged.halves[(step_pair * staged.padded_tokens + token) * 4 + Lane() % 4] = halves;
       return;
     }
-    const size_t stage =
-        token / width * p.segments.units * (kUnitSteps / kWideSteps) + step_pair / 2;
-    staged.halves[stage * width * 8 + WideChunk(token % width, Lane() % 8)] = TransposeQuad(halves);
+    const uint4 chunk = TransposeQuad(halves);
+    for_each_place([&](int place) {
+      const size_t stage =
+          place / width * p.segments.units * (kUnitSteps / kWideSteps) + step_pair / 2;
+      staged.halves[stage * width * 8 + WideChunk(place % width, Lane() % 8)] = chunk;
+    });
   };
-  const float factor = p.short_segments ? StageShortSegment(p.input, token, segment, stamp, store)
-                                        : StageLongSegment(p.input, token, segment, stamp, store);
-  if (Lane() == 0) staged.factors[index * staged.padded_tokens + token] = factor;
+  const float factor = p.regular ? StageSegment(p.input, token, segment, stamp, store)
+                                 : StageInStretches<1>(p.input, token, segment, stamp, store);
+  if (Lane() != 0) return;
+  for_each_place([&](int place) { staged.factors[index * staged.padded_tokens + place] = factor; });
 }
 
 }  // namespace
 
-StagedInput StagingFor(const ProductParams& params, const Hardware& hardware) {
-  // With less shared memory, the sums of that many tokens leave too little for the weights.
-  const bool roomy = hardware.resident_shared_bytes > Hardware::kLeastSharedBytes + (8 << 10);
-  if (params.tokens > kMaxStreamedTokens / (roomy ? 1 : 2)) {
-    return {RoundUp(params.tokens, kMaxTileTokens), ChooseTileTokens(params, hardware)};
-  }
-  if (params.tokens == 1 && HasShortSegments(params.input)) return {};
-  return {std::max(8, static_cast<int>(std::bit_ceil(static_cast<unsigned>(params.tokens))))};
+bool StagesItself(const ProductInput& input, const Hardware& hardware) {
+  // The sums, and a slab of any format for each warp.
+  constexpr int kOtherBytes = 56 << 10;
+  const size_t bytes = StagedInput{1}.halves_bytes(input.depth);
+  return IsRegular(input) && bytes + kOtherBytes <= hardware.resident_shared_bytes;
+}
+
+void ChooseKernel(ProductParams& params, const Hardware& hardware) {
+  if (params.tokens > kMaxStreamedTokens) return ChooseTiles(params, hardware);
+  if (params.tokens == 1 && StagesItself(params.input, hardware)) return;
+  params.staged = {std::max(4, static_cast<int>(std::bit_ceil<unsigned>(params.tokens)))};
 }
 
 Launch StageInput(const ProductInput& input, int tokens, const StagedInput& staged,
                   const Hardware& hardware) {
-  const StageParams params = {input, staged, SegmentsOf(input.depth), HasShortSegments(input),
-                              tokens};
-  if (tokens <= hardware.multiprocessors) return Launch::Resident(Stage, params, hardware);
-  return {Stage, params, dim3(tokens)};
+  const StageParams params = {input, staged, SegmentsOf(input.depth), IsRegular(input), tokens};
+  const auto kernel = staged.places ? Stage<true> : Stage<false>;
+  const int blocks = CeilDiv(tokens * params.segments.count, kWarps);
+  if (blocks <= hardware.multiprocessors) return Launch::Resident(kernel, params, hardware);
+  return {kernel, params, dim3(blocks)};
 }
 
 }  // namespace isofuse::cuda

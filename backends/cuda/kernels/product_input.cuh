@@ -7,17 +7,19 @@
 
 namespace isofuse::cuda {
 
-// A product of one token holds its whole segment in registers, if it is no longer than this.
-inline constexpr int kMaxHeldUnits = 8;
-inline constexpr int kMaxHeldNormedUnits = 4;
+// A segment stays in registers with its gains, if it is no longer than this.
+inline constexpr int kMaxHeldUnits = 4;
 
 struct Segment {
   __device__ Segment(const ProductSegments& all, int index)
       : first_unit(index * all.units_per_segment),
         units(min(all.units_per_segment, all.units - first_unit)) {}
 
-  __device__ int LaneColumn(int unit) const {
-    return (first_unit + unit) * kProductUnit + Lane() % 4 * 64 + Lane() / 4 * 8;
+  // `depth` itself, if the lane has none.
+  __device__ int LaneColumn(int unit, int depth) const {
+    const int columns = LaneColumnsIn(first_unit + unit, depth);
+    const int own = Lane() / 4 * 8;
+    return own < columns ? (first_unit + unit) * kProductUnit + Lane() % 4 * columns + own : depth;
   }
 
   int first_unit;
@@ -79,13 +81,14 @@ __device__ inline float NormFactor(const ProductInput& input, int row) {
 template <int kUnits, typename Store>
 __device__ float StageHeld(const ProductInput& input, int token, const Segment& segment,
                            Stamp stamp, Store store) {
-  const bool normed = kUnits <= kMaxHeldNormedUnits && input.gain;
+  const bool normed = input.gain;
   const int end = min(input.depth, (segment.first_unit + segment.units) * kProductUnit);
   const int row = SourceRow(input, token);
   Eight gains[kUnits];
 #pragma unroll
   for (int unit = 0; unit < kUnits; ++unit) {
-    gains[unit] = Eight::LoadAligned(input.gain, segment.LaneColumn(unit), normed ? end : 0);
+    gains[unit] =
+        Eight::LoadAligned(input.gain, segment.LaneColumn(unit, input.depth), normed ? end : 0);
   }
   AwaitInputs(stamp);
 
@@ -93,7 +96,7 @@ __device__ float StageHeld(const ProductInput& input, int token, const Segment& 
 #pragma unroll
   for (int unit = 0; unit < kUnits; ++unit) {
     held[unit] = Eight::LoadAligned(input.x + static_cast<size_t>(row) * input.depth,
-                                    segment.LaneColumn(unit), end);
+                                    segment.LaneColumn(unit, input.depth), end);
   }
   const float norm = normed ? NormFactor(input, row) : 1;
   float peak = 0;
@@ -110,19 +113,62 @@ __device__ float StageHeld(const ProductInput& input, int token, const Segment& 
   return scale.inverse * norm;
 }
 
-// StageHeld, with its loops unrolled for the shortest length that holds the segment.
-template <typename Store>
-__device__ float StageShortSegment(const ProductInput& input, int token, const Segment& segment,
-                                   Stamp stamp, Store store) {
-  if (segment.units <= 1) return StageHeld<1>(input, token, segment, stamp, store);
-  if (segment.units <= 2) return StageHeld<2>(input, token, segment, stamp, store);
-  if (segment.units <= 4) return StageHeld<4>(input, token, segment, stamp, store);
-  return StageHeld<kMaxHeldUnits>(input, token, segment, stamp, store);
+// The same for any segment, which it reads twice in stretches of kUnits. Only stretches of one
+// unit allow a norm, or a depth that is no multiple of 8.
+template <int kUnits, typename Store>
+__device__ float StageInStretches(const ProductInput& input, int token, const Segment& segment,
+                                  Stamp stamp, Store store) {
+  const int end = min(input.depth, (segment.first_unit + segment.units) * kProductUnit);
+  const int row = SourceRow(input, token);
+  AwaitInputs(stamp);
+  Eight held[kUnits];
+  const auto load = [&](int first) {
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) {
+      const int column = segment.LaneColumn(first + i, input.depth);
+      const auto from = [&](const float* floats) {
+        return kUnits > 1 ? Eight::LoadAligned(floats, column, end)
+                          : Eight::Load(floats, column, input.depth);
+      };
+      held[i] = from(input.x + static_cast<size_t>(row) * input.depth);
+      if (kUnits == 1 && input.gain) held[i] *= from(input.gain);
+    }
+  };
+  const int last = (segment.units - 1) / kUnits * kUnits;
+  float peak = 0;
+#pragma unroll 1
+  for (int first = last; first >= 0; first -= kUnits) {
+    load(first);
+#pragma unroll
+    for (const Eight& eight : held) peak = fmaxf(peak, eight.Peak());
+  }
+  const ExactScale scale = SegmentScale(peak);
+#pragma unroll 1
+  for (int first = 0; first <= last; first += kUnits) {
+    if (first > 0) load(first);
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) {
+      if (first + i < segment.units) store(first + i, held[i].Halves(scale.factor));
+    }
+  }
+  return kUnits > 1 ? scale.inverse : scale.inverse * NormFactor(input, row);
 }
 
-constexpr bool HasShortSegments(const ProductInput& input) {
-  return input.depth % 8 == 0 && SegmentsOf(input.depth).units_per_segment <=
-                                     (input.gain ? kMaxHeldNormedUnits : kMaxHeldUnits);
+// Whether StageSegment takes it. Any other input needs StageInStretches<1>.
+constexpr bool IsRegular(const ProductInput& input) {
+  return input.depth % 8 == 0 &&
+         (!input.gain || SegmentsOf(input.depth).units_per_segment <= kMaxHeldUnits);
+}
+
+// With loops unrolled for the shortest length that holds the segment.
+template <typename Store>
+__device__ float StageSegment(const ProductInput& input, int token, const Segment& segment,
+                              Stamp stamp, Store store) {
+  if (segment.units <= 1) return StageHeld<1>(input, token, segment, stamp, store);
+  if (segment.units <= 2) return StageHeld<2>(input, token, segment, stamp, store);
+  if (segment.units <= kMaxHeldUnits)
+    return StageHeld<kMaxHeldUnits>(input, token, segment, stamp, store);
+  return StageInStretches<8>(input, token, segment, stamp, store);
 }
 
 }  // namespace isofuse::cuda

@@ -1,11 +1,13 @@
-// A product of up to 32 tokens, bound by how fast the weights can be read (see product.h).
+// A product of up to 16 tokens, bound by how fast the weights can be read (see product.h).
 //
-// Each multiprocessor has one block and each block a range of tiles of one part. A warp owns one
-// segment of the depth and goes through the block's tiles, kBatch at a time; when there are few
-// segments, several groups of warps share the tiles out. After a round of tiles the warps meet, and
-// each lane adds one pair of rows' segment sums from shared memory and finishes them.
+// Each multiprocessor has one block and each block a range of tiles of one part, or of one use of
+// an expert. Its warps take stints in turn: one segment of kBatch tiles. After a round of tiles
+// they meet, and each lane adds one pair of rows' segment sums from shared memory and finishes
+// them.
 #include <algorithm>
+#include <utility>
 
+#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/product_epilogue.cuh"
 #include "backends/cuda/kernels/product_input.cuh"
 #include "backends/cuda/kernels/product_shares.cuh"
@@ -20,10 +22,16 @@ constexpr int kFinishedPerPass = kThreads / kTilePairs;
 struct StreamedParams {
   ProductParams product;
   ProductSegments segments;
+  SmallDivisor segment_count = {1};
   PartShares shares;
-  int groups;
   int round_tiles;
-  // Shared memory: the header, then each warp's inputs, the segment sums, the rings and any
+  // With experts, the product has one token and one part for each use.
+  const float* chosen;
+  bool chosen_early;
+  int uses;
+  int uses_per_input;
+  int blocks_per_use;
+  // Shared memory: the header, then a lone token's inputs, the segment sums, the rings and any
   // codebook.
   int sums_offset;
   int rings_offset;
@@ -35,33 +43,91 @@ struct SharedHeader {
 };
 
 constexpr int kInputsOffset = sizeof(SharedHeader);
-constexpr int kUnitInputBytes = kProductUnit * sizeof(half);
 
-// kTokens is 1, 8, 16 or 32. A lone token fills all eight columns of the instruction.
-template <int kTokens, int kBatch>
-struct Chains {
+// A lane's B fragments, for one pair of steps after another. Those of several tokens come from L2,
+// so they are fetched well ahead. Fewer than eight tokens repeat, to fill the instruction.
+template <int kTokens>
+class InputStream {
+ public:
   static constexpr int kColumns = CeilDiv(kTokens, 8);
+  using Fragments = uint4[kColumns];
 
-  // `inputs` points at the lane's first B fragments.
+  __device__ InputStream(const uint4* halves, const ProductSegments& segments, int segment)
+      : halves_(halves + Lane() % kStride),
+        segment_stride_(segments.units_per_segment * kUnitStride) {
+    at_ = segment * segment_stride_;
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) Load(at_ + i * kStride, ahead_[i]);
+  }
+
+  // Before each slab of kPairs. `next_segment` follows it, if it is its segment's last.
+  template <int kPairs>
+  __device__ void Begin(bool last, int next_segment) {
+    slab_ = at_;
+    at_ = last ? next_segment * segment_stride_ : at_ + kPairs * kStride;
+  }
+
+  template <int kPairs>
+  __device__ __forceinline__ void Take(int pair, Fragments& b) {
+    if constexpr (kAhead == 0) {
+      Load(slab_ + pair * kStride, b);
+    } else {
+#pragma unroll
+      for (int n = 0; n < kColumns; ++n) b[n] = ahead_[pair % kAhead][n];
+      const int wanted = pair + kAhead;
+      Load(wanted < kPairs ? slab_ + wanted * kStride : at_ + (wanted - kPairs) * kStride,
+           ahead_[pair % kAhead]);
+    }
+  }
+
+ private:
+  static constexpr int kAhead = kTokens == 1 ? 0 : 2;
+  static constexpr int kStride = kTokens * 4;
+  static constexpr int kUnitStride = kUnitSteps / 2 * kStride;
+
+  __device__ void Load(int at, Fragments& b) const {
+#pragma unroll
+    for (int n = 0; n < kColumns; ++n) b[n] = halves_[at + n * kWarpSize];
+  }
+
+  const uint4* halves_;
+  int segment_stride_;
+  int slab_;
+  int at_;
+  Fragments ahead_[std::max(kAhead, 1)];
+};
+
+// Two tiles at a time halve the traffic in staged inputs. A lone token is faster without them.
+constexpr int BatchOf(int tokens) { return tokens == 1 ? 1 : 2; }
+
+// kTokens is 1, 4, 8 or 16.
+template <int kTokens>
+struct Chains {
+  static constexpr int kBatch = BatchOf(kTokens);
+  using Inputs = InputStream<kTokens>;
+  static constexpr int kColumns = Inputs::kColumns;
+
   template <typename Packed>
-  __device__ void Multiply(WeightRing& ring, int tiles, int units, const uint4* inputs) {
-    constexpr int kStride = kTokens * 4;
+  __device__ void Multiply(WeightRing& ring, int tiles, int units, Inputs& inputs,
+                           int next_segment) {
+    constexpr int kPairs = Packed::kSteps / 2;
 #pragma unroll 1
     for (int slabs = units * (kUnitSteps / Packed::kSteps); slabs > 0; --slabs) {
       typename Packed::Decoder weights[kBatch];
       ring.Take<Packed>(weights, tiles);
+      inputs.template Begin<kPairs>(slabs == 1, next_segment);
 #pragma unroll
-      for (int step = 0; step < Packed::kSteps; step += 2, inputs += kStride)
-        TwoSteps(weights, step, inputs);
+      for (int pair = 0; pair < kPairs; ++pair) {
+        typename Inputs::Fragments b;
+        inputs.template Take<kPairs>(pair, b);
+        TwoSteps(weights, 2 * pair, b);
+      }
     }
   }
 
   template <typename Decoder>
   __device__ __forceinline__ void TwoSteps(const Decoder (&weights)[kBatch], int step,
-                                           const uint4* inputs) {
-    uint4 b[kColumns];
-#pragma unroll
-    for (int n = 0; n < kColumns; ++n) b[n] = inputs[n * kWarpSize];
+                                           const typename Inputs::Fragments& b) {
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
 #pragma unroll
@@ -97,11 +163,12 @@ struct Chains {
 template <int kTokens>
 struct Finisher {
   __device__ Finisher(const ProductParams& product, const ProductPart& part, int round_tile,
-                      int end_tile, int item)
+                      int end_tile, int item, int use, int tiles_before)
       : index(item),
         token(min(item % kTokens, product.tokens - 1)),
+        row(use + token),
         exists(round_tile + item / kTokens < end_tile),
-        epilogue(part, EpilogueKind::Of(part), round_tile + item / kTokens, exists),
+        epilogue(part, EpilogueKind::Of(part), round_tile + item / kTokens, exists, tiles_before),
         operands(epilogue.LoadConstants(product.rows, token)) {}
 
   __device__ void LoadResidual() { epilogue.LoadResidual(token, operands); }
@@ -117,52 +184,61 @@ struct Finisher {
       const float factor = wanted ? header.factors[token][segment] : 0;
       total = {fmaf(sum.x, factor, total.x), fmaf(sum.y, factor, total.y)};
     }
-    epilogue.Finish(token, token == index % kTokens, operands, total);
+    epilogue.Finish(row, token == index % kTokens, operands, total);
   }
 
   int index;
   int token;
+  int row;
   bool exists;
   PairEpilogue epilogue;
   PairEpilogue::Operands operands;
 };
 
-template <int kTokens, int kBatch>
+template <int kTokens>
 __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     Streamed(const __grid_constant__ StreamedParams p, Stamp stamp) {
+  constexpr int kBatch = BatchOf(kTokens);
   extern __shared__ __align__(128) std::byte shared[];
-  StartNextKernel();
   auto& header = *reinterpret_cast<SharedHeader*>(shared);
   const ProductParams& product = p.product;
-  const int part_index = PartOfBlock(p.shares, product.part_count, blockIdx.x);
+  const bool has_experts = kTokens == 1 && p.chosen != nullptr;
+  // The next kernel starts only once the choice is made, so that it can fetch its experts early.
+  if (has_experts && !p.chosen_early) AwaitInputs(std::exchange(stamp, nullptr));
+  StartNextKernel();
+  const int use = has_experts ? blockIdx.x / p.blocks_per_use : 0;
+  const int block = blockIdx.x - use * p.blocks_per_use;
+  const int part_index = PartOfBlock(p.shares, product.part_count, block);
   const ProductPart& part = product.parts[part_index];
   const PartShare& share = p.shares[part_index];
   const PackedMatrix& matrix = part.matrix;
-  const int first_tile = (blockIdx.x - share.first_block) * share.tiles_per_block;
+  const int first_tile = (block - share.first_block) * share.tiles_per_block;
   const int end_tile = min(first_tile + share.tiles_per_block, matrix.tiles());
-  if (first_tile >= end_tile) return AwaitInputs(stamp);
+  if (first_tile >= end_tile || use >= p.uses) {
+    AwaitInputs(stamp);
+    // An idle block keeps its place until the next kernel has taken the other.
+    if (has_experts) __nanosleep(1000);
+    return;
+  }
 
   const int warp = Warp();
-  const int segment_index = warp % p.segments.count;
-  const int group = warp / p.segments.count;
-  const Segment segment(p.segments, segment_index);
-  const int batch_stride = p.groups * kBatch;
-  int tile = group < p.groups ? first_tile + group * kBatch : end_tile;
-  WeightRing ring(
-      shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes, share.ring_slots,
-      matrix.slab.bytes, header.rings[warp],
-      {.first = matrix.slabs + segment.first_unit * matrix.slab.per_unit * matrix.slab.bytes,
-       .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
-       .slabs = segment.units * matrix.slab.per_unit,
-       .tile = tile,
-       .end_tile = end_tile,
-       .batch_tiles = kBatch,
-       .batch_stride = batch_stride},
-      Reuse::kNever);
+  const int expert =
+      has_experts ? __shfl_sync(kAllLanes, static_cast<int>(__ldcg(p.chosen + use)), 0) : 0;
+  Stint stint(first_tile, kBatch, p.segment_count);
+  WeightRing ring(shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes,
+                  share.ring_slots, matrix.slab.bytes, header.rings[warp],
+                  {.first = SlabsOf(matrix, expert),
+                   .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
+                   .slabs = p.segments.units * matrix.slab.per_unit,
+                   .segment_slabs = p.segments.units_per_segment * matrix.slab.per_unit,
+                   .stint = stint,
+                   .end_tile = end_tile},
+                  Reuse::kNever);
 
   const auto finisher = [&](int round_tile, int pass) {
     return Finisher<kTokens>(product, part, round_tile, min(round_tile + p.round_tiles, end_tile),
-                             pass * kFinishedPerPass + warp * 4 + Lane() % 4);
+                             pass * kFinishedPerPass + warp * 4 + Lane() % 4, use,
+                             expert * matrix.tiles());
   };
   auto* sums = reinterpret_cast<float2*>(shared + p.sums_offset);
 
@@ -170,36 +246,43 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   // busy with the weights. So each is made well before its turn.
   Finisher<kTokens> due = finisher(first_tile, 0);
   StageCodebook(matrix);
-  const uint4* inputs;
-  if constexpr (kTokens == 1) {
-    auto* own = reinterpret_cast<uint4*>(shared + kInputsOffset +
-                                         warp * p.segments.units_per_segment * kUnitInputBytes);
+  auto* own_halves = reinterpret_cast<uint4*>(shared + kInputsOffset);
+  if (kTokens == 1 && warp < p.segments.count) {
+    const Segment segment(p.segments, warp);
     const float factor =
-        StageShortSegment(product.input, 0, segment, stamp,
-                          [&](int unit, uint4 halves) { own[unit * kWarpSize + Lane()] = halves; });
-    if (group == 0 && Lane() == 0) header.factors[0][segment_index] = factor;
-    __syncwarp();
-    inputs = own + Lane() % 4;
+        StageSegment(product.input, has_experts ? use / p.uses_per_input : 0, segment, stamp,
+                     [&](int unit, uint4 halves) {
+                       own_halves[(segment.first_unit + unit) * kWarpSize + Lane()] = halves;
+                     });
+    if (Lane() == 0) header.factors[0][warp] = factor;
   } else {
     AwaitInputs(stamp);
-    inputs = product.staged.halves + segment.first_unit * kTokens * kWarpSize + Lane();
-    if (group == 0 && Lane() < kTokens) {
-      CopyWordAsync(&header.factors[Lane()][segment_index],
-                    product.staged.factors + segment_index * kTokens + Lane());
-    }
+    if (kTokens > 1 && warp < p.segments.count && Lane() < kTokens)
+      CopyWordAsync(&header.factors[Lane()][warp],
+                    product.staged.factors + warp * kTokens + Lane());
   }
+  if constexpr (kTokens == 1) {
+    const bool reads_only_own_segment = p.segments.count == kWarps || share.tiles_per_block == 1;
+    reads_only_own_segment ? __syncwarp() : __syncthreads();
+  }
+  InputStream<kTokens> inputs(kTokens == 1 ? own_halves : product.staged.halves, p.segments,
+                              stint.segment);
 
   for (int round_tile = first_tile; round_tile < end_tile; round_tile += p.round_tiles) {
     due.LoadResidual();
     const int round_end = min(round_tile + p.round_tiles, end_tile);
     WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
 #pragma unroll 1
-      for (; tile < round_end; tile += batch_stride) {
-        Chains<kTokens, kBatch> chains;
-        chains.template Multiply<Packed>(ring, end_tile - tile, segment.units, inputs);
-        chains.ForEachPair(end_tile - tile, [&](int member, int token, float2 sum) {
-          const int item = (tile + member - round_tile) * kTokens + token;
-          sums[(item * p.segments.count + segment_index) * kTilePairs + Lane() / 4] = sum;
+      while (stint.tile < round_end) {
+        const Stint own = stint;
+        stint.Advance();
+        Chains<kTokens> chains;
+        chains.template Multiply<Packed>(ring, end_tile - own.tile,
+                                         Segment(p.segments, own.segment).units, inputs,
+                                         stint.segment);
+        chains.ForEachPair(end_tile - own.tile, [&](int member, int token, float2 sum) {
+          const int item = (own.tile + member - round_tile) * kTokens + token;
+          sums[(item * p.segments.count + own.segment) * kTilePairs + Lane() / 4] = sum;
         });
       }
     });
@@ -221,50 +304,59 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   }
 }
 
-// The rings get whatever shared memory the inputs and sums leave. Says whether a batch fits.
-bool DivideSharedMemory(int bytes, int tokens, int batch, int most_tiles, StreamedParams& p) {
-  const int in_step = p.groups * batch;
-  p.round_tiles = std::min(RoundUp(most_tiles, in_step),
-                           std::max(kFinishedPerPass / tokens / in_step, 1) * in_step);
-  const int inputs_bytes =
-      tokens == 1 ? kWarps * p.segments.units_per_segment * kUnitInputBytes : 0;
+// The rings get whatever shared memory the inputs and sums leave.
+void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
+  const int batch = BatchOf(tokens);
+  const int most_tiles =
+      std::ranges::max(p.shares, {}, &PartShare::tiles_per_block).tiles_per_block;
+  const int busy_tiles = kWarps / p.segments.count * batch;
+  // Longer rounds mean fewer meetings, where there is room for their sums.
+  const bool roomy = tokens <= 8 && bytes > Hardware::kLeastSharedBytes + (10 << 10);
+  const int wanted_tiles = std::max(kFinishedPerPass / tokens, roomy ? 8 : 1);
+  p.round_tiles =
+      std::min(RoundUp(most_tiles, batch), std::max(wanted_tiles / busy_tiles, 1) * busy_tiles);
+  const int inputs_bytes = tokens == 1 ? StagedInput{1}.halves_bytes(p.product.input.depth) : 0;
   const int sums_bytes = p.round_tiles * tokens * p.segments.count * kTilePairs * sizeof(float2);
   p.sums_offset = kInputsOffset + inputs_bytes;
   p.rings_offset = RoundUp(p.sums_offset + sums_bytes, 128);
   for (int i = 0; i < p.product.part_count; ++i) {
     const SlabShape& slab = p.product.parts[i].matrix.slab;
-    const int slots =
-        (bytes - p.rings_offset - slab.codebook_bytes) / (p.groups * p.segments.count * slab.bytes);
+    const int slots = (bytes - p.rings_offset - slab.codebook_bytes) / (kWarps * slab.bytes);
     p.shares[i].ring_slots = std::min(slots, WeightRing::kMaxSlots);
-    if (p.shares[i].ring_slots < batch) return false;
   }
-  return true;
+}
+
+Launch Stream(StreamedParams p, const Hardware& hardware) {
+  p.segments = SegmentsOf(p.product.input.depth);
+  p.segment_count = {p.segments.count};
+  p.blocks_per_use = ShareBlocks(
+      p.product, hardware.multiprocessors / p.uses, 1,
+      [](const PackedMatrix& matrix) { return matrix.tile_bytes(); }, p.shares);
+  const int tokens = std::max(p.product.staged.padded_tokens, 1);
+  DivideSharedMemory(hardware.resident_shared_bytes, tokens, p);
+  const auto kernel = tokens == 16  ? Streamed<16>
+                      : tokens == 8 ? Streamed<8>
+                      : tokens == 4 ? Streamed<4>
+                                    : Streamed<1>;
+  Launch launch = Launch::Resident(kernel, p, hardware);
+  launch.grid.x = std::max<int>(launch.grid.x, p.uses * p.blocks_per_use);
+  return launch;
 }
 
 }  // namespace
 
 Launch StreamedProduct(const ProductParams& params, const Hardware& hardware) {
-  StreamedParams p = {params, SegmentsOf(params.input.depth)};
-  p.groups = kWarps / p.segments.count;
-  ShareBlocks(
-      params, hardware.multiprocessors, 1,
-      [](const PackedMatrix& matrix) { return matrix.tile_bytes(); }, p.shares);
-  int most_tiles = 0;
-  for (const PartShare& share : p.shares) most_tiles = std::max(most_tiles, share.tiles_per_block);
+  return Stream({.product = params, .uses = 1}, hardware);
+}
 
-  // Two tiles at a time hide the instruction's latency, and halve the traffic in staged inputs.
-  const int tokens = std::max(params.staged.padded_tokens, 1);
-  const auto divide = [&](int batch) {
-    return DivideSharedMemory(hardware.resident_shared_bytes, tokens, batch, most_tiles, p);
-  };
-  const bool in_pairs = (tokens > 1 || most_tiles > p.groups) && divide(2);
-  if (!in_pairs) divide(1);
-  const auto kernel = tokens == 32   ? Streamed<32, 2>
-                      : tokens == 16 ? Streamed<16, 2>
-                      : tokens == 8  ? Streamed<8, 2>
-                      : in_pairs     ? Streamed<1, 2>
-                                     : Streamed<1, 1>;
-  return Launch::Resident(kernel, p, hardware);
+Launch LoneExpertProduct(const ExpertParams& params, const Hardware& hardware) {
+  return Stream(
+      {.product = {.tokens = 1, .input = params.input, .part_count = 1, .parts = {params.part}},
+       .chosen = params.chosen,
+       .chosen_early = params.chosen_early,
+       .uses = params.uses(),
+       .uses_per_input = params.uses_per_input},
+      hardware);
 }
 
 }  // namespace isofuse::cuda

@@ -4,9 +4,15 @@
 // fetches its own tile's weights and decodes them into registers; the staged inputs come through a
 // pipeline that all share. Both keep flowing while results are written. A warp walks the segments
 // in turn: one set of accumulators holds the current chain, another the total.
+//
+// When the tiles are too few for all multiprocessors, blocks share out the segments as well. They
+// store their chains, and product_finish.cu adds them up.
+//
+// With experts, a block's tokens are a group of uses, and its matrix is their expert's.
 #include <algorithm>
 #include <limits>
 
+#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/product_epilogue.cuh"
 #include "backends/cuda/kernels/product_input.cuh"
 #include "backends/cuda/kernels/product_shares.cuh"
@@ -27,6 +33,8 @@ struct TiledParams {
   ProductSegments segments;
   PartShares shares;
   int stages;
+  int block_segments;
+  const UseGroup* groups;
 };
 
 // Followed by the stages, the rings and any codebook.
@@ -62,27 +70,26 @@ __device__ void MultiplySegment(WeightRing& ring, auto& pipeline, const std::byt
   }
 }
 
-// All loads come first, since none can be moved past a store that might alias it.
 template <int kColumns>
-__device__ __forceinline__ void FinishTile(const ProductParams& product,
-                                           const PairEpilogue& epilogue, int first_token,
+__device__ __forceinline__ void StoreChain(float4* to, const float (&chain)[kColumns][4]) {
+#pragma unroll
+  for (int n = 0; n < kColumns; ++n)
+    __stcg(to + n * kWarpSize + Lane(), {chain[n][0], chain[n][1], chain[n][2], chain[n][3]});
+}
+
+template <int kColumns>
+__device__ __forceinline__ void FinishUses(const UseGroup& group, const PairEpilogue& epilogue,
                                            const float (&totals)[kColumns][4]) {
-  constexpr int kBunch = std::min(2 * kColumns, 16);
-  const auto token_of = [&](int i) { return first_token + i / 2 * 8 + Lane() % 4 * 2 + i % 2; };
+  const auto column_of = [&](int i) { return i / 2 * 8 + Lane() % 4 * 2 + i % 2; };
+  const int count = group.count;
+  int uses[2 * kColumns];
 #pragma unroll
-  for (int first = 0; first < 2 * kColumns; first += kBunch) {
-    PairEpilogue::Operands operands[kBunch];
+  for (int i = 0; i < 2 * kColumns; ++i) uses[i] = group.uses[min(column_of(i), count - 1)];
 #pragma unroll
-    for (int i = 0; i < kBunch; ++i) {
-      const int token = min(token_of(first + i), product.tokens - 1);
-      operands[i] = epilogue.LoadConstants(product.rows, token);
-      epilogue.LoadResidual(token, operands[i]);
-    }
-#pragma unroll
-    for (int i = first; i < first + kBunch; ++i) {
-      epilogue.Finish(token_of(i), token_of(i) < product.tokens, operands[i - first],
-                      {totals[i / 2][i % 2], totals[i / 2][2 + i % 2]});
-    }
+  for (int i = 0; i < 2 * kColumns; ++i) {
+    if (i / 2 * 8 >= count) break;
+    epilogue.Finish(uses[i], column_of(i) < count, {},
+                    {totals[i / 2][i % 2], totals[i / 2][2 + i % 2]});
   }
 }
 
@@ -93,11 +100,12 @@ __device__ int Opaque(int value) {
   return value;
 }
 
-template <int kTokens>
-__global__ void __launch_bounds__(kThreads, 1)
+template <int kTokens, bool kExperts = false>
+__global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
     Tiled(const __grid_constant__ TiledParams p, Stamp stamp) {
   constexpr int kStageBytes = StageBytes(kTokens);
   extern __shared__ __align__(1024) std::byte shared[];
+  if constexpr (kExperts) AwaitInputs(stamp);
   StartNextKernel();
   auto& header = *reinterpret_cast<SharedHeader*>(shared);
   std::byte* stages = shared + sizeof(SharedHeader);
@@ -110,20 +118,32 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int first_tile = (blockIdx.y - share.first_block) * share.tiles_per_block;
   const int end_tile = min(first_tile + share.tiles_per_block, RoundUp(matrix.tiles(), kWarps));
 
+  int expert = 0;
+  if constexpr (kExperts) {
+    if (p.groups[blockIdx.x].count == 0) return;
+    expert = __shfl_sync(kAllLanes, p.groups[blockIdx.x].expert, 0);
+  }
+
+  const int first_segment = blockIdx.z * p.block_segments;
+  const int end_segment = min(first_segment + p.block_segments, p.segments.count);
+  const int first_unit = first_segment * p.segments.units_per_segment;
+  const int units = min(end_segment * p.segments.units_per_segment, p.segments.units) - first_unit;
+
   const int warp = Warp();
   WeightRing ring(stages + p.stages * kStageBytes + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
-                  {.first = matrix.slabs,
+                  {.first = (kExperts ? SlabsOf(matrix, expert) : matrix.slabs) +
+                            first_unit * matrix.slab.per_unit * matrix.slab.bytes,
                    .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
-                   .slabs = p.segments.units * matrix.slab.per_unit,
-                   .tile = first_tile + warp,
-                   .end_tile = end_tile,
-                   .batch_tiles = 1,
-                   .batch_stride = kWarps},
+                   .slabs = units * matrix.slab.per_unit,
+                   .segment_slabs = units * matrix.slab.per_unit,
+                   .stint = Stint(first_tile, 1, {1}),
+                   .end_tile = end_tile},
                   Reuse::kLikely);
-  const unsigned lap = p.segments.units * kUnitStages;
+  const unsigned lap = units * kUnitStages;
   const uint4* inputs =
-      product.staged.halves + static_cast<size_t>(blockIdx.x * lap) * (kStageBytes / 16);
+      product.staged.halves +
+      (size_t{blockIdx.x} * p.segments.units + first_unit) * (kUnitStages * kStageBytes / 16);
   Pipeline pipeline(header.pipeline, p.stages, lap * ((end_tile - first_tile) / kWarps), 1,
                     [&, lap_start = 0u](unsigned item, int stage, Barrier& full) mutable {
                       while (item - lap_start >= lap) lap_start += lap;
@@ -132,7 +152,7 @@ __global__ void __launch_bounds__(kThreads, 1)
                                 full);
                     });
   StageCodebook(matrix);
-  AwaitInputs(stamp);
+  if constexpr (!kExperts) AwaitInputs(stamp);
   pipeline.Start();
   if (warp < p.segments.count && Lane() < kTokens / 4) {
     const float* factors =
@@ -145,73 +165,150 @@ __global__ void __launch_bounds__(kThreads, 1)
 #pragma unroll 1
   for (int tile = first_tile + warp; tile < end_tile; tile += kWarps) {
     float totals[kTokens / 8][4] = {};
+    const bool exists = tile < matrix.tiles();
+    const bool split = !kExperts && kTokens < kMaxTileTokens && product.split.ways > 1;
+    const int chain_stride = product.ChainIndex(0, 1, 0);
+    const unsigned chains =
+        product.ChainIndex(product.TilesBefore(part_index) + tile, 0, first_token);
     WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
       WideMma<kTokens> chain = {};
 #pragma unroll 1
-      for (int index = 0; index < p.segments.count; ++index) {
+      for (int index = first_segment; index < end_segment; ++index) {
         MultiplySegment<Packed>(ring, pipeline, stages, Segment(p.segments, index).units, chain);
+        if (split) {
+          if (exists) StoreChain(product.split.sums + (chains + index * chain_stride), chain.sums);
+        } else {
+          const auto* factors = reinterpret_cast<const float2*>(header.factors[index]) + Lane() % 4;
 #pragma unroll
-        for (int n = 0; n < kTokens / 8; ++n) {
-          const float2 factor =
-              reinterpret_cast<const float2*>(header.factors[index])[n * 4 + Lane() % 4];
-#pragma unroll
-          for (int i = 0; i < 4; ++i)
-            totals[n][i] = fmaf(chain.sums[n][i], i % 2 ? factor.y : factor.x, totals[n][i]);
+          for (int n = 0; n < kTokens / 8; ++n) AddChain(chain.sums[n], factors[n * 4], totals[n]);
         }
       }
     });
-    EpilogueKind::Of(part).Specialise([&](EpilogueKind kind) {
-      FinishTile(product, PairEpilogue(part, kind, tile, tile < matrix.tiles()),
-                 Opaque(first_token), totals);
-    });
+    if constexpr (kExperts) {
+      const EpilogueKind kind = {.gated = matrix.pair_stride == 0,
+                                 .partnered = part.partner.exists()};
+      FinishUses(p.groups[blockIdx.x],
+                 PairEpilogue(part, kind, tile, exists, expert * matrix.tiles()), totals);
+    } else if (!split) {
+      EpilogueKind::Of(part).Specialise([&](EpilogueKind kind) {
+        FinishTile(product, PairEpilogue(part, kind, tile, exists), Opaque(first_token), totals);
+      });
+    }
   }
+}
+
+// Narrow tiles leave the tensor cores idle while they decode, so two blocks share a multiprocessor.
+int BlocksAtOnce(int tile_tokens, const Hardware& hardware) {
+  return hardware.has_two_places() && tile_tokens < kMaxTileTokens ? 2 : 1;
+}
+
+int SharedBytes(int tile_tokens, const Hardware& hardware) {
+  return BlocksAtOnce(tile_tokens, hardware) == 2 ? hardware.resident_shared_bytes
+                                                  : hardware.max_shared_bytes;
+}
+
+int SameCost(const PackedMatrix& /*matrix*/) { return 1; }
+
+int SegmentsPerBlock(const ProductParams& params) {
+  return CeilDiv(SegmentsOf(params.input.depth).count, params.split.ways);
 }
 
 // Neighbouring blocks have the same weights, which therefore leave memory only once.
-dim3 ShareGrid(const ProductParams& params, int tile_tokens, const Hardware& hardware,
-               PartShares& shares) {
-  const int columns = CeilDiv(params.tokens, tile_tokens);
-  const auto same_cost = [](const PackedMatrix&) { return 1; };
-  return dim3(columns,
-              ShareBlocks(params, hardware.multiprocessors / columns, kWarps, same_cost, shares));
+dim3 ShareGrid(const ProductParams& params, const Hardware& hardware, PartShares& shares) {
+  const int columns = CeilDiv(params.tokens, params.staged.tile_tokens);
+  const int ways = CeilDiv(SegmentsOf(params.input.depth).count, SegmentsPerBlock(params));
+  const int ranges = BlocksAtOnce(params.staged.tile_tokens, hardware) * hardware.multiprocessors /
+                     (columns * ways);
+  return dim3(columns, ShareBlocks(params, ranges, kWarps, SameCost, shares), ways);
 }
 
-}  // namespace
-
-int ChooseTileTokens(const ProductParams& params, const Hardware& hardware) {
-  // Decoding a tile takes about as long as multiplying it by this many tokens.
-  constexpr int kDecodingTokens = 40;
-  int best = 0;
-  int least_time = std::numeric_limits<int>::max();
-  for (const int tokens : {128, 64, 32}) {
-    if ((kMinStages + 2) * StageBytes(tokens) > hardware.max_shared_bytes) continue;
-    PartShares shares = {};
-    const dim3 grid = ShareGrid(params, tokens, hardware, shares);
-    const int tiles = std::ranges::max(shares, {}, &PartShare::tiles_per_block).tiles_per_block;
-    const int time = CeilDiv<int>(grid.x * grid.y, hardware.multiprocessors) * tiles *
-                     (tokens + kDecodingTokens);
-    if (time < least_time) least_time = time, best = tokens;
-  }
-  return best;
+// In the time that a block takes to multiply a unit by one more token.
+size_t TimeOf(const ProductParams& params, const Hardware& hardware) {
+  // Fitted on the H100.
+  constexpr int kDecoding = 130;
+  constexpr int kDecodingForTwoBlocks = 150;
+  constexpr int kFinishing = 400;
+  constexpr int kChainBytes = 24 << 10;  // That are stored and read back in that time.
+  PartShares shares = {};
+  const dim3 grid = ShareGrid(params, hardware, shares);
+  const int tiles = std::ranges::max(shares, {}, &PartShare::tiles_per_block).tiles_per_block;
+  const ProductSegments segments = SegmentsOf(params.input.depth);
+  const int units = std::min(SegmentsPerBlock(params) * segments.units_per_segment, segments.units);
+  const int width = params.staged.tile_tokens;
+  const int blocks = CeilDiv<int>(grid.x * grid.y * grid.z, hardware.multiprocessors);
+  const int pairs = BlocksAtOnce(width, hardware) == 2 ? blocks / 2 : 0;
+  const size_t unit_time =
+      pairs * (2 * width + kDecodingForTwoBlocks) + (blocks - 2 * pairs) * (width + kDecoding);
+  const size_t time = tiles / kWarps * units * unit_time;
+  return grid.z == 1 ? time : time + kFinishing + params.split_bytes() / kChainBytes;
 }
 
-Launch TiledProduct(const ProductParams& params, const Hardware& hardware) {
-  TiledParams p = {params, SegmentsOf(params.input.depth)};
-  const int tokens = params.staged.tile_tokens;
-  const dim3 grid = ShareGrid(params, tokens, hardware, p.shares);
-  const int stage_bytes = StageBytes(tokens);
-  const int available = hardware.max_shared_bytes - static_cast<int>(sizeof(SharedHeader));
-  p.stages = std::clamp(available * 3 / 5 / stage_bytes, kMinStages, kMaxStages);
-  for (int i = 0; i < params.part_count; ++i) {
-    const SlabShape& slab = params.parts[i].matrix.slab;
+void DivideSharedMemory(const Hardware& hardware, TiledParams& p) {
+  const int stage_bytes = StageBytes(p.product.staged.tile_tokens);
+  const int available =
+      SharedBytes(p.product.staged.tile_tokens, hardware) - static_cast<int>(sizeof(SharedHeader));
+  p.stages = std::clamp(available * (p.product.staged.tile_tokens == 32 ? 2 : 3) / 5 / stage_bytes,
+                        kMinStages, kMaxStages);
+  for (int i = 0; i < p.product.part_count; ++i) {
+    const SlabShape& slab = p.product.parts[i].matrix.slab;
     const int slots =
         (available - p.stages * stage_bytes - slab.codebook_bytes) / (kWarps * slab.bytes);
     p.shares[i].ring_slots = std::min(slots, WeightRing::kMaxSlots);
   }
+}
+
+}  // namespace
+
+size_t MaxSplitBytes(const Hardware& hardware) {
+  return hardware.multiprocessors * (size_t{256} << 10);
+}
+
+void ChooseTiles(ProductParams& params, const Hardware& hardware) {
+  ProductParams tried = params;
+  size_t least_time = std::numeric_limits<size_t>::max();
+  for (const int tokens : {128, 64, 32}) {
+    if ((kMinStages + 2) * StageBytes(tokens) > hardware.max_shared_bytes) continue;
+    tried.staged = {RoundUp(params.tokens, kMaxTileTokens), tokens};
+    for (int ways = 1; ways <= SegmentsOf(params.input.depth).count; ways *= 2) {
+      tried.split = {ways};
+      // The widest tiles have no registers to spare for it.
+      if (ways > 1 && (tokens == kMaxTileTokens || tried.split_bytes() > MaxSplitBytes(hardware)))
+        break;
+      const size_t time = TimeOf(tried, hardware);
+      if (time < least_time) least_time = time, params = tried;
+    }
+  }
+}
+
+Launch TiledProduct(const ProductParams& params, const Hardware& hardware) {
+  TiledParams p = {.product = params,
+                   .segments = SegmentsOf(params.input.depth),
+                   .block_segments = SegmentsPerBlock(params)};
+  const int tokens = params.staged.tile_tokens;
+  const dim3 grid = ShareGrid(params, hardware, p.shares);
+  DivideSharedMemory(hardware, p);
   return {tokens == 128  ? Tiled<128>
           : tokens == 64 ? Tiled<64>
                          : Tiled<32>,
-          p, grid, kThreads, hardware.max_shared_bytes};
+          p, grid, kThreads, SharedBytes(tokens, hardware)};
+}
+
+Launch GroupedExpertProduct(const ExpertParams& params, const Hardware& hardware) {
+  // How many groups there are is known only on the device. Several blocks for each multiprocessor
+  // even that out.
+  constexpr int kWaves = 8;
+  TiledParams p = {.product = {.input = params.input,
+                               .staged = params.staged,
+                               .part_count = 1,
+                               .parts = {params.part}},
+                   .segments = SegmentsOf(params.part.matrix.columns),
+                   .block_segments = kMaxProductSegments,
+                   .groups = params.groups};
+  const int ranges = CeilDiv(kWaves * hardware.multiprocessors, params.max_groups());
+  const dim3 grid(params.max_groups(), ShareBlocks(p.product, ranges, kWarps, SameCost, p.shares));
+  DivideSharedMemory(hardware, p);
+  return {params.group_size() == 64 ? Tiled<64, true> : Tiled<32, true>, p, grid, kThreads,
+          SharedBytes(params.group_size(), hardware)};
 }
 
 }  // namespace isofuse::cuda

@@ -5,47 +5,59 @@
 namespace isofuse::cuda {
 namespace {
 
-__device__ void CheckLogits(const RouteParams& p, int token) {
-  for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
-    CheckRange(p.logits[token * p.experts + expert], kMaxFloat, p.faults, token);
-}
-
-// A warp takes one token, and finds the next best expert for one slot after another. The chosen are
-// summed in that order; all experts by lanes and a butterfly.
+// A warp takes one token, with kHeld of its logits in each lane, and finds the next best expert for
+// one slot after another. The chosen are summed in that order; all experts by lanes and a
+// butterfly.
+template <int kHeld>
 __global__ void __launch_bounds__(kThreads)
     Choose(const __grid_constant__ RouteParams p, Stamp stamp) {
   StartNextKernel();
   AwaitInputs(stamp);
   ForEachInWarps(p.tokens, [&](int token) {
-    const float* logits = p.logits + token * p.experts;
+    float logits[kHeld];
+    Key keys[kHeld];
+    float taint = 0;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i)
+      logits[i] = p.logits[token * p.experts + min(i * kWarpSize + Lane(), p.experts - 1)];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const int expert = i * kWarpSize + Lane();
+      taint += Taint(logits[i]);
+      logits[i] = expert < p.experts ? Sanitised(logits[i]) : -kInfinity;
+      keys[i] = expert < p.experts ? KeyOf(logits[i], expert) : 0;
+    }
+    CheckRange(taint, 0, p.faults, token);
+
+    // A lane keeps the weight of one slot. Those of any later ones wait in memory.
     float* shares = p.shares + token * p.slots;
-    CheckLogits(p, token);
-    Key last = ~Key{0};
     float peak = 0;
     float sum = 0;
+    float kept = 0;
 #pragma unroll 1
     for (int slot = 0; slot < p.slots; ++slot) {
-      Key best = 0;
-#pragma unroll 4
-      for (int expert = Lane(); expert < p.experts; expert += kWarpSize) {
-        const Key key = KeyOf(Sanitised(logits[expert]), expert);
-        if (key < last) best = max(best, key);
-      }
-      last = LargestKey(best);
-      if (slot == 0) peak = ValueOf(last);
-      const float weight = SoftmaxWeight(ValueOf(last), peak);
+      Key best = keys[0];
+#pragma unroll
+      for (const Key key : keys) best = max(best, key);
+      best = LargestKey(best);
+#pragma unroll
+      for (Key& key : keys) key = key == best ? 0 : key;
+      if (slot == 0) peak = ValueOf(best);
+      const float weight = SoftmaxWeight(ValueOf(best), peak);
       sum += weight;
-      if (Lane() == slot % kWarpSize)
-        p.chosen[token * p.slots + slot] = IndexOf(last), shares[slot] = weight;
+      kept = slot == Lane() ? weight : kept;
+      StoreIf(Lane() == slot % kWarpSize, p.chosen + token * p.slots + slot,
+              static_cast<float>(IndexOf(best)));
+      if (slot >= kWarpSize && Lane() == slot % kWarpSize) shares[slot] = weight;
     }
     if (!p.among_chosen) {
       sum = 0;
-      for (int expert = Lane(); expert < p.experts; expert += kWarpSize)
-        sum += SoftmaxWeight(Sanitised(logits[expert]), peak);
+#pragma unroll
+      for (const float logit : logits) sum += SoftmaxWeight(logit, peak);
       sum = LaneSum(sum);
     }
     for (int slot = Lane(); slot < p.slots; slot += kWarpSize)
-      shares[slot] *= sum == 0 ? 0 : __frcp_rn(sum);
+      shares[slot] = (slot < kWarpSize ? kept : shares[slot]) * (sum == 0 ? 0 : __frcp_rn(sum));
   });
 }
 
@@ -53,7 +65,7 @@ __global__ void __launch_bounds__(kThreads)
 // run, but no result depends on its place or on its neighbours.
 __global__ void __launch_bounds__(kThreads)
     Group(const __grid_constant__ ExpertParams p, Stamp stamp) {
-  constexpr int kSize = UseGroup::kMaxUses;
+  const int size = p.group_size();
   // For each expert the count of its uses, and then the next free place among those of all groups.
   extern __shared__ int tallies[];
   int& groups = tallies[p.experts];
@@ -67,11 +79,11 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();
   for (int expert = threadIdx.x; expert < p.experts; expert += kThreads) {
     const int count = tallies[expert];
-    int group = atomicAdd(&groups, CeilDiv(count, kSize));
-    tallies[expert] = group * kSize;
-    for (int left = count; left > 0; left -= kSize, ++group) {
+    int group = atomicAdd(&groups, CeilDiv(count, size));
+    tallies[expert] = group * size;
+    for (int left = count; left > 0; left -= size, ++group) {
       p.groups[group].expert = expert;
-      p.groups[group].count = min(left, kSize);
+      p.groups[group].count = min(left, size);
     }
   }
   __syncthreads();
@@ -79,14 +91,20 @@ __global__ void __launch_bounds__(kThreads)
     p.groups[spare].count = 0;
   for (int use = threadIdx.x; use < p.uses(); use += kThreads) {
     const int place = atomicAdd(&tallies[static_cast<int>(p.chosen[use])], 1);
-    p.groups[place / kSize].uses[place % kSize] = use;
+    p.groups[place / size].uses[place % size] = use;
+    p.places[use] = place;
   }
 }
 
 }  // namespace
 
 Launch Route(const RouteParams& params, const Hardware& hardware) {
-  return Launch::Spread(Choose, params, params.tokens, hardware);
+  const int held = CeilDiv(params.experts, kWarpSize);
+  const auto kernel = held <= 1   ? Choose<1>
+                      : held <= 4 ? Choose<4>
+                      : held <= 8 ? Choose<8>
+                                  : Choose<kMaxExperts / kWarpSize>;
+  return Launch::Spread(kernel, params, params.tokens, hardware);
 }
 
 Launch GroupUses(const ExpertParams& params, const Hardware& hardware) {

@@ -5,33 +5,81 @@
 
 namespace isofuse::cuda {
 
-// The order in which a warp needs its slabs. It works on batches of neighbouring tiles, and in a
-// batch it goes along the depth, taking one slab of each tile in turn.
+// The first slab of an expert, or of a matrix that has none. The shuffle makes it uniform.
+__device__ inline const std::byte* SlabsOf(const PackedMatrix& matrix, int expert) {
+  if (matrix.expert_slabs == nullptr) return matrix.slabs + expert * matrix.bytes();
+  const auto address = reinterpret_cast<uintptr_t>(matrix.expert_slabs[expert]);
+  return reinterpret_cast<const std::byte*>(__shfl_sync(kAllLanes, address, 0));
+}
+
+// Divides numbers of up to kWarps by multiplying. A division takes a tenth of a microsecond, which
+// a small model's product cannot hide.
+struct SmallDivisor {
+  constexpr int Into(int number) const { return number * inverse >> 7; }
+
+  int value;
+  int inverse = CeilDiv(1 << 7, value);
+};
+
+// One segment of a batch of neighbouring tiles. A block deals these to its warps in turn, counting
+// through the segments before the batches, so that all warps have work whatever the depth.
+struct Stint {
+  __device__ Stint(int first_tile, int batch_tiles, SmallDivisor segments)
+      : tile(first_tile + segments.Into(Warp()) * batch_tiles),
+        segment(Warp() - segments.Into(Warp()) * segments.value),
+        batch_tiles_(batch_tiles),
+        segments_(segments.value),
+        tile_stride_(segments.Into(kWarps) * batch_tiles),
+        segment_stride_(kWarps - segments.Into(kWarps) * segments.value) {}
+
+  // To the warp's next.
+  __device__ void Advance(bool wanted = true) {
+    segment += wanted ? segment_stride_ : 0;
+    const bool carry = segment >= segments_;
+    segment -= carry ? segments_ : 0;
+    tile += (wanted ? tile_stride_ : 0) + (carry ? batch_tiles_ : 0);
+  }
+
+  __device__ int batch_tiles() const { return batch_tiles_; }
+
+  int tile;
+  int segment;
+
+ private:
+  int batch_tiles_;
+  int segments_;
+  int tile_stride_;
+  int segment_stride_;
+};
+
+// The order in which a warp needs its slabs: in each stint it goes along the depth, taking one slab
+// of each tile in turn.
 struct SlabWalk {
-  __device__ bool done() const { return tile >= end_tile; }
+  __device__ bool done() const { return stint.tile >= end_tile; }
+
+  __device__ int place() const { return stint.segment * segment_slabs + slab; }
 
   __device__ const std::byte* address(int slab_bytes) const {
-    return first + static_cast<uint32_t>(slab * slab_bytes) +
-           size_t{static_cast<uint32_t>(tile + member)} * tile_bytes;
+    return first + static_cast<uint32_t>(place() * slab_bytes) +
+           size_t{static_cast<uint32_t>(stint.tile + member)} * tile_bytes;
   }
 
   __device__ void Advance(bool wanted) {
     member += wanted;
-    const bool next_slab = member == batch_tiles || tile + member == end_tile;
+    const bool next_slab = member == stint.batch_tiles() || stint.tile + member == end_tile;
     member = next_slab ? 0 : member;
     slab += next_slab;
-    const bool next_batch = slab == slabs;
-    slab = next_batch ? 0 : slab;
-    tile += next_batch ? batch_stride : 0;
+    const bool next_stint = slab == segment_slabs || place() == slabs;
+    slab = next_stint ? 0 : slab;
+    stint.Advance(next_stint);
   }
 
-  const std::byte* first;  // The warp's first slab of tile 0.
+  const std::byte* first;  // Of tile 0.
   uint32_t tile_bytes;
-  int slabs;  // That it takes of each tile.
-  int tile;
+  int slabs;  // That the block takes of each tile.
+  int segment_slabs;
+  Stint stint;
   int end_tile;
-  int batch_tiles;
-  int batch_stride;
   int slab = 0;
   int member = 0;
 };
@@ -72,7 +120,7 @@ class WeightRing {
       // Spare decoders get the last slab again.
       if (i + 1 < count || i + 1 == kBatch) next_.Advance(slots_);
     }
-    FenceBeforeCopies();
+    FenceBeforeCopies(!walk_.done());
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) Fetch(taken[i], i == 0 || i < count);

@@ -35,6 +35,7 @@ struct Chain {
   std::vector<LaunchOrigin> origins;
   std::vector<Delivery> deliveries;
   size_t scratch_bytes = 0;
+  bool ends_large = false;  // See OpLowering::Emit.
 };
 
 }  // namespace isofuse::cuda

@@ -74,11 +74,7 @@ class OpLowering {
   size_t scratch_bytes() const { return scratch_.used(); }
 
  private:
-  void Emit(Launch launch, LaunchOrigin origin = {}) {
-    origin.op = &op_;
-    chain_.launches.push_back(std::move(launch));
-    chain_.origins.push_back(origin);
-  }
+  void Emit(Launch launch, LaunchOrigin origin = {});
 
   template <typename Formula>
   void Map(ValueId out, const Formula& formula, std::optional<ValueId> squares = {},

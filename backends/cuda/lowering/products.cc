@@ -1,6 +1,7 @@
 // Products, with one matrix or with those of chosen experts.
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -157,10 +158,17 @@ void OpLowering::Multiply(const ops::Product& op, std::span<const ProductPart> p
     params.parts[params.part_count++] = part;
     bytes += part.matrix.bytes();
   }
-  params.staged = StagingFor(params, hardware_);
+  ChooseKernel(params, hardware_);
   if (params.staged.padded_tokens > 0) Stage(params.input, tokens, params.staged);
-  const auto product = params.staged.tile_tokens > 0 ? TiledProduct : StreamedProduct;
-  Emit(product(params, hardware_), {.weight_bytes = bytes});
+  if (params.staged.tile_tokens == 0)
+    return Emit(StreamedProduct(params, hardware_), {.weight_bytes = bytes});
+  // Taken in any case, as a step with fewer tokens may be the one to need it.
+  ProductParams widest = params;
+  widest.staged.tile_tokens = kMaxTileTokens;
+  params.split.sums = reinterpret_cast<float4*>(
+      scratch_.Take(std::min(widest.split_bytes(), MaxSplitBytes(hardware_))));
+  Emit(TiledProduct(params, hardware_), {.weight_bytes = bytes});
+  if (params.split.ways > 1) Emit(FinishProduct(params, hardware_), {"finish"});
 }
 
 void OpLowering::MultiplyByExperts(const ops::Product& op) {
@@ -170,9 +178,11 @@ void OpLowering::MultiplyByExperts(const ops::Product& op) {
                          .slots = graph_.columns(*op.experts),
                          .experts = static_cast<int>(last.weights.size()),
                          .chosen = Data(op.experts)};
+  params.groups = scratch_.Take<UseGroup>(params.max_groups());
+  params.places = scratch_.Take<int>(params.uses());
   if (op.gated()) {
     params.part = GatedPart(op);
-    params.partner = ActivationOf(last);
+    params.part.partner = ActivationOf(last);
   } else {
     std::vector<MatrixRecipe> recipes;
     recipes.reserve(params.experts);
@@ -184,13 +194,30 @@ void OpLowering::MultiplyByExperts(const ops::Product& op) {
   }
   const int depth = params.part.matrix.columns;
   params.uses_per_input = graph_.columns(op.input.x) == depth ? params.slots : 1;
-  params.staged.padded_tokens = params.uses() / params.uses_per_input;
-  Stage(InputOf(op.input, depth), params.staged.padded_tokens, params.staged);
-  if (params.grouped()) {
-    params.groups = scratch_.Take<UseGroup>(params.max_groups());
-    Emit(GroupUses(params, hardware_), {"groups"});
+  params.input = InputOf(op.input, depth);
+  const auto has_these_experts = [&](const Op* other) {
+    const auto* earlier = std::get_if<ops::Product>(other);
+    return earlier && earlier->experts == op.experts;
+  };
+  auto earlier_ops = chain_.origins | std::views::reverse |
+                     std::views::transform(&LaunchOrigin::op) |
+                     std::views::filter([&](const Op* other) { return other != &op_; });
+  params.chosen_early =
+      !weights_.SeatingOf(op) && std::ranges::any_of(earlier_ops, has_these_experts);
+  const bool grouped = HasManyUses(params, hardware_) || !StagesItself(params.input, hardware_);
+  if (grouped) {
+    // The op before may have left the same groups in the same place.
+    if (!HasManyUses(params, hardware_) || earlier_ops.empty() ||
+        !has_these_experts(earlier_ops.front()))
+      Emit(GroupUses(params, hardware_), {"groups"});
+    params.staged = {.padded_tokens = params.max_groups() * params.group_size(),
+                     .tile_tokens = params.group_size(),
+                     .places = params.places,
+                     .copies = params.uses_per_input};
+    Stage(params.input, params.uses() / params.uses_per_input, params.staged);
   }
-  Emit(ExpertProduct(params, hardware_), {.weight_bytes = params.part.matrix.bytes()});
+  const auto product = grouped ? GroupedExpertProduct : LoneExpertProduct;
+  Emit(product(params, hardware_), {.weight_bytes = params.part.matrix.bytes()});
   if (!mix) return;
   Map(*last.out,
       formulas::Mixed{params.part.out, Data(mix->shares), params.slots,

@@ -7,11 +7,11 @@ namespace isofuse::cuda {
 namespace {
 
 // For `count` matrices in a row. All warps of a tiled product read a tile, whether or not they have
-// one.
+// one, and a tile's last slab may reach past it.
 size_t SlabBytes(const PackedMatrix& matrix, size_t count) {
   const size_t tiles =
       count == 1 ? RoundUp(matrix.tiles(), kWarps) : count * matrix.tiles() + kWarps;
-  return RoundUp(tiles * matrix.tile_bytes(), kBufferAlignment);
+  return RoundUp(tiles * matrix.tile_bytes() + matrix.slab.bytes, kBufferAlignment);
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     const FileRows& rows = p.sides[side];
     const int index = row_index(g, side);
     const ExactScale scale = ExactScale::For<15>(peak.value());
-    const float whole = row.exists && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
+    const float whole =
+        row.exists && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
     factors[g][side] = scale.factor;
     PairAffine& affine = matrix.affine[tile * kTilePairs + g];
     affine.scale[side] = peak.finite() ? scale.inverse * whole : kNan;
@@ -75,10 +76,14 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
   auto* slabs =
       reinterpret_cast<typename Packed::Slab*>(p.packed + blockIdx.x * matrix.tile_bytes());
   for (int unit = Warp(); unit < matrix.units(); unit += kWarps) {
-    const LaneColumns<Block, Packed> own = {{row_of(g, 0), row_of(g, 1)},
-                                            {factors[g][0], factors[g][1]},
-                                            matrix.columns,
-                                            unit * kProductUnit + Lane() % 4 * 64};
+    const int columns = LaneColumnsIn(unit, matrix.columns);
+    const int first = unit * kProductUnit + Lane() % 4 * columns;
+    const LaneColumns<Block, Packed> own = {
+        {row_of(g, 0), row_of(g, 1)},
+        {factors[g][0], factors[g][1]},
+        min(first + columns, matrix.columns),
+        first,
+        matrix.slab.column_bytes > 0 ? columns : kProductUnit / 4};
     PackUnit(own, slabs + unit * matrix.slab.per_unit);
   }
 }
@@ -106,6 +111,11 @@ Packer MakePacker() {
   static_assert(sizeof(typename Packed::Slab) % 16 == 0);
   Packer packer = {Pack<Block, Packed>,
                    {sizeof(typename Packed::Slab), kUnitSteps / Packed::kSteps}};
+  if constexpr (!blocks::Dense<Block>) {
+    using Layout = typename Packed::Codes;
+    if (std::is_base_of_v<Codes<4>, Layout> || std::is_same_v<Codes<8>, Layout>)
+      packer.slab.column_bytes = sizeof(typename Layout::Packed) / (kProductUnit / 4);
+  }
   if constexpr (requires { Block::Book(); }) {
     packer.slab.codebook_bytes = Packed::Codes::kCodebookBytes;
     packer.codebook = PackedBook<Block>;

@@ -26,7 +26,7 @@ struct FileRow {
     return patch_scales ? patch_scales[column / patch_columns] : 1;
   }
 
-  bool exists;                // Past the matrix's edge, the rest is that of another row.
+  bool exists;  // Past the matrix's edge, the rest is that of another row.
   const Block* data;
   const float* patch_scales;  // Null unless the row has several.
   int patch_columns;
@@ -88,8 +88,9 @@ struct LaneColumns {
 
   FileRow<Block> rows[2];
   float factors[2];  // The rows' powers of two.
-  int columns;
+  int columns;       // The lane's end, or the row's if that comes sooner.
   int first;
+  int stored;  // Of the lane's 64.
 };
 
 // ---- Scales ----
@@ -100,6 +101,13 @@ __device__ void PackScales(const HalfScales<kZero>&, const auto& own, auto& pack
     const auto scale = [&](int column) { return own.Scale(side, column, own.Field(side, column)); };
     packed.scales[Lane()][side] = half2(scale(0), scale(32));
   }
+}
+
+template <int kZero>
+__device__ void PackScales(const PowerScales<kZero>&, const auto& own, auto& packed) {
+  uint32_t bytes = 0;
+  for (int i = 0; i < 4; ++i) bytes |= __half_as_ushort(own.Scale(i / 2, i % 2 * 32)) >> 8 << 8 * i;
+  packed.bytes[Lane()] = bytes;
 }
 
 template <int kZero>
@@ -205,7 +213,8 @@ __device__ void PackCodes(const Codes<kLow, kHigh>&, const auto& own, auto& pack
     return own.Code(quad % 2, quad / 2 * 4 + i % 2 * 2 + i / 2);
   };
 #pragma unroll 1
-  for (int i = 0; i < 4 * kLow; ++i) LaneWord(packed, i) = PlaneWord(kLow, 0, i, code);
+  for (int i = 0; i < own.stored * kLow / 16; ++i)
+    LaneWord(packed, i) = PlaneWord(kLow, 0, i, code);
   if constexpr (kHigh > 0) {
 #pragma unroll 1
     for (int i = 0; i < 4 * kHigh; ++i)
@@ -217,7 +226,7 @@ template <Format kFormat>
 __device__ void PackCodes(const IndexedCodes<kFormat>&, const auto& own, auto& packed) {
   constexpr int kSwap = IndexedCodes<kFormat>::kTables.swap;
 #pragma unroll 1
-  for (int step = 0; step < kUnitSteps; ++step) {
+  for (int step = 0; step < own.stored / 4; ++step) {
     uint32_t word = 0;
     for (int i = 0; i < 8; ++i)
       word |= (own.Code(i / 4, 4 * step + i % 2 * 2 + i / 2 % 2) ^ kSwap) << 4 * i;

@@ -46,8 +46,8 @@ struct Quantised {
   static constexpr int kSteps = kUnitSteps;
 
   struct Slab {
-    typename Codes::Packed codes;
     typename Scales::Packed scales;
+    typename Codes::Packed codes;
   };
 
   struct Decoder {
@@ -89,7 +89,7 @@ using PackedQ4_K = Quantised<Codes<4>, SixBitScales<0>>;  // A middle would cost
 using PackedQ5_K = Quantised<Codes<4, 1>, SixBitScales<16>>;
 using PackedQ6_K = Quantised<Codes<4, 2>, ByteScales<32>>;
 using PackedIQ4 = Quantised<IndexedCodes<Format::kIQ4_NL>, HalfScales<128>>;
-using PackedMXFP4 = Quantised<IndexedCodes<Format::kMXFP4>, HalfScales<128>>;
+using PackedMXFP4 = Quantised<IndexedCodes<Format::kMXFP4>, PowerScales<128>>;
 using PackedNVFP4 = Quantised<IndexedCodes<Format::kMXFP4>, ShortScales<128>>;
 using PackedF8 = Quantised<FloatCodes, LaneScales<0>>;
 using PackedQ1_0 = Quantised<SignCodes, LaneScales<1>>;

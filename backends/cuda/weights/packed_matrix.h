@@ -33,11 +33,21 @@ constexpr int FirstOfPair(int pair, int stride) {
   return pair / stride * 2 * stride + pair % stride;
 }
 
+// Columns that a lane owns in a unit. A last unit of 64 or 128 is spread over all lanes, so that it
+// needs only its first steps.
+constexpr int LaneColumnsIn(int unit, int depth) {
+  const int left = depth - unit * kProductUnit;
+  return (left == kProductUnit / 4 || left == kProductUnit / 2 ? left : kProductUnit) / 4;
+}
+
 // A unit is fetched in one or more slabs.
 struct SlabShape {
   int bytes;
   int per_unit;
   int codebook_bytes;  // Of shared memory that a kernel must leave to StageCodebook.
+  // Of the codes for each of a lane's columns, if they end the slab in that order. Then a tile ends
+  // with its last column, and kernels multiply whatever follows it by zeros.
+  int column_bytes;
 };
 
 SlabShape SlabOf(Format format);
@@ -49,7 +59,9 @@ struct PackedMatrix {
   constexpr int tiles() const { return CeilDiv(rows, pair_stride == 0 ? kTilePairs : kTileRows); }
   constexpr int units() const { return CeilDiv(columns, kProductUnit); }
   constexpr size_t tile_bytes() const {
-    return static_cast<size_t>(units()) * slab.per_unit * slab.bytes;
+    const int unused_columns = kProductUnit / 4 - LaneColumnsIn(units() - 1, columns);
+    return static_cast<size_t>(units()) * slab.per_unit * slab.bytes -
+           unused_columns * slab.column_bytes;
   }
   constexpr size_t bytes() const { return tiles() * tile_bytes(); }
 

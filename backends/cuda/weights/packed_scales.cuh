@@ -47,6 +47,23 @@ struct HalfScales {
   half2 scales[2];
 };
 
+// A power of two for every 32 columns, as the high byte of an f16.
+template <int kZero>
+struct PowerScales {
+  struct Packed {
+    uint32_t bytes[kWarpSize];  // 2 * side + group
+  };
+
+  __device__ void Load(const Packed& packed, int lane) { bytes = packed.bytes[lane]; }
+
+  __device__ ScaleAndOffset At(int step, int side, int gain) const {
+    return Centred(AsHalves(__byte_perm(bytes, 0, side == 0 ? 0x1404 : 0x3424)), step / 8,
+                   kZero * gain);
+  }
+
+  uint32_t bytes;
+};
+
 // An f16 scale for every 64 columns.
 template <int kZero>
 struct LaneScales {
