@@ -11,8 +11,8 @@ option(ISOFUSE_CUDA "Build the CUDA back end" ${toolkit_found})
 if(ISOFUSE_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     find_package(CUDAToolkit REQUIRED)
-    # GPUs that are not named run the PTX of the newest generation before theirs that has it.
-    set(CMAKE_CUDA_ARCHITECTURES 80 89-real 90a-real)
+    # All of generation 8 runs the code for 80. Other GPUs run the newest PTX that they can.
+    set(CMAKE_CUDA_ARCHITECTURES 80 90a-real)
     if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
       list(APPEND CMAKE_CUDA_ARCHITECTURES 120)
     endif()
