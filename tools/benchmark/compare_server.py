@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times `run-model serve` and llama-server under clients that come and go. Needs aiohttp.
 
-Each client streams one completion after another, with prompts of 8 to 56 tokens and replies of 128
-to 384. It fails unless a reply of each has the tokens and log-probabilities that it has alone.
+Each client streams one completion after another, with prompts of 8 to 56 tokens and replies of half
+to one and a half times --reply. It fails unless a reply of each has the tokens and
+log-probabilities that it has alone.
 """
 
 import argparse
@@ -24,8 +25,6 @@ import aiohttp
 from engines import run_for_json
 from make_model import ensure_model
 
-CONTEXT = 512
-MEAN_DEPTH = 170
 
 
 @dataclass
@@ -70,13 +69,13 @@ async def stream(http: aiohttp.ClientSession, reply: Reply) -> None:
                     reply.bits += zip(scores["tokens"], scores["token_logprobs"], strict=True)
 
 
-async def keep_asking(http: aiohttp.ClientSession, seed: int, replies: list[Reply]) -> None:
+async def keep_asking(http: aiohttp.ClientSession, seed: int, replies: list[Reply], mean: int) -> None:
     rng = random.Random(seed)
     while True:
         request = {
             "prompt": [rng.randrange(300, 30_000) for _ in range(rng.randint(8, 56))],
             # A short first reply puts the clients out of step at once.
-            "max_tokens": rng.randint(128, 384) if replies else rng.randint(1, 256),
+            "max_tokens": rng.randint(mean // 2, mean * 3 // 2) if replies else rng.randint(1, mean),
             "temperature": 0.8,
             "seed": rng.randrange(1 << 30),
             "ignore_eos": True,
@@ -88,11 +87,11 @@ async def keep_asking(http: aiohttp.ClientSession, seed: int, replies: list[Repl
 
 
 async def crowd(http: aiohttp.ClientSession, name: str, args: argparse.Namespace) -> list[Reply]:
-    """Prints what the clients saw after a second's warming up, and returns a reply of each."""
+    """Prints what the clients saw after warming up, and returns a reply of each."""
     clients: list[list[Reply]] = [[] for _ in range(args.clients)]
-    tasks = [asyncio.create_task(keep_asking(http, *client)) for client in enumerate(clients)]
-    start = time.perf_counter() + 1
-    failed, _ = await asyncio.wait(tasks, timeout=1 + args.seconds, return_when="FIRST_EXCEPTION")
+    tasks = [asyncio.create_task(keep_asking(http, *client, args.reply)) for client in enumerate(clients)]
+    start = time.perf_counter() + args.warm_up
+    failed, _ = await asyncio.wait(tasks, timeout=args.warm_up + args.seconds, return_when="FIRST_EXCEPTION")
     for task in failed:
         task.result()
     for task in tasks:
@@ -108,7 +107,7 @@ async def crowd(http: aiohttp.ClientSession, name: str, args: argparse.Namespace
     return [max(client, key=lambda reply: len(reply.bits)) for client in clients]
 
 
-async def is_same_alone(http: aiohttp.ClientSession, reply: Reply, most_tokens: int) -> bool:
+async def is_same_alone(http: aiohttp.ClientSession, reply: Reply, most_tokens: int | None) -> bool:
     wanted = reply.bits[:most_tokens]
     alone = Reply(reply.request | {"max_tokens": len(wanted)}, 0)
     await stream(http, alone)
@@ -122,16 +121,21 @@ async def main() -> int:
     parser.add_argument("--models", type=Path, required=True, help="a folder to keep models in")
     parser.add_argument("--model", default="llama-3.1-8b")
     parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--reply", type=int, default=512, help="its mean number of tokens")
+    parser.add_argument("--warm-up", type=float, default=3, help="seconds that are not counted")
     parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--alone", type=int, default=CONTEXT, help="tokens of a reply to compare")
+    parser.add_argument("--alone", type=int, help="the most tokens of a reply to compare")
     args = parser.parse_args()
     path = str(ensure_model(args.model, "q4_k_m", args.models, vocabulary=True))
-    clients, cache = str(args.clients), str(args.clients * CONTEXT)
+    context = 2 * args.reply
+    clients, cache = str(args.clients), str(args.clients * context)
+    # Long replies are met more often, so the mean depth lies past the middle of a reply.
+    depth = 32 + args.reply * 13 // 24
 
-    batch = f"--json -p 0 -r 2 -n 128 -d {MEAN_DEPTH - 64} --batch {clients}".split()
+    batch = f"--json -p 0 -r 2 -n 128 -d {max(depth - 64, 0)} --batch {clients}".split()
     rate = run_for_json([args.run_model, "bench", path, *batch])["decode_tokens_per_s"]
     print(f"run-model bench: {rate:,.0f} tokens/s", flush=True)
-    sizes = ["--parallel", clients, "--context", str(CONTEXT), "--cache-tokens", cache]
+    sizes = ["--parallel", clients, "--context", str(context), "--cache-tokens", cache]
     async with serving([args.run_model, "serve", path, *sizes]) as http:
         replies = await crowd(http, "run-model serve", args)
         same = sum([await is_same_alone(http, reply, args.alone) for reply in replies])
