@@ -250,7 +250,10 @@ absl::Status WalkThrough(const absl::StatusOr<schema::Language>& language) {
   static const Tokenizer tokenizer = LoadTokenizer(Fixtures() / "tokenizers" / "gemma").value();
   static const schema::SortedVocabulary vocabulary(tokenizer, tokenizer.size(), {*tokenizer.eos()});
   if (language.ok())
-    schema::Walker(vocabulary).Walk(*language, 20, std::mem_fn(&schema::Constraint::Allowed));
+    schema::Walker(vocabulary)
+        .Walk(*language, 20, [](schema::Constraint& constraint) -> decltype(auto) {
+          return constraint.Allowed();
+        });
   return language.status();
 }
 

@@ -181,6 +181,13 @@ __device__ inline void PrefetchToL2(const void* from, int bytes) {
 #endif
 }
 
+// Keeps the line out of L1. This is __stcg, which clang does not declare.
+__device__ inline void StoreInL2(float4* to, float4 value) {
+  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(value.x), "f"(value.y),
+               "f"(value.z), "f"(value.w)
+               : "memory");
+}
+
 // Marks the line for early eviction from L2. This is __stcs, which clang does not declare.
 __device__ inline void StoreEvictFirst(float4* to, float4 value) {
   asm volatile("st.global.cs.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(value.x), "f"(value.y),

@@ -195,6 +195,57 @@ struct Finisher {
   PairEpilogue::Operands operands;
 };
 
+// A lone token is staged here, from that row of the input. Either way, the factors go to the
+// header.
+template <int kTokens>
+__device__ __forceinline__ const uint4* AwaitHalves(const StreamedParams& p, int row,
+                                                    const PartShare& share, Stamp stamp,
+                                                    std::byte* shared) {
+  auto& factors = reinterpret_cast<SharedHeader*>(shared)->factors;
+  const int warp = Warp();
+  if constexpr (kTokens > 1) {
+    AwaitInputs(stamp);
+    if (warp < p.segments.count && Lane() < kTokens)
+      CopyWordAsync(&factors[Lane()][warp], p.product.staged.factors + warp * kTokens + Lane());
+    return p.product.staged.halves;
+  } else {
+    auto* halves = reinterpret_cast<uint4*>(shared + kInputsOffset);
+    if (warp < p.segments.count) {
+      const Segment segment(p.segments, warp);
+      const float factor =
+          StageSegment(p.product.input, row, segment, stamp, [&](int unit, uint4 eight) {
+            halves[(segment.first_unit + unit) * kWarpSize + Lane()] = eight;
+          });
+      if (Lane() == 0) factors[0][warp] = factor;
+    } else {
+      AwaitInputs(stamp);
+    }
+    const bool reads_only_own_segment = p.segments.count == kWarps || share.tiles_per_block == 1;
+    reads_only_own_segment ? __syncwarp() : __syncthreads();
+    return halves;
+  }
+}
+
+// Leaves the sums of the warp's stints in a round.
+template <typename Packed, int kTokens>
+__device__ __forceinline__ void MultiplyRound(const ProductSegments& segments, int round_tile,
+                                              int round_end, int end_tile, Stint& stint,
+                                              WeightRing& ring, InputStream<kTokens>& inputs,
+                                              float2* sums) {
+#pragma unroll 1
+  while (stint.tile < round_end) {
+    const Stint own = stint;
+    stint.Advance();
+    Chains<kTokens> chains;
+    chains.template Multiply<Packed>(ring, end_tile - own.tile,
+                                     Segment(segments, own.segment).units, inputs, stint.segment);
+    chains.ForEachPair(end_tile - own.tile, [&](int member, int token, float2 sum) {
+      const int item = (own.tile + member - round_tile) * kTokens + token;
+      sums[(item * segments.count + own.segment) * kTilePairs + Lane() / 4] = sum;
+    });
+  }
+}
+
 template <int kTokens>
 __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     Streamed(const __grid_constant__ StreamedParams p, Stamp stamp) {
@@ -246,45 +297,15 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   // busy with the weights. So each is made well before its turn.
   Finisher<kTokens> due = finisher(first_tile, 0);
   StageCodebook(matrix);
-  auto* own_halves = reinterpret_cast<uint4*>(shared + kInputsOffset);
-  if (kTokens == 1 && warp < p.segments.count) {
-    const Segment segment(p.segments, warp);
-    const float factor =
-        StageSegment(product.input, has_experts ? use / p.uses_per_input : 0, segment, stamp,
-                     [&](int unit, uint4 halves) {
-                       own_halves[(segment.first_unit + unit) * kWarpSize + Lane()] = halves;
-                     });
-    if (Lane() == 0) header.factors[0][warp] = factor;
-  } else {
-    AwaitInputs(stamp);
-    if (kTokens > 1 && warp < p.segments.count && Lane() < kTokens)
-      CopyWordAsync(&header.factors[Lane()][warp],
-                    product.staged.factors + warp * kTokens + Lane());
-  }
-  if constexpr (kTokens == 1) {
-    const bool reads_only_own_segment = p.segments.count == kWarps || share.tiles_per_block == 1;
-    reads_only_own_segment ? __syncwarp() : __syncthreads();
-  }
-  InputStream<kTokens> inputs(kTokens == 1 ? own_halves : product.staged.halves, p.segments,
+  const int row = has_experts ? use / p.uses_per_input : 0;
+  InputStream<kTokens> inputs(AwaitHalves<kTokens>(p, row, share, stamp, shared), p.segments,
                               stint.segment);
 
   for (int round_tile = first_tile; round_tile < end_tile; round_tile += p.round_tiles) {
     due.LoadResidual();
     const int round_end = min(round_tile + p.round_tiles, end_tile);
     WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
-#pragma unroll 1
-      while (stint.tile < round_end) {
-        const Stint own = stint;
-        stint.Advance();
-        Chains<kTokens> chains;
-        chains.template Multiply<Packed>(ring, end_tile - own.tile,
-                                         Segment(p.segments, own.segment).units, inputs,
-                                         stint.segment);
-        chains.ForEachPair(end_tile - own.tile, [&](int member, int token, float2 sum) {
-          const int item = (own.tile + member - round_tile) * kTokens + token;
-          sums[(item * p.segments.count + own.segment) * kTilePairs + Lane() / 4] = sum;
-        });
-      }
+      MultiplyRound<Packed>(p.segments, round_tile, round_end, end_tile, stint, ring, inputs, sums);
     });
     if constexpr (kTokens > 1) AwaitLaneCopies();
     __syncthreads();

@@ -74,7 +74,15 @@ template <int kColumns>
 __device__ __forceinline__ void StoreChain(float4* to, const float (&chain)[kColumns][4]) {
 #pragma unroll
   for (int n = 0; n < kColumns; ++n)
-    __stcg(to + n * kWarpSize + Lane(), {chain[n][0], chain[n][1], chain[n][2], chain[n][3]});
+    StoreInL2(to + n * kWarpSize + Lane(), {chain[n][0], chain[n][1], chain[n][2], chain[n][3]});
+}
+
+template <int kColumns>
+__device__ __forceinline__ void AddChains(const float (&chain)[kColumns][4], const float* factors,
+                                          float (&totals)[kColumns][4]) {
+  const auto* own = reinterpret_cast<const float2*>(factors) + Lane() % 4;
+#pragma unroll
+  for (int n = 0; n < kColumns; ++n) AddChain(chain[n], own[n * 4], totals[n]);
 }
 
 template <int kColumns>
@@ -175,12 +183,10 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
 #pragma unroll 1
       for (int index = first_segment; index < end_segment; ++index) {
         MultiplySegment<Packed>(ring, pipeline, stages, Segment(p.segments, index).units, chain);
-        if (split) {
-          if (exists) StoreChain(product.split.sums + (chains + index * chain_stride), chain.sums);
-        } else {
-          const auto* factors = reinterpret_cast<const float2*>(header.factors[index]) + Lane() % 4;
-#pragma unroll
-          for (int n = 0; n < kTokens / 8; ++n) AddChain(chain.sums[n], factors[n * 4], totals[n]);
+        if (!split) {
+          AddChains(chain.sums, header.factors[index], totals);
+        } else if (exists) {
+          StoreChain(product.split.sums + (chains + index * chain_stride), chain.sums);
         }
       }
     });

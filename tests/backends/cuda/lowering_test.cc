@@ -12,7 +12,7 @@
 namespace isofuse::cuda {
 namespace {
 
-constexpr Hardware kHopper = {0, 132, 227 << 10, 113 << 10, true};
+constexpr Hardware kHopper = {0, 132, 227 << 10, (113 << 10) - Hardware::kSharedGranule, true};
 constexpr Hardware kSmallAda = {0, 24, 99 << 10, 99 << 10, false};
 
 // Two layers, of which the second has head norms.
@@ -60,15 +60,23 @@ TEST(Lowering, WeightsFromTheHostTakeTheWindowsInTurnAndNoKernels) {
   }
 }
 
-TEST(Lowering, TheKernelsOfADecodingStepHaveOneShape) {
+TEST(Lowering, NeighboursInADecodingStepShareEachMultiprocessor) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
   Chain chain = ChainFor(plan, kHopper, ShapeOf({1, 1, 0, true, true}));
   chain.launches.pop_back();  // Nothing follows the choice.
+  constexpr int kHalf = 113 << 10;
+  int before = 0;
+  int large = 0;
   for (const Launch& launch : chain.launches) {
+    if (launch.is_slight()) continue;
     EXPECT_EQ(launch.grid.x, kHopper.multiprocessors);
     EXPECT_EQ(launch.threads, kThreads);
-    EXPECT_EQ(launch.shared_bytes, kHopper.resident_shared_bytes);
+    EXPECT_GE(launch.shared_bytes, kHopper.resident_shared_bytes);
+    EXPECT_LE(before + launch.shared_bytes, 2 * kHalf);
+    before = launch.shared_bytes;
+    large += launch.shared_bytes > kHalf;
   }
+  EXPECT_GE(large, 4);  // Two in each layer, which cannot double up.
 }
 
 void ExpectEveryStepFits(const Hardware& hardware, int limit) {
