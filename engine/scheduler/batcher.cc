@@ -43,12 +43,13 @@ void Batcher::MarkIdle(SequenceState& state) { Move(state, state.empty() ? other
 void Batcher::Start(const std::shared_ptr<Job>& job) {
   jobs_.push_back(job);
   Move(job->state(), others_);
-  job->Begin();
+  job->Begin(static_cast<Sequence&>(job->state()).odds.ForNextReply());
 }
 
 void Batcher::Finish(Job& job, int length) {
   job.Abandon(length);
-  SequenceState& state = job.state();
+  auto& state = static_cast<Sequence&>(job.state());
+  state.odds = job.odds();
   try {
     state.Share(job.shareable().first(std::min<size_t>(state.length(), job.shareable().size())));
   } catch (const std::bad_alloc&) {

@@ -91,6 +91,7 @@ class Batcher {
 
     std::list<Sequence>* list = nullptr;
     std::list<Sequence>::iterator place;
+    Odds odds;  // As its last job left them.
   };
 
   static void Move(SequenceState& state, std::list<Sequence>& to);

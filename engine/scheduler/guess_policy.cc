@@ -15,6 +15,9 @@ constexpr double kLeastHope = 1.0 / 1024;
 constexpr int kPatience = 4;
 constexpr int kLongestPause = 256;
 
+// In longer steps, arithmetic takes more time than reading the weights does.
+constexpr int kMostRows = 64;
+
 // Without a trail, recurrent state goes back half a page on average. Rows in so long a run cost
 // about half.
 int RedoneRows(const Plan& plan) {
@@ -41,6 +44,12 @@ void Odds::Observe(int drafted, int accepted) {
   if (accepted < drafted) Judge(false);  // Those after a wrong one say nothing.
 }
 
+Odds Odds::ForNextReply() const {
+  Odds next;
+  if (failures_ > kPatience) next.failures_ = failures_;
+  return next;
+}
+
 int Odds::most() const { return pause_ > 0 ? 0 : failures_ >= kPatience ? 1 : INT_MAX; }
 
 void Odds::Judge(bool right) {
@@ -49,7 +58,9 @@ void Odds::Judge(bool right) {
 }
 
 GuessPolicy::GuessPolicy(const Plan& plan, GuessCosts costs)
-    : costs_(costs), room_(plan.limits.outputs), redone_rows_(RedoneRows(plan)) {}
+    : costs_(costs),
+      room_(std::min(plan.limits.outputs, kMostRows)),
+      redone_rows_(RedoneRows(plan)) {}
 
 int GuessPolicy::Count(const Odds& odds, int sequences, int most) const {
   most = std::min({most, odds.most(), room_ / sequences - 1});

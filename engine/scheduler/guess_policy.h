@@ -17,6 +17,9 @@ class Odds {
   // Of each step that gives the job a token, even one without guesses.
   void Observe(int drafted, int accepted);
 
+  // A fresh start, but after a long run of failures one wrong guess brings the pauses back.
+  Odds ForNextReply() const;
+
  private:
   static constexpr double kMostHope = 1.0 / 32;
 
@@ -41,7 +44,7 @@ class GuessPolicy {
   double StepCost(double rows) const { return 1 + costs_.row * (rows - 1); }
 
   GuessCosts costs_;
-  int room_;         // The rows of a step that can have logits.
+  int room_;         // The most rows of a step with guesses.
   int redone_rows_;  // The cost of what a wrong guess leaves to compute again.
 };
 

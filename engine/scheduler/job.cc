@@ -23,7 +23,8 @@ constexpr int kAnswerOpening = 16;
 Job::Job(JobSpec spec, SequenceState& state)
     : spec_(std::move(spec)), state_(state), asked_(spec_.first), answered_(spec_.first) {}
 
-void Job::Begin() {
+void Job::Begin(Odds odds) {
+  odds_ = odds;
   state_.CutBack(spec_.first);
   state_.ExpectReturnTo(known() - kAnswerOpening);
 }

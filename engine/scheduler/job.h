@@ -82,7 +82,7 @@ class Job {
   Job(JobSpec spec, SequenceState& state);
 
   // Readies the state. Unlike the constructor, it needs the scheduler's lock.
-  void Begin();
+  void Begin(Odds odds);
 
   SequenceState& state() const { return state_; }
   bool reads_logits() const {
@@ -115,6 +115,7 @@ class Job {
   // Whether it may take guesses, and how many it would in a step of so many sequences.
   bool speculates() const { return spec_.speculate > 0; }
   int GuessesWanted(const GuessPolicy& policy, int sequences) const;
+  const Odds& odds() const { return odds_; }
 
   // Whether its next step could check guesses, and it has none.
   bool lacks_guesses() const;

@@ -83,7 +83,8 @@ TEST_P(MemoryTest, NorDoOtherKindsOfWeights) {
 TEST_P(MemoryTest, ExpertsThatAreUsedMostMoveToTheDevice) {
   LoadOptions options = {.context = 128, .share_prefixes = false};
   const MemoryEstimate whole = Estimate(kMixture, options);
-  options.device_memory = whole.device_bytes - (whole.device_bytes - whole.least_device_bytes) / 5;
+  // So little is lacking that the device still has a slot for each of a token's experts.
+  options.device_memory = whole.device_bytes - (whole.device_bytes - whole.least_device_bytes) / 7;
   const Model model = Load(kMixture, options);
   ASSERT_THAT(model.info().placement, ContainsRegex("% of the experts$"));
   // A lone token always chooses the same experts.

@@ -130,7 +130,7 @@ TEST_P(EngineTest, ADraftCountsTowardsTheEstimateAndTheBudget) {
 }
 
 TEST(GuessPolicyTest, GuessesLessWithFailureCompanyAndRecurrentState) {
-  Plan plan{.limits = {.tokens = 512, .outputs = 64}};
+  Plan plan{.limits = {.tokens = 512, .outputs = 256}};
   constexpr GuessCosts kCosts = {.row = 0.1, .guess = 0.2};
   const GuessPolicy policy(plan, kCosts);
   Odds good;
@@ -165,6 +165,15 @@ TEST(GuessPolicyTest, EvenCheapGuessesThatAlwaysFailCostLittle) {
     if (token < 128) continue;
     ASSERT_LT(guesses * (kCosts.row + kCosts.guess), 0.015 * token);
   }
+
+  // The session's next reply makes one guess, and only if that is right any more.
+  Odds next = odds.ForNextReply();
+  EXPECT_EQ(policy.Count(next, 1, 3), 1);
+  next.Observe(1, 0);
+  EXPECT_EQ(policy.Count(next, 1, 3), 0);
+  next = odds.ForNextReply();
+  next.Observe(1, 1);
+  EXPECT_EQ(policy.Count(next, 1, 3), 3);
 }
 
 }  // namespace

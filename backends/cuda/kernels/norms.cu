@@ -8,8 +8,9 @@ namespace {
 constexpr int kLaneColumns = 8;
 constexpr int kWarpColumns = kLaneColumns * kWarpSize;
 
-// With partial sums, a warp needs nothing else of its row, so a row spreads over many warps.
-constexpr int SliceOf(const RmsNormParams& p) { return p.squares ? kWarpColumns : p.width; }
+struct SlicedParams : RmsNormParams {
+  int slice;  // The columns that one warp writes.
+};
 
 // A lane's share of kWarpColumns from `first` on, with zeros from `end`.
 struct Stretch {
@@ -30,11 +31,19 @@ struct Stretch {
   float at[kLaneColumns];
 };
 
+__device__ float LaneSquaresOfRow(const float* row, int width) {
+  float squares = 0;
+#pragma unroll 4
+  for (int first = 0; first < width; first += kWarpColumns)
+    squares = Stretch(row, first, width).AddSquares(squares);
+  return squares;
+}
+
 // A slice's first stretch is loaded at once, so that a head takes one trip to memory.
 __global__ void __launch_bounds__(kThreads)
-    Normalise(const __grid_constant__ RmsNormParams p, Stamp stamp) {
+    Normalise(const __grid_constant__ SlicedParams p, Stamp stamp) {
   StartNextKernel();
-  const int slice = SliceOf(p);
+  const int slice = p.slice;
   const int slices = CeilDiv(p.width, slice);
   ForEachInWarps(p.groups * slices, [&](int item) {
     const int group = item / slices;
@@ -45,9 +54,9 @@ __global__ void __launch_bounds__(kThreads)
     AwaitInputs(item == 0 ? stamp : nullptr);
     Stretch x(p.x + row, first, end);
     Stretch times(p.times + row, first, p.times ? end : 0);
-    float squares = p.squares ? LaneSquares(p.squares, group, p.width) : x.AddSquares(0);
-    for (int later = first + kWarpColumns; later < end; later += kWarpColumns)
-      squares = Stretch(p.x + row, later, end).AddSquares(squares);
+    const float squares = p.squares                 ? LaneSquares(p.squares, group, p.width)
+                          : p.width <= kWarpColumns ? x.AddSquares(0)
+                                                    : LaneSquaresOfRow(p.x + row, p.width);
     const float factor = InverseRms(squares, p.width, p.epsilon);
     while (true) {
 #pragma unroll
@@ -130,9 +139,11 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
-  return Launch::Spread(Normalise, params,
-                        static_cast<size_t>(params.groups) * CeilDiv(params.width, SliceOf(params)),
-                        hardware);
+  // Without partial sums, each warp of a row reads all of it. That pays only if they would be idle.
+  const size_t stretches = static_cast<size_t>(params.groups) * CeilDiv(params.width, kWarpColumns);
+  if (params.squares || std::cmp_less_equal(stretches, hardware.multiprocessors * kWarps))
+    return Launch::Spread(Normalise, SlicedParams{params, kWarpColumns}, stretches, hardware);
+  return Launch::Spread(Normalise, SlicedParams{params, params.width}, params.groups, hardware);
 }
 
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {

@@ -246,18 +246,17 @@ __device__ __forceinline__ void MultiplyRound(const ProductSegments& segments, i
   }
 }
 
-template <int kTokens>
+template <int kTokens, bool kExperts = false>
 __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     Streamed(const __grid_constant__ StreamedParams p, Stamp stamp) {
   constexpr int kBatch = BatchOf(kTokens);
   extern __shared__ __align__(128) std::byte shared[];
   auto& header = *reinterpret_cast<SharedHeader*>(shared);
   const ProductParams& product = p.product;
-  const bool has_experts = kTokens == 1 && p.chosen != nullptr;
   // The next kernel starts only once the choice is made, so that it can fetch its experts early.
-  if (has_experts && !p.chosen_early) AwaitInputs(std::exchange(stamp, nullptr));
+  if (kExperts && !p.chosen_early) AwaitInputs(std::exchange(stamp, nullptr));
   StartNextKernel();
-  const int use = has_experts ? blockIdx.x / p.blocks_per_use : 0;
+  const int use = kExperts ? blockIdx.x / p.blocks_per_use : 0;
   const int block = blockIdx.x - use * p.blocks_per_use;
   const int part_index = PartOfBlock(p.shares, product.part_count, block);
   const ProductPart& part = product.parts[part_index];
@@ -265,20 +264,20 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   const PackedMatrix& matrix = part.matrix;
   const int first_tile = (block - share.first_block) * share.tiles_per_block;
   const int end_tile = min(first_tile + share.tiles_per_block, matrix.tiles());
-  if (first_tile >= end_tile || use >= p.uses) {
+  if (first_tile >= end_tile || (kExperts && use >= p.uses)) {
     AwaitInputs(stamp);
     // An idle block keeps its place until the next kernel has taken the other.
-    if (has_experts) __nanosleep(1000);
+    if (kExperts) __nanosleep(1000);
     return;
   }
 
   const int warp = Warp();
   const int expert =
-      has_experts ? __shfl_sync(kAllLanes, static_cast<int>(__ldcg(p.chosen + use)), 0) : 0;
+      kExperts ? __shfl_sync(kAllLanes, static_cast<int>(__ldcg(p.chosen + use)), 0) : 0;
   Stint stint(first_tile, kBatch, p.segment_count);
   WeightRing ring(shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
-                  {.first = SlabsOf(matrix, expert),
+                  {.first = kExperts ? SlabsOf(matrix, expert) : matrix.slabs,
                    .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
                    .slabs = p.segments.units * matrix.slab.per_unit,
                    .segment_slabs = p.segments.units_per_segment * matrix.slab.per_unit,
@@ -297,7 +296,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   // busy with the weights. So each is made well before its turn.
   Finisher<kTokens> due = finisher(first_tile, 0);
   StageCodebook(matrix);
-  const int row = has_experts ? use / p.uses_per_input : 0;
+  const int row = kExperts ? use / p.uses_per_input : 0;
   InputStream<kTokens> inputs(AwaitHalves<kTokens>(p, row, share, stamp, shared), p.segments,
                               stint.segment);
 
@@ -355,10 +354,11 @@ Launch Stream(StreamedParams p, const Hardware& hardware) {
       [](const PackedMatrix& matrix) { return matrix.tile_bytes(); }, p.shares);
   const int tokens = std::max(p.product.staged.padded_tokens, 1);
   DivideSharedMemory(hardware.resident_shared_bytes, tokens, p);
-  const auto kernel = tokens == 16  ? Streamed<16>
-                      : tokens == 8 ? Streamed<8>
-                      : tokens == 4 ? Streamed<4>
-                                    : Streamed<1>;
+  const auto kernel = p.chosen       ? Streamed<1, true>
+                      : tokens == 16 ? Streamed<16>
+                      : tokens == 8  ? Streamed<8>
+                      : tokens == 4  ? Streamed<4>
+                                     : Streamed<1>;
   Launch launch = Launch::Resident(kernel, p, hardware);
   launch.grid.x = std::max<int>(launch.grid.x, p.uses * p.blocks_per_use);
   return launch;

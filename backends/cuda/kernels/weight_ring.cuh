@@ -5,7 +5,7 @@
 
 namespace isofuse::cuda {
 
-// The first slab of an expert, or of a matrix that has none. The shuffle makes it uniform.
+// An expert's first slab. The shuffle makes it uniform.
 __device__ inline const std::byte* SlabsOf(const PackedMatrix& matrix, int expert) {
   if (matrix.expert_slabs == nullptr) return matrix.slabs + expert * matrix.bytes();
   const auto address = reinterpret_cast<uintptr_t>(matrix.expert_slabs[expert]);
