@@ -131,6 +131,14 @@ __device__ inline void CopyLaneAsync(uint4* to, const uint4* from) {
                : "memory");
 }
 
+__device__ inline void CopyLaneAsyncIf(bool wanted, uint4* to, const uint4* from) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
+          SharedAddress(to)),
+      "l"(from), "r"(int{wanted})
+      : "memory");
+}
+
 __device__ inline void CopyWordAsync(float* to, const float* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(to)), "l"(from)
                : "memory");

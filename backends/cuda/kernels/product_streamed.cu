@@ -342,7 +342,11 @@ void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
   for (int i = 0; i < p.product.part_count; ++i) {
     const SlabShape& slab = p.product.parts[i].matrix.slab;
     const int slots = (bytes - p.rings_offset - slab.codebook_bytes) / (kWarps * slab.bytes);
-    p.shares[i].ring_slots = std::min(slots, WeightRing::kMaxSlots);
+    // Even a slot that stays empty takes time to set up.
+    const int stints =
+        CeilDiv(CeilDiv(p.shares[i].tiles_per_block, batch) * p.segments.count, kWarps);
+    const int slabs = stints * batch * p.segments.units_per_segment * slab.per_unit;
+    p.shares[i].ring_slots = std::min({slots, slabs, WeightRing::kMaxSlots});
   }
 }
 

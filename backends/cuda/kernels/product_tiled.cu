@@ -101,6 +101,25 @@ __device__ __forceinline__ void FinishUses(const UseGroup& group, const PairEpil
   }
 }
 
+// A block's segments, and their units.
+template <bool kMaySplit>
+struct DepthShare {
+  __device__ explicit DepthShare(const TiledParams& p)
+      : end_segment(p.segments.count), units(p.segments.units) {
+    if constexpr (kMaySplit) {
+      first_segment = blockIdx.z * p.block_segments;
+      end_segment = min(first_segment + p.block_segments, end_segment);
+      first_unit = first_segment * p.segments.units_per_segment;
+      units = min(end_segment * p.segments.units_per_segment, units) - first_unit;
+    }
+  }
+
+  int first_segment = 0;
+  int end_segment;
+  int first_unit = 0;
+  int units;
+};
+
 // Keeps the compiler from hoisting what depends on `value` out of a loop, into registers that the
 // loop cannot spare.
 __device__ int Opaque(int value) {
@@ -132,26 +151,25 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
     expert = __shfl_sync(kAllLanes, p.groups[blockIdx.x].expert, 0);
   }
 
-  const int first_segment = blockIdx.z * p.block_segments;
-  const int end_segment = min(first_segment + p.block_segments, p.segments.count);
-  const int first_unit = first_segment * p.segments.units_per_segment;
-  const int units = min(end_segment * p.segments.units_per_segment, p.segments.units) - first_unit;
+  // The widest tiles have no uniform registers to spare for a split, and groups are many anyway.
+  constexpr bool kMaySplit = !kExperts && kTokens < kMaxTileTokens;
+  const DepthShare<kMaySplit> depth(p);
 
   const int warp = Warp();
   WeightRing ring(stages + p.stages * kStageBytes + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
                   {.first = (kExperts ? SlabsOf(matrix, expert) : matrix.slabs) +
-                            first_unit * matrix.slab.per_unit * matrix.slab.bytes,
+                            depth.first_unit * matrix.slab.per_unit * matrix.slab.bytes,
                    .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
-                   .slabs = units * matrix.slab.per_unit,
-                   .segment_slabs = units * matrix.slab.per_unit,
-                   .stint = Stint(first_tile, 1, {1}),
+                   .slabs = depth.units * matrix.slab.per_unit,
+                   .segment_slabs = depth.units * matrix.slab.per_unit,
+                   .stint = Stint(first_tile),
                    .end_tile = end_tile},
                   Reuse::kLikely);
-  const unsigned lap = units * kUnitStages;
+  const unsigned lap = depth.units * kUnitStages;
   const uint4* inputs =
       product.staged.halves +
-      (size_t{blockIdx.x} * p.segments.units + first_unit) * (kUnitStages * kStageBytes / 16);
+      (size_t{blockIdx.x} * p.segments.units + depth.first_unit) * (kUnitStages * kStageBytes / 16);
   Pipeline pipeline(header.pipeline, p.stages, lap * ((end_tile - first_tile) / kWarps), 1,
                     [&, lap_start = 0u](unsigned item, int stage, Barrier& full) mutable {
                       while (item - lap_start >= lap) lap_start += lap;
@@ -174,14 +192,14 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
   for (int tile = first_tile + warp; tile < end_tile; tile += kWarps) {
     float totals[kTokens / 8][4] = {};
     const bool exists = tile < matrix.tiles();
-    const bool split = !kExperts && kTokens < kMaxTileTokens && product.split.ways > 1;
+    const bool split = kMaySplit && product.split.ways > 1;
     const int chain_stride = product.ChainIndex(0, 1, 0);
     const unsigned chains =
         product.ChainIndex(product.TilesBefore(part_index) + tile, 0, first_token);
     WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
       WideMma<kTokens> chain = {};
 #pragma unroll 1
-      for (int index = first_segment; index < end_segment; ++index) {
+      for (int index = depth.first_segment; index < depth.end_segment; ++index) {
         MultiplySegment<Packed>(ring, pipeline, stages, Segment(p.segments, index).units, chain);
         if (!split) {
           AddChains(chain.sums, header.factors[index], totals);
@@ -277,7 +295,6 @@ void ChooseTiles(ProductParams& params, const Hardware& hardware) {
     tried.staged = {RoundUp(params.tokens, kMaxTileTokens), tokens};
     for (int ways = 1; ways <= SegmentsOf(params.input.depth).count; ways *= 2) {
       tried.split = {ways};
-      // The widest tiles have no registers to spare for it.
       if (ways > 1 && (tokens == kMaxTileTokens || tried.split_bytes() > MaxSplitBytes(hardware)))
         break;
       const size_t time = TimeOf(tried, hardware);
@@ -308,7 +325,6 @@ Launch GroupedExpertProduct(const ExpertParams& params, const Hardware& hardware
                                .part_count = 1,
                                .parts = {params.part}},
                    .segments = SegmentsOf(params.part.matrix.columns),
-                   .block_segments = kMaxProductSegments,
                    .groups = params.groups};
   const int ranges = CeilDiv(kWaves * hardware.multiprocessors, params.max_groups());
   const dim3 grid(params.max_groups(), ShareBlocks(p.product, ranges, kWarps, SameCost, p.shares));

@@ -32,6 +32,15 @@ struct Stint {
         tile_stride_(segments.Into(kWarps) * batch_tiles),
         segment_stride_(kWarps - segments.Into(kWarps) * segments.value) {}
 
+  // A tile for each warp, with the depth as one segment.
+  __device__ explicit Stint(int first_tile)
+      : tile(first_tile + Warp()),
+        segment(0),
+        batch_tiles_(1),
+        segments_(1),
+        tile_stride_(kWarps),
+        segment_stride_(0) {}
+
   // To the warp's next.
   __device__ void Advance(bool wanted = true) {
     segment += wanted ? segment_stride_ : 0;
@@ -105,6 +114,7 @@ class WeightRing {
       FenceBeforeCopies();
     }
     __syncwarp();
+#pragma unroll 1
     for (int slot = 0; slot < slots; ++slot) Fetch(slot, true);
   }
 

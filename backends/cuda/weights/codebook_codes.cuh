@@ -16,9 +16,13 @@ __device__ inline uint4* SharedCodebook(int bytes) {
 __device__ inline void StageCodebook(const PackedMatrix& matrix) {
   const int bytes = matrix.slab.codebook_bytes;
   if (bytes == 0) return;
+  const int words = bytes / static_cast<int>(sizeof(uint4));
+  // No lane may branch alone here. The compiler would keep the rest of the kernel off the uniform
+  // registers, which makes a product's loop a sixth longer.
 #pragma unroll 1
-  for (int i = threadIdx.x; i < bytes / sizeof(uint4); i += kThreads) {
-    CopyLaneAsync(SharedCodebook(bytes) + i, matrix.codebook + i);
+  for (int first = 0; first < words; first += kThreads) {
+    const int i = first + threadIdx.x;
+    CopyLaneAsyncIf(i < words, SharedCodebook(bytes) + i, matrix.codebook + i);
   }
   AwaitLaneCopies();
   __syncthreads();
