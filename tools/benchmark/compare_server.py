@@ -26,7 +26,6 @@ from engines import run_for_json
 from make_model import ensure_model
 
 
-
 @dataclass
 class Reply:
     request: dict[str, Any]
@@ -69,13 +68,16 @@ async def stream(http: aiohttp.ClientSession, reply: Reply) -> None:
                     reply.bits += zip(scores["tokens"], scores["token_logprobs"], strict=True)
 
 
-async def keep_asking(http: aiohttp.ClientSession, seed: int, replies: list[Reply], mean: int) -> None:
+async def keep_asking(
+    http: aiohttp.ClientSession, seed: int, replies: list[Reply], mean: int
+) -> None:
     rng = random.Random(seed)
     while True:
+        # A short first reply puts the clients out of step at once.
+        lengths = (mean // 2, mean * 3 // 2) if replies else (1, mean)
         request = {
             "prompt": [rng.randrange(300, 30_000) for _ in range(rng.randint(8, 56))],
-            # A short first reply puts the clients out of step at once.
-            "max_tokens": rng.randint(mean // 2, mean * 3 // 2) if replies else rng.randint(1, mean),
+            "max_tokens": rng.randint(*lengths),
             "temperature": 0.8,
             "seed": rng.randrange(1 << 30),
             "ignore_eos": True,
@@ -89,9 +91,13 @@ async def keep_asking(http: aiohttp.ClientSession, seed: int, replies: list[Repl
 async def crowd(http: aiohttp.ClientSession, name: str, args: argparse.Namespace) -> list[Reply]:
     """Prints what the clients saw after warming up, and returns a reply of each."""
     clients: list[list[Reply]] = [[] for _ in range(args.clients)]
-    tasks = [asyncio.create_task(keep_asking(http, *client, args.reply)) for client in enumerate(clients)]
+    tasks = [
+        asyncio.create_task(keep_asking(http, *client, args.reply)) for client in enumerate(clients)
+    ]
     start = time.perf_counter() + args.warm_up
-    failed, _ = await asyncio.wait(tasks, timeout=args.warm_up + args.seconds, return_when="FIRST_EXCEPTION")
+    failed, _ = await asyncio.wait(
+        tasks, timeout=args.warm_up + args.seconds, return_when="FIRST_EXCEPTION"
+    )
     for task in failed:
         task.result()
     for task in tasks:

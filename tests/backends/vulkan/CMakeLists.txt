@@ -19,7 +19,7 @@ function(lavapipe_test name subgroup program)
 endfunction()
 
 set(everywhere RowOpsTest.* SamplingTest.* *.WholeModels/* *.LayerNorm/* *.Routes/*)
-set(once *.AFlatDistribution* *.AdjustmentsChange*)
+set(once *.AFlatDistribution* *.AdjustmentsChange* *.FiltersOnVocabularies*)
 set(longest *.DrawsFollow* *.EveryHeadSize* *.ManySpans/* *Thousands* *.DepthsOfSeveral*
             *.GatedInEvery* *.QkvWithPairings* *.QkvInEvery* *.DepthsThatEnd* *.WithNormOf*
             *.AttentionInAWindow/* *.HeadsOf96/*)
