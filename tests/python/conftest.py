@@ -1,6 +1,7 @@
 """Tests of the installed package. The small models' weights are random, so they write noise."""
 
 import json
+import signal
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -8,6 +9,12 @@ from pathlib import Path
 import pytest
 
 import isofuse
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c():
+    """A shell's background job starts with SIGINT ignored, and Python leaves it so."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
