@@ -313,7 +313,7 @@ class ShapeCheck {
       Rotates(stage.rotation, result);
       Require(graph_[stage.rotation.table].columns == head_size, "its heads are of two sizes");
     } else if constexpr (std::is_same_v<Kind, kinds::Mix>) {
-      Require(op.experts && graph_[*op.experts].shape == graph_[stage.shares].shape,
+      Require(graph_.columns(stage.shares) == (op.experts ? graph_.columns(*op.experts) : 1),
               "its shares are not one for each slot");
       result = Mixed(result, stage.shares);
     } else if constexpr (std::is_same_v<Kind, kinds::Residual>) {

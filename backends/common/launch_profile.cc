@@ -20,8 +20,8 @@ absl::StatusOr<std::vector<KernelProfile>> DescribeLaunches(std::span<const Laun
     absl::StrAppend(&kernel.name, op && *stage != '\0' ? ": " : "", stage);
     const auto* product = std::get_if<ops::Product>(op);
     if (product && product->experts && weight_bytes > 0) {
-      RETURN_IF_ERROR(run(done, kernels.size()));
-      done = kernels.size();
+      RETURN_IF_ERROR(run(done, kernels.size() + 1));
+      done = kernels.size() + 1;
       const ValueId experts = *product->experts;
       std::vector<float> slots(static_cast<size_t>(StepSize::Of(step).RowsOf(graph[experts])) *
                                graph.columns(experts));

@@ -19,7 +19,7 @@ struct LaunchOrigin {
 // Runs the launches from `first` up to `end`.
 using RunLaunches = absl::FunctionRef<absl::Status(size_t first, size_t end)>;
 
-// Only the device knows which experts a step uses, so this runs the step up to each of their
+// Only the device knows which experts a step uses, so this runs the step through each of their
 // products and asks `program`.
 absl::StatusOr<std::vector<KernelProfile>> DescribeLaunches(std::span<const LaunchOrigin> launches,
                                                             const Plan& plan, const Step& step,

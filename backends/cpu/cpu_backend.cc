@@ -59,7 +59,7 @@ absl::Status CheckHeadSize(int size) {
       absl::StrCat("the CPU fuses heads of up to ", kMaxHeadSize, ", not ", size));
 }
 
-// Without experts or heads, any stages run in any order.
+// Without experts or heads, any stages but a mix run in any order.
 absl::Status CheckProduct(const Graph& graph, const ops::Product& op) {
   namespace stage = ops::stage;
   const auto follows = [&](const ops::Part& part) {
@@ -70,7 +70,7 @@ absl::Status CheckProduct(const Graph& graph, const ops::Product& op) {
                        (part.Follows<stage::Bias>() || part.Find<stage::Mix>() != nullptr) &&
                        part.Follows<stage::Bias, stage::Mix, stage::Residual, stage::Squares>();
     }
-    if (part.Find<stage::Gate>() && !op.gated()) return false;
+    if (part.Find<stage::Mix>() || (part.Find<stage::Gate>() && !op.gated())) return false;
     return !op.has_heads() || (!op.input.outputs_only && !part.Find<stage::Squares>());
   };
   if (!std::ranges::all_of(op.parts, follows)) {

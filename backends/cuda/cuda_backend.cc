@@ -39,7 +39,8 @@ absl::StatusOr<Hardware> Inspect(int index, const cudaDeviceProp& device) {
                        .multiprocessors = device.multiProcessorCount,
                        .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
                        .dependent_launch = compiled.ptxVersion >= 90,
-                       .clusters = compiled.ptxVersion >= 90 && device.clusterLaunch != 0};
+                       .clusters = compiled.ptxVersion >= 90 && device.clusterLaunch != 0,
+                       .wide_products = compiled.maxThreadsPerBlock == kWideProductsMark};
   auto half =
       static_cast<int>(device.sharedMemPerMultiprocessor / 2 - device.reservedSharedMemPerBlock);
   if (std::getenv("ISOFUSE_CUDA_LEAST_SHARED") != nullptr) {  // To test the paths of small GPUs.

@@ -64,11 +64,10 @@ class CudaProgram final : public Program {
     cudaStreamSynchronize(stream_.get());
   }
 
-  // What Prepare takes at its peak.
+  // What Prepare takes.
   Footprint Measure() {
     scratch_bytes_ = Lower(plan_, hardware_, weights_, {}, {LargestShape(plan_)}).scratch_bytes;
-    const auto [device, host] = Divide(Region(), Region());
-    return {device + weights_.upload_bytes(), host};
+    return Divide(Region(), Region());
   }
 
   absl::Status Prepare() {
@@ -77,7 +76,7 @@ class CudaProgram final : public Program {
       return absl::InvalidArgumentError("a step's activations must be under 8 GiB");
     const Footprint footprint = Measure();
     peak_bytes_ = footprint.device_bytes;
-    ASSIGN_OR_RETURN(memory_, AllocateOnDevice(peak_bytes_ - weights_.upload_bytes(), hooks_));
+    ASSIGN_OR_RETURN(memory_, AllocateOnDevice(peak_bytes_, hooks_));
     if (footprint.host_bytes > 0) {
       ASSIGN_OR_RETURN(overflow_, AllocatePinned(footprint.host_bytes, hooks_));
     }
@@ -97,10 +96,9 @@ class CudaProgram final : public Program {
       ASSIGN_OR_RETURN(flight.sent, CreateEvent());
       ASSIGN_OR_RETURN(flight.done, CreateEvent());
     }
+    RETURN_IF_ERROR(weights_.Upload(hardware_, hooks_, stream_.get(), storage_.arena));
     const std::vector<TokenRow> fixed_rows = FixedRowTable(static_cast<int>(most_rows_));
-    RETURN_IF_ERROR(
-        Copy({{storage_.fixed_rows, fixed_rows.data(), most_rows_ * sizeof(TokenRow)}}));
-    return weights_.Upload(hardware_, hooks_, stream_.get());
+    return Copy({{storage_.fixed_rows, fixed_rows.data(), most_rows_ * sizeof(TokenRow)}});
   }
 
   absl::Status Submit(const Step& step) override {
@@ -236,6 +234,9 @@ class CudaProgram final : public Program {
   // Everything lies in one allocation, so a model either fits or is refused with its whole size.
   Footprint Divide(Region region, Region host) {
     weights_.Place(region, host);
+    // Weights arrive through all that follows them, since no step has begun.
+    Region loading = region;
+    loading.Take(weights_.upload_bytes());
     storage_.arena = region.Take(plan_.arena_bytes);
     storage_.scratch = region.Take(scratch_bytes_);
     storage_.fixed_rows = region.Take<TokenRow>(most_rows_);
@@ -247,7 +248,7 @@ class CudaProgram final : public Program {
       for (const ValueId value : group.values)
         storage_.state[value] = region.Take(group.pages * PageBytes(plan_.graph[value].shape));
     }
-    return {region.used(), host.used()};
+    return {std::max(region.used(), loading.used()), host.used()};
   }
 
   // Calls visit(a value's page, its offset in the page of the whole group, its size).

@@ -35,6 +35,10 @@ std::vector<Lifetime> Lifetimes(const Graph& graph) {
     const Operands operands = OperandsOf(graph.ops[i]);
     for (ValueId output : operands.outputs) begin(output, i, i);
     for (ValueId input : operands.inputs) extend(input, i);
+    // A back end may leave the choice of experts to the op that follows.
+    if (const auto* route = std::get_if<ops::Route>(&graph.ops[i])) {
+      for (ValueId value : {route->logits, route->experts, route->shares}) extend(value, i + 1);
+    }
   }
   for (ValueId output : graph.outputs) extend(output, end);
   return lifetimes;

@@ -34,10 +34,12 @@ class ExpertsTest : public BackendTest {
   // The router's logits are input 0.
   void ExpectBlock(const Mixture& mixture, OpCheck check = {}) const {
     TestGraph g;
-    const ops::Route route = g.Route(g.Input(mixture.experts), mixture.slots, true);
+    const ValueId logits = g.Input(mixture.experts);
     const ValueId a = g.Input(mixture.width);
     const ValueId x = g.Add(a, g.Input(mixture.width));
-    const ValueId hidden = g.GatedExperts(g.Norm(x), route, mixture.format, mixture.hidden);
+    const ValueId normed = g.Norm(x);
+    const ops::Route route = g.Route(logits, mixture.slots, true);
+    const ValueId hidden = g.GatedExperts(normed, route, mixture.format, mixture.hidden);
     g.Output(hidden);
     const ValueId down = g.Experts(hidden, route, mixture.format, mixture.hidden, mixture.width);
     check.rules = {"gated_product", "mix_experts", "product_residual", "add_rms_norm",
@@ -75,6 +77,20 @@ TEST_P(ExpertsTest, FusedBlock) {
   ExpectBlock({6, 2, 96, 160, kBF16});
   ExpectBlock({16, 4, 256, 256, kQ4_K}, {.lengths = {70, 1}});
   ExpectBlock({128, 8, 64, 32, kQ8_0}, {.lengths = {70, 1}});
+}
+
+TEST_P(ExpertsTest, ExpertsOfSeveralSegments) {
+  ExpectBlock({12, 8, 96, 704, kQ8_0}, {.lengths = {5, 1}});
+  ExpectBlock({10, 9, 40, 1056, kBF16}, {.lengths = {3}});
+}
+
+TEST_P(ExpertsTest, ASharedExpertWithAShareOfItsOwn) {
+  for (const int depth : {288, 1056}) {
+    TestGraph g;
+    const ValueId share = g.Input(1);
+    const ValueId mixed = g.MixExperts(g.Linear(g.Input(depth), kQ8_0, 77), share);
+    Expect(g, g.Norm(g.Add(g.Input(77), mixed)), {.lengths = {20, 1}});
+  }
 }
 
 TEST_P(ExpertsTest, EveryTokenChoosesTheSameExperts) {

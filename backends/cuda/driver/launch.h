@@ -36,6 +36,7 @@ struct Hardware {
   int resident_shared_bytes = 0;
   bool dependent_launch = false;
   bool clusters = false;
+  bool wide_products = false;  // See WideMma.
 };
 
 // Every kernel's second argument: null, or where to note the time at which its inputs were ready.

@@ -75,6 +75,18 @@ __device__ inline void AwaitInputs(Stamp stamp) {
   }
 }
 
+// ---- Registers, which four consecutive warps give up or take together (sm_90a) ----
+
+template <int kCount>
+__device__ void ShrinkRegisters() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+template <int kCount>
+__device__ void GrowRegisters() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
 // ---- Asynchronous copies ----
 
 // Orders the calling thread's earlier use of shared memory before later calls of CopyAsync, which
@@ -187,6 +199,10 @@ __device__ inline void PrefetchToL2(const void* from, int bytes) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const std::byte*>(from) + at));
   }
 #endif
+}
+
+__device__ inline void PrefetchLine(const void* from) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(from));
 }
 
 // Keeps the line out of L1. This is __stcg, which clang does not declare.

@@ -30,26 +30,78 @@ inline constexpr int kWideColumnBytes = 128;
 
 __device__ inline int WideChunk(int column, int chunk) { return column * 8 + (chunk ^ column % 8); }
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+inline constexpr bool kHasWideProducts = true;
+#else
+inline constexpr bool kHasWideProducts = false;
+#endif
+
+// The B operands of two steps for 8 columns: at first as each lane gives them to Mma, and after
+// Arrange as a wide product reads them, in 64 shuffled bytes a column.
+struct alignas(512) WideBlock {
+  // By one whole warp, once all its lanes have read theirs.
+  __device__ void Arrange(uint4 own) {
+    const int column = Lane() % 8;
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(
+                     SharedAddress(&lanes[column * 4 + (Lane() / 8 ^ column / 2)])),
+                 "r"(own.x), "r"(own.y), "r"(own.z), "r"(own.w)
+                 : "memory");
+  }
+
+  uint4 lanes[kWarpSize];
+};
+
+// Keeps the work on these registers on its side of a wide product's beginning or end.
+template <int kCount>
+__device__ void Pin(float (&fours)[kCount][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * kCount; ++i) asm volatile("" : "+f"(fours[i / 4][i % 4])::"memory");
+}
+
 // Four consecutive warps call Multiply together. The sums are those of four Mma calls on each 8
 // columns, bit for bit, from zero unless `accumulate`.
 template <int kColumns>
 struct WideMma {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   __device__ void Multiply(const Fragment (&a)[kWideSteps], const void* b, bool accumulate) {
-    // In units of 16 bytes: the address and the step to the next 8 columns. Then the shuffle's
-    // mode.
-    const uint64_t descriptor = (SharedAddress(b) >> 4 & 0x3fff) | uint64_t{1} << 16 |
-                                uint64_t{8 * kWideColumnBytes / 16} << 32 | uint64_t{1} << 62;
+    const uint64_t descriptor = Describe(b, 8 * kWideColumnBytes, kShuffle128);
+    Issue<kWideSteps>(
+        [&](int step) { Step(a[step], descriptor + 2 * step, accumulate || step > 0); });
+    Await();
+  }
+
+  // Begins a product of `a` and the blocks [column / 8][step / 2] at `b`, from zero. Until Await,
+  // nothing else may use the sums or change `a`.
+  template <int kSteps>
+  __device__ void Begin(Fragment (&a)[kSteps], const WideBlock* b) {
+    const uint64_t descriptor = Describe(b, kSteps / 2 * sizeof(WideBlock), kShuffle64);
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) asm volatile("" : "+r"(a[i / 4].pairs[i % 4]));
+    Pin(sums);
+    Issue<kSteps>([&](int step) {
+      Step(a[step], descriptor + (step / 2 * sizeof(WideBlock) / 16 + step % 2 * 2), step > 0);
+    });
+  }
+
+  __device__ void Await() {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    Pin(sums);
+  }
+
+  enum Shuffle : uint64_t { kShuffle128 = 1, kShuffle64 = 2 };
+
+  // The address and the way to the next 8 columns count in 16 bytes.
+  __device__ static uint64_t Describe(const void* b, uint64_t stride_bytes, Shuffle shuffle) {
+    return (SharedAddress(b) >> 4 & 0x3fff) | uint64_t{1} << 16 | stride_bytes / 16 << 32 |
+           shuffle << 62;
+  }
+
+  template <int kSteps, typename TakeStep>
+  __device__ static void Issue(TakeStep take_step) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int step = 0; step < kWideSteps; ++step)
-      Step(a[step], descriptor + 2 * step, accumulate || step > 0);
+    for (int step = 0; step < kSteps; ++step) take_step(step);
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-    for (float(&four)[4] : sums) {
-      asm volatile("" : "+f"(four[0]), "+f"(four[1]), "+f"(four[2]), "+f"(four[3])::"memory");
-    }
   }
 
   // clang-format off
@@ -67,7 +119,9 @@ struct WideMma {
 #define ISOFUSE_TO_47 ISOFUSE_TO_31 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define ISOFUSE_TO_63 ISOFUSE_TO_47 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
   __device__ void Step(const Fragment& a, uint64_t b, int accumulate) {
-    if constexpr (kColumns == 32) {
+    if constexpr (kColumns == 8) {
+      ISOFUSE_WGMMA("m64n8k16", "%0,%1,%2,%3", "{%4,%5,%6,%7}, %8", "%9", ISOFUSE_4(0));
+    } else if constexpr (kColumns == 32) {
       ISOFUSE_WGMMA("m64n32k16", ISOFUSE_TO_15, "{%16,%17,%18,%19}, %20", "%21", ISOFUSE_16(0));
     } else if constexpr (kColumns == 64) {
       ISOFUSE_WGMMA("m64n64k16", ISOFUSE_TO_31, "{%32,%33,%34,%35}, %36", "%37", ISOFUSE_16(0),

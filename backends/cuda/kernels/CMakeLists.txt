@@ -3,6 +3,7 @@ isofuse_library(isofuse_cuda_kernels
   attention_merge.cu
   attention_split.cu
   attention_tiled.cu
+  attention_wide.cu
   delta_rule.cu
   elementwise.cu
   embed.cu
@@ -13,6 +14,7 @@ isofuse_library(isofuse_cuda_kernels
   probes.cu
   product_finish.cu
   product_input.cu
+  product_mixed.cu
   product_streamed.cu
   product_tiled.cu
   routing.cu

@@ -119,5 +119,8 @@ Launch MergeSpans(const SplitParams& params, const Hardware& hardware);
 // Does the work of those two in the arena, if a cluster can have a block for each span.
 std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardware& hardware);
 Launch TiledAttention(const AttentionParams& params, int tiles, const Hardware& hardware);
+// Its faster form, where the GPU has wide products and the heads suit them.
+std::optional<Launch> WideAttention(const AttentionParams& params, int tiles,
+                                    const Hardware& hardware);
 
 }  // namespace isofuse::cuda

@@ -168,11 +168,11 @@ struct ScoreBias<AttentionKind::kGeneral> {
   int position;
 };
 
-class PieceWeights {
- public:
+// 2 to the power of each score less the piece's largest, laid out as DotProducts.
+struct Powers {
   template <typename Bias>
-  __device__ PieceWeights(DotProducts dots, ScoreScale scale, uint2 visible,
-                          const Bias (&biases)[2], int first_key) {
+  __device__ Powers(DotProducts dots, ScoreScale scale, uint2 visible, const Bias (&biases)[2],
+                    int first_key) {
     auto& scores = dots.at;
     if (scale.inner != 0) {
 #pragma unroll
@@ -183,7 +183,8 @@ class PieceWeights {
     }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const uint32_t seen = (side == 0 ? visible.x : visible.y) >> Lane() % 4 * 2;
+      // The shift brings in copies of the sign, so that the compiler sees when all bits are set.
+      const int seen = static_cast<int>(side == 0 ? visible.x : visible.y) >> Lane() % 4 * 2;
       float own[8];
       float peak = -kInfinity;
 #pragma unroll
@@ -198,22 +199,34 @@ class PieceWeights {
       max[side] = LaneMax<1, 4>(peak);
       const float base = max[side] == -kInfinity ? 0 : max[side];
 #pragma unroll
-      for (int n = 0; n < 4; ++n) {
-        weights_[n / 2].pairs[n % 2 * 2 + side] =
-            ToHalves(Exp2(own[2 * n] - base), Exp2(own[2 * n + 1] - base));
-      }
+      for (int i = 0; i < 8; ++i) at[i / 2][2 * side + i % 2] = Exp2(own[i] - base);
     }
-    // A column of ones sums the weights just as they were rounded, and needs no shuffle.
-    constexpr uint32_t kOnes = 0x3c003c00;
-    const float4 sums = Times({kOnes, kOnes, kOnes, kOnes});
+  }
+
+  float max[2];
+  float at[4][4];
+};
+
+// They sum the weights just as those were rounded, and need no shuffle.
+__device__ inline uint4 OnesForValues() { return {0x3c003c00, 0x3c003c00, 0x3c003c00, 0x3c003c00}; }
+
+// Those powers in f16.
+struct PieceWeights {
+  __device__ explicit PieceWeights(const Powers& powers) : max{powers.max[0], powers.max[1]} {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const float(&four)[4] = powers.at[i / 2];
+      fragments[i / 4].pairs[i % 4] = ToHalves(four[i % 2 * 2], four[i % 2 * 2 + 1]);
+    }
+    const float4 sums = Times(OnesForValues());
     sum[0] = sums.x, sum[1] = sums.z;
   }
 
   // Columns 2 t and 2 t + 1 of a tile of values, weighted for the top and then for the bottom.
   __device__ float4 Times(uint4 values) const {
     float sums[4] = {};
-    Mma(weights_[0], values.x, values.y, sums);
-    Mma(weights_[1], values.z, values.w, sums);
+    Mma(fragments[0], values.x, values.y, sums);
+    Mma(fragments[1], values.z, values.w, sums);
     return {sums[0], sums[1], sums[2], sums[3]};
   }
 
@@ -222,7 +235,7 @@ class PieceWeights {
     PieceWeights scaled = *this;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      uint32_t& pair = scaled.weights_[i / 4].pairs[i % 4];
+      uint32_t& pair = scaled.fragments[i / 4].pairs[i % 4];
       pair = AsBits(__hmul2(AsHalves(pair), AsHalves(Word(scales, i / 2))));
     }
     return scaled;
@@ -230,9 +243,7 @@ class PieceWeights {
 
   float max[2];
   float sum[2];
-
- private:
-  Fragment weights_[2];
+  Fragment fragments[2];  // For 16 keys each.
 };
 
 }  // namespace isofuse::cuda

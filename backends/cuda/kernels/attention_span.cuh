@@ -173,8 +173,8 @@ class SpanAttention {
     const auto bias = [&](int query) {
       return ScoreBias<kKind>(p_, item.row + item.RowsBefore(p_, query), item.Head(p_, query));
     };
-    const PieceWeights weights(Dots(item), p_.scale, {visible, visible}, {bias(g), bias(g + 8)},
-                               item.first_key + item.keys - seen);
+    const PieceWeights weights(Powers(Dots(item), p_.scale, {visible, visible},
+                                      {bias(g), bias(g + 8)}, item.first_key + item.keys - seen));
     FetchKeys(next);
     if constexpr (kQuantised) {
       WeighCodes(item, weights, ValueMask(seen));

@@ -1,18 +1,15 @@
 // Attention for many rows of a sequence, bound by the tensor cores (see attention.h).
 //
-// A block takes one cache head and 128 queries, counting through the heads that share it before the
-// rows. Pieces of keys and values come through a pipeline, and each warp keeps the states of its 16
+// Pieces of keys and values come through a pipeline, and each warp keeps the states of its 16
 // queries in registers: one for the current span and one for all spans before it.
 #include <optional>
 
-#include "backends/cuda/kernels/attention_piece.cuh"
+#include "backends/cuda/kernels/attention_tile.cuh"
 #include "backends/cuda/kernels/pipeline.cuh"
 
 namespace isofuse::cuda {
 namespace {
 
-constexpr int kBlockQueries = kWarps * 16;
-static_assert(kBlockQueries == QueryTile::kMaxRows);
 constexpr int kStages = 4;
 
 // One piece in shared memory.
@@ -83,63 +80,6 @@ struct TiledParams : AttentionParams {
   int stages;
 };
 
-template <int kTiles>
-struct State {
-  // weighted(i) gives the other state's tile i.
-  template <typename Weighted>
-  __device__ void Merge(const float (&other_max)[2], const float (&other_sum)[2],
-                        Weighted weighted) {
-    const Rescale top(max[0], other_max[0]);
-    const Rescale bottom(max[1], other_max[1]);
-    max[0] = top.max, sum[0] = top(sum[0], other_sum[0]);
-    max[1] = bottom.max, sum[1] = bottom(sum[1], other_sum[1]);
-#pragma unroll
-    for (int i = 0; i < kTiles; ++i) {
-      const float4 other = weighted(i);
-      float4& own = values[i];
-      own = {top(own.x, other.x), top(own.y, other.y), bottom(own.z, other.z),
-             bottom(own.w, other.w)};
-    }
-  }
-
-  // Writes the lane's columns of its top (0) or bottom (1) query's result.
-  __device__ void Store(const AttentionParams& p, int head, int side, float* result) const {
-    const Normaliser normalised(p, head, max[side], sum[side]);
-    auto* out = reinterpret_cast<float2*>(result) + Lane() % 4;
-#pragma unroll
-    for (int i = 0; i < kTiles; ++i) {
-      const float4 tile = values[i];
-      out[i * 4] = {normalised(side == 0 ? tile.x : tile.z),
-                    normalised(side == 0 ? tile.y : tile.w)};
-    }
-  }
-
-  float max[2] = {-kInfinity, -kInfinity};
-  float sum[2] = {};
-  float4 values[kTiles] = {};
-};
-
-// One of a lane's two queries. Those past the tile's end repeat its last, and write nothing.
-template <AttentionKind kKind>
-struct LaneQuery {
-  __device__ LaneQuery(const AttentionParams& p, const QueryTile& tile, int cache_head, int index)
-      : exists(index < tile.rows * p.group) {
-    const int in_tile = min(index / p.group, tile.rows - 1);
-    const bool causal = kKind != AttentionKind::kGeneral || p.causal;
-    const int shared_keys = p.fixed_keys > 0 ? p.fixed_keys : tile.first_position + 1;
-    keys = causal ? tile.first_position + in_tile + 1 : shared_keys;
-    row = tile.first_row + in_tile;
-    head = cache_head * p.group + index % p.group;
-    among_all = static_cast<size_t>(row) * p.heads() + cache_head * p.group + index % p.group;
-  }
-
-  bool exists;
-  int keys;
-  int row;
-  int head;
-  size_t among_all;  // Its place among the heads of all rows.
-};
-
 __device__ QueryTile TileOverFixedKeys(int rows) {
   const int first = blockIdx.z * QueryTile::kMaxRows;
   return {first, min(rows - first, QueryTile::kMaxRows), first};
@@ -157,13 +97,10 @@ __global__ void __launch_bounds__(kThreads, 1)
   const QueryTile tile = fixed ? TileOverFixedKeys(p.rows) : p.tables.tiles[blockIdx.z];
   const int cache_head = blockIdx.x / Head::kParts;
   const int first_column = blockIdx.x % Head::kParts * Head::kColumns;
-  const int first_query = (p.group - 1 - blockIdx.y) * kBlockQueries;  // The longest go first.
+  const int first_query = FirstQuery(p);
   if (first_query >= tile.rows * p.group) return AwaitInputs(stamp);
 
-  const int block_keys = Query(p, tile, cache_head, first_query + kBlockQueries - 1).keys;
-  const int first_piece =
-      max(Query(p, tile, cache_head, first_query).keys - p.window, 0) / kAttentionPiece;
-  const int pieces = CeilDiv(block_keys, kAttentionPiece) - first_piece;
+  const auto [block_keys, first_piece, pieces] = ReachOf<kKind>(p, tile, first_query);
   const PageId* pages = p.tables.pages + tile.first_page + first_piece;
   const auto page_of = [&](int piece) {
     return fixed ? first_piece + piece : pages[min(piece, pieces - 1)];
@@ -177,34 +114,27 @@ __global__ void __launch_bounds__(kThreads, 1)
   AwaitInputs(stamp);
   pipeline.Start();
 
-  const int t = Lane() % 4;
   const int top = first_query + Warp() * 16 + Lane() / 4;
   const Query sides[2] = {{p, tile, cache_head, top}, {p, tile, cache_head, top + 8}};
   const ScoreBias<kKind> biases[2] = {{p, sides[0].row, sides[0].head},
                                       {p, sides[1].row, sides[1].head}};
-  uint4 queries[2][Head::kQueryLoads];
-#pragma unroll
-  for (int i = 0; i < 2 * Head::kQueryLoads; ++i) {
-    queries[i % 2][i / 2] =
-        QueryHalves(p.queries + sides[i % 2].among_all * kHeadSize + i / 2 * 32 + t * 8,
-                    p.tables.faults, sides[i % 2].row);
-  }
+  const LaneQueries<kHeadSize> queries(p, sides);
   const int warp_keys = __reduce_max_sync(kAllLanes, sides[0].exists ? sides[1].keys : 0);
 
-  State<Head::kValueTiles> total;
+  TileState<Head::kValueTiles> total;
   for (int key = first_piece * kAttentionPiece; key < block_keys;) {
-    State<Head::kValueTiles> span;
+    TileState<Head::kValueTiles> span;
     const int end_key = min(RoundUp(key + 1, kAttentionSpan), block_keys);
 #pragma unroll 1
     for (; key < end_key; key += kAttentionPiece) {
       const int slot = pipeline.Acquire();
       const auto& stage = shared.stages[slot];
       if (key < warp_keys) {
-        const PieceWeights weights(
-            stage.Dots([&](int side, int chunk) { return queries[side][chunk]; }), p.scale,
+        const PieceWeights weights(Powers(
+            stage.Dots([&](int side, int chunk) { return queries.halves[side][chunk]; }), p.scale,
             {VisibleKeys(sides[0].keys - key, p.window),
              VisibleKeys(sides[1].keys - key, p.window)},
-            biases, key);
+            biases, key));
         const auto merge = [&](auto filter) {
           span.Merge(weights.max, weights.sum,
                      [&](int i) { return stage.Weighted(weights, i, filter); });
@@ -231,7 +161,8 @@ __global__ void __launch_bounds__(kThreads, 1)
 }  // namespace
 
 Launch TiledAttention(const AttentionParams& params, int tiles, const Hardware& hardware) {
-  std::optional<Launch> launch;
+  std::optional<Launch> launch = WideAttention(params, tiles, hardware);
+  if (launch) return *launch;
   WithKernelShape(params, [&](auto size, auto kind) {
     constexpr int kHeadSize = decltype(size)::value;
     constexpr AttentionKind kKind = decltype(kind)::value;

@@ -17,7 +17,8 @@ __device__ void DecodeColumns(const EmbedParams& p, int row, TokenId token, int 
   const int tile = token / kTileRows;
   const int g = token % kTilePairs;
   const int side = token % kTileRows / kTilePairs;
-  const float scale = table.affine[tile * kTilePairs + g].scale[side];
+  const float2 scales = table.scales[tile * kTilePairs + g];
+  const float scale = side == 0 ? scales.x : scales.y;
   const auto* slabs =
       reinterpret_cast<const typename Packed::Slab*>(table.slabs + tile * table.tile_bytes()) +
       unit * table.slab.per_unit;

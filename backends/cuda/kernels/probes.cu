@@ -1,4 +1,4 @@
-#include "backends/cuda/driver/ptx.cuh"
+#include "backends/cuda/driver/tensor_cores.cuh"
 #include "backends/cuda/kernels/probes.h"
 
 namespace isofuse::cuda {
@@ -14,7 +14,10 @@ __global__ void __launch_bounds__(kThreads) Read(const __grid_constant__ ReadPar
   if (bits != 0) p.sink->x = bits;  // Never, but the compiler cannot know.
 }
 
-__global__ void End(int, Stamp stamp) { AwaitInputs(stamp); }
+__global__ void __launch_bounds__(kHasWideProducts ? kWideProductsMark : kWarpSize)
+    End(int, Stamp stamp) {
+  AwaitInputs(stamp);
+}
 
 }  // namespace
 

@@ -13,6 +13,9 @@ struct ReadParams {
 
 Launch ReadMemory(const ReadParams& params, const Hardware& hardware);
 
+// The runtime does not tell sm_90a from sm_90, so MarkEnd's kernel does, by its largest block.
+inline constexpr int kWideProductsMark = 2 * kWarpSize;
+
 // Stamps the time at which the kernels before it had all ended.
 Launch MarkEnd();
 

@@ -32,6 +32,28 @@ struct EpilogueKind {
   bool partnered;  // Only experts are.
 };
 
+// The scales and biases of the lane's pair of rows.
+struct PairAffine {
+  // With experts, `tile` counts through all of them.
+  __device__ static PairAffine Of(const PackedMatrix& matrix, int tile, bool exists) {
+    const unsigned pair = tile * kTilePairs + Lane() / 4;
+    return {exists ? matrix.scales[pair] : float2{},
+            exists && matrix.biases ? matrix.biases[pair] : float2{}};
+  }
+
+  // For a kernel with no registers to hold them while it multiplies.
+  __device__ static void Prefetch(const PackedMatrix& matrix, int tile) {
+    PrefetchLine(matrix.scales + static_cast<unsigned>(tile * kTilePairs));
+  }
+
+  __device__ float2 operator()(float2 sums) const {
+    return {fmaf(sums.x, scales.x, biases.x), fmaf(sums.y, scales.y, biases.y)};
+  }
+
+  float2 scales;
+  float2 biases;
+};
+
 // Takes the sums of one pair of rows to where ProductPart says. The lanes 4 g + t with one t hold
 // the eight pairs of one tile and token. Loading is apart from finishing, so that a kernel can
 // start the loads long before it has the sums.
@@ -52,7 +74,7 @@ class PairEpilogue {
     const int top = kind.gated ? pair : FirstOfPair(pair, stride);
     has_top_ = exists && top < part.matrix.rows;
     has_bottom_ = exists && top + stride < part.matrix.rows;
-    affine_ = exists ? part.matrix.affine[tiles_before * kTilePairs + pair] : PairAffine{};
+    affine_ = PairAffine::Of(part.matrix, tiles_before + tile, exists);
     pair_ = pair;
     top_ = kind.cached ? part.cache.ColumnOffset(top) : top;
     bottom_ = kind.cached ? part.cache.ColumnOffset(top + stride) : top + stride;
@@ -76,8 +98,7 @@ class PairEpilogue {
 
   // The whole warp calls this; lanes without a real token write nothing.
   __device__ void Finish(int token, bool real, const Operands& operands, float2 sums) const {
-    float2 y = {fmaf(sums.x, affine_.scale[0], affine_.bias[0]),
-                fmaf(sums.y, affine_.scale[1], affine_.bias[1])};
+    float2 y = affine_(sums);
     const bool top = real && has_top_;
     const bool bottom = real && has_bottom_;
     if (kind_.rotated) y = Rotate(y, operands.pair);

@@ -5,7 +5,7 @@
 namespace isofuse::cuda {
 namespace {
 
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kThreads, 3)
     Finish(const __grid_constant__ ProductParams p, Stamp stamp) {
   StartNextKernel();
   const int segments = SegmentsOf(p.input.depth).count;

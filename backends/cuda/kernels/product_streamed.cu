@@ -8,10 +8,11 @@
 #include <utility>
 
 #include "backends/cuda/kernels/experts.h"
+#include "backends/cuda/kernels/product_chains.cuh"
 #include "backends/cuda/kernels/product_epilogue.cuh"
 #include "backends/cuda/kernels/product_input.cuh"
 #include "backends/cuda/kernels/product_shares.cuh"
-#include "backends/cuda/kernels/weight_ring.cuh"
+#include "backends/cuda/kernels/routing.cuh"
 
 namespace isofuse::cuda {
 namespace {
@@ -25,8 +26,10 @@ struct StreamedParams {
   SmallDivisor segment_count = {1};
   PartShares shares;
   int round_tiles;
+  Courtesy courtesy;
   // With experts, the product has one token and one part for each use.
   const float* chosen;
+  RouteParams route;
   bool chosen_early;
   int uses;
   int uses_per_input;
@@ -43,121 +46,6 @@ struct SharedHeader {
 };
 
 constexpr int kInputsOffset = sizeof(SharedHeader);
-
-// A lane's B fragments, for one pair of steps after another. Those of several tokens come from L2,
-// so they are fetched well ahead. Fewer than eight tokens repeat, to fill the instruction.
-template <int kTokens>
-class InputStream {
- public:
-  static constexpr int kColumns = CeilDiv(kTokens, 8);
-  using Fragments = uint4[kColumns];
-
-  __device__ InputStream(const uint4* halves, const ProductSegments& segments, int segment)
-      : halves_(halves + Lane() % kStride),
-        segment_stride_(segments.units_per_segment * kUnitStride) {
-    at_ = segment * segment_stride_;
-#pragma unroll
-    for (int i = 0; i < kAhead; ++i) Load(at_ + i * kStride, ahead_[i]);
-  }
-
-  // Before each slab of kPairs. `next_segment` follows it, if it is its segment's last.
-  template <int kPairs>
-  __device__ void Begin(bool last, int next_segment) {
-    slab_ = at_;
-    at_ = last ? next_segment * segment_stride_ : at_ + kPairs * kStride;
-  }
-
-  template <int kPairs>
-  __device__ __forceinline__ void Take(int pair, Fragments& b) {
-    if constexpr (kAhead == 0) {
-      Load(slab_ + pair * kStride, b);
-    } else {
-#pragma unroll
-      for (int n = 0; n < kColumns; ++n) b[n] = ahead_[pair % kAhead][n];
-      const int wanted = pair + kAhead;
-      Load(wanted < kPairs ? slab_ + wanted * kStride : at_ + (wanted - kPairs) * kStride,
-           ahead_[pair % kAhead]);
-    }
-  }
-
- private:
-  static constexpr int kAhead = kTokens == 1 ? 0 : 2;
-  static constexpr int kStride = kTokens * 4;
-  static constexpr int kUnitStride = kUnitSteps / 2 * kStride;
-
-  __device__ void Load(int at, Fragments& b) const {
-#pragma unroll
-    for (int n = 0; n < kColumns; ++n) b[n] = halves_[at + n * kWarpSize];
-  }
-
-  const uint4* halves_;
-  int segment_stride_;
-  int slab_;
-  int at_;
-  Fragments ahead_[std::max(kAhead, 1)];
-};
-
-// Two tiles at a time halve the traffic in staged inputs. A lone token is faster without them.
-constexpr int BatchOf(int tokens) { return tokens == 1 ? 1 : 2; }
-
-// kTokens is 1, 4, 8 or 16.
-template <int kTokens>
-struct Chains {
-  static constexpr int kBatch = BatchOf(kTokens);
-  using Inputs = InputStream<kTokens>;
-  static constexpr int kColumns = Inputs::kColumns;
-
-  template <typename Packed>
-  __device__ void Multiply(WeightRing& ring, int tiles, int units, Inputs& inputs,
-                           int next_segment) {
-    constexpr int kPairs = Packed::kSteps / 2;
-#pragma unroll 1
-    for (int slabs = units * (kUnitSteps / Packed::kSteps); slabs > 0; --slabs) {
-      typename Packed::Decoder weights[kBatch];
-      ring.Take<Packed>(weights, tiles);
-      inputs.template Begin<kPairs>(slabs == 1, next_segment);
-#pragma unroll
-      for (int pair = 0; pair < kPairs; ++pair) {
-        typename Inputs::Fragments b;
-        inputs.template Take<kPairs>(pair, b);
-        TwoSteps(weights, 2 * pair, b);
-      }
-    }
-  }
-
-  template <typename Decoder>
-  __device__ __forceinline__ void TwoSteps(const Decoder (&weights)[kBatch], int step,
-                                           const typename Inputs::Fragments& b) {
-#pragma unroll
-    for (int second = 0; second < 2; ++second) {
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const Fragment a = weights[i](step + second);
-#pragma unroll
-        for (int n = 0; n < kColumns; ++n)
-          Mma(a, second ? b[n].z : b[n].x, second ? b[n].w : b[n].y, sums[i][n]);
-      }
-    }
-  }
-
-  // Calls store(tile of the batch, token, {top, bottom}) for the lane's share.
-  template <typename Store>
-  __device__ void ForEachPair(int tiles, Store store) const {
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-#pragma unroll
-      for (int n = 0; n < kColumns; ++n) {
-        const int token = n * 8 + Lane() % 4 * 2;
-        const float(&sum)[4] = sums[i][n];
-        if (i >= tiles || token >= kTokens) continue;
-        store(i, token, float2{sum[0], sum[2]});
-        if (kTokens > 1) store(i, token + 1, float2{sum[1], sum[3]});
-      }
-    }
-  }
-
-  float sums[kBatch][kColumns][4] = {};
-};
 
 // One lane's part in finishing item `index` of a round, which counts tokens within tiles.
 template <int kTokens>
@@ -246,6 +134,26 @@ __device__ __forceinline__ void MultiplyRound(const ProductSegments& segments, i
   }
 }
 
+constexpr int kHeldLogits = kMaxExpertsInProduct / kWarpSize;
+
+// The shuffle makes it uniform.
+__device__ int ExpertOf(const StreamedParams& p, int use) {
+  const int slots = p.route.slots;
+  const int expert = p.route.logits ? ExpertInSlot<kHeldLogits>(p.route, use / slots, use % slots)
+                                    : static_cast<int>(__ldcg(p.chosen + use));
+  return __shfl_sync(kAllLanes, expert, 0);
+}
+
+// For the last block. The next kernel reads the choice as soon as it starts.
+__device__ void PublishChoice(const StreamedParams& p) {
+  AwaitInputs(nullptr);
+#pragma unroll 1
+  for (int token = Warp(); token < p.route.tokens; token += kWarps)
+    RouteToken<kHeldLogits>(p.route, token);
+  __threadfence();
+  __syncthreads();
+}
+
 template <int kTokens, bool kExperts = false>
 __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     Streamed(const __grid_constant__ StreamedParams p, Stamp stamp) {
@@ -253,9 +161,14 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   extern __shared__ __align__(128) std::byte shared[];
   auto& header = *reinterpret_cast<SharedHeader*>(shared);
   const ProductParams& product = p.product;
+  const Courtesy& courtesy = p.courtesy;
+  if (kTokens == 1 && product.input.gain)
+    PrefetchLine(product.input.gain + min(threadIdx.x * kWarpSize, product.input.depth - 1));
+  if (kExperts && p.route.logits && blockIdx.x == gridDim.x - 1) PublishChoice(p);
   // The next kernel starts only once the choice is made, so that it can fetch its experts early.
-  if (kExperts && !p.chosen_early) AwaitInputs(std::exchange(stamp, nullptr));
-  StartNextKernel();
+  const bool awaits_choice = kExperts && !p.chosen_early;
+  if (awaits_choice) AwaitInputs(std::exchange(stamp, nullptr));
+  if (!courtesy.late) StartNextKernel();
   const int use = kExperts ? blockIdx.x / p.blocks_per_use : 0;
   const int block = blockIdx.x - use * p.blocks_per_use;
   const int part_index = PartOfBlock(p.shares, product.part_count, block);
@@ -265,15 +178,12 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   const int first_tile = (block - share.first_block) * share.tiles_per_block;
   const int end_tile = min(first_tile + share.tiles_per_block, matrix.tiles());
   if (first_tile >= end_tile || (kExperts && use >= p.uses)) {
-    AwaitInputs(stamp);
-    // An idle block keeps its place until the next kernel has taken the other.
-    if (kExperts) __nanosleep(1000);
-    return;
+    StartNextKernel();
+    return courtesy.Idle(stamp);
   }
 
   const int warp = Warp();
-  const int expert =
-      kExperts ? __shfl_sync(kAllLanes, static_cast<int>(__ldcg(p.chosen + use)), 0) : 0;
+  const int expert = kExperts ? ExpertOf(p, use) : 0;
   Stint stint(first_tile, kBatch, p.segment_count);
   WeightRing ring(shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
@@ -283,7 +193,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
                    .segment_slabs = p.segments.units_per_segment * matrix.slab.per_unit,
                    .stint = stint,
                    .end_tile = end_tile},
-                  Reuse::kNever);
+                  Reuse::kNever, courtesy.pace);
 
   const auto finisher = [&](int round_tile, int pass) {
     return Finisher<kTokens>(product, part, round_tile, min(round_tile + p.round_tiles, end_tile),
@@ -295,10 +205,13 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   // A finisher's operands come from device memory, which takes microseconds to answer while it is
   // busy with the weights. So each is made well before its turn.
   Finisher<kTokens> due = finisher(first_tile, 0);
+  if (!awaits_choice) ring.FillSlowly(courtesy.pace);
   StageCodebook(matrix);
   const int row = kExperts ? use / p.uses_per_input : 0;
   InputStream<kTokens> inputs(AwaitHalves<kTokens>(p, row, share, stamp, shared), p.segments,
                               stint.segment);
+  if (awaits_choice) ring.FillAtOnce(courtesy.pace);
+  StartNextKernel();
 
   for (int round_tile = first_tile; round_tile < end_tile; round_tile += p.round_tiles) {
     due.LoadResidual();
@@ -350,21 +263,34 @@ void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
   }
 }
 
+// Found on the H100.
+Courtesy CourtesyOf(const StreamedParams& p, int tokens) {
+  // The next product of these experts would take half the bandwidth from this one.
+  if (p.route.logits || (p.chosen && !p.chosen_early))
+    return {.pace = 1, .late = true, .idle_nanoseconds = 3000};
+  if (p.chosen) return {.pace = 1, .idle_nanoseconds = 1000};
+  // Several tokens' products start late themselves, since staging takes the place before them.
+  if (tokens > 1) return {.pace = 2, .late = true};
+  return {.pace = 1};
+}
+
 Launch Stream(StreamedParams p, const Hardware& hardware) {
+  const int publishers = p.route.logits ? 1 : 0;
   p.segments = SegmentsOf(p.product.input.depth);
   p.segment_count = {p.segments.count};
   p.blocks_per_use = ShareBlocks(
-      p.product, hardware.multiprocessors / p.uses, 1,
+      p.product, (hardware.multiprocessors - publishers) / p.uses, 1,
       [](const PackedMatrix& matrix) { return matrix.tile_bytes(); }, p.shares);
   const int tokens = std::max(p.product.staged.padded_tokens, 1);
   DivideSharedMemory(hardware.resident_shared_bytes, tokens, p);
+  p.courtesy = CourtesyOf(p, tokens).For(p.product.parts[0].matrix, hardware);
   const auto kernel = p.chosen       ? Streamed<1, true>
                       : tokens == 16 ? Streamed<16>
                       : tokens == 8  ? Streamed<8>
                       : tokens == 4  ? Streamed<4>
                                      : Streamed<1>;
   Launch launch = Launch::Resident(kernel, p, hardware);
-  launch.grid.x = std::max<int>(launch.grid.x, p.uses * p.blocks_per_use);
+  launch.grid.x = std::max<int>(launch.grid.x, p.uses * p.blocks_per_use + publishers);
   return launch;
 }
 
@@ -378,6 +304,7 @@ Launch LoneExpertProduct(const ExpertParams& params, const Hardware& hardware) {
   return Stream(
       {.product = {.tokens = 1, .input = params.input, .part_count = 1, .parts = {params.part}},
        .chosen = params.chosen,
+       .route = params.route,
        .chosen_early = params.chosen_early,
        .uses = params.uses(),
        .uses_per_input = params.uses_per_input},

@@ -52,7 +52,7 @@ __device__ void MultiplySegment(WeightRing& ring, auto& pipeline, const std::byt
 #pragma unroll 1
   for (int slab = 0; slab < units * (kUnitSteps / Packed::kSteps); ++slab) {
     typename Packed::Decoder weights[1];
-    ring.Take<Packed>(weights);
+    ring.Refill(ring.Read<Packed>(weights));
 #pragma unroll
     for (int first = 0; first < Packed::kSteps; first += kStageSteps) {
       const int stage = pipeline.Acquire();
@@ -146,8 +146,10 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
   const int end_tile = min(first_tile + share.tiles_per_block, RoundUp(matrix.tiles(), kWarps));
 
   int expert = 0;
+  int used_bytes = 0;  // Of each half of a stage.
   if constexpr (kExperts) {
-    if (p.groups[blockIdx.x].count == 0) return;
+    used_bytes = __shfl_sync(kAllLanes, p.groups[blockIdx.x].count, 0) * kWideColumnBytes;
+    if (used_bytes == 0) return;
     expert = __shfl_sync(kAllLanes, p.groups[blockIdx.x].expert, 0);
   }
 
@@ -163,20 +165,22 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
                    .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
                    .slabs = depth.units * matrix.slab.per_unit,
                    .segment_slabs = depth.units * matrix.slab.per_unit,
-                   .stint = Stint(first_tile),
+                   .stint = Stint(first_tile + warp, kWarps),
                    .end_tile = end_tile},
-                  Reuse::kLikely);
+                  kExperts && kTokens == 32 ? Reuse::kNever : Reuse::kLikely);
   const unsigned lap = depth.units * kUnitStages;
   const uint4* inputs =
       product.staged.halves +
       (size_t{blockIdx.x} * p.segments.units + depth.first_unit) * (kUnitStages * kStageBytes / 16);
-  Pipeline pipeline(header.pipeline, p.stages, lap * ((end_tile - first_tile) / kWarps), 1,
-                    [&, lap_start = 0u](unsigned item, int stage, Barrier& full) mutable {
-                      while (item - lap_start >= lap) lap_start += lap;
-                      CopyAsync(stages + stage * kStageBytes,
-                                inputs + (item - lap_start) * (kStageBytes / 16), kStageBytes,
-                                full);
-                    });
+  const auto fill = [&, lap_start = 0u](unsigned item, int stage, Barrier& full) mutable {
+    while (item - lap_start >= lap) lap_start += lap;
+    std::byte* to = stages + stage * kStageBytes;
+    const uint4* from = inputs + (item - lap_start) * (kStageBytes / 16);
+    CopyAsync(to, from, kExperts ? used_bytes : kStageBytes, full);
+    if (kExperts) CopyAsync(to + kStageBytes / 2, from + kStageBytes / 32, used_bytes, full);
+  };
+  Pipeline pipeline(header.pipeline, p.stages, lap * ((end_tile - first_tile) / kWarps),
+                    kExperts ? 2 : 1, fill);
   StageCodebook(matrix);
   if constexpr (!kExperts) AwaitInputs(stamp);
   pipeline.Start();
@@ -192,6 +196,7 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
   for (int tile = first_tile + warp; tile < end_tile; tile += kWarps) {
     float totals[kTokens / 8][4] = {};
     const bool exists = tile < matrix.tiles();
+    if (exists) PairAffine::Prefetch(matrix, expert * matrix.tiles() + tile);
     const bool split = kMaySplit && product.split.ways > 1;
     const int chain_stride = product.ChainIndex(0, 1, 0);
     const unsigned chains =
@@ -252,6 +257,7 @@ size_t TimeOf(const ProductParams& params, const Hardware& hardware) {
   constexpr int kDecoding = 130;
   constexpr int kDecodingForTwoBlocks = 150;
   constexpr int kFinishing = 400;
+  constexpr int kCaching = 4;  // For each token, whose stores are scattered.
   constexpr int kChainBytes = 24 << 10;  // That are stored and read back in that time.
   PartShares shares = {};
   const dim3 grid = ShareGrid(params, hardware, shares);
@@ -264,7 +270,9 @@ size_t TimeOf(const ProductParams& params, const Hardware& hardware) {
   const size_t unit_time =
       pairs * (2 * width + kDecodingForTwoBlocks) + (blocks - 2 * pairs) * (width + kDecoding);
   const size_t time = tiles / kWarps * units * unit_time;
-  return grid.z == 1 ? time : time + kFinishing + params.split_bytes() / kChainBytes;
+  if (grid.z > 1) return time + kFinishing + params.split_bytes() / kChainBytes;
+  const auto cached = [](const ProductPart& part) { return part.cache.heads > 0; };
+  return time + (std::ranges::any_of(params.parts, cached) ? tiles / kWarps * width * kCaching : 0);
 }
 
 void DivideSharedMemory(const Hardware& hardware, TiledParams& p) {
@@ -318,15 +326,15 @@ Launch TiledProduct(const ProductParams& params, const Hardware& hardware) {
 
 Launch GroupedExpertProduct(const ExpertParams& params, const Hardware& hardware) {
   // How many groups there are is known only on the device. Several blocks for each multiprocessor
-  // even that out.
-  constexpr int kWaves = 8;
+  // even that out, and the more so the more the groups differ.
+  const int waves = params.uses() <= 8 * params.experts ? 4 : 8;
   TiledParams p = {.product = {.input = params.input,
                                .staged = params.staged,
                                .part_count = 1,
                                .parts = {params.part}},
                    .segments = SegmentsOf(params.part.matrix.columns),
                    .groups = params.groups};
-  const int ranges = CeilDiv(kWaves * hardware.multiprocessors, params.max_groups());
+  const int ranges = CeilDiv(waves * hardware.multiprocessors, params.max_groups());
   const dim3 grid(params.max_groups(), ShareBlocks(p.product, ranges, kWarps, SameCost, p.shares));
   DivideSharedMemory(hardware, p);
   return {params.group_size() == 64 ? Tiled<64, true> : Tiled<32, true>, p, grid, kThreads,

@@ -2,16 +2,19 @@
 
 #include <vector_types.h>
 
+#include <algorithm>
+
 namespace isofuse::cuda {
 
 struct Rotation {
   // `pair` counts through all heads.
   constexpr const float2& Turn(unsigned position, unsigned pair) const {
-    return turns[position * head_pairs + pair % head_pairs];
+    return turns[position * table_pairs + std::min(pair % head_pairs, table_pairs - 1)];
   }
 
   const float2* turns;  // (cos, sin)
-  int head_pairs;
+  unsigned head_pairs;
+  unsigned table_pairs;
   int pair_stride;  // From the first member of a pair to the second.
 };
 

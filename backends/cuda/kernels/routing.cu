@@ -1,79 +1,15 @@
 // Chooses each token's experts, and gathers the uses of each expert (see experts.h).
-#include "backends/cuda/kernels/experts.h"
-#include "backends/cuda/kernels/rank_key.cuh"
+#include "backends/cuda/kernels/routing.cuh"
 
 namespace isofuse::cuda {
 namespace {
 
-// A token's logits, of which each lane has kHeld.
-template <int kHeld>
-struct HeldLogits {
-  __device__ HeldLogits(const RouteParams& p, int token) {
-    float taint = 0;
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i)
-      logits[i] = p.logits[token * p.experts + min(i * kWarpSize + Lane(), p.experts - 1)];
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      const int expert = i * kWarpSize + Lane();
-      taint += Taint(logits[i]);
-      logits[i] = expert < p.experts ? Sanitised(logits[i]) : -kInfinity;
-      keys[i] = expert < p.experts ? KeyOf(logits[i], expert) : 0;
-    }
-    CheckRange(taint, 0, p.faults, token);
-  }
-
-  __device__ Key TakeBest() {
-    Key best = keys[0];
-#pragma unroll
-    for (const Key key : keys) best = max(best, key);
-    best = LargestKey(best);
-#pragma unroll
-    for (Key& key : keys) key = key == best ? 0 : key;
-    return best;
-  }
-
-  __device__ float TotalWeight(float peak) const {
-    float sum = 0;
-#pragma unroll
-    for (const float logit : logits) sum += SoftmaxWeight(logit, peak);
-    return LaneSum(sum);
-  }
-
-  float logits[kHeld];
-  Key keys[kHeld];  // 0 once taken.
-};
-
-// A warp takes one token, and finds the next best expert for one slot after another. The chosen are
-// summed in that order; all experts by lanes and a butterfly.
 template <int kHeld>
 __global__ void __launch_bounds__(kThreads)
     Choose(const __grid_constant__ RouteParams p, Stamp stamp) {
   StartNextKernel();
   AwaitInputs(stamp);
-  ForEachInWarps(p.tokens, [&](int token) {
-    HeldLogits<kHeld> held(p, token);
-    // A lane keeps the weight of one slot. Those of any later ones wait in memory.
-    float* shares = p.shares + token * p.slots;
-    float peak = 0;
-    float sum = 0;
-    float kept = 0;
-#pragma unroll 1
-    for (int slot = 0; slot < p.slots; ++slot) {
-      const Key best = held.TakeBest();
-      if (slot == 0) peak = ValueOf(best);
-      const float weight = SoftmaxWeight(ValueOf(best), peak);
-      sum += weight;
-      kept = slot == Lane() ? weight : kept;
-      StoreIf(Lane() == slot % kWarpSize, p.chosen + token * p.slots + slot,
-              static_cast<float>(IndexOf(best)));
-      if (slot >= kWarpSize && Lane() == slot % kWarpSize) shares[slot] = weight;
-    }
-    if (!p.among_chosen) sum = held.TotalWeight(peak);
-    const float inverse = sum == 0 ? 0 : __frcp_rn(sum);
-    for (int slot = Lane(); slot < p.slots; slot += kWarpSize)
-      shares[slot] = (slot < kWarpSize ? kept : shares[slot]) * inverse;
-  });
+  ForEachInWarps(p.tokens, [&](int token) { RouteToken<kHeld>(p, token); });
 }
 
 // One block counts each expert's uses and deals them into groups. Their places differ from run to

@@ -32,13 +32,13 @@ struct Stint {
         tile_stride_(segments.Into(kWarps) * batch_tiles),
         segment_stride_(kWarps - segments.Into(kWarps) * segments.value) {}
 
-  // A tile for each warp, with the depth as one segment.
-  __device__ explicit Stint(int first_tile)
-      : tile(first_tile + Warp()),
+  // Whole tiles, with the depth as one segment.
+  __device__ Stint(int first_tile, int tile_stride)
+      : tile(first_tile),
         segment(0),
         batch_tiles_(1),
         segments_(1),
-        tile_stride_(kWarps),
+        tile_stride_(tile_stride),
         segment_stride_(0) {}
 
   // To the warp's next.
@@ -73,9 +73,11 @@ struct SlabWalk {
            size_t{static_cast<uint32_t>(stint.tile + member)} * tile_bytes;
   }
 
+  template <int kBatch>
   __device__ void Advance(bool wanted) {
     member += wanted;
-    const bool next_slab = member == stint.batch_tiles() || stint.tile + member == end_tile;
+    const bool next_slab =
+        kBatch == 1 ? wanted : member == stint.batch_tiles() || stint.tile + member == end_tile;
     member = next_slab ? 0 : member;
     slab += next_slab;
     const bool next_stint = slab == segment_slabs || place() == slabs;
@@ -100,9 +102,10 @@ class WeightRing {
   static constexpr int kMaxSlots = 8;
   using Barriers = Barrier[kMaxSlots];
 
-  // Starts the first fetches, which need not wait for the kernel's inputs.
+  // Starts `pace` fetches, which need not wait for the kernel's inputs. If there are more slots,
+  // one of the two Fill functions must follow.
   __device__ WeightRing(std::byte* memory, int slots, int slab_bytes, Barriers& barriers,
-                        const SlabWalk& walk, Reuse reuse)
+                        const SlabWalk& walk, Reuse reuse, int pace = kMaxSlots)
       : memory_(memory),
         slots_(slots),
         slab_bytes_(slab_bytes),
@@ -115,33 +118,65 @@ class WeightRing {
     }
     __syncwarp();
 #pragma unroll 1
-    for (int slot = 0; slot < slots; ++slot) Fetch(slot, true);
+    for (int slot = 0; slot < min(slots, pace); ++slot) Fetch(slot, true);
   }
+
+  // Keeps `pace` fetches under way. With more, requests queue up in L2, and every load of the
+  // kernel that is running waits behind them.
+  __device__ void FillSlowly(int pace) {
+#pragma unroll 1
+    for (int slot = pace; slot < slots_ && !walk_.done(); ++slot) {
+      barriers_[slot - pace].Wait(0);
+      Fetch(slot, true);
+    }
+  }
+
+  __device__ void FillAtOnce(int pace) {
+#pragma unroll 1
+    for (int slot = pace; slot < slots_; ++slot) Fetch(slot, true);
+  }
+
+  // The slots that Read has emptied.
+  template <int kBatch>
+  struct Taken {
+    int slots[kBatch];
+    int count;
+  };
 
   // Loads the first `count` decoders from the next slabs.
   template <typename Packed, int kBatch>
-  __device__ void Take(typename Packed::Decoder (&decoders)[kBatch], int count = kBatch) {
-    int taken[kBatch];
+  __device__ Taken<kBatch> Read(typename Packed::Decoder (&decoders)[kBatch], int count = kBatch) {
+    Taken<kBatch> taken = {.count = count};
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      taken[i] = next_.slot;
+      taken.slots[i] = next_.slot;
       barriers_[next_.slot].Wait(next_.parity);
       decoders[i].Load(reinterpret_cast<const typename Packed::Slab*>(memory_)[next_.slot], Lane());
       // Spare decoders get the last slab again.
       if (i + 1 < count || i + 1 == kBatch) next_.Advance(slots_);
     }
-    FenceBeforeCopies(!walk_.done());
+    return taken;
+  }
+
+  // The fence waits for Read's loads, unless some work comes between. To skip it when there is
+  // nothing left to fetch takes a branch, which that work could not be mixed with.
+  template <int kBatch>
+  __device__ void Refill(const Taken<kBatch>& taken, bool amid_work = false) {
+    FenceBeforeCopies(amid_work || !walk_.done());
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) Fetch(taken[i], i == 0 || i < count);
+    for (int i = 0; i < kBatch; ++i) Fetch<kBatch>(taken.slots[i], i == 0 || i < taken.count);
   }
 
  private:
+  // A batch that is known to be of one tile spares some instructions.
+  template <int kBatch = 0>
   __device__ void Fetch(int slot, bool is_free) {
+    if (kBatch == 1) walk_.member = 0;
     const bool wanted = is_free && !walk_.done();
     CopyAsync(memory_ + slot * slab_bytes_, walk_.address(slab_bytes_), slab_bytes_,
               barriers_[slot], reuse_, wanted);
-    walk_.Advance(wanted);
+    walk_.template Advance<kBatch>(wanted);
   }
 
   std::byte* memory_;

@@ -1,5 +1,6 @@
 isofuse_library(isofuse_cuda_lowering
   attention.cc
+  experts.cc
   lowering.cc
   products.cc
   recurrent.cc

@@ -139,8 +139,10 @@ Cache OpLowering::CacheOf(ValueId cache) const {
 
 Rotation OpLowering::RotationOf(const ops::Rotation& rotation) {
   const int pairs = graph_[rotation.table].columns / 2;
-  return {reinterpret_cast<const float2*>(weights_.Floats(rotation.table)), pairs,
-          rotation.pairing == ops::Pairing::kHalves ? pairs : 1};
+  return {.turns = reinterpret_cast<const float2*>(weights_.Floats(rotation.table)),
+          .head_pairs = static_cast<unsigned>(pairs),
+          .table_pairs = static_cast<unsigned>(pairs),
+          .pair_stride = rotation.pairing == ops::Pairing::kHalves ? pairs : 1};
 }
 
 }  // namespace isofuse::cuda

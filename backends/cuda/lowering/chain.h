@@ -2,11 +2,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "backends/common/launch_profile.h"
 #include "backends/cuda/driver/conveyor.h"
 #include "backends/cuda/driver/launch.h"
+#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/lowering/step_encoding.h"
 #include "graph/ops.h"
 
@@ -36,6 +38,13 @@ struct Chain {
   std::vector<Delivery> deliveries;
   size_t scratch_bytes = 0;
   bool ends_large = false;  // See OpLowering::Emit.
+
+  // What the last ops of experts leave to the next.
+  RouteParams deferred_route = {};
+  bool deferred_route_early = false;   // Its logits will be there when the next kernel starts.
+  std::optional<ValueId> last_choice;  // That a product has awaited.
+  const Op* last_grouped = nullptr;
+  const Op* last_mixed = nullptr;  // By MixedExpertProduct.
 };
 
 }  // namespace isofuse::cuda

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/elementwise.h"
+#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/product.h"
 #include "backends/cuda/kernels/recurrent.h"
 #include "backends/cuda/lowering/chain.h"
@@ -51,6 +52,8 @@ class OpLowering {
 
   // products.cc
   void Lower(const ops::Product& op);
+
+  // experts.cc
   void Lower(const ops::Route& op);
   void Lower(const ops::ExpertRows& op);
   void Lower(const ops::MixExperts& op);
@@ -107,7 +110,15 @@ class OpLowering {
   ProductPart PlainPart(const ops::Part& part);
   ProductPart GatedPart(const ops::Product& op);
   void MultiplyHeads(const ops::Product& op);
+  bool NextOpCanChoose(const ops::Route& route);
+  ExpertParams UsesOf(const ops::Product& op);
   void MultiplyByExperts(const ops::Product& op);
+  void MultiplyBySharedExpert(const ops::Product& op);
+  ProductPart ExpertPart(const ops::Product& op, int uses);
+  void MultiplyInGroups(ExpertParams params, bool chosen_before);
+  bool TryToMixAtOnce(const ExpertParams& params, const ops::Part& part);
+  void Mix(const ExpertParams& params, const ops::Part& part);
+  Mixing MixingOf(const ops::Part& part) const;
   ProductPart IntoScratch(const PackedMatrix& matrix, int tokens);
   void AttendToSequences(const AttentionParams& params, const TableShape& shape);
   void AttendInArena(const AttentionParams& params);

@@ -1,41 +1,21 @@
-// Products, with one matrix or with those of chosen experts.
+// Products with one matrix for each part.
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <utility>
 #include <vector>
 
-#include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/lowering/op_lowering.h"
+#include "backends/cuda/lowering/parts.h"
 
 namespace isofuse::cuda {
-namespace {
 
 namespace stage = ops::stage;
-
-// The weights of one expert, which without experts is the only one.
-MatrixRecipe::Side SideOf(const ops::Part& part, size_t expert = 0) {
-  const auto* bias = part.Find<stage::Bias>();
-  return {part.weights[expert], bias ? std::optional(bias->bias) : std::nullopt};
-}
-
-Activation ActivationOf(const ops::Part& part) {
-  const auto* activate = part.Find<stage::Activate>();
-  return activate ? Activation::Of(activate->activation) : Activation{};
-}
-
-template <typename Kind>
-std::optional<ValueId> ValueIn(const ops::Part& part, ValueId Kind::*field) {
-  const Kind* found = part.Find<Kind>();
-  return found ? std::optional(found->*field) : std::nullopt;
-}
-
-}  // namespace
 
 // support.cc lists the stages that each of these takes.
 void OpLowering::Lower(const ops::Product& op) {
   if (op.experts) return MultiplyByExperts(op);
+  if (op.parts[0].Find<stage::Mix>()) return MultiplyBySharedExpert(op);
   if (op.has_heads()) return MultiplyHeads(op);
   if (op.gated()) return Multiply(op, std::array{GatedPart(op)});
   std::vector<ProductPart> parts;
@@ -104,27 +84,6 @@ void OpLowering::MultiplyHeads(const ops::Product& op) {
     Map(cache, formulas::Cached{rows, CacheOf(cache)}, {}, "codes");
 }
 
-void OpLowering::Lower(const ops::Route& op) {
-  Emit(Route({.tokens = RowsOf(op.logits),
-              .experts = graph_.columns(op.logits),
-              .slots = graph_.columns(op.experts),
-              .among_chosen = op.among_chosen,
-              .logits = Data(op.logits),
-              .chosen = Data(op.experts),
-              .shares = Data(op.shares),
-              .faults = TablesOf(op.logits).faults},
-             hardware_));
-}
-
-void OpLowering::Lower(const ops::ExpertRows& op) {
-  Map(op.out,
-      formulas::OfExpert{weights_.Floats(op.table), Data(op.experts), graph_.columns(op.experts)});
-}
-
-void OpLowering::Lower(const ops::MixExperts& op) {
-  Map(op.out, formulas::Mixed{Data(op.x), Data(op.shares), graph_.columns(op.shares)});
-}
-
 ProductInput OpLowering::InputOf(const ops::Prologue& input, int depth) {
   ProductInput lowered = {Data(input.x), depth,
                           input.outputs_only ? TablesOf(input.x).outputs : nullptr};
@@ -169,60 +128,6 @@ void OpLowering::Multiply(const ops::Product& op, std::span<const ProductPart> p
       scratch_.Take(std::min(widest.split_bytes(), MaxSplitBytes(hardware_))));
   Emit(TiledProduct(params, hardware_), {.weight_bytes = bytes});
   if (params.split.ways > 1) Emit(FinishProduct(params, hardware_), {"finish"});
-}
-
-void OpLowering::MultiplyByExperts(const ops::Product& op) {
-  const ops::Part& last = op.parts.back();
-  const auto* mix = last.Find<stage::Mix>();
-  ExpertParams params = {.tokens = RowsOf(*op.experts),
-                         .slots = graph_.columns(*op.experts),
-                         .experts = static_cast<int>(last.weights.size()),
-                         .chosen = Data(op.experts)};
-  params.groups = scratch_.Take<UseGroup>(params.max_groups());
-  params.places = scratch_.Take<int>(params.uses());
-  if (op.gated()) {
-    params.part = GatedPart(op);
-    params.part.partner = ActivationOf(last);
-  } else {
-    std::vector<MatrixRecipe> recipes;
-    recipes.reserve(params.experts);
-    for (int i = 0; i < params.experts; ++i)
-      recipes.push_back(MatrixRecipe::Single(SideOf(last, i)));
-    const PackedMatrix& matrix = weights_.Stack(recipes);
-    params.part = mix ? IntoScratch(matrix, params.uses())
-                      : ProductPart{.matrix = matrix, .out = Data(last.out)};
-  }
-  const int depth = params.part.matrix.columns;
-  params.uses_per_input = graph_.columns(op.input.x) == depth ? params.slots : 1;
-  params.input = InputOf(op.input, depth);
-  const auto has_these_experts = [&](const Op* other) {
-    const auto* earlier = std::get_if<ops::Product>(other);
-    return earlier && earlier->experts == op.experts;
-  };
-  auto earlier_ops = chain_.origins | std::views::reverse |
-                     std::views::transform(&LaunchOrigin::op) |
-                     std::views::filter([&](const Op* other) { return other != &op_; });
-  params.chosen_early =
-      !weights_.SeatingOf(op) && std::ranges::any_of(earlier_ops, has_these_experts);
-  const bool grouped = HasManyUses(params, hardware_) || !StagesItself(params.input, hardware_);
-  if (grouped) {
-    // The op before may have left the same groups in the same place.
-    if (!HasManyUses(params, hardware_) || earlier_ops.empty() ||
-        !has_these_experts(earlier_ops.front()))
-      Emit(GroupUses(params, hardware_), {"groups"});
-    params.staged = {.padded_tokens = params.max_groups() * params.group_size(),
-                     .tile_tokens = params.group_size(),
-                     .places = params.places,
-                     .copies = params.uses_per_input};
-    Stage(params.input, params.uses() / params.uses_per_input, params.staged);
-  }
-  const auto product = grouped ? GroupedExpertProduct : LoneExpertProduct;
-  Emit(product(params, hardware_), {.weight_bytes = params.part.matrix.bytes()});
-  if (!mix) return;
-  Map(*last.out,
-      formulas::Mixed{params.part.out, Data(mix->shares), params.slots,
-                      Data(ValueIn(last, &stage::Residual::term))},
-      ValueIn(last, &stage::Squares::squares), "mix");
 }
 
 ProductPart OpLowering::IntoScratch(const PackedMatrix& matrix, int tokens) {

@@ -31,8 +31,9 @@ bool HasEpilogue(const ops::Product& op) {
     return first.Find<Activate>() && first.Follows<Bias, Activate>() &&
            (op.experts ? up.Follows<Bias, Activate, Gate>() : up.Follows<Bias, Gate>());
   }
-  if (op.experts) {
-    return op.parts.size() == 1 && (first.Follows<Bias>() || first.Find<Mix>()) &&
+  if (op.experts || first.Find<Mix>()) {
+    return op.parts.size() == 1 && !op.input.outputs_only &&
+           (first.Follows<Bias>() || first.Find<Mix>()) &&
            first.Follows<Bias, Mix, Residual, Squares>();
   }
   const auto follows = [&](const ops::Part& part) {

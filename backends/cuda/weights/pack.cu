@@ -66,9 +66,9 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     const float whole =
         row.exists && rows.scales_in_row == 1 ? rows.scales[index - p.first_row] : 1;
     factors[g][side] = scale.factor;
-    PairAffine& affine = matrix.affine[tile * kTilePairs + g];
-    affine.scale[side] = peak.finite() ? scale.inverse * whole : kNan;
-    affine.bias[side] = row.exists && rows.bias ? rows.bias[index] : 0;
+    const auto own = [&](float2* pairs) { return &pairs[tile * kTilePairs + g].x + side; };
+    *own(matrix.scales) = peak.finite() ? scale.inverse * whole : kNan;
+    if (matrix.biases) *own(matrix.biases) = row.exists && rows.bias ? rows.bias[index] : 0;
   }
   __syncthreads();
 

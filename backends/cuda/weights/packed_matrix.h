@@ -21,13 +21,6 @@ inline constexpr int kTilePairs = kTileRows / 2;
 inline constexpr int kUnitSteps = kProductUnit / 16;
 static_assert(kTileRows == kSquaresPiece);
 
-// A row's result is scale * (its packed weights . input) + bias. The scale is NaN if a weight
-// of the row is not finite.
-struct alignas(16) PairAffine {
-  float scale[2];
-  float bias[2];
-};
-
 // The first member of pair `pair`, when each member is `stride` before its partner.
 constexpr int FirstOfPair(int pair, int stride) {
   return pair / stride * 2 * stride + pair % stride;
@@ -66,7 +59,10 @@ struct PackedMatrix {
   constexpr size_t bytes() const { return tiles() * tile_bytes(); }
 
   std::byte* slabs;
-  PairAffine* affine;  // One for each pair of each tile.
+  // For each pair of each tile. A row's result is scale * (its packed weights . input) + bias, and
+  // its scale is NaN if one of its weights is not finite.
+  float2* scales;
+  float2* biases;  // Null if there are none.
   const uint4* codebook;
   Format format;
   SlabShape slab;

@@ -81,19 +81,18 @@ class Job {
 
   size_t buffer_bytes() const { return workers_ * worker_bytes_; }
 
-  absl::Status Run(const Hardware& hardware, const BackendHooks& hooks) {
+  absl::Status Run(const Hardware& hardware, const BackendHooks& hooks, std::byte* staged) {
     if (chunks_.empty()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const PinnedMemory pinned, AllocatePinned(buffer_bytes(), hooks));
-    ASSIGN_OR_RETURN(const DeviceMemory staged, AllocateOnDevice(buffer_bytes(), hooks));
     std::vector<std::future<absl::Status>> helpers;
     for (size_t offset = worker_bytes_; offset < buffer_bytes(); offset += worker_bytes_) {
       helpers.push_back(std::async(std::launch::async, [&, offset] {
-        return Work(hardware, pinned.get() + offset, staged.get() + offset, absl::OkStatus);
+        return Work(hardware, pinned.get() + offset, staged + offset, absl::OkStatus);
       }));
     }
     // The calling thread works too, and reports everyone's progress.
     const auto report = [&] { return hooks.after_weights(unreported_bytes_.exchange(0)); };
-    absl::Status status = Work(hardware, pinned.get(), staged.get(), report);
+    absl::Status status = Work(hardware, pinned.get(), staged, report);
     next_ = chunks_.size();
     for (std::future<absl::Status>& helper : helpers) status.Update(helper.get());
     return status.ok() ? report() : status;
@@ -141,8 +140,8 @@ class Job {
 }  // namespace
 
 absl::Status UploadMatrices(std::span<const MatrixUpload> uploads, const Hardware& hardware,
-                            const BackendHooks& hooks) {
-  return Job(uploads).Run(hardware, hooks);
+                            const BackendHooks& hooks, std::byte* staged) {
+  return Job(uploads).Run(hardware, hooks, staged);
 }
 
 size_t UploadBufferBytes(std::span<const MatrixUpload> uploads) {

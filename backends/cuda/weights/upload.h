@@ -19,7 +19,7 @@ struct MatrixUpload {
 };
 
 absl::Status UploadMatrices(std::span<const MatrixUpload> uploads, const Hardware& hardware,
-                            const BackendHooks& hooks);
+                            const BackendHooks& hooks, std::byte* staged);
 
 // The device memory that UploadMatrices holds while it runs.
 size_t UploadBufferBytes(std::span<const MatrixUpload> uploads);

@@ -30,7 +30,9 @@ void Weights::Place(Region& device, Region& host) {
   for (auto& [recipes, matrix] : matrices_) {
     if (matrix.slab.codebook_bytes > 0) matrix.codebook = codebooks_.at(matrix.format);
     const size_t tiles = recipes.size() * matrix.tiles();
-    matrix.affine = device.Take<PairAffine>(tiles * kTilePairs);
+    matrix.scales = device.Take<float2>(tiles * kTilePairs);
+    if (const auto& biases = recipes.front().biases; biases[0] || biases[1])
+      matrix.biases = device.Take<float2>(tiles * kTilePairs);
   }
   PlaceSlabs(device, host);
 }
@@ -50,14 +52,16 @@ std::vector<MatrixUpload> Weights::ListUploads() const {
           upload.biases[side] = floats_.at(*bias) + index * matrix.rows;
       }
       matrix.slabs += matrix.bytes();
-      matrix.affine += static_cast<size_t>(matrix.tiles()) * kTilePairs;
+      const size_t pairs = static_cast<size_t>(matrix.tiles()) * kTilePairs;
+      matrix.scales += pairs;
+      if (matrix.biases != nullptr) matrix.biases += pairs;
     }
   }
   return uploads;
 }
 
 absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks,
-                             cudaStream_t stream) const {
+                             cudaStream_t stream, std::byte* staged) const {
   for (const auto& [id, floats] : floats_) {
     const std::vector<float> decoded = graph_[id].Decode();
     // From pageable memory, the call returns only when `decoded` is no longer needed.
@@ -72,7 +76,7 @@ absl::Status Weights::Upload(const Hardware& hardware, const BackendHooks& hooks
   }
   RETURN_IF_ERROR(SeatExperts(stream));
   CUDA_TRY(cudaStreamSynchronize(stream));
-  return UploadMatrices(ListUploads(), hardware, hooks);
+  return UploadMatrices(ListUploads(), hardware, hooks, staged);
 }
 
 size_t Weights::upload_bytes() const { return UploadBufferBytes(ListUploads()); }

@@ -54,10 +54,10 @@ class Weights {
   size_t fetched_expert_bytes() const;
 
   void Place(Region& device, Region& host);
-  absl::Status Upload(const Hardware& hardware, const BackendHooks& hooks,
-                      cudaStream_t stream) const;
+  absl::Status Upload(const Hardware& hardware, const BackendHooks& hooks, cudaStream_t stream,
+                      std::byte* staged) const;
 
-  // The device memory that Upload borrows.
+  // The device memory that Upload borrows, at `staged`.
   size_t upload_bytes() const;
 
  private:
