@@ -21,9 +21,16 @@ struct BackendOptions {
   int threads = 0;  // For the CPU; 0 means one for each core that the process may use.
   BackendHooks hooks;
   std::string settings;  // For Vulkan: overrides of its device table, as "name=value,...".
+  bool portable = false;  // Opening fails unless the device follows docs/arithmetic.md.
 };
 
+// Goes up with any change to the portable bits or pages, so that older caches are computed again.
+inline constexpr int kPortableRevision = 1;
+
 struct DeviceDescription {
+  // Whether it gives the bits of docs/arithmetic.md, and has its pages in the layout there.
+  bool portable() const { return backend == "cpu" || agrees_with_cpu; }
+
   std::string backend;  // "cuda", "vulkan" or "cpu"
   int index = 0;
   std::string name;
@@ -32,6 +39,7 @@ struct DeviceDescription {
   bool software = false;        // A GPU that the processor imitates.
   std::string arithmetic;       // What decides its bits, other than its name and this build.
   bool unified_memory = false;  // Its memory is the host's.
+  bool agrees_with_cpu = false;  // Known only once the device is open.
 };
 
 // An amount of memory.
@@ -89,7 +97,7 @@ class Program {
   virtual absl::Status Upload(size_t offset, std::span<const std::byte> bytes) = 0;
   virtual absl::Status Download(size_t offset, std::span<std::byte> bytes) = 0;
 
-  // Likewise for one page of a group: StateGroup::page_bytes in the back end's own layout.
+  // Likewise for one page of a group: StateGroup::page_bytes, in the device's layout.
   virtual absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) = 0;
   virtual absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) = 0;
 

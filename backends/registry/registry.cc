@@ -47,11 +47,12 @@ absl::StatusOr<Entry> Find(const std::string& name) {
 }
 
 // The CPU comes last and always has a device. It is faster than any GPU that it imitates.
-std::string FirstWithDevice() {
+std::string FirstWithDevice(BackendOptions options) {
   const std::vector<std::string> names = BackendNames();
   for (const std::string& name : names) {
+    options.name = name;
     const auto devices = ListDevices(name);
-    if (devices.ok() && !devices->front().software) return name;
+    if (devices.ok() && !devices->front().software && WhyNotPortable(options).empty()) return name;
   }
   return names.back();
 }
@@ -70,9 +71,19 @@ absl::StatusOr<std::vector<DeviceDescription>> ListDevices(const std::string& ba
   return entry.list();
 }
 
+std::string WhyNotPortable(const BackendOptions& options) {
+  if (!options.portable) return "";
+  const absl::Status opened = OpenBackend(options).status();
+  return absl::IsUnimplemented(opened) ? std::string(opened.message()) : "";
+}
+
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const BackendOptions& options) {
+  if (options.portable && options.name == "cuda") {
+    return absl::UnimplementedError(
+        "the cuda back end has no portable arithmetic; vulkan and cpu have it");
+  }
   ASSIGN_OR_RETURN(const Entry entry,
-                   Find(options.name == "auto" ? FirstWithDevice() : options.name));
+                   Find(options.name == "auto" ? FirstWithDevice(options) : options.name));
   ASSIGN_OR_RETURN(const std::vector<DeviceDescription> devices, entry.list());
   if (options.device < 0 || options.device >= std::ssize(devices)) {
     return absl::InvalidArgumentError(absl::StrCat("there is no ", entry.name, " device ",

@@ -10,6 +10,7 @@
 #include "backends/common/replay_cache.h"
 #include "backends/vulkan/lowering/lowering.h"
 #include "backends/vulkan/measurements.h"
+#include "backends/vulkan/portable_pages.h"
 #include "backends/vulkan/tuning.h"
 
 namespace isofuse::vulkan {
@@ -25,7 +26,7 @@ class VulkanProgram final : public Program {
             plan.graph.ops, [](const Op& op) { return std::holds_alternative<ops::Sample>(op); })),
         stream_(std::move(stream)),
         memory_(stream_, context.hooks, settings_.mapped, Footprint::Of(plan).device_bytes),
-        resources_(plan, memory_, context.hooks) {}
+        resources_(plan, Packing::For(settings_), memory_, context.hooks) {}
 
   ~VulkanProgram() override { stream_.Drain().IgnoreError(); }
 
@@ -112,6 +113,12 @@ class VulkanProgram final : public Program {
 
   absl::Status UploadPage(int group, PageId page, std::span<const std::byte> bytes) override {
     ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(group, page));
+    std::vector<std::byte> converted;
+    if (!settings_.matrices) {
+      converted.assign(bytes.begin(), bytes.end());
+      ConvertPage(plan_, group, PageLayout::kShaders, converted);
+      bytes = converted;
+    }
     for (const Region& part : parts) {
       RETURN_IF_ERROR(memory_.Write(part, bytes.first(part.bytes)));
       bytes = bytes.subspan(part.bytes);
@@ -121,7 +128,9 @@ class VulkanProgram final : public Program {
 
   absl::Status DownloadPage(int group, PageId page, std::span<std::byte> bytes) override {
     ASSIGN_OR_RETURN(const std::vector<Region> parts, PartsOf(group, page));
-    return memory_.Read(parts, bytes);
+    RETURN_IF_ERROR(memory_.Read(parts, bytes));
+    if (!settings_.matrices) ConvertPage(plan_, group, PageLayout::kPortable, bytes);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::vector<KernelProfile>> Profile(const Step& step) override {

@@ -12,6 +12,7 @@
 #include "backends/vulkan/driver/device_table.h"
 #include "backends/vulkan/lowering/support.h"
 #include "backends/vulkan/measurements.h"
+#include "backends/vulkan/portable_check.h"
 #include "backends/vulkan/program.h"
 
 namespace isofuse::vulkan {
@@ -35,13 +36,20 @@ std::string Subgroups(const Settings& settings) {
   return text;
 }
 
+std::string ShadersOf(const DeviceFacts& facts, const Settings& settings) {
+  if (settings.matrices) return "cooperative matrices";
+  if (!settings.integer_matrices) return "portable shaders";
+  const auto [rows, tokens, depth] = *facts.integer_shape;
+  return absl::StrCat("portable shaders with integer matrices of ", rows, " x ", tokens, " x ", depth);
+}
+
 DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
                                  const std::string& overrides) {
   const TableChoice table = ConsultTable(facts);
   Settings settings = table.settings;
   const absl::Status valid = Override(overrides, facts, settings);
   std::string details =
-      absl::StrCat(settings.matrices ? "cooperative matrices, " : "portable shaders, ",
+      absl::StrCat(ShadersOf(facts, settings), ", ",
                    Subgroups(settings), settings.add_rms_norm ? "" : ", no add_rms_norm fusion",
                    ", by the table's row for ", table.row, table.tested ? "" : " (never tested)");
   if (!overrides.empty()) absl::StrAppend(&details, " and the overrides ", overrides);
@@ -77,6 +85,28 @@ absl::Status ShareDevice(const Api& api, const PhysicalDevice& physical, Context
   ASSIGN_OR_RETURN(context.pipelines, Pipelines::Create(*context.device, std::move(cache)));
   shared = {context.device, context.pipelines};
   return absl::OkStatus();
+}
+
+absl::Status Settle(const DeviceFacts& facts, Context& context) {
+  context.settings = ConsultTable(facts).settings;
+  return Override(context.overrides, facts, context.settings);
+}
+
+// Takes from `facts` the matrices that do not work as the shaders need. Returns remarks on those.
+absl::StatusOr<std::string> CheckMatrices(DeviceFacts& facts, Context& context) {
+  std::string remarks;
+  if (context.settings.matrices) {
+    ASSIGN_OR_RETURN(facts.matrices, HasExpectedMatrixLayout(context));
+    if (facts.matrices) return remarks;
+    remarks += "; its cooperative matrices are laid out otherwise than the shaders need";
+    RETURN_IF_ERROR(Settle(facts, context));
+  }
+  if (!context.settings.integer_matrices) return remarks;
+  ASSIGN_OR_RETURN(const bool agree, IntegerMatricesAgree(context));
+  if (agree) return remarks;
+  facts.integer_shape.reset();
+  RETURN_IF_ERROR(Settle(facts, context));
+  return remarks + "; its integer matrices give wrong products";
 }
 
 class VulkanBackend final : public Backend {
@@ -134,20 +164,23 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
   if (options.device >= std::ssize(found)) return absl::UnavailableError("the device is gone");
   const PhysicalDevice& physical = found[options.device];
   DeviceFacts facts = physical.facts;
-  Context context = {.settings = ConsultTable(facts).settings,
-                     .overrides = OverridesWith(options.settings),
-                     .hooks = options.hooks};
-  RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
-  RETURN_IF_ERROR(ShareDevice(api, physical, context));
-  if (context.settings.matrices) {
-    ASSIGN_OR_RETURN(facts.matrices, HasExpectedMatrixLayout(context));
-    context.settings = ConsultTable(facts).settings;
-    RETURN_IF_ERROR(Override(context.overrides, facts, context.settings));
+  Context context = {.overrides = OverridesWith(options.settings), .hooks = options.hooks};
+  facts.matrices &= !options.portable;
+  if (options.portable && physical.facts.matrices && !Settle(facts, context).ok() &&
+      Settle(physical.facts, context).ok()) {
+    return absl::InvalidArgumentError("matrices=on is not portable");
   }
+  RETURN_IF_ERROR(Settle(facts, context));
+  RETURN_IF_ERROR(ShareDevice(api, physical, context));
+  ASSIGN_OR_RETURN(const std::string remarks, CheckMatrices(facts, context));
   DeviceDescription description = DescribeDevice(facts, options.device, context.overrides);
-  if (facts.matrices != physical.facts.matrices) {
-    description.details +=
-        "; its cooperative matrices are laid out otherwise than the shaders need";
+  description.details += remarks;
+  if (!context.settings.matrices) {
+    ASSIGN_OR_RETURN(const std::string other, FindOtherArithmetic(context));
+    description.agrees_with_cpu = other.empty();
+    const std::string fault = absl::StrCat("is not portable: ", other, " gives other bits than on the CPU");
+    if (!other.empty() && options.portable) return absl::UnimplementedError(facts.name + " " + fault);
+    if (!other.empty()) description.details += "; it " + fault;
   }
   return std::make_unique<VulkanBackend>(std::move(context), std::move(description));
 }

@@ -76,7 +76,7 @@ absl::StatusOr<Program> CompileProgram(Graph plain, const CompileOptions& option
   auto program = OwnedByThisProcess(std::make_unique<Program::Impl>());
   ASSIGN_OR_RETURN(
       program->backend,
-      OpenBackend({options.backend, options.device, options.threads, {}, options.device_settings}));
+      OpenBackend({options.backend, options.device, options.threads, {}, options.device_settings, options.portable}));
   Backend& backend = *program->backend;
   ASSIGN_OR_RETURN(FusedGraph fused,
                    FuseOn(backend, std::move(plain), options.fusion, options.disabled_rules));

@@ -69,6 +69,7 @@ LoadOptions Convert(const isofuse_load_options* given) {
                       .memory_budget = c.memory_budget,
                       .stop_token = TokenOf(c.stop)};
   options.device_settings = TextOr(c.device_settings);
+  options.portable = c.portable;
   if (c.on_progress != nullptr) {
     options.on_progress = [c](double fraction) { c.on_progress(c.user_data, fraction); };
   }

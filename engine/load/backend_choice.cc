@@ -62,10 +62,11 @@ std::string WhyTheCpuIsFaster(const DeviceDescription& gpu, const Graph& unfused
                       " hold too little of this model");
 }
 
-BackendChoice ChooseBackend(const Graph& unfused, int cache_tokens, int device) {
+BackendChoice ChooseBackend(const Graph& unfused, int cache_tokens, BackendOptions options) {
+  const int device = options.device;
   BackendChoice choice;
   for (const std::string& name : BackendNames()) {
-    choice.name = name;
+    choice.name = options.name = name;
     if (name == "cpu") break;
     const absl::StatusOr<std::vector<DeviceDescription>> devices = ListDevices(name);
     std::string cause(devices.status().message());
@@ -74,6 +75,7 @@ BackendChoice ChooseBackend(const Graph& unfused, int cache_tokens, int device) 
       const bool exists = device >= 0 && device < std::ssize(*devices);
       cause = WhyTheCpuIsFaster((*devices)[exists ? device : 0], unfused, cache_tokens);
     }
+    if (cause.empty()) cause = WhyNotPortable(options);
     if (cause.empty()) break;
     choice.passed_over.push_back(absl::StrCat("not using ", name, ": ", cause));
   }

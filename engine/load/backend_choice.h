@@ -16,7 +16,7 @@ struct BackendChoice {
 };
 
 // `cache_tokens` are those of the least default context.
-BackendChoice ChooseBackend(const Graph& unfused, int cache_tokens, int device);
+BackendChoice ChooseBackend(const Graph& unfused, int cache_tokens, BackendOptions options);
 
 // Why the CPU would clearly be faster than `gpu`; empty if it would not.
 std::string WhyTheCpuIsFaster(const DeviceDescription& gpu, const Graph& unfused, int cache_tokens);

@@ -158,14 +158,15 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
 
 absl::Status OpenChosenBackend(const ModelDescription& model, const LoadOptions& options,
                                const BackendHooks& hooks, Blueprint& blueprint) {
-  BackendChoice choice = {options.backend};
+  BackendOptions wanted = {options.backend, options.device, options.threads, hooks,
+                           options.device_settings, options.portable};
   if (options.backend == "auto") {
-    choice = ChooseBackend(blueprint.unfused, std::min(model.trained_context, kDefaultContext),
-                           options.device);
+    BackendChoice choice =
+        ChooseBackend(blueprint.unfused, std::min(model.trained_context, kDefaultContext), wanted);
+    wanted.name = choice.name;
+    blueprint.passed_over = std::move(choice.passed_over);
   }
-  blueprint.passed_over = std::move(choice.passed_over);
-  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend({choice.name, options.device, options.threads,
-                                                   hooks, options.device_settings}));
+  ASSIGN_OR_RETURN(blueprint.backend, OpenBackend(wanted));
   ASSIGN_OR_RETURN(blueprint.room, blueprint.backend->FreeMemory());
   return absl::OkStatus();
 }

@@ -1,4 +1,5 @@
 isofuse_library(isofuse_snapshot atomic_file.cc description.cc identity.cc snapshot.cc)
 isofuse_unity(isofuse_snapshot)
 target_link_libraries(isofuse_snapshot PUBLIC isofuse_load PRIVATE PkgConfig::xxhash)
+target_compile_definitions(isofuse_snapshot PRIVATE ISOFUSE_VERSION="${PROJECT_VERSION}")
 isofuse_flatbuffer(isofuse_snapshot snapshot)

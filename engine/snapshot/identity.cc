@@ -73,13 +73,19 @@ uint64_t ModelIdentity(const Graph& graph) {
   return sum;
 }
 
-uint64_t CacheIdentity(const Blueprint& blueprint) {
+// Portable devices are all alike, in any build of one version. 0 if it cannot be told.
+uint64_t ArithmeticIdentity(const DeviceDescription& device) {
+  if (device.portable()) return Hash(absl::StrCat(ISOFUSE_VERSION, " portable ", kPortableRevision));
   const std::span<const std::byte> build = OwnBuildId();
   if (build.empty()) return 0;
-  const DeviceDescription& device = blueprint.backend->device();
-  const Graph graph = blueprint.fused_without_heads.value_or(blueprint.plan.graph);
-  uint64_t hash = Hash(
-      build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic, ToText(graph))));
+  return Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic)));
+}
+
+uint64_t CacheIdentity(const Blueprint& blueprint) {
+  const uint64_t arithmetic = ArithmeticIdentity(blueprint.backend->device());
+  if (arithmetic == 0) return 0;
+  const std::string graph = ToText(blueprint.fused_without_heads.value_or(blueprint.plan.graph));
+  uint64_t hash = Hash(std::as_bytes(std::span(graph)), arithmetic);
   // The graph's text has every setting but those that went into its tables of rotations.
   for (const Op& op : blueprint.unfused.ops) {
     if (const auto* rope = std::get_if<ops::Rope>(&op)) {

@@ -10,8 +10,9 @@ namespace isofuse {
 struct Identity {
   // Stands for the weights. Tokens are only worth continuing on the same.
   uint64_t model = 0;
-  // Stands for all else that decides the bytes of a cache page: the back end, the kind of device,
-  // the build, the context and the fused graph. 0 if that cannot be told.
+  // Stands for all else that decides the bytes of a cache page: the context, the fused graph and,
+  // unless the device is portable, the back end, the kind of device and the build. 0 if that cannot
+  // be told.
   uint64_t cache = 0;
 };
 

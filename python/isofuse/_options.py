@@ -20,6 +20,7 @@ class LoadOptions(TypedDict, total=False):
     fusion: bool
     disabled_rules: Sequence[str]
     device_settings: str
+    portable: bool
     kv_cache: str
     long_rope: bool
     lora: AnyPath | None

@@ -56,6 +56,7 @@ LoadOptions ToLoadOptions(const nb::dict& keywords) {
       .Read("fusion", options.fusion)
       .Read("disabled_rules", options.disabled_rules)
       .Read("device_settings", options.device_settings)
+      .Read("portable", options.portable)
       .Read("kv_cache", options.kv_cache)
       .Read("long_rope", options.long_rope)
       .Read("lora", options.lora)

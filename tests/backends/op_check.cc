@@ -267,9 +267,9 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
   const Sequences sequences = MakeSequences(plain, FittedTo(backend, plain, check));
   const Expected expected = Interpret(plain, sequences);
   const auto run = [&](const Graph& variant, std::span<const Schedule> schedules) {
-    if (std::getenv("ISOFUSE_EXACT") != nullptr && backend.device().backend == "cpu") {
+    if (std::getenv("ISOFUSE_EXACT") != nullptr && backend.device().portable()) {
       RETURN_IF_ERROR(
-          In(variant, CheckOracle(backend, variant, sequences, 1, [](int) { return "cpu"; })));
+          In(variant, CheckOracle(backend, variant, sequences, 1, [&](int) { return backend.device().name; })));
     }
     return In(variant,
               CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));

@@ -132,6 +132,7 @@ void AddModel(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"auto", "cuda", "vulkan", "cpu"}));
   app.add_option("--device", load.device, "Which device, as 'run-model devices' numbers them")
       ->check(Count(0));
+  app.add_flag("--portable", load.portable, "Give the same bits as the CPU, on any device");
   app.add_option("--device-settings", load.device_settings, "Override the Vulkan device table")
       ->type_name("NAME=VALUE,...");
   app.add_option_function<std::string>(

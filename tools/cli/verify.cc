@@ -24,7 +24,7 @@ namespace {
 
 constexpr int kReplyTokens = 24;
 constexpr int kSequences = 8;
-constexpr size_t kMostChecks = 21;
+constexpr size_t kMostChecks = 24;
 
 // One word a position, which changes if any bit of that position's result does.
 using Trace = std::vector<uint64_t>;
@@ -113,6 +113,7 @@ class Verifier {
     VaryLoading();
     VaryMemory();
     VaryCache();
+    if (options_.portable && device_.backend != "cpu") VaryDevice();
   }
 
   const Device& device() const { return device_; }
@@ -301,6 +302,21 @@ class Verifier {
            TraceOf(reply_), crowded);
     Record("having been evicted", TraceOf(reply_),
            TraceOf(Must(idle.Generate(Sampled().options).Collect()).tokens));
+  }
+
+  void VaryDevice() {
+    const Model cpu = Load([](LoadOptions& options) {
+      options.backend = "cpu";
+      options.device = 0;
+      options.device_memory = 0;
+    });
+    Record("the CPU in place of this device", logits_, Logits(cpu));
+    Record("sampling on the CPU", TraceOf(reply_), TraceOf(Complete(cpu, Sampled()).tokens));
+    const Model model = Load([](LoadOptions&) {});
+    const int cut = length_ / 2 + 3;
+    const Session session = Prefilled(cpu, std::span(tokens_).first(cut));
+    Record("a snapshot from the CPU", logits_,
+           LogitsAfter(SavedAndRestored(model, session), std::span(tokens_).subspan(cut)), cut);
   }
 
   std::filesystem::path path_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace isofuse::vulkan {
@@ -13,6 +14,20 @@ enum class DeviceKind : uint8_t { kDiscrete, kIntegrated, kOther, kSoftware };
 inline constexpr uint32_t kAmd = 0x1002;
 inline constexpr uint32_t kIntel = 0x8086;
 inline constexpr uint32_t kNvidia = 0x10de;
+
+// What a shader may ask of the device's f32 arithmetic. Unasked, Vulkan promises none of it.
+struct FloatControls {
+  bool subnormals = false;
+  bool special_numbers = false;  // Infinities, NaN and the sign of zero.
+  bool nearest_even = false;
+};
+
+// Of an instruction that multiplies matrices of signed bytes.
+struct IntegerShape {
+  uint32_t rows = 16;
+  uint32_t tokens = 16;
+  uint32_t depth = 16;
+};
 
 // What a driver says of a device, as far as any choice depends on it.
 struct DeviceFacts {
@@ -30,6 +45,9 @@ struct DeviceFacts {
 
   bool mixed_sign_dot = false;  // Accelerated; among AMD's, this tells RDNA3 from RDNA2.
   bool matrices = false;        // It has what shaders/matrices.glsl needs.
+  bool integer_dots = false;
+  std::optional<IntegerShape> integer_shape;  // If it has what product_matrices.comp needs.
+  FloatControls floats;
 };
 
 }  // namespace isofuse::vulkan

@@ -24,6 +24,7 @@ constexpr auto kTable = std::to_array<TableRow>({
      [](Settings& s) {
        s.unroll = 0;
        s.batch_tokens = s.walked_tokens = 4;
+       s.walked_tiles = 2;
      }},
     {"NVIDIA", true, [](const DeviceFacts& d) { return d.vendor == kNvidia; }},
     {"AMD RDNA1 and RDNA2", false,
@@ -49,12 +50,15 @@ int SubmissionGflop(const DeviceFacts& device) {
 
 TableChoice ConsultTable(const DeviceFacts& device) {
   Settings settings = {.matrices = device.matrices,
+                       .integer_dots = device.integer_dots,
+                       .integer_matrices = device.integer_shape.has_value(),
                        .mapped = device.unified_memory,
                        .submission_gflop = SubmissionGflop(device)};
   SetSubgroups(settings, device.subgroup);
   const TableRow& row =
       *std::ranges::find_if(kTable, [&](const TableRow& each) { return each.matches(device); });
   row.adjust(settings);
+  if (!IntegerMatricesFit(device, settings)) settings.integer_matrices = 0;
   return {row.name, row.tested, settings};
 }
 

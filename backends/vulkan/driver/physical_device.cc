@@ -14,14 +14,16 @@ namespace {
 constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
 constexpr uint32_t kWorkgroupThreads = 256;
 constexpr uint32_t kMatrixSharedBytes = 48 << 10;
+constexpr uint32_t kIntegerMatrixSharedBytes = 32 << 10;
 
 // Each struct of features that matters here, chained if the device knows it.
 struct Features {
-  Features(bool size_control_known, bool matrices_known) {
+  Features(bool size_control_known, bool matrices_known, bool dot_known) {
     Chain(all, v11);
     Chain(all, v12);
     if (size_control_known) Chain(all, size_control);
     if (matrices_known) Chain(all, matrices);
+    if (dot_known) Chain(all, dot);
   }
   Features(const Features&) = delete;
 
@@ -31,6 +33,8 @@ struct Features {
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   MatrixFeatures matrices;
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
 };
 
 struct Properties {
@@ -104,6 +108,14 @@ bool ChooseQueue(const Api& api, PhysicalDevice& device) {
   return false;
 }
 
+// A mode that cannot be set for f32 alone is left as it is.
+FloatControls ControlsOf(const VkPhysicalDeviceVulkan12Properties& v12) {
+  constexpr auto kTied = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+  return {.subnormals = v12.shaderDenormPreserveFloat32 && v12.denormBehaviorIndependence != kTied,
+          .special_numbers = v12.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE,
+          .nearest_even = v12.shaderRoundingModeRTEFloat32 && v12.roundingModeIndependence != kTied};
+}
+
 DeviceFacts FactsOf(const PhysicalDevice& device, const Properties& properties) {
   const DeviceKind kind = KindOf(device.properties.deviceType);
   const bool unified = kind == DeviceKind::kIntegrated || kind == DeviceKind::kSoftware;
@@ -121,7 +133,20 @@ DeviceFacts FactsOf(const PhysicalDevice& device, const Properties& properties) 
           .min_subgroup = sized ? static_cast<int>(sizes.minSubgroupSize) : subgroup,
           .max_subgroup = sized ? static_cast<int>(sizes.maxSubgroupSize) : subgroup,
           .mixed_sign_dot =
-              properties.dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE};
+              properties.dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE,
+          .floats = ControlsOf(properties.v12)};
+}
+
+// For a device that has cooperative matrices.
+void NoteMatrices(const Api& api, const Features& features, PhysicalDevice& device) {
+  const std::vector<MatrixShape> shapes = MatrixShapes(api, device.handle);
+  const uint32_t shared_bytes = device.properties.limits.maxComputeSharedMemorySize;
+  DeviceFacts& facts = device.facts;
+  facts.matrices = features.v12.shaderFloat16 && facts.min_subgroup <= 32 &&
+                   facts.max_subgroup >= 32 && shared_bytes >= kMatrixSharedBytes &&
+                   std::ranges::count(shapes, MatrixShape{}) > 0;
+  if (features.v12.shaderInt8 && device.full_subgroups && shared_bytes >= kIntegerMatrixSharedBytes)
+    facts.integer_shape = ChooseIntegerShape(shapes);
 }
 
 absl::StatusOr<PhysicalDevice> Examine(const Api& api, VkPhysicalDevice handle) {
@@ -143,8 +168,9 @@ absl::StatusOr<PhysicalDevice> Examine(const Api& api, VkPhysicalDevice handle) 
     });
   };
   const bool size_control = has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
-  Features features(size_control, has(kMatrixExtension));
-  Properties properties(size_control, has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME));
+  const bool dot = has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+  Features features(size_control, has(kMatrixExtension), dot);
+  Properties properties(size_control, dot);
   api.GetPhysicalDeviceFeatures2(handle, &features.all);
   api.GetPhysicalDeviceProperties2(handle, &properties.all);
   if (const char* missing = WhatIsMissing(features, properties)) return lacks(missing);
@@ -156,12 +182,9 @@ absl::StatusOr<PhysicalDevice> Examine(const Api& api, VkPhysicalDevice handle) 
   device.memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   device.facts = FactsOf(device, properties);
   if (device.facts.subgroup < 4) return lacks("subgroups of 4 or more");
-  device.facts.matrices =
-      features.matrices.cooperativeMatrix && features.v12.shaderFloat16 &&
-      features.v12.vulkanMemoryModel && device.facts.min_subgroup <= 32 &&
-      device.facts.max_subgroup >= 32 &&
-      device.properties.limits.maxComputeSharedMemorySize >= kMatrixSharedBytes &&
-      HasMatrixShape(api, handle);
+  device.facts.integer_dots = features.dot.shaderIntegerDotProduct;
+  if (features.matrices.cooperativeMatrix && features.v12.vulkanMemoryModel)
+    NoteMatrices(api, features, device);
   return device;
 }
 
@@ -208,20 +231,24 @@ Footprint UnusedBytes(const Api& api, const PhysicalDevice& physical) {
 }
 
 absl::StatusOr<VkDevice> CreateLogicalDevice(const Api& api, const PhysicalDevice& physical) {
-  const bool matrices = physical.facts.matrices;
-  Features features(physical.full_subgroups, matrices);
+  const DeviceFacts& facts = physical.facts;
+  const bool matrices = facts.matrices || facts.integer_shape;
+  Features features(physical.full_subgroups, matrices, facts.integer_dots);
   features.v11.storageBuffer16BitAccess = VK_TRUE;
   features.v12.bufferDeviceAddress = VK_TRUE;
   features.v12.timelineSemaphore = VK_TRUE;
-  features.v12.shaderFloat16 = matrices;
+  features.v12.shaderFloat16 = facts.matrices;
+  features.v12.shaderInt8 = facts.integer_shape.has_value();
   features.v12.vulkanMemoryModel = matrices;
   features.size_control.subgroupSizeControl = VK_TRUE;
   features.size_control.computeFullSubgroups = VK_TRUE;
   features.matrices.cooperativeMatrix = VK_TRUE;
+  features.dot.shaderIntegerDotProduct = VK_TRUE;
 
   std::vector<const char*> extensions;
   if (physical.full_subgroups) extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   if (matrices) extensions.push_back(kMatrixExtension);
+  if (facts.integer_dots) extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
   if (physical.portability_subset) extensions.push_back(kPortabilitySubset);
 
   const float priority = 0.5f;

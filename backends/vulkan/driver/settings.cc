@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -29,6 +30,8 @@ constexpr auto kSettings = [] {
   using enum Tuned;
   return std::to_array<Setting>({
       {"matrices", &Settings::matrices, kSwitch},
+      {"integer_dots", &Settings::integer_dots, kSwitch},
+      {"integer_matrices", &Settings::integer_matrices, kSwitch},
       {"add_rms_norm", &Settings::add_rms_norm, kSwitch},
       {"unroll", &Settings::unroll, kSwitch},
       {"mapped", &Settings::mapped, kSwitch},
@@ -43,17 +46,21 @@ constexpr auto kSettings = [] {
       {"decode_tiles", &Settings::decode_tiles, kPowerOfTwo, kAlways, 1, 4},
       {"decode_teams", &Settings::decode_teams, kPowerOfTwo, kWithMatrices, 4, 8},
       {"batch_tokens", &Settings::batch_tokens, kPowerOfTwo, kNever, 2, 8},
-      {"prefill_tiles", &Settings::prefill_tiles, kPowerOfTwo, kAlways, 1, 4},
-      {"prefill_teams", &Settings::prefill_teams, kPowerOfTwo, kAlways, 4, 8},
+      {"prefill_tiles", &Settings::prefill_tiles, kPowerOfTwo, kWithMatrices, 1, 4},
+      {"prefill_teams", &Settings::prefill_teams, kPowerOfTwo, kWithMatrices, 4, 8},
       {"prefill_groups", &Settings::prefill_groups, kPowerOfTwo, kNever, 1, 4096},
       {"tiled_tokens", &Settings::tiled_tokens, kPowerOfTwo, kWithMatrices, 32, 64},
       {"walked_tokens", &Settings::walked_tokens, kPowerOfTwo, kWithoutMatrices, 4, 16},
+      {"walked_tiles", &Settings::walked_tiles, kPowerOfTwo, kWithoutMatrices, 1, 4},
+      {"walked_teams", &Settings::walked_teams, kPowerOfTwo, kWithoutMatrices, 2, 8},
       {"attention_teams", &Settings::attention_teams, kPowerOfTwo, kWithMatrices, 2, 8},
   });
 }();
 
 std::vector<int> ValuesOf(const Setting& setting, const DeviceFacts& device) {
   if (setting.field == &Settings::matrices && !device.matrices) return {0};
+  if (setting.field == &Settings::integer_dots && !device.integer_dots) return {0};
+  if (setting.field == &Settings::integer_matrices && !device.integer_shape) return {0};
   if (setting.field == &Settings::mapped && !device.unified_memory) return {0};
   if (setting.kind == Kind::kSwitch) return {0, 1};
   const bool subgroup = setting.kind == Kind::kSubgroup;
@@ -92,6 +99,11 @@ absl::Status UnknownSetting(const std::string& name) {
 
 }  // namespace
 
+bool IntegerMatricesFit(const DeviceFacts& device, const Settings& settings) {
+  return device.integer_shape && settings.product_subgroup <= 64 &&
+         std::cmp_greater_equal(settings.product_subgroup, device.integer_shape->tokens);
+}
+
 absl::Status Override(std::string_view text, const DeviceFacts& device, Settings& settings) {
   const std::string whole(text);
   for (const absl::string_view entry : absl::StrSplit(whole, ',', absl::SkipWhitespace())) {
@@ -107,6 +119,7 @@ absl::Status Override(std::string_view text, const DeviceFacts& device, Settings
     }
     if (!known) return UnknownSetting(name);
   }
+  if (!IntegerMatricesFit(device, settings)) settings.integer_matrices = 0;
   return absl::OkStatus();
 }
 
@@ -124,6 +137,8 @@ std::vector<Tunable> Tunables(const DeviceFacts& device, const Settings& setting
   std::vector<Tunable> tunables;
   for (const Setting& setting : kSettings) {
     if (setting.tuned != Tuned::kAlways && setting.tuned != path) continue;
+    // Integer matrices were checked at start-up with subgroups of one size.
+    if (setting.field == &Settings::product_subgroup && settings.integer_matrices) continue;
     tunables.push_back({setting.name, setting.field, ValuesOf(setting, device)});
   }
   return tunables;

@@ -10,11 +10,13 @@
 
 namespace isofuse::vulkan {
 
-// Only `matrices` and `add_rms_norm` change the bits of a result.
+// Only `matrices` changes the bits of a result, and with those `add_rms_norm`.
 struct Settings {
   bool operator==(const Settings&) const = default;
 
   int matrices = 0;
+  int integer_dots = 0;
+  int integer_matrices = 0;
   int add_rms_norm = 1;
   int unroll = 1;
   int mapped = 0;
@@ -36,8 +38,13 @@ struct Settings {
   int prefill_groups = 64;
   int tiled_tokens = 64;
   int walked_tokens = 8;
+  int walked_tiles = 4;
+  int walked_teams = 4;
   int attention_teams = 4;
 };
+
+// Whether subgroups of the products' size can share a workgroup's tokens in the device's shape.
+bool IntegerMatricesFit(const DeviceFacts& device, const Settings& settings);
 
 // Applies text such as "subgroup=64,matrices=off". An error names what the device allows.
 absl::Status Override(std::string_view text, const DeviceFacts& device, Settings& settings);

@@ -2,16 +2,19 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # In the order of Shader in kernel.h. Drivers optimise; glslc must not, or it would reorder sums.
 set(shaders
-  attention attention_merge attention_plain attention_split attention_tiled begin_step delta_rule
-  elementwise embed fetch heads im2col layer_norm norm norm_spread probe product product_streamed
-  product_tiled product_walked route sample seat_experts short_convolution softmax
-  softmax_sinks sort_slots stage stream)
+  attention_merge attention_plain attention_split attention_tiled begin_step delta_rule elementwise
+  embed fetch heads im2col layer_norm norm norm_spread portable/attention portable/check
+  portable/delta_rule portable/embed portable/norm portable/product_matrices portable/product_split
+  portable/product_walked portable/round portable/softmax probe product_streamed product_tiled route
+  sample seat_experts short_convolution softmax softmax_sinks sort_slots stage stream)
+cmake_path(SET sources NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../shaders)
+file(MAKE_DIRECTORY ${generated}/portable)
 foreach(shader ${shaders})
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/../shaders/${shader}.comp)
+  set(source ${sources}/${shader}.comp)
   set(words ${generated}/${shader}.inc)
   add_custom_command(OUTPUT ${words}
     COMMAND ${ISOFUSE_GLSLC} --target-env=vulkan1.2 -O0 -Werror -mfmt=c -MD -MF ${words}.d
-            ${source} -o ${words}
+            -I ${sources} ${source} -o ${words}
     DEPENDS ${source}
     DEPFILE ${words}.d)
   list(APPEND spirv ${words})

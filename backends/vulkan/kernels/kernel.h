@@ -5,12 +5,12 @@
 #include <span>
 
 #include "backends/vulkan/weights/packing.h"
+#include "backends/vulkan/weights/strips.h"
 
 namespace isofuse::vulkan {
 
 // The files in shaders/.
 enum class Shader : uint8_t {
-  kAttention,
   kAttentionMerge,
   kAttentionPlain,
   kAttentionSplit,
@@ -25,11 +25,19 @@ enum class Shader : uint8_t {
   kLayerNorm,
   kNorm,
   kNormSpread,
+  kPortableAttention,
+  kPortableCheck,
+  kPortableDeltaRule,
+  kPortableEmbed,
+  kPortableNorm,
+  kPortableProductMatrices,
+  kPortableProductSplit,
+  kPortableProductWalked,
+  kPortableRound,
+  kPortableSoftmax,
   kProbe,
-  kProduct,
   kProductStreamed,
   kProductTiled,
-  kProductWalked,
   kRoute,
   kSample,
   kSeatExperts,
@@ -56,6 +64,10 @@ struct Kernel {
   uint32_t tokens = 1;
   uint32_t variant = 0;
   Layout layout;
+  uint32_t portable = 0;
+  uint32_t integer_dots = 0;
+  StripLayout strips;
+  uint32_t held = 1;
 };
 
 }  // namespace isofuse::vulkan

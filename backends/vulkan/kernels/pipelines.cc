@@ -35,7 +35,10 @@ absl::StatusOr<std::unique_ptr<Pipelines>> Pipelines::Create(const Device& devic
 
 absl::StatusOr<Owned<VkPipeline>> Pipelines::Compile(const Kernel& kernel) const {
   const Api& api = device_.api();
-  const std::vector<uint32_t> code = ForDriver(SpirvOf(kernel.shader));
+  const PhysicalDevice& physical = device_.physical();
+  const std::vector<uint32_t> code =
+      ForDriver(SpirvOf(kernel.shader), kernel.portable ? physical.facts.floats : FloatControls(),
+                kernel.integer_dots);
   ASSIGN_OR_RETURN(const Owned<VkShaderModule> module,
                    device_.Create(api.CreateShaderModule, api.DestroyShaderModule,
                                   {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
@@ -43,12 +46,16 @@ absl::StatusOr<Owned<VkPipeline>> Pipelines::Compile(const Kernel& kernel) const
                                    .pCode = code.data()},
                                   "load a shader"));
 
-  // Constant 0 is the workgroup's size, and the rest are the kernel's fields.
-  constexpr uint32_t kConstants = sizeof(Kernel) / sizeof(uint32_t);
+  // Constant 0 is the workgroup's size. The rest are the kernel's fields, and then the device's.
+  const struct {
+    Kernel kernel;
+    IntegerShape shape;
+  } values = {kernel, physical.facts.integer_shape.value_or(IntegerShape())};
+  constexpr uint32_t kConstants = sizeof(values) / sizeof(uint32_t);
   std::array<VkSpecializationMapEntry, kConstants> entries;
   for (uint32_t id = 0; id < kConstants; ++id) entries[id] = {id, 4 * id, 4};
   entries[0].offset = offsetof(Kernel, threads);
-  const VkSpecializationInfo constants = {kConstants, entries.data(), sizeof(kernel), &kernel};
+  const VkSpecializationInfo constants = {kConstants, entries.data(), sizeof(values), &values};
 
   VkComputePipelineCreateInfo info = {
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
@@ -61,7 +68,6 @@ absl::StatusOr<Owned<VkPipeline>> Pipelines::Compile(const Kernel& kernel) const
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size = {
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
       .requiredSubgroupSize = kernel.subgroup};
-  const PhysicalDevice& physical = device_.physical();
   if (physical.full_subgroups) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }

@@ -2,8 +2,11 @@ isofuse_library(isofuse_vulkan_lowering
   attention.cc
   expert_batches.cc
   fetches.cc
+  half_multiplier.cc
   lowering.cc
   matrices.cc
+  multiplier.cc
+  portable_multiplier.cc
   products.cc
   recurrent.cc
   reductions.cc

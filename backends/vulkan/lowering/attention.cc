@@ -14,6 +14,9 @@ constexpr uint kMaxMatrixHead = 256;  // A wider one does not fit the registers.
 constexpr uint kMergedTogether = 4;
 // The heads of attention_split.comp times their size: 32 KB of shared memory.
 constexpr uint kSplitColumns = 1024;
+// The query heads that a portable workgroup serves, unless that leaves fewer than so many.
+constexpr uint kPortableHeads = 4;
+constexpr uint kFewGroups = 64;
 
 uint HeadSizeOf(const Lowering& to, ValueId cache) { return to.graph.cache(cache).head_size; }
 
@@ -92,7 +95,36 @@ void EmitPlain(Lowering& to, const AttentionParams& params, ValueId cache, Value
 uint VariantOf(const Lowering& to, const ops::Attention& op) {
   return (op.soft_cap > 0 ? kCapped : 0) | CacheFlags(to, op.key_cache, op.value_cache) |
          PagingOf(to, op.key_cache) | (op.causal ? 0 : kAllKeys) | (op.mask ? kMasked : 0) |
-         (op.slopes ? kSloped : 0) | (op.sinks ? kSunk : 0);
+         (op.slopes ? kSloped : 0) | (op.sinks ? kSunk : 0) |
+         (HeadSizeOf(to, op.key_cache) % 8 != 0 ? kOddHeads : 0);
+}
+
+// `grid` has its rows and spans.
+Kernel PortableAttention(const Lowering& to, const AttentionParams& params, Grid& grid) {
+  const uint group = params.heads / params.cache_heads;
+  const uint groups = params.cache_heads * CeilDiv(group, kPortableHeads) * grid.y * grid.z;
+  Kernel kernel = {.shader = Shader::kPortableAttention,
+                   .subgroup = static_cast<uint>(to.settings.attention_subgroup),
+                   .width = to.Unrolled(params.head_size),
+                   .tokens = kPortableHeads,
+                   .portable = true};
+  if (to.settings.unroll) kernel.tokens = groups < kFewGroups ? 1 : std::min(group, kPortableHeads);
+  kernel.tiles = CeilDiv(params.head_size, kernel.threads);
+  grid.x = params.cache_heads * CeilDiv(group, kernel.tokens) * kernel.tiles;
+  return kernel;
+}
+
+void SetScoring(Lowering& to, const ops::Attention& op, bool portable, AttentionParams& params) {
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
+  params.mask = to.Read(op.mask);
+  if (op.slopes || op.sinks) params.per_head = to.Floats(op.slopes ? *op.slopes : *op.sinks);
+  if (op.slopes && op.sinks) params.tiles = to.Floats(*op.sinks);
+  params.window = to.Window(op.window, op.key_cache);
+  params.cap = op.soft_cap;
+  params.scale = op.scale;
+  if (portable) return;
+  params.cap *= kLog2E;
+  params.scale = op.soft_cap > 0 ? op.scale / op.soft_cap : op.scale * kLog2E;
 }
 
 }  // namespace
@@ -171,11 +203,8 @@ void Lower(Lowering& to, const ops::Attention& op) {
   AttentionParams params = ParamsFor(to, op.queries, op.key_cache, to.ColumnsOf(op.out), op.out);
   params.key_cache = to.Read(op.key_cache);
   params.value_cache = to.Read(op.value_cache);
-  params.mask = to.Read(op.mask);
-  if (op.slopes || op.sinks) params.per_head = to.Floats(op.slopes ? *op.slopes : *op.sinks);
-  params.window = to.Window(op.window, op.key_cache);
-  params.cap = op.soft_cap * std::numbers::log2e_v<float>;
-  params.scale = op.soft_cap > 0 ? op.scale / op.soft_cap : op.scale * std::numbers::log2e_v<float>;
+  const bool portable = to.portable() || params.head_size > kMaxMatrixHead;
+  SetScoring(to, op, portable, params);
 
   const size_t span_bytes = sizeof(float) * params.heads * (params.head_size + 2);
   const size_t row_bytes = span_bytes * CeilDiv(params.keys, kSpanKeys);
@@ -187,13 +216,10 @@ void Lower(Lowering& to, const ops::Attention& op) {
   if (split && params.spans > 1) params.states = to.Write(states);
 
   const uint group = params.heads / params.cache_heads;
-  const auto subgroup = static_cast<uint>(to.settings.attention_subgroup);
-  Kernel kernel = {.shader = Shader::kAttention, .subgroup = subgroup};
-  Grid grid = {params.cache_heads * CeilDiv(group, kPortableHeads), rows, split ? params.spans : 1};
-  if (!to.settings.matrices || params.head_size > kMaxMatrixHead) {
-    kernel.width = to.Unrolled(params.head_size);
-    kernel.tiles = CeilDiv(params.head_size, kernel.threads);
-    grid.x *= kernel.tiles;
+  Kernel kernel;
+  Grid grid = {1, rows, split ? params.spans : 1};
+  if (portable) {
+    kernel = PortableAttention(to, params, grid);
   } else if (split) {
     kernel = {.shader = Shader::kAttentionSplit,
               .subgroup = kTeam,
@@ -218,9 +244,10 @@ void Lower(Lowering& to, const ops::Attention& op) {
   to.TokenRows(op.queries);
   to.Write(op.out);
   const Kernel merge = {.shader = Shader::kAttentionMerge,
-                        .subgroup = subgroup,
+                        .subgroup = static_cast<uint>(to.settings.attention_subgroup),
                         .tiles = kMergedTogether,
-                        .variant = kernel.variant & (kAllKeys | kMasked | kSunk)};
+                        .variant = kernel.variant & (kAllKeys | kMasked | kSloped | kSunk),
+                        .portable = portable};
   to.Emit(merge, {CeilDiv(to.ColumnsOf(op.out), merge.threads), rows}, params, "merge");
 }
 

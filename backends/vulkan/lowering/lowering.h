@@ -74,6 +74,8 @@ class Lowering {
     return window > 0 ? window : graph.positions(value);
   }
 
+  bool portable() const { return !settings.matrices; }
+
   // The `width` of a kernel that may be unrolled for it.
   uint Unrolled(uint width) const { return settings.unroll ? width : 0; }
 
@@ -81,6 +83,7 @@ class Lowering {
   Launch& Emit(const Kernel& kernel, Grid grid, const auto& params, const char* part = nullptr) {
     next_.origin = {.stage = part ? part : "", .op = op_};
     next_.kernel = kernel;
+    next_.kernel.portable |= portable();
     next_.grid = grid;
     next_.constants = PushConstants::Of(params);
     return launches_.emplace_back(std::exchange(next_, {}));
@@ -138,14 +141,11 @@ uint NumberOf(ops::Activation activation);
 void EmitElementwise(Lowering& to, ElementwiseParams params, ValueId out,
                      const char* part = nullptr);
 
-// The norm, selection or both of `params.source`.
-void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part = nullptr);
-
 RowSource SourceOf(Lowering& to, const ops::Prologue& input);
 
 // reductions.cc
 void Lower(Lowering& to, const ops::LayerNorm& op);
-void LowerWithAddition(Lowering& to, const ops::RmsNorm& op);
+void LowerWithOwnSquares(Lowering& to, const ops::RmsNorm& op);
 void Lower(Lowering& to, const ops::Softmax& op);
 
 // products.cc

@@ -7,20 +7,20 @@ namespace isofuse::vulkan {
 namespace {
 
 // At least what it adds to a window, in any stack.
-size_t WindowShare(const Weight& weight) {
+size_t WindowShare(const Weight& weight, Packing packing) {
   return CodebookOf(weight.format).size() +
-         CeilDiv<size_t>(weight.rows, kTileRows) * TileBytes(weight.format, weight.columns);
+         CeilDiv<size_t>(weight.rows, kTileRows) * packing.tile_bytes(weight.format, weight.columns);
 }
 
 // That of `home`, which holds what any one op brings there.
-size_t WindowBytes(const Plan& plan, Home home) {
+size_t WindowBytes(const Plan& plan, Packing packing, Home home) {
   size_t most = 0;
   for (const Op& op : plan.graph.ops) {
     size_t bytes = 0;
     for (const WeightId id : OperandsOf(op).weights) {
       const Home own = plan.placement[id];
       if (own.kind == home.kind && own.window() == home.window())
-        bytes += WindowShare(plan.graph[id]);
+        bytes += WindowShare(plan.graph[id], packing);
     }
     most = std::max(most, bytes);
   }
@@ -35,7 +35,7 @@ absl::StatusOr<PackedMatrix> Resources::Matrix(const Stack& stack) {
   if (matrices_.contains(key)) return matrices_[key];
 
   const Weight& first = plan_.graph[stack.parts.front().weight];
-  PackedMatrix matrix = {.tile_bytes = TileBytes(first.format, first.columns),
+  PackedMatrix matrix = {.tile_bytes = packing_.tile_bytes(first.format, first.columns),
                          .rows = stack.rows(plan_.graph)};
   const Home home = plan_.placement[stack.parts.back().weight];
   RETURN_IF_ERROR(home.kind == Home::Kind::kSwapped
@@ -87,7 +87,7 @@ absl::Status Resources::StoreSwapped(const Stack& stack, std::span<const std::by
 absl::StatusOr<Overflow> Resources::MakeOverflow(Home home, const Region& host, size_t slot_bytes) {
   Region& window = windows_[{home.kind, home.window()}];
   if (window.address == 0) {
-    ASSIGN_OR_RETURN(window, memory_.Allocate(WindowBytes(plan_, home)));
+    ASSIGN_OR_RETURN(window, memory_.Allocate(WindowBytes(plan_, packing_, home)));
   }
   // The matrices of one op lie side by side.
   const size_t offset =

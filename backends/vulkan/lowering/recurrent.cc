@@ -31,9 +31,13 @@ void Lower(Lowering& to, const ops::ShortConvolution& op) {
 
 void Lower(Lowering& to, const ops::DeltaRule& op) {
   const ops::DeltaHeads& heads = op.heads;
+  const auto subgroup = static_cast<uint>(to.settings.row_subgroup);
+  const Kernel kernel = to.portable() ? Kernel{Shader::kPortableDeltaRule, subgroup, kDeltaHeadSize}
+                                      : Kernel{Shader::kDeltaRule, subgroup};
+  const uint group_columns = to.portable() ? kDeltaHeadSize : kDeltaColumns;
   Launch& launch =
-      to.Emit({Shader::kDeltaRule, static_cast<uint>(to.settings.row_subgroup)},
-              {to.ColumnsOf(op.out) / kDeltaColumns, to.shape.runs},
+      to.Emit(kernel,
+              {to.ColumnsOf(op.out) / group_columns, to.shape.runs},
               DeltaParams{RecurrenceOf(to, op.state), to.Read(op.qkv), to.Read(op.alpha),
                           to.Read(op.beta), to.Floats(heads.rates), to.Floats(heads.bias),
                           to.Write(op.out), static_cast<uint>(heads.key_heads),

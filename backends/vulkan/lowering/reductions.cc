@@ -1,4 +1,4 @@
-// Layer norm and softmax, which reduce a row and then rewrite it. How many threads a row gets
+// Norms and softmax, which reduce a row and then rewrite it. How many threads a row gets
 // depends on how many rows there are, and changes no bit.
 #include <algorithm>
 #include <bit>
@@ -15,6 +15,7 @@ constexpr uint kGroupTeams = 8;
 constexpr uint kMaxHeldQuads = 16;
 // Small groups spread the pieces of a lone row over many multiprocessors.
 constexpr uint kSplitTeams = 2;
+constexpr uint kLongestHead = 256;
 
 bool AreMany(const Lowering& to, uint rows) {
   return rows >= static_cast<uint>(to.settings.many_rows);
@@ -45,25 +46,59 @@ void EmitLayerNorm(Lowering& to, const auto& op, WeightId gain, std::optional<We
                           1 / static_cast<float>(columns), epsilon});
 }
 
+// For the shaders of portable/row_sum.glsl.
+void EmitChained(Lowering& to, Kernel kernel, uint width, const auto& params) {
+  const bool by_chains = width <= kLongestHead || (width <= 4 * kLongestHead && AreMany(to, params.rows));
+  kernel.threads = by_chains ? std::max(2 * kTeam, kernel.subgroup) : kernel.threads;
+  kernel.tokens = by_chains ? kChains : kernel.threads;
+  kernel.tiles = to.settings.unroll ? 8 : 1;
+  to.Emit(kernel, {CeilDiv(params.rows, kernel.threads / kernel.tokens)}, params);
+}
+
+// `params` has the bias or the multiplier.
+void EmitPortableNorm(Lowering& to, const auto& op, WeightId gain, PortableNormParams params) {
+  params.x = to.Read(op.x);
+  params.term = op.addition ? to.Read(op.addition->term) : 0;
+  params.sum = op.addition ? to.Write(op.addition->sum) : 0;
+  params.gain = to.Floats(gain);
+  params.result = to.Write(op.out);
+  params.columns = to.graph[gain].columns;
+  params.rows = to.RowsOf(op.x) * (to.ColumnsOf(op.x) / params.columns);
+  params.inverse_columns = 1 / static_cast<float>(params.columns);
+  EmitChained(to, {Shader::kPortableNorm, static_cast<uint>(to.settings.row_subgroup)}, params.columns, params);
+}
+
 }  // namespace
 
 void Lower(Lowering& to, const ops::LayerNorm& op) {
-  EmitLayerNorm(to, op, op.gain, op.bias, op.epsilon);
+  if (!to.portable()) return EmitLayerNorm(to, op, op.gain, op.bias, op.epsilon);
+  EmitPortableNorm(to, op, op.gain, {.bias = to.Floats(op.bias), .epsilon = op.epsilon});
 }
 
-void LowerWithAddition(Lowering& to, const ops::RmsNorm& op) {
-  EmitLayerNorm(to, op, op.norm.gain, std::nullopt, op.norm.epsilon);
+void LowerWithOwnSquares(Lowering& to, const ops::RmsNorm& op) {
+  if (to.portable()) {
+    return EmitPortableNorm(to, op, op.norm.gain, {.times = to.Read(op.times), .epsilon = op.norm.epsilon});
+  }
+  if (op.addition) return EmitLayerNorm(to, op, op.norm.gain, std::nullopt, op.norm.epsilon);
+  const uint group = to.graph[op.norm.gain].columns;
+  Kernel kernel = {.shader = Shader::kNorm,
+                   .subgroup = static_cast<uint>(to.settings.row_subgroup),
+                   .width = to.Unrolled(group)};
+  kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
+  to.Emit(kernel, {CeilDiv(to.ColumnsOf(op.x) / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
+          NormParams{SourceOf(to, {op.x, op.norm}), to.Write(op.out), to.Read(op.times), group});
 }
 
 void Lower(Lowering& to, const ops::Softmax& op) {
   const auto width = static_cast<uint>(op.width);
   const uint groups = to.ColumnsOf(op.x) / width;
   const uint rows = to.RowsOf(op.x) * groups;
-  if (op.sinks) {
-    to.Emit(
-        {Shader::kSoftmaxSinks, static_cast<uint>(to.settings.softmax_subgroup)},
-        {groups, to.RowsOf(op.x)},
-        SinkSoftmaxParams{to.Read(op.x), to.Floats(*op.sinks), to.Write(op.out), groups, width});
+  if (op.sinks || to.portable()) {
+    const auto subgroup = static_cast<uint>(to.settings.softmax_subgroup);
+    const SinkSoftmaxParams params = {
+        to.Read(op.x), op.sinks ? to.Floats(*op.sinks) : 0, to.Write(op.out), groups, width, rows};
+    if (to.portable()) return EmitChained(to, {Shader::kPortableSoftmax, subgroup}, width, params);
+    to.Emit({Shader::kSoftmaxSinks, subgroup}, {groups, to.RowsOf(op.x)}, params);
     return;
   }
   const uint pieces = CeilDiv(width, kSoftmaxPiece);

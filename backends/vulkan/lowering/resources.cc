@@ -25,7 +25,7 @@ PartRow Locate(const Graph& graph, const Stack& stack, size_t expert, int row) {
 }
 
 // Returns the bytes of the file that went into it.
-size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
+size_t PackTile(const Graph& graph, Packing packing, const Stack& stack, uint rows, size_t index,
                 std::span<std::byte> tile) {
   const uint tiles = CeilDiv(rows, kTileRows);
   const uint first = index % tiles * kTileRows;
@@ -34,7 +34,7 @@ size_t PackTile(const Graph& graph, const Stack& stack, uint rows, size_t index,
   for (uint row = first; row < std::min(first + kTileRows, rows); ++row) {
     const PartRow source = Locate(graph, stack, index / tiles, static_cast<int>(row));
     const Weight& weight = graph[source.part->weight];
-    PackRow(weight, source.row, static_cast<int>(row - first), tile);
+    packing.pack_row(weight, source.row, static_cast<int>(row - first), tile);
     bytes += weight.row_bytes();
   }
   return bytes;
@@ -86,7 +86,7 @@ absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix, siz
       // Put together in the processor's cache, since the target may be uncached.
       std::vector<std::byte> tile(tile_bytes);
       for (size_t i = task * task_tiles; i < std::min((task + 1) * task_tiles, count); ++i) {
-        file_bytes += PackTile(plan_.graph, stack, matrix.rows, first_tile + first + i, tile);
+        file_bytes += PackTile(plan_.graph, packing_, stack, matrix.rows, first_tile + first + i, tile);
         std::ranges::copy(tile, &space[i * tile_bytes]);
       }
     });

@@ -8,11 +8,23 @@
 #include <vector>
 
 #include "backends/vulkan/driver/memory.h"
+#include "backends/vulkan/driver/settings.h"
 #include "backends/vulkan/lowering/step_tables.h"
 #include "backends/vulkan/weights/packing.h"
+#include "backends/vulkan/weights/strips.h"
 #include "graph/plan/plan.h"
 
 namespace isofuse::vulkan {
+
+// Each set of shaders has its own.
+struct Packing {
+  static Packing For(const Settings& settings) {
+    return settings.matrices ? Packing{TileBytes, PackRow} : Packing{StripTileBytes, PackStrips};
+  }
+
+  size_t (*tile_bytes)(Format format, int columns);
+  void (*pack_row)(const Weight& weight, int source_row, int row, std::span<std::byte> tile);
+};
 
 struct Projection {
   WeightId weight;
@@ -57,8 +69,8 @@ struct StepTables {
 // What a plan has on the device. Each thing is made when it is first asked for.
 class Resources {
  public:
-  Resources(const Plan& plan, Memory& memory, const BackendHooks& hooks)
-      : plan_(plan), memory_(memory), hooks_(hooks) {}
+  Resources(const Plan& plan, Packing packing, Memory& memory, const BackendHooks& hooks)
+      : plan_(plan), packing_(packing), memory_(memory), hooks_(hooks) {}
 
   // Memory for one purpose, which all that ask for the same size share.
   absl::StatusOr<Region> Scratch(const std::string& purpose, size_t bytes);
@@ -98,6 +110,7 @@ class Resources {
   absl::StatusOr<Region> Upload(std::span<const std::byte> bytes);
 
   const Plan& plan_;
+  const Packing packing_;
   Memory& memory_;
   const BackendHooks& hooks_;
   absl::Status cancellation_;

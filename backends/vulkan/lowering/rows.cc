@@ -8,7 +8,6 @@ namespace isofuse::vulkan {
 namespace {
 
 constexpr uint kSpreadRuns = 4;
-constexpr uint kLongestHead = 256;
 constexpr uint kIm2colRows = 8;
 
 Kernel RowKernel(const Lowering& to, Shader shader) {
@@ -19,10 +18,16 @@ void EmitLookUp(Lowering& to, const ops::Embed& op, bool by_position) {
   const Weight& table = to.graph[op.table];
   const PackedMatrix matrix = to.Take(to.resources.Matrix({{{op.table}}}));
   Kernel kernel = RowKernel(to, Shader::kEmbed);
-  kernel.threads = std::max(kernel.subgroup, kTeam);
-  kernel.layout = LayoutOf(table.format);
+  if (to.portable()) {
+    kernel.shader = Shader::kPortableEmbed;
+    kernel.strips = StripLayoutOf(table.format);
+  } else {
+    kernel.threads = std::max(kernel.subgroup, kTeam);
+    kernel.layout = LayoutOf(table.format);
+  }
   const uint columns = to.ColumnsOf(op.out);
-  to.Emit(kernel, {CeilDiv(columns, kPiece * kernel.threads), to.RowsOf(op.out)},
+  const uint thread_columns = to.portable() ? 1 : kPiece;
+  to.Emit(kernel, {CeilDiv(columns, thread_columns * kernel.threads), to.RowsOf(op.out)},
           EmbedParams{matrix.tiles.address, to.TokenRows(op.out), to.Write(op.out),
                       to.Write(op.squares), static_cast<uint>(matrix.tile_bytes), columns,
                       by_position})
@@ -196,25 +201,14 @@ RowSource SourceOf(Lowering& to, const ops::Prologue& input) {
   return source;
 }
 
-void EmitSpreadNorm(Lowering& to, const NormParams& params, uint rows, const char* part) {
-  Kernel kernel = RowKernel(to, Shader::kNormSpread);
-  kernel.width = to.Unrolled(params.source.columns);
-  kernel.tiles = kSpreadRuns;
-  to.Emit(kernel, {CeilDiv(params.stride, kernel.tiles * kernel.threads), rows}, params, part);
-}
-
 void Lower(Lowering& to, const ops::RmsNorm& op) {
-  if (op.addition) return LowerWithAddition(to, op);
+  if (!op.norm.squares) return LowerWithOwnSquares(to, op);
   const uint columns = to.ColumnsOf(op.x);
-  const uint group = to.graph[op.norm.gain].columns;
-  const NormParams params = {SourceOf(to, {op.x, op.norm}), to.Write(op.out), to.Read(op.times),
-                             group, columns};
-  if (op.norm.squares) return EmitSpreadNorm(to, params, to.RowsOf(op.x));
-  Kernel kernel = RowKernel(to, Shader::kNorm);
-  kernel.width = to.Unrolled(group);
-  kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
-  to.Emit(kernel, {CeilDiv(columns / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
-          params);
+  Kernel kernel = RowKernel(to, Shader::kNormSpread);
+  kernel.width = to.Unrolled(columns);
+  kernel.tiles = kSpreadRuns;
+  to.Emit(kernel, {CeilDiv(columns, kernel.tiles * kernel.threads), to.RowsOf(op.x)},
+          NormParams{SourceOf(to, {op.x, op.norm}), to.Write(op.out)});
 }
 
 }  // namespace isofuse::vulkan

@@ -26,6 +26,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
     return to.Take(to.resources.Scratch(purpose, bytes));
   };
   const Region strips = scratch("strips", most * kMaxStrips * 16);
+  const Region weights = to.portable() ? scratch("weights", most * kMaxStrips * 8) : Region();
   const Region lists = scratch("lists", most * 2 * 8 * (1 + kMaxListed));
   const Region tallies = scratch(
       "tallies", std::clamp<size_t>(kRoundGroups, most, most * strip_count) * kSpreadRounds * 16);
@@ -46,6 +47,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
                 .outputs = to.OutputRows(),
                 .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(adjustments) : 0,
                 .strips = use(strips, phase == kSummarise),
+                .weights = phase == kWeigh || chooses || phase == kListAlternatives ? use(weights, phase == kWeigh) : 0,
                 .lists = use(lists, phase == kSummarise || phase == kGather),
                 .tallies = use(tallies, phase == kSpreadRound),
                 .choices = chooses ? to.Write(to.Choices()) : 0,
@@ -58,6 +60,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
             part);
   };
   emit(kSummarise, {strip_count, outputs}, "summarise");
+  if (to.portable()) emit(kWeigh, {strip_count, outputs}, "weigh");
   if (shape.top_k || shape.alternatives) {
     emit(kGather, {strip_count, outputs, shape.alternatives ? 2u : 1u}, "gather");
   }

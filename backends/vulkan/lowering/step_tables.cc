@@ -1,9 +1,9 @@
 #include "backends/vulkan/lowering/step_tables.h"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
+#include "backends/common/portable.h"
 #include "graph/plan/reductions.h"
 
 namespace isofuse::vulkan {
@@ -33,7 +33,7 @@ OutputRow Describe(const Output& output, uint position) {
               sampling.temperature > 0 ? std::min(1 / sampling.temperature, kMostInverse) : 0,
           .top_k = static_cast<uint>(sampling.top_k),
           .top_p = sampling.top_p,
-          .log_min_p = std::max(std::log(std::min(sampling.min_p, 1.0f)), -200.0f),
+          .log_min_p = portable::Log(std::clamp(sampling.min_p, portable::kTiny, 1.0f)),
           .seed_low = static_cast<uint>(sampling.seed),
           .seed_high = static_cast<uint>(sampling.seed >> 32),
           .alternatives = static_cast<uint>(output.alternatives)};

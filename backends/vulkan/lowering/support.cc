@@ -112,12 +112,14 @@ absl::Status CheckFields(const Graph& /*graph*/, const ops::DeltaRule& op) {
   return Refusal("takes recurrent heads of ", kDeltaHeadSize, ", not ", op.heads.head_size);
 }
 
-absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
-  if (op.slopes && op.sinks) return Refusal("fuses attention with ALiBi or sinks, but not both");
+absl::Status CheckAttention(const Graph& graph, const ops::Attention& op, bool portable) {
   const int size = graph.cache(op.key_cache).head_size;
-  if (size % kFusedHeadGrain == 0 && size <= kMaxFusedHead) return absl::OkStatus();
-  return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, " up to ",
-                 kMaxFusedHead, ", not ", size);
+  if (size > kMaxFusedHead)
+    return Refusal("fuses attention for heads of up to ", kMaxFusedHead, ", not ", size);
+  if (portable) return absl::OkStatus();
+  if (op.slopes && op.sinks) return Refusal("fuses attention with ALiBi or sinks, but not both");
+  if (size % kFusedHeadGrain == 0) return absl::OkStatus();
+  return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, ", not ", size);
 }
 
 }  // namespace
@@ -125,13 +127,16 @@ absl::Status CheckFields(const Graph& graph, const ops::Attention& op) {
 absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& settings) {
   for (const WeightId id : OperandsOf(op).weights) {
     const Weight& weight = graph[id];
-    if (weight.columns > kMaxDepth) {
-      return Refusal("takes rows of up to ", kMaxDepth, " weights; ", weight.name, " has ",
+    const int most = !settings.matrices && weight.format == Format::kF32 ? kMaxDepth / 2 : kMaxDepth;
+    if (weight.columns > most) {
+      return Refusal("takes rows of up to ", most, " weights; ", weight.name, " has ",
                      weight.columns);
     }
   }
+  if (const auto* attention = std::get_if<ops::Attention>(&op))
+    return CheckAttention(graph, *attention, !settings.matrices);
   const auto check = [&](const auto& typed) {
-    if (WritesSquares(typed) && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
+    if (WritesSquares(typed) && settings.matrices && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
     return CheckFields(graph, typed);
   };
   return std::visit(check, op);

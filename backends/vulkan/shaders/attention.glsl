@@ -1,7 +1,6 @@
 // What all attention shaders share: where the cache is, and how softmax states merge.
 #include "kv_cache.glsl"
 
-const float kLog2E = 1.44269504;
 const bool kSeesAll = (kVariant & kAllKeys) != 0;
 const bool kHasMask = (kVariant & kMasked) != 0;
 
@@ -44,16 +43,21 @@ struct Query {
   uint position;
 };
 
-// In units of log2; kLowest for a key that the query cannot see, or that its mask hides.
+// Scores are in units of log2, unless they are portable.
+const float kScoreUnit = kPortable ? 1.0 : kLog2E;
+
+// kLowest for a key that the query cannot see, or that its mask hides.
 float Score(float dot, uint key, Query query) {
-  float score = (kVariant & kCapped) != 0 ? p.cap * Tanh(dot * p.scale) : dot * p.scale;
+  float score = dot * p.scale;
+  if ((kVariant & kCapped) != 0) score = kPortable ? Capped(score, p.cap) : p.cap * Tanh(score);
   if ((kVariant & kSloped) != 0) {
     const float distance = float(abs(int(query.position - key)));
-    score = fma(Floats(p.per_head).at[query.head] * kLog2E, -distance, score);
+    score = MUL_ADD(Floats(p.per_head).at[query.head] * kScoreUnit, -distance, score);
   }
   if (kHasMask) {
     const float mask = RowOf(p.mask, query.row, p.keys).at[min(key, p.keys - 1)];
-    score = mask >= kLowest ? fma(max(mask, kLowest / 2), kLog2E, score) : kLowest;
+    score = kPortable ? max(score + mask, -3.4028233e38) : fma(max(mask, kLowest / 2), kLog2E, score);
+    score = mask >= kLowest ? score : kLowest;
   }
   return Sees(query.position, key) ? score : kLowest;
 }
@@ -61,8 +65,9 @@ float Score(float dot, uint key, Query query) {
 // Only a mask can leave a query with no key. It then gives zeros.
 float Inverse(uint head, float peak, float sum) {
   if (kHasMask && sum == 0.0) return 0.0;
-  if ((kVariant & kSunk) == 0) return 1.0 / sum;
-  const float sink = Floats(p.per_head).at[head];
+  if ((kVariant & kSunk) == 0) return kPortable ? Reciprocal(sum) : 1.0 / sum;
+  const float sink = Floats((kVariant & kSloped) != 0 ? p.tiles : p.per_head).at[head];
+  if (kPortable) return Tainted(Reciprocal(sum + Exp(sink - peak)), sink);
   return Tainted(1.0 / (sum + exp2(min(fma(sink, kLog2E, -peak), 120.0))), sink);
 }
 
@@ -81,6 +86,12 @@ const State kNoKeys = State(kLowest, 0.0, 0.0);
 
 // Merging kNoKeys, on either side, changes no bit.
 State Merge(State left, State right) {
+  if (kPortable) {
+    const State high = right.peak > left.peak ? right : left;
+    const State low = right.peak > left.peak ? left : right;
+    const float decay = Exp(low.peak - high.peak);
+    return State(high.peak, high.sum + low.sum * decay, high.value + low.value * decay);
+  }
   const float peak = max(left.peak, right.peak);
   const float a = Weight(left.peak, peak);
   const float b = Weight(right.peak, peak);

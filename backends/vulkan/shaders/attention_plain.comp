@@ -1,5 +1,5 @@
 // The two products of unfused attention: scores if there is a key cache, and values otherwise. A
-// thread makes one element of row y with a chain of fma.
+// thread makes one element of row y with a chain.
 #version 460
 #define PARAMS AttentionParams
 #include "common.glsl"
@@ -31,7 +31,7 @@ void main() {
   float sum = 0.0;
   for (uint i = scores ? 0 : first; i < terms; ++i) {
     const float cached = Cached(scores, row, head / GroupHeads(), scores ? own : i, scores ? i : own);
-    sum = fma(x.at[i], cached, sum);
+    sum = MUL_ADD(x.at[i], cached, sum);
   }
   if (scores) CheckRange(sum, -kLowest, p.faults, Group().y);
   RowOf(p.result, Group().y * p.heads + head, width).at[own] = sum;

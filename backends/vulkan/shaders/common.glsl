@@ -6,12 +6,13 @@
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_spirv_intrinsics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 
 #include "interface.h"
 
-// The fields of Kernel in kernel.h, in order. Those from 7 on are in decoder.glsl.
+// The fields of Kernel in kernel.h, in order. The others are declared where they are used.
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint kSubgroup = 32;
 layout(constant_id = 2) const uint kThreads = 256;
@@ -19,6 +20,7 @@ layout(constant_id = 3) const uint kWidth = 256;  // A length to unroll for; 0 i
 layout(constant_id = 4) const uint kTiles = 1;
 layout(constant_id = 5) const uint kTokens = 8;
 layout(constant_id = 6) const uint kVariant = 1;
+layout(constant_id = 21) const bool kPortable = false;  // Whether to follow docs/arithmetic.md.
 
 layout(push_constant) uniform Launch {
   uvec2 first_group;  // A large grid is dispatched in slices.
@@ -39,6 +41,7 @@ layout(buffer_reference, buffer_reference_align = 8) buffer Places { SlotPlace a
 // Stands for minus infinity where the difference of two of them must be a number.
 const float kLowest = -3.4028234e38;
 const uint kMinusInfinityBits = 0xff800000u;
+const uint kNanBits = 0x7fc00000u;
 
 #define CEIL_DIV(value, divisor) (((value) + (divisor) - 1) / (divisor))
 
@@ -61,6 +64,9 @@ uint Thread() { return gl_SubgroupID * kSubgroup + gl_SubgroupInvocationID; }
 uint Team() { return Thread() / kTeam; }
 uint Lane() { return Thread() % kTeam; }
 
+// A sum of products that is fused unless the arithmetic is the portable one.
+#define MUL_ADD(a, b, c) (kPortable ? (a) * (b) + (c) : fma(a, b, c))
+
 // Vulkan's own may overflow, and loses digits near 0.
 float Tanh(float x) {
   const float s = x * x;
@@ -79,10 +85,12 @@ bool IsWithin(float x, float limit) { return Magnitude(x) <= floatBitsToUint(lim
 
 // `result`, unless `cause` is not finite.
 float Tainted(float result, float cause) {
-  return IsWithin(cause, -kLowest) ? result : uintBitsToFloat(0x7fc00000u);
+  return IsWithin(cause, -kLowest) ? result : uintBitsToFloat(kNanBits);
 }
 
 // Flags the row unless |x| is within `limit` (see StepResult::faulty_rows).
 void CheckRange(float x, float limit, Address faults, uint row) {
   if (!IsWithin(x, limit)) Words(faults).at[row] = 1;
 }
+
+#include "portable/functions.glsl"

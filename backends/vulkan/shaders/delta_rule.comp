@@ -31,7 +31,7 @@ vec4 ToLength(vec4 v, float wanted) {
 }
 
 // Vulkan's logarithm has an absolute error, which would swamp a small result.
-float Softplus(float x) {
+float NativeSoftplus(float x) {
   const float e = exp(clamp(x, -80.0, 20.0));
   const float series = e * fma(e, fma(e, fma(e, -0.25, 1.0 / 3.0), -0.5), 1.0);
   return x > 20.0 ? x : e < 0.03 ? series : log(1.0 + e);
@@ -52,7 +52,7 @@ void Stage(uint row, uint head) {
   queries[Thread()] = ToLength(query, 0.08838834764831845);  // 1 / sqrt(kDeltaHeadSize)
   keys[Thread()] = ToLength(key, 1.0);
   values[Thread()] = value;
-  const float decay = Tainted(exp(max(rate * Softplus(time), -80.0)), rate + time);
+  const float decay = Tainted(exp(max(rate * NativeSoftplus(time), -80.0)), rate + time);
   if (Lane() == 0) gates[Team()] = vec2(decay, Activate(kSigmoid, beta));
   if (Lane() == 0) trail[Team()] = page;
   barrier();

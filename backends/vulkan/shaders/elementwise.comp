@@ -14,13 +14,13 @@ float Sum(uint row, uint column, float norm) {
   float sum = Term(0, row, column);
   for (uint index = 1; index + 1 < p.count; ++index) sum += Term(index, row, column);
   const float last = Term(p.count - 1, row, column);
-  return sum + (IsSet(p.norm_squares) ? last * Floats(p.table).at[column] * norm : last);
+  return sum + (IsSet(p.norm_squares) ? NORMALISED(last, norm, Floats(p.table).at[column]) : last);
 }
 
 float Mix(uint row, uint column) {
   float sum = 0.0;
   for (uint slot = row * p.count; slot < (row + 1) * p.count; ++slot) {
-    sum = fma(Term(0, slot, column), Floats(p.table).at[slot], sum);
+    sum = MUL_ADD(Term(0, slot, column), Floats(p.table).at[slot], sum);
   }
   return IsSet(p.terms[1]) ? sum + Term(1, row, column) : sum;
 }
@@ -38,14 +38,16 @@ float Element(uint row, uint column, float norm) {
   if (p.operation == kAddMask) return x + RowOf(p.table, row, p.count).at[column % p.count];
   if (p.operation == kAlibi) {
     const int distance = abs(int(TokenRows(p.table).at[row].position - column % p.count));
-    return fma(Floats(p.terms[1]).at[column / p.count], -float(distance), x);
+    return MUL_ADD(Floats(p.terms[1]).at[column / p.count], -float(distance), x);
   }
   const float y = IsSet(p.terms[1]) ? Term(1, row, column) : 1.0;
   if (p.operation == kAddBias) return x + Floats(p.table).at[column];
   if (p.operation == kMultiply) return x * y;
   if (p.operation == kScale) return x * p.factor;
   if (p.operation >= kSilu && p.operation <= kClampedPlusOne) return Activate(p.operation, x);
-  if (p.operation == kSoftCap && IsWithin(x, -kLowest)) return p.factor * Tanh(x / p.factor);
+  if (p.operation == kSoftCap && IsWithin(x, -kLowest)) {
+    return kPortable ? Capped(x, p.factor) : p.factor * Tanh(x / p.factor);
+  }
   // The distance to a later position wraps around.
   if (p.operation == kCausalMask &&
       TokenRows(p.table).at[row].position - column % p.count >= p.window) {

@@ -27,6 +27,25 @@ vec2 PairAt(Address head, uint pair) {
   return vec2(Floats(head).at[ColumnsOf(pair).x], Floats(head).at[ColumnsOf(pair).y]);
 }
 
+float OwnSquares(Address head) {
+  float sum = 0.0;
+  [[unroll]] for (uint first = 0; first < (kPortable ? HeadSize() : Pairs()); first += kNormLanes) {
+    const uint own = first + Thread() % kNormLanes;
+    if (kPortable) {
+      const float value = own < HeadSize() ? Floats(head).at[own] : 0.0;
+      sum += value * value;
+    } else {
+      const vec2 values = PairAt(head, own);
+      sum = fma(values.y, values.y, fma(values.x, values.x, sum));
+    }
+  }
+  return sum;
+}
+
+uint HalvesOf(vec2 values) {
+  return kPortable ? NearestHalf(values.x) | NearestHalf(values.y) << 16 : packHalf2x16(values);
+}
+
 bool IsKey(uint head) { return head - p.query_heads < p.key_heads; }
 
 bool IsInCodes(uint head) {
@@ -57,7 +76,7 @@ void StoreCodes(uint head, TokenRow row, bool wanted) {
     Shorts page = CachedHead(head, row);
     page.at[CacheIndex(head, row, column)] = uint16_t(pair);
     if (Lane() == 0) {
-      page.at[ScaleIndex(row.position, column, kWidth)] = uint16_t(packHalf2x16(vec2(scale, 0)));
+      page.at[ScaleIndex(row.position, column, kWidth)] = uint16_t(HalvesOf(vec2(scale, 0)));
     }
   }
 }
@@ -77,7 +96,7 @@ void Store(uint head, TokenRow row, uvec2 columns, vec2 values) {
     return;
   }
   Shorts page = CachedHead(head, row);
-  const uint halves = packHalf2x16(ClampToHalves(values));
+  const uint halves = HalvesOf(ClampToHalves(values));
   [[unroll]] for (uint i = 0; i < 2; ++i) {
     page.at[CacheIndex(head, row, columns[i])] = uint16_t(halves >> 16 * i & 0xffff);
   }
@@ -95,23 +114,18 @@ void main() {
   const Address gain = is_query ? p.query_gain : is_value ? p.value_gain : p.key_gain;
   float factor = 1.0;
   if (IsSet(p.query_gain | p.key_gain | p.value_gain)) {
-    float sum = 0.0;
-    [[unroll]] for (uint first = 0; first < Pairs(); first += kTeam) {
-      const vec2 values = PairAt(x, first + Lane());
-      sum = fma(values.y, values.y, fma(values.x, values.x, sum));
-    }
     const float epsilon = is_query ? p.query_epsilon : is_value ? p.value_epsilon : p.key_epsilon;
-    factor = inversesqrt(SumOver(kTeam, sum) / float(HeadSize()) + epsilon);
+    factor = NormFactor(OwnSquares(x), HeadSize(), epsilon);
   }
 
   [[unroll]] for (uint first = 0; first < Pairs(); first += kTeam) {
     const uint pair = first + Lane();
     if (own != head || pair >= Pairs()) continue;
     vec2 values = PairAt(x, pair);
-    if (IsSet(gain)) values = values * PairAt(gain, pair) * factor;
+    if (IsSet(gain)) values = NORMALISED(values, factor, PairAt(gain, pair));
     if (!is_value && IsSet(p.turns)) {
       const vec2 turn = Floats2(Offset(p.turns, row.position, 4 * HeadSize())).at[pair];
-      values = fma(values, turn.xx, vec2(-values.y, values.x) * turn.y);
+      values = MUL_ADD(values, turn.xx, vec2(-values.y, values.x) * turn.y);
     }
     Store(head, row, ColumnsOf(pair), values);
   }

@@ -29,12 +29,28 @@ const uint kTilePairs = 8;
 const uint kStripeColumns = 128;
 const uint kStripeSteps = 8;
 
+// As in backends/common/portable.h and docs/arithmetic.md.
+const uint kDenseUnit = 64;
+const uint kChains = 16;
+
+// See strips.h.
+const uint kUnitStrips = 8;
+const uint kRoundedUnitBytes = 640;  // See portable/inputs.glsl.
+
+// What a weight or a scale is stored as.
+const uint kCodes = 0;
+const uint kHalf = 1;
+const uint kBrain = 2;
+const uint kSingle = 3;
+const uint kE4m3 = 4;
+
+// What a workgroup multiplies with integer matrices.
+const uint kIntegerRows = 128;
+const uint kIntegerTokens = 64;
+
 // The tokens that one matrix instruction multiplies, and the queries that it attends for.
 const uint kBlockTokens = 8;
 const uint kTileQueries = 16;
-
-// The query heads that a workgroup of attention.comp serves.
-const uint kPortableHeads = 4;
 
 // The most strips that sampling cuts a row of logits into.
 const uint kMaxStrips = 256;
@@ -148,11 +164,21 @@ struct NormParams {
   RowSource source;
   Address result;
   Address times;
-  uint group;   // Columns that are normalised together.
-  uint stride;  // Of the result, whose rows end in zeros.
-  uint dealt;   // Whether the result's stripes hold, step by step, four columns of each lane.
-  uint padding;
-  Gathering gathering;
+  uint group;  // Columns that are normalised together.
+};
+
+struct PortableNormParams {
+  Address x;
+  Address term;
+  Address sum;
+  Address gain;
+  Address bias;
+  Address times;
+  Address result;
+  uint rows;
+  uint columns;
+  float inverse_columns;
+  float epsilon;
 };
 
 // The bits of layer_norm.comp's variant, and the first of im2col.comp's.
@@ -264,10 +290,10 @@ struct SoftmaxParams {
   uint width;
 };
 
-// A product's input as matrix instructions want it: see staging.glsl.
+// A product's input as its shader wants it: see staging.glsl and portable/inputs.glsl.
 struct StageParams {
   RowSource source;
-  Address fragments;
+  Address staged;
   Address factors;
   Gathering gathering;
 };
@@ -279,9 +305,11 @@ const uint kActivated = 2;
 const uint kPartnerActivated = 32;  // Times the activation of what a gate multiplies.
 const uint kSeated = 1024;          // Its `tiles` are not the experts', but the address of each.
 const uint kByExpert = 2048;        // Its tokens are places, and `experts` is their table.
+const uint kScaledRows = 4096;      // Some of its rows have scales of their own.
+const uint kUnrounded = 8192;       // It is portable, and rounds its input itself.
 
 struct ProductParams {
-  RowSource source;  // `x` is the padded rows or the fragments, unless the shader stages them.
+  RowSource source;  // `x` is what was staged, unless the shader does that.
   Address factors;
   Address experts;  // If set, each "token" is a slot, and has the tiles of its expert.
   Address tiles;
@@ -306,6 +334,7 @@ const uint kMasked = 16;
 const uint kSloped = 32;
 const uint kInArena = 64;  // The pages of the cache are 0, 1, 2 and so on.
 const uint kSunk = 128;
+const uint kOddHeads = 256;  // Their size is no multiple of eight.
 
 // The heads of a row are its queries, then its keys, then its values.
 struct HeadsParams {
@@ -335,7 +364,7 @@ struct AttentionParams {
   Address value_cache;
   Address rows;
   Address pages;
-  Address tiles;
+  Address tiles;   // The portable shader has none, and finds its sinks here if it has slopes too.
   Address states;  // If set, each span has a workgroup and leaves its state here.
   Address result;
   Address mask;
@@ -347,7 +376,7 @@ struct AttentionParams {
   uint spans;
   uint keys;    // The positions of the cache.
   uint window;  // All keys if there is none.
-  float scale;  // A score in units of log2 is scale * dot, or cap * tanh(scale * dot).
+  float scale;  // With matrices, a score in units of log2 is scale * dot, or cap * tanh of that.
   float cap;
 };
 
@@ -357,6 +386,7 @@ struct SinkSoftmaxParams {
   Address result;
   uint heads;
   uint width;
+  uint rows;  // For all heads.
 };
 
 // A step's runs, and their pages of one recurrent state.
@@ -399,6 +429,7 @@ const uint kSpreadRound = 2;
 const uint kDraw = 3;
 const uint kChoose = 4;
 const uint kListAlternatives = 5;
+const uint kWeigh = 6;
 
 // As in backends/contract/step.h and backends/common/device_sampling.h.
 const uint kAlternatives = 32;
@@ -412,6 +443,7 @@ struct SampleParams {
   Address outputs;
   Address adjustments;
   Address strips;
+  Address weights;  // Of each strip, as integers.
   Address lists;    // For each output, two of 8 * (1 + kMaxListed) bytes: a count and ranks.
   Address tallies;  // [output][round][slice]
   Address choices;
@@ -421,6 +453,13 @@ struct SampleParams {
   uint strip_tokens;
   uint slices;  // The workgroups of an output's spread round.
   uint rounds;  // That earlier launches have tallied.
+};
+
+struct ArithmeticTrial {
+  float x;
+  float y;  // Positive.
+  uint bits;
+  float results[16];
 };
 
 struct BufferParams {

@@ -17,11 +17,12 @@ void main() {
     sum = fma(value, value, sum);
   }
   const float factor = inversesqrt(SumOver(kVariant, sum) / float(width) + p.source.epsilon);
-  Floats result = RowOf(p.result, Group().y, p.stride);
+  Floats result = RowOf(p.result, Group().y, p.source.columns);
   [[unroll]] for (uint base = 0; base < width; base += kVariant) {
     const uint i = base + own;
     if (i >= width) continue;
-    const float times = IsSet(p.times) ? RowOf(p.times, Group().y, p.stride).at[first + i] : 1.0;
+    const float times =
+        IsSet(p.times) ? RowOf(p.times, Group().y, p.source.columns).at[first + i] : 1.0;
     result.at[first + i] = x.at[first + i] * Floats(p.source.gain).at[i] * factor * times;
   }
 }

@@ -16,8 +16,11 @@ float Exchange(float value, uint stride) {
   return uintBitsToFloat(Exchange(floatBitsToUint(value), stride));
 }
 
+// The portable arithmetic adds the farthest first.
 float SumOver(uint width, float value) {
-  [[unroll]] for (uint stride = 1; stride < width; stride *= 2) value += Exchange(value, stride);
+  [[unroll]] for (uint stride = 1; stride < width; stride *= 2) {
+    value += Exchange(value, kPortable ? width / 2 / stride : stride);
+  }
   return value;
 }
 
@@ -35,14 +38,27 @@ uint MinOver(uint width, uint value) {
   return value;
 }
 
-// 1 / rms of a row, from the partial sums that its writer left. Lane l of each team adds pieces l,
-// l + 32 and so on, and a butterfly adds the lanes.
+// A norm's squares are summed by so many threads: thread l adds terms l, l + kNormLanes and so on,
+// and a butterfly adds the threads.
+const uint kNormLanes = kPortable ? kChains : kTeam;
+
+// 1 / rms, from this thread's share of the squares.
+float NormFactor(float squares, uint columns, float epsilon) {
+  const float total = SumOver(kNormLanes, squares);
+  if (kPortable) return InverseRoot(total * RoundedReciprocal(float(columns)) + epsilon);
+  return inversesqrt(total / float(columns) + epsilon);
+}
+
+#define NORMALISED(x, factor, gain) (kPortable ? (x) * (factor) * (gain) : (x) * (gain) * (factor))
+
+// That of a row, from the partial sums that its writer left.
 float InverseRms(Address squares, uint row, uint columns, float epsilon) {
   const uint pieces = CEIL_DIV(columns, kPiece);
   float sum = 0.0;
   [[unroll]] for (uint first = 0; first < (kWidth != 0 ? CEIL_DIV(kWidth, kPiece) : pieces);
-                  first += kTeam) {
-    sum += first + Lane() < pieces ? RowOf(squares, row, pieces).at[first + Lane()] : 0.0;
+                  first += kNormLanes) {
+    const uint piece = first + Thread() % kNormLanes;
+    sum += piece < pieces ? RowOf(squares, row, pieces).at[piece] : 0.0;
   }
-  return inversesqrt(SumOver(kTeam, sum) / float(columns) + epsilon);
+  return NormFactor(sum, columns, epsilon);
 }

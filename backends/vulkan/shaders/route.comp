@@ -1,13 +1,27 @@
 // Chooses the experts of row y. A thread finds an expert's rank by counting those that beat it, and
-// a slot's thread then sums the softmax's weights in the order of their ranks.
+// each then sums the softmax's weights: as a row sum, or with matrices in the order of their ranks.
 #version 460
 #define PARAMS RouteParams
 #include "common.glsl"
+#include "reduce.glsl"
 
 shared float logits[kMaxExperts];
 shared uint ranking[kMaxExperts];
 
-float Weight(uint rank) { return exp(max(logits[ranking[rank]] - logits[ranking[0]], -120.0)); }
+float Weight(uint expert) {
+  const float exponent = logits[expert] - logits[ranking[0]];
+  return kPortable ? Exp(exponent) : exp(max(exponent, -120.0));
+}
+
+float TotalWeight() {
+  const bool by_rank = !kPortable || p.among_chosen != 0;
+  const uint chains = kPortable ? kChains : 1;
+  float sum = 0.0;
+  for (uint i = Thread() % chains; i < (p.among_chosen != 0 ? p.slots : p.count); i += chains) {
+    sum += Weight(by_rank ? ranking[i] : i);
+  }
+  return SumOver(chains, sum);
+}
 
 void main() {
   for (uint expert = Thread(); expert < p.count; expert += kThreads) {
@@ -27,12 +41,11 @@ void main() {
     ranking[rank] = expert;
   }
   barrier();
+  if (!kPortable && Thread() >= p.slots) return;
+  const float total = TotalWeight();
   for (uint slot = Thread(); slot < p.slots; slot += kThreads) {
-    float total = 0.0;
-    for (uint rank = 0; rank < (p.among_chosen != 0 ? p.slots : p.count); ++rank) {
-      total += Weight(rank);
-    }
+    const float weight = Weight(ranking[slot]);
     RowOf(p.experts, Group().y, p.slots).at[slot] = float(ranking[slot]);
-    RowOf(p.shares, Group().y, p.slots).at[slot] = Weight(slot) / total;
+    RowOf(p.shares, Group().y, p.slots).at[slot] = kPortable ? weight * Reciprocal(total) : weight / total;
   }
 }

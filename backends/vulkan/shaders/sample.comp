@@ -2,6 +2,7 @@
 // backends/common/device_sampling.h. Output y goes through the phases that kVariant names.
 //
 //   kSummarise         Group x finds the peak and the weight of strip x of the logits.
+//   kWeigh             Group x weighs strip x instead, in integers and against the peak of all.
 //   kGather            Group x adds to list z the tokens of its strip that might be among the first.
 //   kSpreadRound       Group x tallies its slice of the tokens.
 //   kDraw              One group applies top-k, does the rounds that remain, and reports.
@@ -15,9 +16,9 @@
 // After those:
 #include "ranking.glsl"
 
-// Weights are counted in units of 2^-31, so a token this far below the peak weighs nothing. Nor can
-// it win: Gumbel noise lies between -2.9 and 16.7.
-const float kNegligible = -23.0;
+// Weights are counted in units of 2^-40 or 2^-31, so a token this far below the peak weighs nothing.
+// Nor can it win: Gumbel noise lies between -2.9 and 16.7.
+const float kNegligible = kPortable ? -28.0 : -23.0;
 const uint kNoToken = ~0u;
 
 // A value, and the lowest token that has it.
@@ -58,6 +59,27 @@ float Exponent(float logit, float peak, float inverse_temperature) {
                                              : max((logit - peak) * inverse_temperature, -120.0);
 }
 
+uvec2 WeightOf(float exponent) {
+  if (!kPortable) return uvec2(0, uint(fma(exp(exponent), 2147483648.0, 0.5)));
+  const float high = Exp(exponent) * 256.0;
+  return uvec2(high, (high - floor(high)) * 4294967296.0);
+}
+
+// A portable weight of at least 1 as a float. The bits that do not fit still decide a tie.
+float Unscaled(uvec2 weight) {
+  const int shift = findMSB(weight.x) + 1;
+  const uint top = weight.x << 32 - shift | weight.y >> shift | uint(weight.y << 32 - shift != 0);
+  return float(top) * uintBitsToFloat(127 - 40 + shift << 23);
+}
+
+// `weight` times the first 24 bits of a fraction below 1, rounded down, but at least 1.
+uvec2 Share(uvec2 weight, float fraction) {
+  uvec2 highs, lows;
+  umulExtended(weight, uvec2(uint(max(fraction, 0.0) * 16777216.0) << 8), highs, lows);
+  const uvec2 share = Sum64(uvec2(highs.x, lows.x), uvec2(0, highs.y));
+  return share == uvec2(0) ? uvec2(0, 1) : share;
+}
+
 // These merge every thread's own.
 Best Merge(Best own) {
   const float value = MaxOver(kThreads, own.value);
@@ -68,16 +90,18 @@ Summary Merge(Summary own) {
   const Best adjusted = Merge(own.adjusted);
   float peak = adjusted.value;
   if (IsSet(p.adjustments)) peak = MaxOver(kThreads, own.peak);
+  if (kPortable) return Summary(adjusted, peak, 0.0);
   return Summary(adjusted, peak, SumOver(kThreads, own.weight * exp(Exponent(own.peak, peak, 1.0))));
 }
 
-Tally Merge(Tally own) {
-  uvec2 weight = own.weight;
+uvec2 Merge(uvec2 weight) {
   [[unroll]] for (uint stride = 1; stride < kThreads; stride *= 2) {
     weight = Sum64(weight, uvec2(Exchange(weight.x, stride), Exchange(weight.y, stride)));
   }
-  return Tally(weight, Merge(own.winner));
+  return weight;
 }
+
+Tally Merge(Tally own) { return Tally(Merge(own.weight), Merge(own.winner)); }
 
 Summary OwnStrip() {
   if (Thread() >= Strips()) return Summary(Best(kLowest, kNoToken), kLowest, 0.0);
@@ -96,13 +120,25 @@ void Summarise() {
     own.peak = max(own.peak, logit);
     if (adjusted > own.adjusted.value) own.adjusted = Best(adjusted, token);
   }
-  for (uint token = first; token < StripEnd(); token += kThreads) {
+  for (uint token = first; token < StripEnd() && !kPortable; token += kThreads) {
     own.weight += exp(Exponent(RawLogit(token), own.peak, 1.0));
   }
   const Summary strip = Merge(own);
   if (Thread() != 0) return;
   OwnStrips().at[Group().x] = strip;
   if (Group().x == 0) ListOf(kTopKList).found = 0, ListOf(kAlternativesList).found = 0;
+}
+
+Words2 StripWeights() { return Words2(Offset(p.weights, Group().y, 8 * kMaxStrips)); }
+
+void Weigh() {
+  const float peak = MaxOver(kThreads, OwnStrip().peak);
+  uvec2 weight = uvec2(0);
+  for (uint token = StripStart() + Thread(); token < StripEnd(); token += kThreads) {
+    weight = Sum64(weight, WeightOf(Exponent(RawLogit(token), peak, 1.0)));
+  }
+  weight = Merge(weight);
+  if (Thread() == 0) StripWeights().at[Group().x] = weight;
 }
 
 void Gather() {
@@ -135,6 +171,7 @@ float GumbelNoise(uint token) {
   const uint first = Scramble(Scramble(request.seed_low + 0x9e3779b9u) ^ request.position);
   const uint second = Scramble(first ^ request.seed_high) + 0x9e3779b9u;
   const float u = (float(Scramble(Scramble(token ^ first) + second) >> 9) + 0.5) / 8388608.0;
+  if (kPortable) return -Log(-Log(u));
   // Near 1, where the winners are, log() has only an absolute bound on its error.
   const float v = 1.0 - u;
   const float series = v * fma(v, fma(v, fma(v, fma(v, 0.2, 0.25), 1.0 / 3.0), 0.5), 1.0);
@@ -148,7 +185,7 @@ Tally Count(Rank cut, float peak, uint slice, uint slices) {
     const Rank rank = Candidate(i);
     const float exponent = Exponent(LogitOf(rank), peak, request.inverse_temperature);
     if (exponent < kNegligible || !Reaches(rank, cut)) continue;
-    own.weight = Sum64(own.weight, uvec2(0, uint(fma(exp(exponent), 2147483648.0, 0.5))));
+    own.weight = Sum64(own.weight, WeightOf(exponent));
     if (exponent < request.log_min_p) continue;
     const float score = exponent + GumbelNoise(TokenOf(rank));
     const bool ties = score == own.winner.value && TokenOf(rank) < own.winner.token;
@@ -168,7 +205,7 @@ uint Draw(float peak) {
     cut = CutFor(request.top_k);
   }
   uint winner = kNoToken;
-  float kept_weight = 0.0;
+  uvec2 kept_weight;
   [[dont_unroll]] for (uint round = 0;; ++round) {
     Tally own = Tally(uvec2(0), Best(kLowest, kNoToken));
     if (round >= tallied) {
@@ -182,11 +219,10 @@ uint Draw(float peak) {
       if (Thread() == 0) TalliesOf(round).at[Group().x] = tally;
       break;
     }
-    const float weight = fma(float(tally.weight.x), 4294967296.0, float(tally.weight.y));
-    if (round == 0) kept_weight = max(weight * request.top_p, 1.0);
-    if (round > 0 && weight < kept_weight) break;
+    if (round > 0 && !Reaches(tally.weight, kept_weight)) break;
     winner = tally.winner.token;
     if (request.top_p >= 1.0) break;
+    if (round == 0) kept_weight = Share(tally.weight, request.top_p);
   }
   return winner;
 }
@@ -198,7 +234,11 @@ void SpreadRound() {
   if (peak != kLowest) Draw(peak);
 }
 
-float LogNormalizer(Summary row) { return row.peak + log(row.weight); }
+// The whole workgroup calls this.
+float LogNormalizer(Summary row) {
+  if (!kPortable) return row.peak + log(row.weight);
+  return row.peak + Log(Unscaled(Merge(Thread() < Strips() ? StripWeights().at[Thread()] : uvec2(0))));
+}
 
 void Choose() {
   UseAdjustments();
@@ -206,9 +246,9 @@ void Choose() {
   const bool stuck = request.forced < 0 && row.adjusted.value == kLowest;
   uint token = request.forced < 0 ? row.adjusted.token : request.forced;
   if (kVariant == kDraw && Draws() && !stuck) token = Draw(row.adjusted.value);
+  const float normalizer = LogNormalizer(row);
   if (Thread() != 0) return;
   const float logit = stuck ? kLowest : RawLogit(token);
-  const float normalizer = LogNormalizer(row);
   const uint choice[] = {
       token, logit == kLowest ? kMinusInfinityBits : floatBitsToUint(logit - normalizer),
       row.peak == kLowest ? kMinusInfinityBits : floatBitsToUint(normalizer)};
@@ -243,6 +283,7 @@ void main() {
   request = OutputRows(p.outputs).at[Group().y];
   candidates = p.vocabulary;
   if (kVariant == kSummarise) Summarise();
+  if (kVariant == kWeigh) Weigh();
   if (kVariant == kGather) Gather();
   if (kVariant == kSpreadRound) SpreadRound();
   if (kVariant == kChoose || kVariant == kDraw) Choose();

@@ -1,5 +1,5 @@
 // A thread takes one channel through stretch z of run y, with kWidth taps and the activation
-// kVariant, if any. A sum is one chain of fma, from the oldest tap.
+// kVariant, if any. A sum is one chain, from the oldest tap.
 //
 // Stretches end where pages do. The first goes on to a second page if need be: it alone reads the
 // state from before the run, which it may be about to overwrite.
@@ -10,6 +10,12 @@
 #include "recurrence.glsl"
 
 const uint kKept = kWidth - 1;
+
+// A state has the channels of each workgroup together, token after token.
+uint InState(uint token) {
+  const uint first = Group().x * kThreads;
+  return first * kKept + token * min(p.channels - first, kThreads) + Thread();
+}
 
 void main() {
   const Run run = RunAt(Group().y);
@@ -26,21 +32,21 @@ void main() {
   const Address before = StateBefore(run);
   [[unroll]] for (uint i = 0; i < kKept; ++i) {
     inputs[i] = stretch > 0     ? RowOf(p.x, RowAt(run, first - kKept + i), p.channels).at[channel]
-                : IsSet(before) ? RowOf(before, i, p.channels).at[channel]
+                : IsSet(before) ? Floats(before).at[InState(i)]
                                 : 0.0;
   }
   for (uint position = first; position < end; ++position) {
     inputs[kKept] = RowOf(p.x, RowAt(run, position), p.channels).at[channel];
     float sum = 0.0;
-    [[unroll]] for (uint i = 0; i < kWidth; ++i) sum = fma(taps[i], inputs[i], sum);
+    [[unroll]] for (uint i = 0; i < kWidth; ++i) sum = MUL_ADD(taps[i], inputs[i], sum);
     RowOf(p.result, RowAt(run, position), p.channels).at[channel] =
         kVariant != 0 ? Activate(kVariant, sum) : sum;
     const Address kept = CheckpointAt(run, position);
     const Address trail = StateIn(TrailAt(RowAt(run, position)));
     [[unroll]] for (uint i = 0; i < kKept; ++i) {
       inputs[i] = inputs[i + 1];
-      if (IsSet(kept)) RowOf(kept, i, p.channels).at[channel] = inputs[i];
-      if (IsSet(trail)) RowOf(trail, i, p.channels).at[channel] = inputs[i];
+      if (IsSet(kept)) Floats(kept).at[InState(i)] = inputs[i];
+      if (IsSet(trail)) Floats(trail).at[InState(i)] = inputs[i];
     }
   }
 }

@@ -10,7 +10,7 @@
 void StoreInputs(uint duet, uint t, uvec4 halves) {
   if (duet >= Duets()) return;
   const uint lane = Group().y % kBlockTokens * 4 + t;
-  BlockAt(p.fragments, Group().y / kBlockTokens).at[duet * kTeam + lane] = halves;
+  BlockAt(p.staged, Group().y / kBlockTokens).at[duet * kTeam + lane] = halves;
 }
 
 void main() {

@@ -1,4 +1,4 @@
-// Weights as the shaders read them.
+// Weights as the shaders with f16 matrices read them.
 //
 // A matrix is stored as tiles of 16 rows, and a tile as stripes of 128 columns. In a stripe, lane
 // 4 g + t of a team owns columns 32 t to 32 t + 31 of rows 2 g and 2 g + 1, its "top" and "bottom",

@@ -78,6 +78,7 @@ typedef struct isofuse_load_options {
   const char* lora;  /* A PEFT folder or a GGUF adapter. */
   const char* draft; /* A smaller model, an assistant, "mtp" or "off". NULL: own heads, if any. */
   size_t device_memory;
+  bool portable;
 } isofuse_load_options;
 
 /* As isofuse::Message. `fields_json` holds such fields as "tool_calls" and "tool_call_id". It and

@@ -80,6 +80,7 @@ struct CompileOptions {
   bool fusion = true;
   std::vector<std::string> disabled_rules = {};
   std::string device_settings = {};
+  bool portable = false;
 };
 
 // A graph on a device. The same inputs always give the same bits. Copies are cheap and refer to the

@@ -24,8 +24,8 @@ namespace isofuse {
 // How much a line of the log matters. Failures are not logged, but returned.
 enum class LogLevel : uint8_t { kInfo, kWarning };
 
-// Where and how a model runs. Only the back end, the kind of device, fusion, `kv_cache`,
-// `long_rope` and `lora` can change a bit of any result.
+// Where and how a model runs. Only the back end, the kind of device, `portable`, fusion,
+// `kv_cache`, `long_rope` and `lora` can change a bit of any result.
 struct LoadOptions {
   // One of Backends(), or "auto" for the best for this model, by the devices' kinds and total
   // memory. There is no other fallback.
@@ -54,6 +54,9 @@ struct LoadOptions {
   std::vector<std::string> disabled_rules = {};
   // For Vulkan: overrides of its device table, such as "subgroup=64". See docs/vulkan.md.
   std::string device_settings = {};
+  // Gives the CPU's bits on any device, so that neither the back end nor the device changes one.
+  // An NVIDIA GPU then runs through Vulkan, and more slowly. See docs/arithmetic.md.
+  bool portable = false;
   // How the KV cache stores numbers: "f16", or "q8_0" in 53% of the memory and less exactly.
   std::string kv_cache = "f16";
   // For a model with LongRoPE, such as Phi-3.5: whether to use its frequencies for long sequences.
