@@ -210,10 +210,22 @@ Expected Interpret(const Graph& graph, const Sequences& sequences,
   return expected;
 }
 
+Results FromOracle(const Graph& graph, const Sequences& sequences) {
+  Results results;
+  for (const auto& [key, row] : Interpret(graph, sequences, reference::InterpretPortably))
+    results[key] = {{row.begin(), row.end()}, "the portable arithmetic has it"};
+  return results;
+}
+
+// The CPU has tests of its own for that, which try each instruction set.
+bool IsHeldToOracle(const DeviceDescription& device) {
+  return device.backend == "cpu" ? std::getenv("ISOFUSE_EXACT") != nullptr : device.portable();
+}
+
 absl::Status CheckSchedules(Backend& backend, const Graph& graph, const Sequences& sequences,
                             std::span<const Schedule> schedules, const Expected& expected,
                             double tolerance) {
-  Results first;
+  Results first = IsHeldToOracle(backend.device()) ? FromOracle(graph, sequences) : Results();
   for (const Schedule& schedule : schedules) {
     ASSIGN_OR_RETURN(Results results, RunSchedule(backend, graph, sequences, schedule));
     RETURN_IF_ERROR(CheckRows(graph, results, [&](const auto& key, std::span<const float> got) {
@@ -231,9 +243,7 @@ absl::Status CheckSchedules(Backend& backend, const Graph& graph, const Sequence
 // For each of `rounds`, calls prepare(round) and compares one schedule with the exact oracle.
 absl::Status CheckOracle(Backend& backend, const Graph& graph, const Sequences& sequences,
                          int rounds, const std::function<std::string(int)>& prepare) {
-  Results expected;
-  for (const auto& [key, row] : Interpret(graph, sequences, reference::InterpretPortably))
-    expected[key] = {{row.begin(), row.end()}, "the portable arithmetic has it"};
+  const Results expected = FromOracle(graph, sequences);
   for (int round = 0; round < rounds; ++round) {
     const std::string name = prepare(round);
     ASSIGN_OR_RETURN(const Results results,
@@ -267,10 +277,6 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
   const Sequences sequences = MakeSequences(plain, FittedTo(backend, plain, check));
   const Expected expected = Interpret(plain, sequences);
   const auto run = [&](const Graph& variant, std::span<const Schedule> schedules) {
-    if (std::getenv("ISOFUSE_EXACT") != nullptr && backend.device().portable()) {
-      RETURN_IF_ERROR(
-          In(variant, CheckOracle(backend, variant, sequences, 1, [&](int) { return backend.device().name; })));
-    }
     return In(variant,
               CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));
   };

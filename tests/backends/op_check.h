@@ -33,6 +33,7 @@ struct OpCheck {
 //   - its outputs agree with the float64 reference;
 //   - they have the same bits however the tokens are dealt into steps (of 1 to 300 rows, in turn or
 //     ragged), whatever the pages and the limits, and with buffers reused or not;
+//   - on a GPU that is portable, those are the very bits of docs/arithmetic.md;
 //   - nothing is written outside the rows of a step, and nothing stale (NaN) has any effect.
 // Logits are wanted for some tokens only, so that some steps have no outputs. Each sequence has
 // fixed rows of its own, which are computed before any token.

@@ -136,6 +136,11 @@ class SamplingTest : public BackendTest {
       ASSERT_NEAR(choices[row].log_normalizer, normalizer, tolerance);
       ASSERT_NEAR(choices[row].logprob, logits[token] - normalizer, tolerance);
       ASSERT_EQ(choices[row].log_normalizer, choices[0].log_normalizer);
+      if (backend().device().portable()) {
+        const Choice exact = SampleOnHost(logits, outputs[row], kFirstPosition + row,
+                                          row % 3 == 2 ? Adjustment() : adjustment);
+        ASSERT_THAT(choices[row], ::testing::FieldsAre(exact.token, exact.logprob, exact.log_normalizer));
+      }
       for (int rank = 0; rank < outputs[row].alternatives; ++rank) {
         const RankedToken& ranked = result.alternatives.at(row * kMaxAlternatives + rank);
         ASSERT_EQ(ranked.token, expected.ranking()[rank]);

@@ -1,6 +1,7 @@
-// The bits themselves. fixtures/digests has a file for each kind of device, with a line for each
-// model and graph. A change that means to alter them runs this with ISOFUSE_PIN=1, which prints the
-// new lines. ISOFUSE_DIGESTS=N checks only every Nth.
+// The bits themselves. fixtures/digests has a file for each arithmetic, with a line for each model
+// and graph; every portable device has the CPU's. A change that means to alter them runs this with
+// ISOFUSE_PIN=1, which prints the new lines. ISOFUSE_DIGESTS=N checks only every Nth, and N+K those
+// that are K further on.
 #include <xxhash.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <iostream>
 #include <numeric>
 #include <random>
+#include <sstream>
 
 #include "tests/support/devices.h"
 #include "tests/support/paths.h"
@@ -19,13 +21,6 @@ namespace {
 
 constexpr int kTokens = 270;  // More than a span of attention, and than any fixture's window.
 constexpr int kDecoded = 3;
-
-// Empty for a kind that has no digests.
-std::string KindOf(const Device& device) {
-  if (device.backend == "cpu") return "cpu";
-  if (device.name.starts_with("NVIDIA H100")) return "h100-" + device.backend;
-  return device.name.starts_with("llvmpipe (LLVM 15.") ? "lavapipe" : "";
-}
 
 // Of the logits of a prompt and of a few tokens, one at a time, after it.
 uint64_t DigestOf(const Model& model) {
@@ -43,29 +38,23 @@ uint64_t DigestOf(const Model& model) {
   return digest;
 }
 
-class DigestTest : public ::testing::TestWithParam<std::string> {};
-
-TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
-  const auto devices = Devices(GetParam());
-  if (!devices) return LackDevice(GetParam(), devices.error().message());
-  const std::string kind = KindOf(devices->front());
-  if (kind.empty()) GTEST_SKIP() << "no digests for " << devices->front().name;
-
+void ExpectPinned(const std::string& kind, LoadOptions options) {
   std::ifstream pinned(Fixtures() / "digests" / (kind + ".txt"));
   std::string name;
   std::string graph;  // "fused", "plain", or "q8_0" for a fused one with that cache.
   uint64_t expected = 0;
   const char* sparse = std::getenv("ISOFUSE_DIGESTS");
-  const int every = sparse != nullptr ? std::max(std::atoi(sparse), 1) : 1;
+  int every = 1;
+  int first = 0;
+  if (sparse != nullptr) std::istringstream(sparse) >> every >> first;
   for (int line = 0; pinned >> name >> graph >> std::hex >> expected; ++line) {
-    if (line % every != 0) continue;
-    const uint64_t digest = DigestOf(
-        Must(Model::Load(Fixtures() / "models" / name, {.backend = GetParam(),
-                                                        .threads = 1,
-                                                        .context = 320,
-                                                        .fusion = graph != "plain",
-                                                        .kv_cache = graph == "q8_0" ? graph : "f16",
-                                                        .long_rope = name.starts_with("phi3")})));
+    if (line % std::max(every, 1) != first) continue;
+    options.threads = 1;
+    options.context = 320;
+    options.fusion = graph != "plain";
+    options.kv_cache = graph == "q8_0" ? graph : "f16";
+    options.long_rope = name.starts_with("phi3");
+    const uint64_t digest = DigestOf(Must(Model::Load(Fixtures() / "models" / name, options)));
     if (std::getenv("ISOFUSE_PIN") != nullptr) {
       std::cout << kind << ": " << name << ' ' << graph << ' ' << std::hex << digest << std::endl;
     }
@@ -75,8 +64,9 @@ TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
 }
 
 // The tokens of a sampled reply, with their log-probabilities, which hang on every logit.
-uint64_t DigestOfReply(const std::filesystem::path& path, int tokens) {
-  const Model model = Must(Model::Load(path, {.backend = "cpu", .threads = 1, .context = 128}));
+uint64_t DigestOfReply(const std::string& backend, const std::filesystem::path& path, int tokens) {
+  const Model model =
+      Must(Model::Load(path, {.backend = backend, .threads = 1, .context = 128, .portable = true}));
   std::vector<TokenId> prompt(20);
   std::iota(prompt.begin(), prompt.end(), 100);
   Session session = Must(model.StartSession());
@@ -94,18 +84,38 @@ uint64_t DigestOfReply(const std::filesystem::path& path, int tokens) {
   return digest;
 }
 
-TEST(PortableDigest, OfASampledReply) {
-  EXPECT_EQ(DigestOfReply(Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 0xbaeb95ac41e4e3ea);
+class DigestTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (const auto devices = Devices(GetParam()); !devices)
+      LackDevice(GetParam(), devices.error().message());
+  }
+};
+
+using PortableDigest = DigestTest;
+
+TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
+  const Device device = Devices(GetParam())->front();
+  if (!device.name.starts_with("NVIDIA H100") || device.details.starts_with("portable"))
+    GTEST_SKIP() << device.name << " has no digests of its own";
+  ExpectPinned("h100-" + GetParam(), {.backend = GetParam()});
 }
 
-TEST(PortableDigest, OfASampledReplyOfTheRealModel) {
+TEST_P(PortableDigest, OfTheFixturesLogits) { ExpectPinned("cpu", {.backend = GetParam(), .portable = true}); }
+
+TEST_P(PortableDigest, OfASampledReply) {
+  EXPECT_EQ(DigestOfReply(GetParam(), Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 0xbaeb95ac41e4e3ea);
+}
+
+TEST_P(PortableDigest, OfASampledReplyOfTheRealModel) {
   const char* folder = std::getenv("ISOFUSE_REAL_MODEL");
   if (folder == nullptr) GTEST_SKIP() << "needs SmolLM2-135M-Instruct in $ISOFUSE_REAL_MODEL";
-  EXPECT_EQ(DigestOfReply(folder, 6), 0x77608d8c9f73ba01);
+  EXPECT_EQ(DigestOfReply(GetParam(), folder, 6), 0x77608d8c9f73ba01);
 }
 
-INSTANTIATE_TEST_SUITE_P(On, DigestTest, ::testing::ValuesIn(Backends()),
-                         [](const auto& backend) { return backend.param; });
+const auto kNamed = [](const auto& backend) { return backend.param; };
+INSTANTIATE_TEST_SUITE_P(On, DigestTest, ::testing::Values("cuda", "vulkan"), kNamed);
+INSTANTIATE_TEST_SUITE_P(On, PortableDigest, ::testing::Values("vulkan", "cpu"), kNamed);
 
 }  // namespace
 }  // namespace isofuse::testing

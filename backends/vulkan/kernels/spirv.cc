@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <string_view>
+#include <utility>
 
 namespace isofuse::vulkan {
 namespace {
@@ -26,12 +27,10 @@ enum Opcode : uint32_t {
   kOpMatrixLoadKhr = 4457,
   kOpMatrixStoreKhr = 4458,
   kOpMatrixMulAddKhr = 4459,
-  kOpMatrixLengthKhr = 4460,
   kOpTypeMatrixNv = 5358,
   kOpMatrixLoadNv = 5359,
   kOpMatrixStoreNv = 5360,
   kOpMatrixMulAddNv = 5361,
-  kOpMatrixLengthNv = 5362,
 };
 
 // FAdd, FSub, FMul, FDiv and VectorTimesScalar.
@@ -146,8 +145,6 @@ class MatrixTranslator {
     } else if (opcode == kOpMatrixMulAddNv) {
       opcode = kOpMatrixMulAddKhr;
       if (integer_types_.contains(operands[0])) operands.push_back(kAllSigned);
-    } else if (opcode == kOpMatrixLengthNv) {
-      opcode = kOpMatrixLengthKhr;
     } else if (opcode == kOpMatrixLoadNv || opcode == kOpMatrixStoreNv) {
       // A stride and whether it is by columns become a layout and a stride.
       uint32_t* stride = &operands[opcode == kOpMatrixLoadNv ? 3 : 2];

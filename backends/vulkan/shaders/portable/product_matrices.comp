@@ -29,12 +29,14 @@ layout(constant_id = 41) const uint kMatrixDepth = 32;
 #define Left icoopmatNV<8, gl_ScopeSubgroup, kMatrixRows, kMatrixDepth>
 #define Right icoopmatNV<8, gl_ScopeSubgroup, kMatrixDepth, kMatrixTokens>
 #define Sums icoopmatNV<32, gl_ScopeSubgroup, kMatrixRows, kMatrixTokens>
-#define FOR_EACH_ELEMENT(i, matrix) [[unroll]] for (int i = 0; i < matrix.length(); ++i)
 #define AS_FLOAT intBitsToFloat
 
 const uint kStepStrips = 2;
 const uint kDown = kTeam / kMatrixRows;
 const uint kAcross = kSubgroup / kMatrixTokens;
+
+// Of Sums, in a lane. A device that has some elements twice fails the check at start-up.
+const uint kElements = kMatrixRows * kMatrixTokens / kSubgroup;
 
 // An instruction that is deeper than a group gets zeros for the other group: they lie between the
 // two. Memory is counted in eight bytes, and the strides keep rows in different banks.
@@ -139,7 +141,7 @@ void AddGroup(uint strip, uint group) {
         low = coopMatMulAddNV(lefts[down * kSlices + slice], lows[slice], low);
       }
       const uint own = across * kDown + down;
-      FOR_EACH_ELEMENT(i, high) {
+      [[unroll]] for (uint i = 0; i < kElements; ++i) {
         float term = float(high[i] * 256 + low[i]) * AS_FLOAT(steps[down][i]);
         if (kOffsets != 0) term += AS_FLOAT(sums[i]) * AS_FLOAT(offsets[down][i]);
         chains[own][i] = floatBitsToInt(AS_FLOAT(chains[own][i]) + term);
@@ -152,7 +154,7 @@ void AddUnit() {
   [[unroll]] for (uint own = 0; own < kDown * kAcross; ++own) {
     Sums scales;
     coopMatLoadNV(scales, token_scales, FirstToken(own / kDown), 0, false);
-    FOR_EACH_ELEMENT(i, scales) {
+    [[unroll]] for (uint i = 0; i < kElements; ++i) {
       totals[own][i] =
           floatBitsToInt(AS_FLOAT(totals[own][i]) + AS_FLOAT(chains[own][i]) * AS_FLOAT(scales[i]));
     }
