@@ -24,7 +24,6 @@ constexpr auto kTable = std::to_array<TableRow>({
      [](Settings& s) {
        s.unroll = 0;
        s.batch_tokens = s.walked_tokens = 4;
-       s.walked_tiles = 2;
      }},
     {"NVIDIA", true, [](const DeviceFacts& d) { return d.vendor == kNvidia; }},
     {"AMD RDNA1 and RDNA2", false,

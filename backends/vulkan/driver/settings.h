@@ -32,13 +32,14 @@ struct Settings {
   int many_rows = 256;
   int decode_tiles = 1;
   int decode_teams = 8;
+  int split_tiles = 2;
   int batch_tokens = 8;
   int prefill_tiles = 2;
   int prefill_teams = 8;
   int prefill_groups = 64;
   int tiled_tokens = 64;
   int walked_tokens = 8;
-  int walked_tiles = 4;
+  int walked_tiles = 2;
   int walked_teams = 4;
   int attention_teams = 4;
 };

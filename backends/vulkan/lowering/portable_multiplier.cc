@@ -91,7 +91,7 @@ class PortableMultiplier final : public Multiplier {
     const Settings& settings = to_.settings;
     kernel.shader = Shader::kPortableProductSplit;
     if (IsLone()) {
-      kernel.tiles = tiles >= kManyTiles ? settings.decode_tiles : 1;
+      kernel.tiles = tiles >= kManyTiles ? settings.split_tiles : 1;
     } else {
       kernel.tokens = std::min<uint>(settings.batch_tokens, settings.unroll ? std::bit_ceil(tokens_) : UINT32_MAX);
       kernel.tiles = tiles >= kManyTiles ? std::min(kMostResults / kernel.tokens, 2u) : 1;
