@@ -50,6 +50,12 @@ TEST_P(DeviceTest, RefusesADeviceThatIsNotThere) {
 
 TEST(Registry, AutoFindsADevice) { EXPECT_OK(OpenBackend({})); }
 
+TEST(Registry, PortableIsNeverCuda) {
+  EXPECT_THAT(OpenBackend({.name = "cuda", .portable = true}), FailsWith("no portable arithmetic"));
+  ASSERT_OK_AND_ASSIGN(const auto backend, OpenBackend({.portable = true}));
+  EXPECT_TRUE(backend->device().portable());
+}
+
 TEST(Registry, NeverFallsBack) {
   for (const std::string& name : BackendNames()) {
     EXPECT_EQ(OpenBackend({.name = name}).status(), ListDevices(name).status()) << name;

@@ -36,6 +36,29 @@ TEST_P(EngineTest, ASnapshotBringsItsCacheWhereThatIsOfUse) {
               AllOf(HasSubstr("100"), HasSubstr("64")));
 }
 
+// For each kind of state: f16 and Q8_0 caches, one with a window, and recurrent ones.
+TEST_P(EngineTest, ASnapshotsCacheMovesBetweenPortableDevices) {
+  if (GetParam() != "vulkan") GTEST_SKIP() << "only Vulkan can be portable beside the CPU";
+  const ScratchFolder folder;
+  const auto path = folder.path() / "session";
+  const Tokens tokens = RandomTokens(34);
+  for (const auto& [name, cache] : {std::pair("gemma3", "f16"), {"qwen3-f16.gguf", "q8_0"}, {"qwen35-q4_k_m.gguf", "f16"}}) {
+    const auto load = [&](const char* backend) {
+      return Must(Model::Load(FixtureModel(name), {.backend = backend, .context = 64, .portable = true, .kv_cache = cache}));
+    };
+    for (const auto& [from, to] : {std::pair("cpu", "vulkan"), {"vulkan", "cpu"}}) {
+      SCOPED_TRACE(std::string(name) + " from " + from);
+      Session saved = SessionWith(load(from), tokens);
+      Must(saved.Prefill());
+      Must(saved.Save(path));
+      const Model model = load(to);
+      Session restored = Must(model.RestoreSession(path));
+      EXPECT_EQ(Bits(Must(restored.Logits())), Bits(Must(saved.Logits())));
+      EXPECT_EQ(model.statistics().computed_tokens, 2);
+    }
+  }
+}
+
 TEST_P(EngineTest, ARestoredChatGoesOnAsTheOriginalDoes) {
   const ScratchFolder folder;
   Chat chat = Must(Load(kTextModel).StartChat({.system = "Be brief."}));

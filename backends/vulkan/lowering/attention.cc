@@ -1,5 +1,6 @@
 // The ops that write or read the KV cache.
 #include <algorithm>
+#include <bit>
 #include <numbers>
 
 #include "backends/vulkan/lowering/lowering.h"
@@ -106,9 +107,14 @@ Kernel PortableAttention(const Lowering& to, const AttentionParams& params, Grid
   Kernel kernel = {.shader = Shader::kPortableAttention,
                    .subgroup = static_cast<uint>(to.settings.attention_subgroup),
                    .width = to.Unrolled(params.head_size),
-                   .tokens = kPortableHeads,
+                   .tokens = std::min(std::bit_ceil(group), kPortableHeads),
                    .portable = true};
-  if (to.settings.unroll) kernel.tokens = groups < kFewGroups ? 1 : std::min(group, kPortableHeads);
+  // A few workgroups are as quick as their longest thread. Many should leave no thread idle.
+  if (groups < kFewGroups && to.settings.unroll) {
+    kernel.tokens = 1;
+  } else {
+    kernel.threads = std::clamp(std::bit_ceil(params.head_size), std::max(kTeam, kernel.subgroup), kSpanKeys);
+  }
   kernel.tiles = CeilDiv(params.head_size, kernel.threads);
   grid.x = params.cache_heads * CeilDiv(group, kernel.tokens) * kernel.tiles;
   return kernel;

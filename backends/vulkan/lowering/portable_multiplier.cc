@@ -30,7 +30,7 @@ class PortableMultiplier final : public Multiplier {
 
   // As many as share the units evenly between rounds, and fill whole subgroups.
   uint SplitThreads(const StripLayout& layout, uint least_slots) const {
-    if (!to_.settings.unroll) return RoundUp(std::max(least_slots, 4u) * kTileRows, Subgroup());
+    if (!to_.settings.unroll) return RoundUp(least_slots * kTileRows, Subgroup());
     const uint slots = CeilDiv(Units(layout), CeilDiv(Units(layout), kMostSlots));
     return RoundUp(std::max(slots, least_slots) * kTileRows, Subgroup());
   }

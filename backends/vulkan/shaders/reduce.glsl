@@ -24,17 +24,40 @@ float SumOver(uint width, float value) {
   return value;
 }
 
-float MaxOver(uint width, float value) {
-  [[unroll]] for (uint stride = 1; stride < width; stride *= 2) {
-    value = max(value, Exchange(value, stride));
+// Where the order cannot matter, the subgroups meet just once. `word` and `back` convert the bits.
+#define IN_ANY_ORDER(width, value, combine, word, back)                                            \
+  [[unroll]] for (uint stride = 1; stride < min(width, kSubgroup); stride *= 2) {                  \
+    value = combine(value, subgroupShuffleXor(value, stride));                                     \
+  }                                                                                                \
+  if (width > kSubgroup) {                                                                         \
+    const uint count = width / kSubgroup;                                                          \
+    const uint first = gl_SubgroupID / count * count + gl_SubgroupInvocationID % count;            \
+    barrier();                                                                                     \
+    if (gl_SubgroupInvocationID == 0) exchanged[gl_SubgroupID] = word(value);                      \
+    barrier();                                                                                     \
+    value = back(exchanged[first]);                                                                \
+    [[unroll]] for (uint i = kSubgroup; i < count; i += kSubgroup) {                               \
+      value = combine(value, back(exchanged[first + i]));                                          \
+    }                                                                                              \
+    [[unroll]] for (uint stride = 1; stride < min(count, kSubgroup); stride *= 2) {                \
+      value = combine(value, subgroupShuffleXor(value, stride));                                   \
+    }                                                                                              \
   }
+
+float MaxOver(uint width, float value) {
+  IN_ANY_ORDER(width, value, max, floatBitsToUint, uintBitsToFloat)
   return value;
 }
 
 uint MinOver(uint width, uint value) {
-  [[unroll]] for (uint stride = 1; stride < width; stride *= 2) {
-    value = min(value, Exchange(value, stride));
-  }
+  IN_ANY_ORDER(width, value, min, uint, uint)
+  return value;
+}
+
+uint Plus(uint a, uint b) { return a + b; }
+
+uint SumOver(uint width, uint value) {
+  IN_ANY_ORDER(width, value, Plus, uint, uint)
   return value;
 }
 

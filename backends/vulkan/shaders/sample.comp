@@ -94,11 +94,11 @@ Summary Merge(Summary own) {
   return Summary(adjusted, peak, SumOver(kThreads, own.weight * exp(Exponent(own.peak, peak, 1.0))));
 }
 
+// In three parts, which leave room for their carries.
 uvec2 Merge(uvec2 weight) {
-  [[unroll]] for (uint stride = 1; stride < kThreads; stride *= 2) {
-    weight = Sum64(weight, uvec2(Exchange(weight.x, stride), Exchange(weight.y, stride)));
-  }
-  return weight;
+  const uint low = SumOver(kThreads, weight.y & 0xffffu);
+  const uint middle = SumOver(kThreads, weight.y >> 16);
+  return Sum64(uvec2(SumOver(kThreads, weight.x), low), uvec2(middle >> 16, middle << 16));
 }
 
 Tally Merge(Tally own) { return Tally(Merge(own.weight), Merge(own.winner)); }

@@ -43,7 +43,10 @@ TEST_F(OnVulkan, OverridesAreShownOrRefused) {
   TestGraph g;
   g.Output(g.Norm(g.Add(g.Input(64), g.Input(64))));
   ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(g).Finish());
-  EXPECT_THAT(testing::FuseFor(*Opened(), graph, {"add_rms_norm"}), FailsWith("add_rms_norm=off"));
+  if (!Opened()->device().portable()) {
+    EXPECT_THAT(testing::FuseFor(*Opened(), graph, {"add_rms_norm"}), FailsWith("add_rms_norm=off"));
+  }
+  EXPECT_OK(testing::FuseFor(*Opened("matrices=off"), graph, {"add_rms_norm"}));
   EXPECT_OK(testing::FuseFor(*Opened("add_rms_norm=on"), graph, {"add_rms_norm"}));
 }
 

@@ -20,7 +20,7 @@ absl::StatusOr<Tuning> SearchRadeon(const std::string& overrides,
 Timing Imagined(const Settings& s) {
   const bool wide = s.product_subgroup == 64;
   return {
-      {wide ? 1.1 : 1.0, (wide ? 0.5 : 1.0) / s.decode_tiles * (s.row_subgroup == 64 ? 0.995 : 1)}};
+      {wide ? 1.1 : 1.0, (wide ? 0.5 : 1.0) / s.split_tiles * (s.row_subgroup == 64 ? 0.995 : 1)}};
 }
 
 TEST(Search, KeepsWhatIsClearlyFaster) {
@@ -28,14 +28,14 @@ TEST(Search, KeepsWhatIsClearlyFaster) {
   EXPECT_EQ(tuning.trials.front().settings, "");
   ASSERT_EQ(std::ranges::count(tuning.trials, true, &Trial::kept), 1);
   EXPECT_EQ(std::ranges::find(tuning.trials, true, &Trial::kept)->settings,
-            "product_subgroup=64,decode_tiles=4");
-  EXPECT_EQ(tuning.best.decode_tiles, 4);
+            "product_subgroup=64,split_tiles=4");
+  EXPECT_EQ(tuning.best.split_tiles, 4);
 }
 
 TEST(Search, LeavesOverridesAlone) {
   ASSERT_OK_AND_ASSIGN(const Tuning tuning, SearchRadeon("product_subgroup=32", Imagined));
   EXPECT_EQ(tuning.best.product_subgroup, 32);
-  EXPECT_EQ(tuning.best.decode_tiles, 4);
+  EXPECT_EQ(tuning.best.split_tiles, 4);
 }
 
 TEST(Search, FailsIfABitChanges) {

@@ -1,9 +1,9 @@
 // Fused attention without matrices. Group (x, y) has row y and kHeads query heads that share a
 // cache head. It takes span z, or all spans in turn.
 //
-// In a span, first a thread is a key: it makes its score with a chain, and its team the peak and the
-// sum of their piece. Then a thread is a column: it sums each piece's values in the order of the
-// keys, and merges the pieces left to right.
+// A round has a piece for each team. First a thread is a key: it makes its score with a chain, and
+// its team the peak and the sum of their piece. Then a thread is a column: it sums each piece's
+// values in the order of the keys, and merges the pieces left to right.
 #version 460
 #define PARAMS AttentionParams
 #include "common.glsl"
@@ -11,14 +11,14 @@
 #include "attention.glsl"
 
 const uint kHeads = kTokens;
-const uint kPieces = kSpanKeys / kPageKeys;
+const uint kPieces = kThreads / kPageKeys;
 
 // A head wider than the workgroup takes several, and each of them computes the same weights.
 const uint kParts = kTiles;
 uint Column() { return Group().x % kParts * kThreads + Thread(); }
 
 shared float queries[kHeads * kParts * kThreads];
-shared float weights[kHeads * kSpanKeys];
+shared float weights[kHeads * kThreads];
 shared vec2 peaks_and_sums[kHeads * kPieces];
 shared uint pages[kPieces];
 
@@ -56,7 +56,8 @@ uvec4 LoadKey(Words4 keys, uint position, uint column) {
 
 void MultiplyKey(Words4 keys, uint position, inout float dots[kHeads]) {
   const uint kOctets = kWidth % 64 == 0 && kWidth != 0 ? 8 : kWidth % 32 == 0 && kWidth != 0 ? 4 : 1;
-  for (uint first = 0; first < HeadSize(); first += 8 * kOctets) {
+  uint first = 0;
+  do {
     uvec4 stored[kOctets];
     [[unroll]] for (uint i = 0; i < kOctets; ++i) stored[i] = LoadKey(keys, position, first + 8 * i);
     [[unroll]] for (uint quad = 0; quad < 2 * kOctets; ++quad) {
@@ -70,7 +71,8 @@ void MultiplyKey(Words4 keys, uint position, inout float dots[kHeads]) {
         dots[head] = AddProducts(dots[head], query, key, !kKeysInCodes);
       }
     }
-  }
+    first += 8 * kOctets;
+  } while (first < HeadSize());
 }
 
 void WeighKeys(uint first) {
@@ -86,7 +88,7 @@ void WeighKeys(uint first) {
     const float peak = MaxOver(kPageKeys, score);
     const float weight = score == kLowest ? 0.0 : Short(Exp(score - peak));
     const float sum = SumOver(kPageKeys, weight);
-    weights[head * kSpanKeys + Thread()] = weight;
+    weights[head * kThreads + Thread()] = weight;
     if (Lane() == 0) peaks_and_sums[head * kPieces + Team()] = vec2(peak, sum);
   }
   barrier();
@@ -118,7 +120,7 @@ void AddPiece(Values values, uint first, uint piece, inout State span[kHeads]) {
     vec4 value = Unpacked(halves, quad % 2);
     if (kValuesInCodes) value *= Unpacked(BiasedCodes(values.stored[octet], Column()), quad % 2) - kCodeBias;
     [[unroll]] for (uint head = 0; head < kHeads; ++head) {
-      const vec4 weight = QUAD_OF(weights, head * kSpanKeys + piece * kPageKeys + 4 * quad);
+      const vec4 weight = QUAD_OF(weights, head * kThreads + piece * kPageKeys + 4 * quad);
       sums[head] = AddProducts(sums[head], weight, value, !kValuesInCodes);
     }
   }
@@ -128,18 +130,15 @@ void AddPiece(Values values, uint first, uint piece, inout State span[kHeads]) {
   }
 }
 
-void AddSpan(uint first, inout State total[kHeads]) {
-  State span[kHeads];
-  [[unroll]] for (uint head = 0; head < kHeads; ++head) span[head] = kNoKeys;
+void AddPieces(uint first, inout State span[kHeads]) {
   const uint last = min((LastKey(row.position) - first) / kPageKeys, kPieces - 1);
   uint piece = (max(FirstKey(row.position), first) - first) / kPageKeys;
   Values next = LoadValues(piece);
-  [[dont_unroll]] for (; piece <= last; ++piece) {
+  [[dont_unroll]] do {
     const Values values = next;
-    if (piece < last) next = LoadValues(piece + 1);
+    if (kPieces > 1 && piece < last) next = LoadValues(piece + 1);
     AddPiece(values, first, piece, span);
-  }
-  [[unroll]] for (uint head = 0; head < kHeads; ++head) total[head] = Merge(total[head], span[head]);
+  } while (kPieces > 1 && ++piece <= last);
 }
 
 void main() {
@@ -154,16 +153,25 @@ void main() {
     CheckRange(query, -kLowest, p.faults, Group().y);
     queries[i * kThreads + Thread()] = Short(query);
   }
-  const uint first_span = max(gl_WorkGroupID.z, FirstKey(row.position) / kSpanKeys);
-  const uint last_span = min(LastKey(row.position) / kSpanKeys, IsSet(p.states) ? gl_WorkGroupID.z : ~0u);
-  if (first_span > last_span) return;
+  const uint span_start = gl_WorkGroupID.z * kSpanKeys;
+  const uint last = min(LastKey(row.position), IsSet(p.states) ? span_start + kSpanKeys - 1 : ~0u);
+  uint first = max(span_start, FirstKey(row.position) / kThreads * kThreads);
+  if (first > last) return;
 
   State total[kHeads];
-  [[unroll]] for (uint head = 0; head < kHeads; ++head) total[head] = kNoKeys;
-  for (uint span = first_span; span <= last_span; ++span) {
-    WeighKeys(span * kSpanKeys);
-    if (Column() < HeadSize()) AddSpan(span * kSpanKeys, total);
-  }
+  State span[kHeads];
+  [[unroll]] for (uint head = 0; head < kHeads; ++head) total[head] = span[head] = kNoKeys;
+  [[dont_unroll]] do {
+    WeighKeys(first);
+    if (Column() < HeadSize()) AddPieces(first, span);
+    first += kThreads;
+    if (first % kSpanKeys == 0 || first > last) {
+      [[unroll]] for (uint head = 0; head < kHeads; ++head) {
+        total[head] = Merge(total[head], span[head]);
+        span[head] = kNoKeys;
+      }
+    }
+  } while (first <= last);
   [[unroll]] for (uint head = 0; head < kHeads; ++head) {
     if (Column() < HeadSize() && first_head + head <= LastHead()) {
       StoreState(Group().y, first_head + head, Column(), total[head]);

@@ -26,7 +26,7 @@ uint unit;
 
 uint Slot() { return Thread() / kTileRows; }
 
-// Slots past the last unit repeat it, and are left out of the totals.
+// Slots past the last unit load it too, but sum nothing.
 uint UnitIn(uint round) { return min(round * kSlots + Slot(), Units() - 1); }
 
 void StoreInput(uint index, uvec4 bits) { rounded[Slot() * kUnitInputs + index] = bits; }
@@ -69,7 +69,7 @@ void main() {
       if (kSubgroup < kTileRows) barrier();
       subgroupBarrier();
     }
-    SumUnit(unit, kWidth == 0 || rounds > 1, UnitIn(round + 1));
+    if (round * kSlots + Slot() < Units()) SumUnit(unit, kWidth == 0 || rounds > 1, UnitIn(round + 1));
     if (rounds > 1) barrier();
     [[unroll]] for (uint i = 0; i < kResults; ++i) round_sums[i * kThreads + Thread()] = unit_sums[i];
     barrier();

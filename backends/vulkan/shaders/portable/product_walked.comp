@@ -44,13 +44,16 @@ void main() {
   BeginRows(first_tile, 0);
   float totals[kTiles * kTokens];
   [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) totals[i] = 0.0;
-  [[dont_unroll]] for (uint unit = 0; unit < Units(); ++unit) {
+  uint unit = 0;
+  [[dont_unroll]] do {
     const uint next = min(unit + 1, Units() - 1);
     ShareInputs();
     FetchInputs(next);
-    SumUnit(unit, true, next);
-    [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) totals[i] += unit_sums[i];
-  }
+    if (first_tile < Tiles()) {
+      SumUnit(unit, true, next);
+      [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) totals[i] += unit_sums[i];
+    }
+  } while (++unit < Units());
   // The totals move up, so that one copy of the epilogue serves them all.
   [[dont_unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) {
     Finish(PrepareEpilogue(first_tile + i % kTiles, Group().x * kTokens + i / kTiles), totals[0]);

@@ -50,6 +50,8 @@ float AddStrip(float sum, Weights weights, uvec4 inputs[kStripInputs]) {
 // Leaves the sums of `unit`, times its scales, in unit_sums. If there is `more`, it is from `next`.
 void SumUnit(uint unit, bool more, uint next) {
   [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) unit_sums[i] = 0.0;
+  const uint strips = CEIL_DIV(SourceColumns(), kStripColumns) - unit * kUnitStrips;
+  const uint end = kWidth != 0 && kWidth % kUnitColumns == 0 ? kUnitStrips : min(strips, kUnitStrips);
   uint first = 0;
   [[dont_unroll]] do {
     const bool last = first + kHeld == kUnitStrips;
@@ -72,8 +74,8 @@ void SumUnit(uint unit, bool more, uint next) {
         }
       }
     }
-    first = (first + kHeld) % kUnitStrips;
-  } while (kHeld < kUnitStrips && first != 0);
+    first += kHeld;
+  } while (kHeld < kUnitStrips && first < end);
   [[unroll]] for (uint i = 0; i < (kDense ? 0 : kTiles * kTokens); ++i) {
     unit_sums[i] *= uintBitsToFloat(Input(i / kTiles, kSummary).z);
   }
