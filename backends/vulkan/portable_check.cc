@@ -102,8 +102,7 @@ absl::StatusOr<bool> IntegerMatricesAgree(Context context) {
   builder.Output(product);
   ASSIGN_OR_RETURN(Graph graph, std::move(builder).Finish());
   ASSIGN_OR_RETURN(const Plan plan, MakePlan(std::move(graph), {.tokens = 1}));
-  context.settings.prefill_groups = 1;
-  context.overrides.clear();
+  context.overrides += ",prefill_groups=1";
   context.hooks = {};
   ASSIGN_OR_RETURN(const std::unique_ptr<Program> program, MakeProgram(plan, context));
   RETURN_IF_ERROR(program->Upload(plan.buffer(x).offset, std::as_bytes(std::span(inputs))));

@@ -92,7 +92,7 @@ absl::Status Settle(const DeviceFacts& facts, Context& context) {
   return Override(context.overrides, facts, context.settings);
 }
 
-// Takes from `facts` the matrices that do not work as the shaders need. Returns remarks on those.
+// Does without matrices that do not work as the shaders need. Returns remarks on those.
 absl::StatusOr<std::string> CheckMatrices(DeviceFacts& facts, Context& context) {
   std::string remarks;
   if (context.settings.matrices) {
@@ -104,7 +104,7 @@ absl::StatusOr<std::string> CheckMatrices(DeviceFacts& facts, Context& context) 
   if (!context.settings.integer_matrices) return remarks;
   ASSIGN_OR_RETURN(const bool agree, IntegerMatricesAgree(context));
   if (agree) return remarks;
-  facts.integer_shape.reset();
+  context.overrides += context.overrides.empty() ? "integer_matrices=off" : ",integer_matrices=off";
   RETURN_IF_ERROR(Settle(facts, context));
   return remarks + "; its integer matrices give wrong products";
 }

@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <span>
 #include <string>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "graph/arithmetic.h"
 #include "graph/dump.h"
 #include "models/blocks/rope.h"
@@ -81,10 +83,27 @@ uint64_t ArithmeticIdentity(const DeviceDescription& device) {
   return Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic)));
 }
 
+// Portable back ends may fuse a graph differently. That shows in a page only through which attention
+// is fused, which norms have partial sums, and the order in which states are written.
+std::string PortableOutline(const Graph& unfused, const Graph& fused) {
+  std::string states;
+  std::set<std::string> regrouped;
+  for (const Op& op : fused.ops) {
+    for (const ValueId id : OperandsOf(op).outputs) {
+      const bool made_by_fusion = static_cast<size_t>(id) >= unfused.values.size();
+      if (made_by_fusion || std::holds_alternative<ops::Attention>(op)) regrouped.insert(fused[id].name);
+      if (fused[id].shape.is_state()) absl::StrAppend(&states, fused[id].name, "\n");
+    }
+  }
+  return absl::StrCat(ToText(unfused), states, absl::StrJoin(regrouped, "\n"));
+}
+
 uint64_t CacheIdentity(const Blueprint& blueprint) {
-  const uint64_t arithmetic = ArithmeticIdentity(blueprint.backend->device());
+  const DeviceDescription& device = blueprint.backend->device();
+  const uint64_t arithmetic = ArithmeticIdentity(device);
   if (arithmetic == 0) return 0;
-  const std::string graph = ToText(blueprint.fused_without_heads.value_or(blueprint.plan.graph));
+  const Graph fused = blueprint.fused_without_heads.value_or(blueprint.plan.graph);
+  const std::string graph = device.portable() ? PortableOutline(blueprint.unfused, fused) : ToText(fused);
   uint64_t hash = Hash(std::as_bytes(std::span(graph)), arithmetic);
   // The graph's text has every setting but those that went into its tables of rotations.
   for (const Op& op : blueprint.unfused.ops) {

@@ -270,6 +270,17 @@ OpCheck FittedTo(const Backend& backend, const Graph& graph, OpCheck check) {
   return check;
 }
 
+// Each run on an imitated GPU is held to the oracle, so a graph can do with two schedules there: the
+// first, and one that differs from graph to graph and with the size of subgroups.
+std::vector<Schedule> SchedulesFor(const Backend& backend, const Graph& graph, const OpCheck& check) {
+  const std::vector<Schedule>& all = Schedules();
+  // Without tokens, schedules differ only in whether buffers are reused.
+  if (check.lengths.empty()) return {all[1], all[2]};
+  const DeviceDescription& device = backend.device();
+  if (!device.software || !IsHeldToOracle(device)) return all;
+  return {all[0], all[1 + std::hash<std::string>()(ToText(graph) + device.details) % (all.size() - 1)]};
+}
+
 }  // namespace
 
 absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
@@ -280,14 +291,11 @@ absl::Status Check(Backend& backend, TestGraph graph, const OpCheck& check) {
     return In(variant,
               CheckSchedules(backend, variant, sequences, schedules, expected, check.tolerance));
   };
-  // Without tokens, schedules differ only in whether buffers are reused.
-  const std::span schedules =
-      std::span(Schedules())
-          .subspan(check.lengths.empty() ? 1 : 0, check.lengths.empty() ? 2 : std::dynamic_extent);
+  const std::vector<Schedule> schedules = SchedulesFor(backend, plain, check);
   if (check.rules.empty()) return run(plain, schedules);
 
   // The plain ops have tests of their own, and attention spelt out is slow.
-  RETURN_IF_ERROR(run(plain, schedules.first(1)));
+  RETURN_IF_ERROR(run(plain, std::span(schedules).first(1)));
   ASSIGN_OR_RETURN(const Graph fused, FuseFor(backend, plain, check.rules));
   return run(fused, schedules);
 }

@@ -36,13 +36,13 @@ TEST_P(EngineTest, ASnapshotBringsItsCacheWhereThatIsOfUse) {
               AllOf(HasSubstr("100"), HasSubstr("64")));
 }
 
-// For each kind of state: f16 and Q8_0 caches, one with a window, and recurrent ones.
+// For each kind of state, and for a model that the two fuse differently.
 TEST_P(EngineTest, ASnapshotsCacheMovesBetweenPortableDevices) {
   if (GetParam() != "vulkan") GTEST_SKIP() << "only Vulkan can be portable beside the CPU";
   const ScratchFolder folder;
   const auto path = folder.path() / "session";
   const Tokens tokens = RandomTokens(34);
-  for (const auto& [name, cache] : {std::pair("gemma3", "f16"), {"qwen3-f16.gguf", "q8_0"}, {"qwen35-q4_k_m.gguf", "f16"}}) {
+  for (const auto& [name, cache] : {std::pair("gemma3", "f16"), {"ministral3", "q8_0"}, {"qwen35-q4_k_m.gguf", "f16"}}) {
     const auto load = [&](const char* backend) {
       return Must(Model::Load(FixtureModel(name), {.backend = backend, .context = 64, .portable = true, .kv_cache = cache}));
     };

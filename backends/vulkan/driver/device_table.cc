@@ -25,7 +25,8 @@ constexpr auto kTable = std::to_array<TableRow>({
        s.unroll = 0;
        s.batch_tokens = s.walked_tokens = 4;
        s.walked_teams = 2;
-       s.prefill_groups = 1;
+       s.few_tokens = s.prefill_groups = 1;
+       s.integer_matrices = 0;
      }},
     {"NVIDIA", true, [](const DeviceFacts& d) { return d.vendor == kNvidia; }},
     {"AMD RDNA1 and RDNA2", false,

@@ -46,6 +46,7 @@ constexpr auto kSettings = [] {
       {"decode_tiles", &Settings::decode_tiles, kPowerOfTwo, kWithMatrices, 1, 4},
       {"decode_teams", &Settings::decode_teams, kPowerOfTwo, kWithMatrices, 4, 8},
       {"split_tiles", &Settings::split_tiles, kPowerOfTwo, kWithoutMatrices, 1, 4},
+      {"few_tokens", &Settings::few_tokens, kPowerOfTwo, kNever, 1, 32},
       {"batch_tokens", &Settings::batch_tokens, kPowerOfTwo, kNever, 2, 8},
       {"prefill_tiles", &Settings::prefill_tiles, kPowerOfTwo, kWithMatrices, 1, 4},
       {"prefill_teams", &Settings::prefill_teams, kPowerOfTwo, kWithMatrices, 4, 8},

@@ -33,6 +33,7 @@ struct Settings {
   int decode_tiles = 1;
   int decode_teams = 8;
   int split_tiles = 2;
+  int few_tokens = 32;
   int batch_tokens = 8;
   int prefill_tiles = 2;
   int prefill_teams = 8;

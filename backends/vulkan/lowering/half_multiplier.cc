@@ -16,6 +16,7 @@ class HalfMultiplier final : public Multiplier {
   }
 
  private:
+  static constexpr uint kMaxStreamedTokens = 32;
   static constexpr uint kBatchTiles = 2;
 
   void Stage() {

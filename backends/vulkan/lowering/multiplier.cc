@@ -39,7 +39,7 @@ Launch& Multiplier::Emit(const Stack& stack, ProductParams params, uint variant)
 
 bool Multiplier::AreMany(const Grid& grid) const {
   if (IsLone()) return false;
-  return batches_ || (tokens_ > kMaxStreamedTokens &&
+  return batches_ || (std::cmp_greater(tokens_, to_.settings.few_tokens) &&
                       std::cmp_greater_equal(grid.x * grid.y, to_.settings.prefill_groups));
 }
 

@@ -25,7 +25,6 @@ class Multiplier {
   Launch& Emit(const Stack& stack, ProductParams params, uint variant = 0);
 
  protected:
-  static constexpr uint kMaxStreamedTokens = 32;
   // With fewer tiles than this, a workgroup takes one, so that there are enough of them.
   static constexpr uint kManyTiles = 1024;
 

@@ -93,7 +93,7 @@ class PortableMultiplier final : public Multiplier {
     if (IsLone()) {
       kernel.tiles = tiles >= kManyTiles ? settings.split_tiles : 1;
     } else {
-      kernel.tokens = std::min<uint>(settings.batch_tokens, settings.unroll ? std::bit_ceil(tokens_) : UINT32_MAX);
+      kernel.tokens = std::min<uint>(settings.batch_tokens, std::bit_ceil(tokens_));
       kernel.tiles = tiles >= kManyTiles ? std::min(kMostResults / kernel.tokens, 2u) : 1;
     }
     const uint results = kernel.tiles * kernel.tokens;

@@ -18,7 +18,9 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const SamplingShape& shape = to.shape.sampling;
   const uint vocabulary = to.ColumnsOf(op.logits);
   const uint outputs = to.RowsOf(op.logits);
-  const uint strip_tokens = std::max(kMinStripTokens, CeilDiv(vocabulary, kMaxStrips));
+  // An imitated GPU spends longer on a workgroup's meetings than on its tokens.
+  const uint least_tokens = to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
+  const uint strip_tokens = std::max(least_tokens, CeilDiv(vocabulary, kMaxStrips));
   const uint strip_count = CeilDiv(vocabulary, strip_tokens);
   const uint slices = std::clamp(kRoundGroups / outputs, 1u, strip_count);
   const size_t most = to.plan.limits.outputs;

@@ -53,7 +53,7 @@ lavapipe_test(device 8 vulkan_test TESTS OnVulkan.* FailingDevice.* TuneTest.*)
 lavapipe_test(portable 8 vulkan_test TESTS Portable.*)
 lavapipe_test(engine 8 engine_test TESTS *.RandomSchedules* *.AFailureOfEach* *.LoadingReports*
   *GraphApiTest.* *.ARandomWhisper* *.EmbeddersAgree* *.RerankersAgree* *.ASnapshotsCacheMoves*)
-lavapipe_test(heads 8 engine_test TESTS *.HeadsGiveTheLogits*)
+lavapipe_test(heads 8 engine_test SETTINGS few_tokens=32 TESTS *.HeadsGiveTheLogits*)
 lavapipe_test(memory 8 engine_test SETTINGS mapped=off TESTS *MemoryTest.* EXCEPT *.NorDoOther*)
 
 add_test(NAME lavapipe_8_verify

@@ -21,6 +21,13 @@ class Portable : public OnVulkan {
     EXPECT_OK(testing::CheckPortable(*backend, std::move(graph), check, 1, [&](int) { return settings; }));
   }
 
+  // As far as the device has them.
+  static const char* WithIntegerMatrices() {
+    return HasIntegerMatrices() ? "prefill_groups=1,integer_matrices=on" : "prefill_groups=1";
+  }
+
+  static bool HasIntegerMatrices() { return FindDevices(*LoadApi())->front().facts.integer_shape.has_value(); }
+
   // Of a driver that compiles each instruction of kOpcode as Spoil leaves it.
   template <uint32_t kOpcode, void (*Spoil)(std::span<uint32_t>)>
   static Api Spoilt() {
@@ -78,7 +85,7 @@ TEST_F(Portable, EveryActivation) {
 }
 
 TEST_F(Portable, NoSettingChangesABit) {
-  for (const char* settings : {"add_rms_norm=off,integer_dots=off,integer_matrices=off,walked_tiles=1", "prefill_groups=1", "prefill_groups=4096"}) {
+  for (const char* settings : {"add_rms_norm=off,integer_dots=off,integer_matrices=off,walked_tiles=1", "few_tokens=32,prefill_groups=4096", WithIntegerMatrices()}) {
     TestGraph g;
     const ValueId sum = g.Add(g.Input(512), g.Input(512));
     g.Output(g.Norm(g.Add(g.Input(37), g.Linear(g.Norm(sum), Format::kQ4_K, 37, true))));
@@ -102,13 +109,14 @@ TEST_F(Portable, ADeviceThatDiffersIsNotPassedOff) {
 void WithoutSigns(std::span<uint32_t> multiplication) { multiplication.back() = 12; }
 
 TEST_F(Portable, WrongIntegerMatricesAreNotUsed) {
-  if (!FindDevices(*LoadApi())->front().facts.integer_shape) GTEST_SKIP() << "it has none";
+  if (!HasIntegerMatrices()) GTEST_SKIP() << "it has none";
   constexpr uint32_t kOpMatrixMulAdd = 4459;
   const Api api = Spoilt<kOpMatrixMulAdd, WithoutSigns>();
-  ASSERT_OK_AND_ASSIGN(const auto backend, OpenWith(api, {.portable = true}));
+  const BackendOptions options = {.settings = "integer_matrices=on", .portable = true};
+  ASSERT_OK_AND_ASSIGN(const auto backend, OpenWith(api, options));
   EXPECT_THAT(backend->device().details,
               ::testing::ContainsRegex("^portable shaders, .* give wrong products"));
-  EXPECT_THAT(Opened("matrices=off")->device().details, HasSubstr("with integer matrices"));
+  EXPECT_THAT(OpenWith(*LoadApi(), options).value()->device().details, HasSubstr("with integer matrices"));
 }
 
 TEST_F(Portable, NvidiasMatricesAreRefused) {
