@@ -24,6 +24,9 @@ constexpr auto kTable = std::to_array<TableRow>({
      [](Settings& s) {
        s.unroll = 0;
        s.batch_tokens = s.walked_tokens = 4;
+       s.walked_teams = 2;
+       s.few_tokens = s.prefill_groups = 1;
+       s.integer_matrices = 0;
      }},
     {"NVIDIA", true, [](const DeviceFacts& d) { return d.vendor == kNvidia; }},
     {"AMD RDNA1 and RDNA2", false,
@@ -49,12 +52,15 @@ int SubmissionGflop(const DeviceFacts& device) {
 
 TableChoice ConsultTable(const DeviceFacts& device) {
   Settings settings = {.matrices = device.matrices,
+                       .integer_dots = device.integer_dots,
+                       .integer_matrices = device.integer_shape.has_value(),
                        .mapped = device.unified_memory,
                        .submission_gflop = SubmissionGflop(device)};
   SetSubgroups(settings, device.subgroup);
   const TableRow& row =
       *std::ranges::find_if(kTable, [&](const TableRow& each) { return each.matches(device); });
   row.adjust(settings);
+  if (!IntegerMatricesFit(device, settings)) settings.integer_matrices = 0;
   return {row.name, row.tested, settings};
 }
 

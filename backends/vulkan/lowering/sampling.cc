@@ -18,7 +18,9 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const SamplingShape& shape = to.shape.sampling;
   const uint vocabulary = to.ColumnsOf(op.logits);
   const uint outputs = to.RowsOf(op.logits);
-  const uint strip_tokens = std::max(kMinStripTokens, CeilDiv(vocabulary, kMaxStrips));
+  // An imitated GPU spends longer on a workgroup's meetings than on its tokens.
+  const uint least_tokens = to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
+  const uint strip_tokens = std::max(least_tokens, CeilDiv(vocabulary, kMaxStrips));
   const uint strip_count = CeilDiv(vocabulary, strip_tokens);
   const uint slices = std::clamp(kRoundGroups / outputs, 1u, strip_count);
   const size_t most = to.plan.limits.outputs;
@@ -26,6 +28,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
     return to.Take(to.resources.Scratch(purpose, bytes));
   };
   const Region strips = scratch("strips", most * kMaxStrips * 16);
+  const Region weights = to.portable() ? scratch("weights", most * kMaxStrips * 8) : Region();
   const Region lists = scratch("lists", most * 2 * 8 * (1 + kMaxListed));
   const Region tallies = scratch(
       "tallies", std::clamp<size_t>(kRoundGroups, most, most * strip_count) * kSpreadRounds * 16);
@@ -46,6 +49,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
                 .outputs = to.OutputRows(),
                 .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(adjustments) : 0,
                 .strips = use(strips, phase == kSummarise),
+                .weights = phase == kWeigh || chooses || phase == kListAlternatives ? use(weights, phase == kWeigh) : 0,
                 .lists = use(lists, phase == kSummarise || phase == kGather),
                 .tallies = use(tallies, phase == kSpreadRound),
                 .choices = chooses ? to.Write(to.Choices()) : 0,
@@ -58,6 +62,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
             part);
   };
   emit(kSummarise, {strip_count, outputs}, "summarise");
+  if (to.portable()) emit(kWeigh, {strip_count, outputs}, "weigh");
   if (shape.top_k || shape.alternatives) {
     emit(kGather, {strip_count, outputs, shape.alternatives ? 2u : 1u}, "gather");
   }
