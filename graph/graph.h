@@ -115,12 +115,15 @@ struct Graph {
   // The positions of a value's rows are below this.
   int positions(ValueId id) const { return rows(id).fixed > 0 ? rows(id).fixed : context; }
 
+  int head_size(const ops::Rotation& rotation) const {
+    return (*this)[rotation.table].columns + 2 * rotation.repeats;
+  }
+
   // The size of the heads on which a product's stages work, or 0 if none does.
   int head_size(const ops::Product& op) const {
     for (const ops::Part& part : op.parts) {
       if (const auto* stage = part.Find<ops::stage::Cache>()) return cache(stage->cache).head_size;
-      if (const auto* stage = part.Find<ops::stage::Rotate>())
-        return (*this)[stage->rotation.table].columns;
+      if (const auto* stage = part.Find<ops::stage::Rotate>()) return head_size(stage->rotation);
       if (const auto* stage = part.Find<ops::stage::HeadNorm>())
         return (*this)[stage->norm.gain].columns;
     }

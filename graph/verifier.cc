@@ -311,7 +311,7 @@ class ShapeCheck {
               "its norm is not by heads");
     } else if constexpr (std::is_same_v<Kind, kinds::Rotate>) {
       Rotates(stage.rotation, result);
-      Require(graph_[stage.rotation.table].columns == head_size, "its heads are of two sizes");
+      Require(graph_.head_size(stage.rotation) == head_size, "its heads are of two sizes");
     } else if constexpr (std::is_same_v<Kind, kinds::Mix>) {
       Require(graph_.columns(stage.shares) == (op.experts ? graph_.columns(*op.experts) : 1),
               "its shares are not one for each slot");
@@ -343,8 +343,9 @@ class ShapeCheck {
     Require(table.format == Format::kF32 &&
                 table.rows >= (x.rows.fixed > 0 ? x.rows.fixed : graph_.context),
             table.name, " is not F32 with a row for each position");
-    Require(Divides(2, table.columns) && Divides(table.columns, x.columns), "heads of ",
-            table.columns, " cannot be rotated in rows of ", x.columns);
+    const int size = graph_.head_size(rotation);
+    Require(Divides(2, table.columns) && rotation.repeats >= 0 && Divides(size, x.columns),
+            "heads of ", size, " cannot be rotated in rows of ", x.columns);
   }
 
   int HeadsOver(ValueId queries, ValueId cache) {

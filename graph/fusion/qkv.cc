@@ -24,7 +24,7 @@ std::optional<Branch> BranchTo(const Rewriter& rewriter, ValueId end, int head_s
   const auto* write = rewriter.Writer<ops::CacheWrite>(end);
   if (write) climb(ops::stage::Cache{end}, write->x);
   const auto* rope = rewriter.Writer<ops::Rope>(passed.back());
-  if (rope && graph[rope->rotation.table].columns == head_size)
+  if (rope && graph.head_size(rope->rotation) == head_size)
     climb(ops::stage::Rotate{rope->rotation}, rope->x);
   const auto* norm = rewriter.Writer<ops::RmsNorm>(passed.back());
   if (norm && graph[norm->norm.gain].columns == head_size)

@@ -198,12 +198,15 @@ enum class Pairing : uint8_t {
 };
 
 // Turns pair i of every head, (a, b), into (a cos - b sin, b cos + a sin). `table` is F32 with one
-// row per position and as many columns as a head: cos and sin of pair 0, of pair 1, and so on.
+// row per position: cos and sin of pair 0, of pair 1, and so on.
 struct Rotation {
-  auto Fields(auto visit) const { return visit(table, Setting("pairing", pairing)); }
+  auto Fields(auto visit) const {
+    return visit(table, Setting("pairing", pairing), Setting("repeats", repeats));
+  }
 
   WeightId table;
   Pairing pairing;
+  int repeats = 0;  // A head has this many pairs more, which turn as the table's last does.
 };
 
 struct Rope {

@@ -32,15 +32,15 @@ std::vector<float> DivisorsOf(Network& net, const RopeConfig& rope, int pairs) {
 
 ValueId Rotate(Network& net, ValueId x, const RopeConfig& rope, int head_size) {
   GraphBuilder& builder = net.builder;
-  for (const auto& [config, table] : net.rope_tables) {
-    if (config == rope && builder.graph()[table].columns == head_size)
-      return builder.Rope(x, {table, rope.pairing});
+  for (const auto& [config, rotation] : net.rotations) {
+    if (config == rope && builder.graph().head_size(rotation) == head_size)
+      return builder.Rope(x, rotation);
   }
   const std::vector<float> divisors = DivisorsOf(net, rope, rope.RotatedOf(head_size) / 2);
-  const WeightId table =
-      builder.Constant(MakeRopeTable(rope, head_size, builder.graph().context, divisors));
-  net.rope_tables.push_back({rope, table});
-  return builder.Rope(x, {table, rope.pairing});
+  Weight table = MakeRopeTable(rope, head_size, builder.graph().context, divisors);
+  const int repeats = (head_size - table.columns) / 2;
+  net.rotations.push_back({rope, {builder.Constant(std::move(table)), rope.pairing, repeats}});
+  return builder.Rope(x, net.rotations.back().rotation);
 }
 
 RopeConfig WithoutGrowth(RopeConfig rope) {

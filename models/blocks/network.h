@@ -17,9 +17,9 @@ namespace isofuse {
 
 // A graph in the making. Blocks are functions that take tensors from it and emit plain ops into it.
 struct Network {
-  struct RopeTable {
+  struct MadeRotation {
     RopeConfig config;
-    WeightId table;
+    ops::Rotation rotation;
   };
 
   int columns(ValueId x) const { return builder.graph().columns(x); }
@@ -46,7 +46,7 @@ struct Network {
   GraphOptions options;
   Ending ending = Ending::kLogits;
   AdapterSupply adapter;
-  std::vector<RopeTable> rope_tables;  // Made so far, for layers to share.
+  std::vector<MadeRotation> rotations;  // For layers to share.
 };
 
 }  // namespace isofuse

@@ -59,8 +59,9 @@ RopeConfig ReadWindowRopeConfig(Settings& settings);
 // Whether there is one positive number for each pair.
 bool AreDivisors(std::span<const float> values, int pairs);
 
-// One row for each position (see ops::Rotation), for heads in the order of RotaryOrder. `divisors`
-// is empty or slows each pair down, as in LongRoPE and in GGUF's form of Llama 3's scaling.
+// One row for each position (see ops::Rotation), for heads in the order of RotaryOrder. It ends
+// with the first pair that all later ones repeat. `divisors` is empty or slows each pair down, as
+// in LongRoPE and in GGUF's form of Llama 3's scaling.
 Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
                      std::span<const float> divisors = {});
 

@@ -78,8 +78,12 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
     const float frequency = Frequency(config, rotated, pair, divisors.empty() ? 1 : divisors[pair]);
     if (frequency > kStill) frequencies[pair] = frequency;
   }
+  // Of the still pairs that end a head, one stands for all.
+  const bool whole = rotated == head_size;
+  while (whole && frequencies.size() > 1 && frequencies.back() == 0 && frequencies.end()[-2] == 0)
+    frequencies.pop_back();
   std::vector<float> table;
-  table.reserve(static_cast<size_t>(context) * head_size);
+  table.reserve(2 * (frequencies.size() + 1) * context);
   for (int position = 0; position < context; ++position) {
     const float growth = Growth(config, position);
     for (const float frequency : frequencies) {
@@ -88,8 +92,7 @@ Weight MakeRopeTable(const RopeConfig& config, int head_size, int context,
       table.push_back(static_cast<float>(cos) * config.magnitude * growth);
       table.push_back(static_cast<float>(sin) * config.magnitude * growth);
     }
-    for (int column = rotated; column < head_size; column += 2)
-      table.insert(table.end(), {growth, 0});
+    if (!whole) table.insert(table.end(), {growth, 0});
   }
   return Weight::FromFloats(std::string(kRopeTableName), context, std::move(table));
 }

@@ -62,7 +62,7 @@ Guess MakeGuess(Network& net, const Trunk& trunk, const LayerConfig& layer, Cach
 void ShareRopeTable(Network& net, const AttentionConfig& attention) {
   for (const Op& op : net.builder.graph().ops) {
     if (const auto* rope = std::get_if<ops::Rope>(&op))
-      net.rope_tables = {{attention.rope.value(), rope->rotation.table}};
+      net.rotations = {{attention.rope.value(), rope->rotation}};
   }
 }
 

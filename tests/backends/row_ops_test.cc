@@ -113,6 +113,14 @@ TEST_P(RowOpsTest, ResidualsOf40000BeforeANorm) {
          {.rules = {"add_rms_norm"}, .tolerance = kF32Tolerance, .fill = fill});
 }
 
+TEST_P(RowOpsTest, RopeWithATableNarrowerThanTheHead) {
+  for (const ops::Pairing pairing : {ops::Pairing::kHalves, ops::Pairing::kAdjacent}) {
+    TestGraph g;
+    const ops::Rotation narrow = {g.Rotation(18, pairing).table, pairing, 23};
+    Expect(g, g.Rope(g.Input(3 * 64), narrow), {.tolerance = kF32Tolerance});
+  }
+}
+
 TEST_P(RowOpsTest, RopeInBothPairings) {
   for (const ops::Pairing pairing : {ops::Pairing::kHalves, ops::Pairing::kAdjacent}) {
     for (const int size : {6, 32, 64, 128}) {

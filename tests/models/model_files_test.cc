@@ -87,6 +87,15 @@ void ExpectSameModel(const fs::path& path, std::string_view fixture, GraphOption
   EXPECT_EQ(SettingsOf(graph), SettingsOf(original));
 }
 
+TEST(Rope, TablesHoldOnePairOfThoseThatStayStill) {
+  for (const RopeConfig& config : {RopeConfig{.share = 0.25}, RopeConfig{.turning_share = 0.25}}) {
+    const std::vector<float> row = MakeRopeTable(config, 256, 10).RowRange(9, 1).Decode();
+    ASSERT_EQ(row.size(), 64 + 2);
+    EXPECT_GT(row[63], 0);
+    EXPECT_EQ(std::pair(row[64], row[65]), std::pair(1.0f, 0.0f));
+  }
+}
+
 TEST(Rope, TablesMatchTransformersAtFarPositions) {
   constexpr int kHeadSize = 128;
   const std::vector<float> positions = Expected("rope", "positions");
@@ -100,7 +109,8 @@ TEST(Rope, TablesMatchTransformersAtFarPositions) {
     const std::vector<float> expected = Expected("rope", name);
     std::vector<float> row(kHeadSize);
     for (size_t i = 0; i < positions.size(); ++i) {
-      table.DecodeRow(static_cast<int>(positions[i]), row);
+      table.DecodeRow(static_cast<int>(positions[i]), std::span(row).first(table.columns));
+      for (int column = table.columns; column < kHeadSize; ++column) row[column] = row[column - 2];
       for (int column = 0; column < kHeadSize; ++column) {
         // Exact angles would be off by up to 1e-3.
         EXPECT_NEAR(row[column], expected[i * kHeadSize + column], 1e-6)

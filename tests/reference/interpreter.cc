@@ -195,15 +195,16 @@ class Interpreter {
   }
 
   void operator()(const ops::Rope& op) {
-    const size_t pairs = graph_[op.rotation.table].columns / 2;
+    const size_t pairs = graph_.head_size(op.rotation) / 2;
     const bool halves = op.rotation.pairing == ops::Pairing::kHalves;
     MapGroups(op.x, op.out, 2 * pairs, [&](std::span<double> head, int position) {
       const Row turns = RowOf(op.rotation.table, position);
       for (size_t i = 0; i < pairs; ++i) {
         double& a = head[halves ? i : 2 * i];
         double& b = head[halves ? i + pairs : 2 * i + 1];
-        const double cos = turns[2 * i];
-        const double sin = turns[2 * i + 1];
+        const size_t column = std::min(2 * i, turns.size() - 2);
+        const double cos = turns[column];
+        const double sin = turns[column + 1];
         std::tie(a, b) = std::pair(a * cos - b * sin, b * cos + a * sin);
       }
     });

@@ -325,13 +325,13 @@ class PortableInterpreter {
 
   Floats Rotate(const ops::Rotation& rotation, Floats x, int position) const {
     const Floats turns = At(rotation.table, position);
-    const size_t pairs = turns.size() / 2;
+    const size_t pairs = turns.size() / 2 + rotation.repeats;
     const bool halves = rotation.pairing == ops::Pairing::kHalves;
     for (size_t pair = 0; pair < x.size() / 2; ++pair) {
       const size_t first = halves ? pair + pair / pairs * pairs : 2 * pair;
       float& a = x[first];
       float& b = x[first + (halves ? pairs : 1)];
-      const float* turn = &turns[pair % pairs * 2];
+      const float* turn = &turns[std::min(pair % pairs * 2, turns.size() - 2)];
       std::tie(a, b) = std::pair(a * turn[0] - b * turn[1], b * turn[0] + a * turn[1]);
     }
     return x;

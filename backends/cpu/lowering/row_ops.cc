@@ -133,14 +133,15 @@ void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row
   };
   const Weight& table = graph[rotation.table];
   const std::byte* turns = &table.data[position * table.row_bytes()];
-  const size_t pairs = table.columns / 2;
+  const size_t pairs = graph.head_size(rotation) / 2;
+  const size_t last = table.columns / 2 - 1;
   const bool adjacent = rotation.pairing == ops::Pairing::kAdjacent;
   const size_t stride = adjacent ? 2 : 1;
   const size_t partner = adjacent ? 1 : pairs;
-  for (size_t head = 0; head < x.size(); head += table.columns) {
+  for (size_t head = 0; head < x.size(); head += 2 * pairs) {
     for (size_t pair = 0; pair < pairs; ++pair) {
       Turn turn;
-      std::memcpy(&turn, turns + pair * sizeof(turn), sizeof(turn));
+      std::memcpy(&turn, turns + std::min(pair, last) * sizeof(turn), sizeof(turn));
       float* first = &x[head + pair * stride];
       const float a = first[0];
       const float b = first[partner];

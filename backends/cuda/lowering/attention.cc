@@ -138,10 +138,10 @@ Cache OpLowering::CacheOf(ValueId cache) const {
 }
 
 Rotation OpLowering::RotationOf(const ops::Rotation& rotation) {
-  const int pairs = graph_[rotation.table].columns / 2;
+  const int pairs = graph_.head_size(rotation) / 2;
   return {.turns = reinterpret_cast<const float2*>(weights_.Floats(rotation.table)),
           .head_pairs = static_cast<unsigned>(pairs),
-          .table_pairs = static_cast<unsigned>(pairs),
+          .table_pairs = static_cast<unsigned>(pairs - rotation.repeats),
           .pair_stride = rotation.pairing == ops::Pairing::kHalves ? pairs : 1};
 }
 

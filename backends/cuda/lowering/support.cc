@@ -18,7 +18,7 @@ absl::Status Refuse(const Words&... words) {
   return absl::UnimplementedError(absl::StrCat("the cuda back end cannot run ", words...));
 }
 
-static_assert(kOpFields<> == 122, "honour the new field in lowering, or refuse it here");
+static_assert(kOpFields<> == 123, "honour the new field in lowering, or refuse it here");
 
 // Whether the kernels have these stages in this order.
 bool HasEpilogue(const ops::Product& op) {

@@ -40,7 +40,8 @@ uint PagingOf(const Lowering& to, ValueId cache) {
 
 void TurnBy(Lowering& to, const ops::Rotation& rotation, HeadsParams& params) {
   params.turns = to.Floats(rotation.table);
-  params.head_size = to.graph[rotation.table].columns;
+  params.head_size = to.graph.head_size(rotation);
+  params.table_pairs = to.graph[rotation.table].columns / 2;
   params.adjacent = rotation.pairing == ops::Pairing::kAdjacent;
 }
 
@@ -113,7 +114,8 @@ Kernel PortableAttention(const Lowering& to, const AttentionParams& params, Grid
   if (groups < kFewGroups && to.settings.unroll) {
     kernel.tokens = 1;
   } else {
-    kernel.threads = std::clamp(std::bit_ceil(params.head_size), std::max(kTeam, kernel.subgroup), kSpanKeys);
+    kernel.threads =
+        std::clamp(std::bit_ceil(params.head_size), std::max(kTeam, kernel.subgroup), kSpanKeys);
   }
   kernel.tiles = CeilDiv(params.head_size, kernel.threads);
   grid.x = params.cache_heads * CeilDiv(group, kernel.tokens) * kernel.tiles;

@@ -10,7 +10,7 @@
 namespace isofuse::vulkan {
 namespace {
 
-static_assert(kOpFields<> == 122, "honour the new field in lowering, or refuse it here");
+static_assert(kOpFields<> == 123, "honour the new field in lowering, or refuse it here");
 
 constexpr int kMaxFusedHead = 512;
 constexpr int kMaxQuantisedHead = 512;  // Four of them pass through shared memory.
@@ -119,7 +119,8 @@ absl::Status CheckAttention(const Graph& graph, const ops::Attention& op, bool p
   if (portable) return absl::OkStatus();
   if (op.slopes && op.sinks) return Refusal("fuses attention with ALiBi or sinks, but not both");
   if (size % kFusedHeadGrain == 0) return absl::OkStatus();
-  return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, ", not ", size);
+  return Refusal("fuses attention for heads that are a multiple of ", kFusedHeadGrain, ", not ",
+                 size);
 }
 
 }  // namespace
@@ -127,7 +128,8 @@ absl::Status CheckAttention(const Graph& graph, const ops::Attention& op, bool p
 absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& settings) {
   for (const WeightId id : OperandsOf(op).weights) {
     const Weight& weight = graph[id];
-    const int most = !settings.matrices && weight.format == Format::kF32 ? kMaxDepth / 2 : kMaxDepth;
+    const int most =
+        !settings.matrices && weight.format == Format::kF32 ? kMaxDepth / 2 : kMaxDepth;
     if (weight.columns > most) {
       return Refusal("takes rows of up to ", most, " weights; ", weight.name, " has ",
                      weight.columns);
@@ -136,7 +138,8 @@ absl::Status CheckSupport(const Graph& graph, const Op& op, const Settings& sett
   if (const auto* attention = std::get_if<ops::Attention>(&op))
     return CheckAttention(graph, *attention, !settings.matrices);
   const auto check = [&](const auto& typed) {
-    if (WritesSquares(typed) && settings.matrices && !settings.add_rms_norm) return Refusal("has add_rms_norm=off here");
+    if (WritesSquares(typed) && settings.matrices && !settings.add_rms_norm)
+      return Refusal("has add_rms_norm=off here");
     return CheckFields(graph, typed);
   };
   return std::visit(check, op);

@@ -124,7 +124,8 @@ void main() {
     vec2 values = PairAt(x, pair);
     if (IsSet(gain)) values = NORMALISED(values, factor, PairAt(gain, pair));
     if (!is_value && IsSet(p.turns)) {
-      const vec2 turn = Floats2(Offset(p.turns, row.position, 4 * HeadSize())).at[pair];
+      const vec2 turn =
+          Floats2(Offset(p.turns, row.position, 8 * p.table_pairs)).at[min(pair, p.table_pairs - 1)];
       values = MUL_ADD(values, turn.xx, vec2(-values.y, values.x) * turn.y);
     }
     Store(head, row, ColumnsOf(pair), values);

@@ -353,6 +353,7 @@ struct HeadsParams {
   uint key_heads;
   uint value_heads;
   uint adjacent;
+  uint table_pairs;  // Of `turns`.
   float query_epsilon;
   float key_epsilon;
   float value_epsilon;

@@ -79,6 +79,20 @@ TEST(Lowering, NeighboursInADecodingStepShareEachMultiprocessor) {
   EXPECT_GE(large, 4);  // Two in each layer, which cannot double up.
 }
 
+TEST(Lowering, AFewTokensChooseAndMixWithinTheProductsOfTheirExperts) {
+  testing::TestGraph g;
+  const ValueId x = g.Input(256);
+  const ops::Route route = g.Route(g.Input(64), 8, true);
+  const ValueId hidden = g.GatedExperts(x, route, Format::kQ8_0, 64);
+  g.Output(g.MixExperts(g.Experts(hidden, route, Format::kQ8_0, 64, 256), route.shares));
+  ASSERT_OK_AND_ASSIGN(const Graph plain, std::move(g).Finish());
+  ASSERT_OK_AND_ASSIGN(FusedGraph fused, Fuse(plain, CheckSupport));
+  ASSERT_OK_AND_ASSIGN(const Plan plan, MakePlan(std::move(fused.graph), {64, 8, 40}));
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf({4})).launches.size(), 2);
+  // Many also route, group, stage twice and mix.
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf({64})).launches.size(), 2 + 5);
+}
+
 void ExpectEveryStepFits(const Hardware& hardware, int limit) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({limit, limit, 40}));
   const size_t scratch_bytes = ChainFor(plan, hardware, LargestShape(plan)).scratch_bytes;
