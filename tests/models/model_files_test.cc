@@ -88,7 +88,7 @@ void ExpectSameModel(const fs::path& path, std::string_view fixture, GraphOption
 }
 
 TEST(Rope, TablesHoldOnePairOfThoseThatStayStill) {
-  for (const RopeConfig& config : {RopeConfig{.share = 0.25}, RopeConfig{.turning_share = 0.25}}) {
+  for (const RopeConfig& config : {RopeConfig{.rotated = 64}, RopeConfig{.turning_share = 0.25}}) {
     const std::vector<float> row = MakeRopeTable(config, 256, 10).RowRange(9, 1).Decode();
     ASSERT_EQ(row.size(), 64 + 2);
     EXPECT_GT(row[63], 0);
