@@ -20,7 +20,7 @@ struct BackendOptions {
   int device = 0;
   int threads = 0;  // For the CPU; 0 means one for each core that the process may use.
   BackendHooks hooks;
-  std::string settings;  // For Vulkan: overrides of its device table, as "name=value,...".
+  std::string settings;   // For Vulkan: overrides of its device table, as "name=value,...".
   bool portable = false;  // Opening fails unless the device follows docs/arithmetic.md.
 };
 
@@ -35,10 +35,10 @@ struct DeviceDescription {
   int index = 0;
   std::string name;
   size_t memory_bytes = 0;
-  std::string details;          // One line: what was chosen for this device.
-  bool software = false;        // A GPU that the processor imitates.
-  std::string arithmetic;       // What decides its bits, other than its name and this build.
-  bool unified_memory = false;  // Its memory is the host's.
+  std::string details;           // One line: what was chosen for this device.
+  bool software = false;         // A GPU that the processor imitates.
+  std::string arithmetic;        // What decides its bits, other than its name and this build.
+  bool unified_memory = false;   // Its memory is the host's.
   bool agrees_with_cpu = false;  // Known only once the device is open.
 };
 

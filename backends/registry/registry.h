@@ -17,8 +17,8 @@ absl::StatusOr<std::vector<DeviceDescription>> ListDevices(const std::string& ba
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const BackendOptions& options);
 
-// Why a named back end cannot be as portable as `options` ask, or else nothing. It opens the device,
-// and leaves any other failure for OpenBackend to report.
+// Why a named back end cannot be as portable as `options` ask, or else nothing. It opens the
+// device, and leaves any other failure for OpenBackend to report.
 std::string WhyNotPortable(const BackendOptions& options);
 
 }  // namespace isofuse

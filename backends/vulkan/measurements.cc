@@ -82,13 +82,15 @@ absl::StatusOr<double> MeasureReadRate(const Context& context) {
   return static_cast<double>(bytes) / std::ranges::min(seconds);
 }
 
-absl::Status RunOnBytes(const Context& context, const Kernel& kernel, Grid grid, std::span<std::byte> bytes) {
+absl::Status RunOnBytes(const Context& context, const Kernel& kernel, Grid grid,
+                        std::span<std::byte> bytes) {
   ASSIGN_OR_RETURN(CommandStream stream, CommandStream::Create(*context.device));
   const BackendHooks unwatched;
   Memory memory(stream, unwatched, false, 0);
   ASSIGN_OR_RETURN(const Region data, memory.AllocateOnHost(bytes.size()));
   std::ranges::copy(bytes, data.mapped);
-  const Launch launch = {.kernel = kernel, .grid = grid, .constants = PushConstants::Of(BufferParams{data.address})};
+  const Launch launch = {
+      .kernel = kernel, .grid = grid, .constants = PushConstants::Of(BufferParams{data.address})};
   ASSIGN_OR_RETURN(const Recording recording,
                    Recording::Make(stream, *context.pipelines, {&launch, 1}, kOneSubmission));
   RETURN_IF_ERROR(recording.Replay(stream).status());
@@ -107,7 +109,8 @@ absl::StatusOr<bool> HasExpectedMatrixLayout(const Context& context) {
       lanes[lane].right[i] = ProbeHalf(ProbeValue(2 * t + i % 2 + i / 2 * 8, g, 1));
     }
   }
-  RETURN_IF_ERROR(RunOnBytes(context, {.shader = Shader::kProbe, .subgroup = kTeam, .threads = kTeam}, {},
+  RETURN_IF_ERROR(RunOnBytes(context,
+                             {.shader = Shader::kProbe, .subgroup = kTeam, .threads = kTeam}, {},
                              std::as_writable_bytes(std::span(lanes))));
   for (uint element = 0; element < 4 * kTeam; ++element) {
     const uint lane = element / 4;

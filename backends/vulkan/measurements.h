@@ -18,7 +18,8 @@ absl::StatusOr<std::vector<double>> TimeLaunches(CommandStream& stream, Pipeline
 absl::StatusOr<double> MeasureReadRate(const Context& context);
 
 // Runs a kernel that takes BufferParams and works on `bytes` in place.
-absl::Status RunOnBytes(const Context& context, const Kernel& kernel, Grid grid, std::span<std::byte> bytes);
+absl::Status RunOnBytes(const Context& context, const Kernel& kernel, Grid grid,
+                        std::span<std::byte> bytes);
 
 // Whether lanes hold the elements of cooperative matrices that shaders/matrices.glsl expects.
 absl::StatusOr<bool> HasExpectedMatrixLayout(const Context& context);

@@ -72,7 +72,7 @@ absl::StatusOr<std::string> FindOtherArithmetic(const Context& context) {
     return std::ldexp(fraction, least - 23 + static_cast<int>(random() % exponents));
   };
   std::vector<ArithmeticTrial> trials(kTrials);
-  for (float sign = 1; ArithmeticTrial& trial : trials)
+  for (float sign = 1; ArithmeticTrial & trial : trials)
     trial = {number(-6, 13) * (sign = -sign), number(-16, 24), static_cast<uint>(random())};
 
   const Kernel kernel = {.shader = Shader::kPortableCheck,
@@ -82,7 +82,8 @@ absl::StatusOr<std::string> FindOtherArithmetic(const Context& context) {
   RETURN_IF_ERROR(RunOnBytes(context, kernel, {kTrials / kernel.threads},
                              std::as_writable_bytes(std::span(trials))));
   for (const ArithmeticTrial& trial : trials) {
-    for (const float* got = trial.results; const auto [operation, result] : Expectations(trial.x, trial.y, trial.bits)) {
+    for (const float* got = trial.results;
+         const auto [operation, result] : Expectations(trial.x, trial.y, trial.bits)) {
       if (std::bit_cast<uint>(*got++) != std::bit_cast<uint>(result)) return operation;
     }
   }

@@ -18,11 +18,14 @@
 namespace isofuse::vulkan {
 namespace {
 
+std::string Joined(const std::string& earlier, const std::string& later) {
+  return absl::StrCat(earlier, earlier.empty() || later.empty() ? "" : ",", later);
+}
+
 // Those of the environment, then the caller's.
 std::string OverridesWith(const std::string& own) {
   const char* environment = std::getenv("ISOFUSE_VULKAN");
-  if (environment == nullptr || environment[0] == 0) return own;
-  return own.empty() ? environment : absl::StrCat(environment, ",", own);
+  return Joined(environment != nullptr ? environment : "", own);
 }
 
 std::string Subgroups(const Settings& settings) {
@@ -40,7 +43,8 @@ std::string ShadersOf(const DeviceFacts& facts, const Settings& settings) {
   if (settings.matrices) return "cooperative matrices";
   if (!settings.integer_matrices) return "portable shaders";
   const auto [rows, tokens, depth] = *facts.integer_shape;
-  return absl::StrCat("portable shaders with integer matrices of ", rows, " x ", tokens, " x ", depth);
+  return absl::StrCat("portable shaders with integer matrices of ", rows, " x ", tokens, " x ",
+                      depth);
 }
 
 DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
@@ -49,8 +53,8 @@ DeviceDescription DescribeDevice(const DeviceFacts& facts, int index,
   Settings settings = table.settings;
   const absl::Status valid = Override(overrides, facts, settings);
   std::string details =
-      absl::StrCat(ShadersOf(facts, settings), ", ",
-                   Subgroups(settings), settings.add_rms_norm ? "" : ", no add_rms_norm fusion",
+      absl::StrCat(ShadersOf(facts, settings), ", ", Subgroups(settings),
+                   settings.add_rms_norm ? "" : ", no add_rms_norm fusion",
                    ", by the table's row for ", table.row, table.tested ? "" : " (never tested)");
   if (!overrides.empty()) absl::StrAppend(&details, " and the overrides ", overrides);
   return {.backend = "vulkan",
@@ -104,7 +108,7 @@ absl::StatusOr<std::string> CheckMatrices(DeviceFacts& facts, Context& context) 
   if (!context.settings.integer_matrices) return remarks;
   ASSIGN_OR_RETURN(const bool agree, IntegerMatricesAgree(context));
   if (agree) return remarks;
-  context.overrides += context.overrides.empty() ? "integer_matrices=off" : ",integer_matrices=off";
+  context.overrides = Joined(context.overrides, "integer_matrices=off");
   RETURN_IF_ERROR(Settle(facts, context));
   return remarks + "; its integer matrices give wrong products";
 }
@@ -165,12 +169,11 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
   const PhysicalDevice& physical = found[options.device];
   DeviceFacts facts = physical.facts;
   Context context = {.overrides = OverridesWith(options.settings), .hooks = options.hooks};
-  facts.matrices &= !options.portable;
-  if (options.portable && physical.facts.matrices && !Settle(facts, context).ok() &&
-      Settle(physical.facts, context).ok()) {
-    return absl::InvalidArgumentError("matrices=on is not portable");
-  }
+  if (options.portable && facts.matrices)
+    context.overrides = Joined("matrices=off", context.overrides);
   RETURN_IF_ERROR(Settle(facts, context));
+  if (options.portable && context.settings.matrices)
+    return absl::InvalidArgumentError("matrices=on is not portable");
   RETURN_IF_ERROR(ShareDevice(api, physical, context));
   ASSIGN_OR_RETURN(const std::string remarks, CheckMatrices(facts, context));
   DeviceDescription description = DescribeDevice(facts, options.device, context.overrides);
@@ -178,8 +181,10 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenWith(const Api& api, const BackendO
   if (!context.settings.matrices) {
     ASSIGN_OR_RETURN(const std::string other, FindOtherArithmetic(context));
     description.agrees_with_cpu = other.empty();
-    const std::string fault = absl::StrCat("is not portable: ", other, " gives other bits than on the CPU");
-    if (!other.empty() && options.portable) return absl::UnimplementedError(facts.name + " " + fault);
+    const std::string fault =
+        absl::StrCat("is not portable: ", other, " gives other bits than on the CPU");
+    if (!other.empty() && options.portable)
+      return absl::UnimplementedError(facts.name + " " + fault);
     if (!other.empty()) description.details += "; it " + fault;
   }
   return std::make_unique<VulkanBackend>(std::move(context), std::move(description));

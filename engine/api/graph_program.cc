@@ -74,9 +74,12 @@ absl::Status RunOn(Program::Impl& program, const Program::Inputs& inputs,
 absl::StatusOr<Program> CompileProgram(Graph plain, const CompileOptions& options) {
   if (options.threads < 0) return Invalid("threads must be 0 or more, not ", options.threads);
   auto program = OwnedByThisProcess(std::make_unique<Program::Impl>());
-  ASSIGN_OR_RETURN(
-      program->backend,
-      OpenBackend({options.backend, options.device, options.threads, {}, options.device_settings, options.portable}));
+  ASSIGN_OR_RETURN(program->backend, OpenBackend({options.backend,
+                                                  options.device,
+                                                  options.threads,
+                                                  {},
+                                                  options.device_settings,
+                                                  options.portable}));
   Backend& backend = *program->backend;
   ASSIGN_OR_RETURN(FusedGraph fused,
                    FuseOn(backend, std::move(plain), options.fusion, options.disabled_rules));

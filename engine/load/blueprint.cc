@@ -158,8 +158,8 @@ absl::StatusOr<std::vector<TokenId>> ReadEndTokens(const ModelFiles& files,
 
 absl::Status OpenChosenBackend(const ModelDescription& model, const LoadOptions& options,
                                const BackendHooks& hooks, Blueprint& blueprint) {
-  BackendOptions wanted = {options.backend, options.device, options.threads, hooks,
-                           options.device_settings, options.portable};
+  BackendOptions wanted = {options.backend, options.device,          options.threads,
+                           hooks,           options.device_settings, options.portable};
   if (options.backend == "auto") {
     BackendChoice choice =
         ChooseBackend(blueprint.unfused, std::min(model.trained_context, kDefaultContext), wanted);

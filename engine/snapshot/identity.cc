@@ -77,21 +77,23 @@ uint64_t ModelIdentity(const Graph& graph) {
 
 // Portable devices are all alike, in any build of one version. 0 if it cannot be told.
 uint64_t ArithmeticIdentity(const DeviceDescription& device) {
-  if (device.portable()) return Hash(absl::StrCat(ISOFUSE_VERSION, " portable ", kPortableRevision));
+  if (device.portable())
+    return Hash(absl::StrCat(ISOFUSE_VERSION, " portable ", kPortableRevision));
   const std::span<const std::byte> build = OwnBuildId();
   if (build.empty()) return 0;
   return Hash(build, Hash(absl::StrCat(device.backend, device.name, device.arithmetic)));
 }
 
-// Portable back ends may fuse a graph differently. That shows in a page only through which attention
-// is fused, which norms have partial sums, and the order in which states are written.
+// Portable back ends may fuse a graph differently. That shows in a page only through which
+// attention is fused, which norms have partial sums, and the order in which states are written.
 std::string PortableOutline(const Graph& unfused, const Graph& fused) {
   std::string states;
   std::set<std::string> regrouped;
   for (const Op& op : fused.ops) {
     for (const ValueId id : OperandsOf(op).outputs) {
       const bool made_by_fusion = static_cast<size_t>(id) >= unfused.values.size();
-      if (made_by_fusion || std::holds_alternative<ops::Attention>(op)) regrouped.insert(fused[id].name);
+      if (made_by_fusion || std::holds_alternative<ops::Attention>(op))
+        regrouped.insert(fused[id].name);
       if (fused[id].shape.is_state()) absl::StrAppend(&states, fused[id].name, "\n");
     }
   }
@@ -103,7 +105,8 @@ uint64_t CacheIdentity(const Blueprint& blueprint) {
   const uint64_t arithmetic = ArithmeticIdentity(device);
   if (arithmetic == 0) return 0;
   const Graph fused = blueprint.fused_without_heads.value_or(blueprint.plan.graph);
-  const std::string graph = device.portable() ? PortableOutline(blueprint.unfused, fused) : ToText(fused);
+  const std::string graph =
+      device.portable() ? PortableOutline(blueprint.unfused, fused) : ToText(fused);
   uint64_t hash = Hash(std::as_bytes(std::span(graph)), arithmetic);
   // The graph's text has every setting but those that went into its tables of rotations.
   for (const Op& op : blueprint.unfused.ops) {

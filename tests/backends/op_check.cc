@@ -270,15 +270,17 @@ OpCheck FittedTo(const Backend& backend, const Graph& graph, OpCheck check) {
   return check;
 }
 
-// Each run on an imitated GPU is held to the oracle, so a graph can do with two schedules there: the
-// first, and one that differs from graph to graph and with the size of subgroups.
-std::vector<Schedule> SchedulesFor(const Backend& backend, const Graph& graph, const OpCheck& check) {
+// Each run on an imitated GPU is held to the oracle, so a graph can do with two schedules there:
+// the first, and one that differs from graph to graph and with the size of subgroups.
+std::vector<Schedule> SchedulesFor(const Backend& backend, const Graph& graph,
+                                   const OpCheck& check) {
   const std::vector<Schedule>& all = Schedules();
   // Without tokens, schedules differ only in whether buffers are reused.
   if (check.lengths.empty()) return {all[1], all[2]};
   const DeviceDescription& device = backend.device();
   if (!device.software || !IsHeldToOracle(device)) return all;
-  return {all[0], all[1 + std::hash<std::string>()(ToText(graph) + device.details) % (all.size() - 1)]};
+  return {all[0],
+          all[1 + std::hash<std::string>()(ToText(graph) + device.details) % (all.size() - 1)]};
 }
 
 }  // namespace

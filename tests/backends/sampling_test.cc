@@ -139,7 +139,8 @@ class SamplingTest : public BackendTest {
       if (backend().device().portable()) {
         const Choice exact = SampleOnHost(logits, outputs[row], kFirstPosition + row,
                                           row % 3 == 2 ? Adjustment() : adjustment);
-        ASSERT_THAT(choices[row], ::testing::FieldsAre(exact.token, exact.logprob, exact.log_normalizer));
+        ASSERT_THAT(choices[row],
+                    ::testing::FieldsAre(exact.token, exact.logprob, exact.log_normalizer));
       }
       for (int rank = 0; rank < outputs[row].alternatives; ++rank) {
         const RankedToken& ranked = result.alternatives.at(row * kMaxAlternatives + rank);

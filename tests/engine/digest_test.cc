@@ -101,10 +101,13 @@ TEST_P(DigestTest, TheFixturesLogitsAreThePinnedOnes) {
   ExpectPinned("h100-" + GetParam(), {.backend = GetParam()});
 }
 
-TEST_P(PortableDigest, OfTheFixturesLogits) { ExpectPinned("cpu", {.backend = GetParam(), .portable = true}); }
+TEST_P(PortableDigest, OfTheFixturesLogits) {
+  ExpectPinned("cpu", {.backend = GetParam(), .portable = true});
+}
 
 TEST_P(PortableDigest, OfASampledReply) {
-  EXPECT_EQ(DigestOfReply(GetParam(), Fixtures() / "models" / "llama-q4_k_m.gguf", 40), 0xbaeb95ac41e4e3ea);
+  EXPECT_EQ(DigestOfReply(GetParam(), Fixtures() / "models" / "llama-q4_k_m.gguf", 40),
+            0xbaeb95ac41e4e3ea);
 }
 
 TEST_P(PortableDigest, OfASampledReplyOfTheRealModel) {

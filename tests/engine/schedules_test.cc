@@ -285,10 +285,12 @@ TEST_P(EngineTest, RandomSchedulesGiveTheBitsOfASequenceRunAloneTokenByToken) {
       const Model model = LoadGuessing(name, options, load);
       LoadOptions lone = {
           .context = options.context, .prefill_chunk = 1, .share_prefixes = false, .draft = "off"};
-      // The CPU has the bits of the portable shaders, and is far quicker than a GPU that it imitates.
+      // The CPU has the bits of the portable shaders, and is far quicker than a GPU that it
+      // imitates.
       lone.backend = model.info().device.details.starts_with("portable") ? "cpu" : GetParam();
       lone.threads = 1;
-      tally += CheckSchedules(model, Must(Model::Load(FixtureModel(name), lone)), load, loads, schedules);
+      tally += CheckSchedules(model, Must(Model::Load(FixtureModel(name), lone)), load, loads,
+                              schedules);
     }
     return tally;
   };

@@ -42,9 +42,12 @@ TEST_P(EngineTest, ASnapshotsCacheMovesBetweenPortableDevices) {
   const ScratchFolder folder;
   const auto path = folder.path() / "session";
   const Tokens tokens = RandomTokens(34);
-  for (const auto& [name, cache] : {std::pair("gemma3", "f16"), {"ministral3", "q8_0"}, {"qwen35-q4_k_m.gguf", "f16"}}) {
+  for (const auto& [name, cache] :
+       {std::pair("gemma3", "f16"), {"ministral3", "q8_0"}, {"qwen35-q4_k_m.gguf", "f16"}}) {
     const auto load = [&](const char* backend) {
-      return Must(Model::Load(FixtureModel(name), {.backend = backend, .context = 64, .portable = true, .kv_cache = cache}));
+      return Must(
+          Model::Load(FixtureModel(name),
+                      {.backend = backend, .context = 64, .portable = true, .kv_cache = cache}));
     };
     for (const auto& [from, to] : {std::pair("cpu", "vulkan"), {"vulkan", "cpu"}}) {
       SCOPED_TRACE(std::string(name) + " from " + from);

@@ -55,12 +55,13 @@ inline std::optional<IntegerShape> ChooseIntegerShape(std::span<const MatrixShap
   };
   std::optional<IntegerShape> best;
   for (const MatrixShape& shape : shapes) {
-    const bool usable =
-        shape.left == MatrixShape::kSignedByte && shape.right == shape.left &&
-        shape.sums == MatrixShape::kSignedWord && shape.result == shape.sums && !shape.saturating &&
-        shape.scope == MatrixShape::kSubgroupScope && within(shape.rows, 32) &&
-        within(shape.columns, 16) && within(shape.depth, 32);
-    if (usable && (!best || shape.rows * shape.columns * shape.depth > best->rows * best->tokens * best->depth))
+    const bool usable = shape.left == MatrixShape::kSignedByte && shape.right == shape.left &&
+                        shape.sums == MatrixShape::kSignedWord && shape.result == shape.sums &&
+                        !shape.saturating && shape.scope == MatrixShape::kSubgroupScope &&
+                        within(shape.rows, 32) && within(shape.columns, 16) &&
+                        within(shape.depth, 32);
+    if (usable && (!best || shape.rows * shape.columns * shape.depth >
+                                best->rows * best->tokens * best->depth))
       best = {shape.rows, shape.columns, shape.depth};
   }
   return best;

@@ -111,9 +111,10 @@ bool ChooseQueue(const Api& api, PhysicalDevice& device) {
 // A mode that cannot be set for f32 alone is left as it is.
 FloatControls ControlsOf(const VkPhysicalDeviceVulkan12Properties& v12) {
   constexpr auto kTied = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
-  return {.subnormals = v12.shaderDenormPreserveFloat32 && v12.denormBehaviorIndependence != kTied,
-          .special_numbers = v12.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE,
-          .nearest_even = v12.shaderRoundingModeRTEFloat32 && v12.roundingModeIndependence != kTied};
+  return {
+      .subnormals = v12.shaderDenormPreserveFloat32 && v12.denormBehaviorIndependence != kTied,
+      .special_numbers = v12.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE,
+      .nearest_even = v12.shaderRoundingModeRTEFloat32 && v12.roundingModeIndependence != kTied};
 }
 
 DeviceFacts FactsOf(const PhysicalDevice& device, const Properties& properties) {

@@ -96,7 +96,8 @@ void ControlFloats(Instructions& code, FloatControls controls) {
 void RemoveDots(Instructions& code) {
   std::erase_if(code, [](const Instruction& each) {
     if (each.opcode == kOpExtension) return each.text() == "SPV_KHR_integer_dot_product";
-    return each.opcode == kOpCapability && std::ranges::count(kDotCapabilities, each.operands[0]) > 0;
+    return each.opcode == kOpCapability &&
+           std::ranges::count(kDotCapabilities, each.operands[0]) > 0;
   });
   for (auto& [opcode, operands] : code) {
     if (opcode != kOpSDot) continue;

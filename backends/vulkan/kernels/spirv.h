@@ -8,10 +8,12 @@
 
 namespace isofuse::vulkan {
 
-// Makes what glslc wrote fit for the driver:
-//   - No arithmetic may be contracted or reordered, and f32 is held to `controls`.
-//   - NVIDIA's cooperative matrices, the only kind that glslc 2023.2 knows, become Khronos's.
-//   - Without `integer_dots`, no trace is left of those instructions, which must then be dead code.
+// Does to one of our modules what glslc cannot be asked to:
+//   - forbids contraction of every floating-point operation, as -ffp-contract=off does. GLSL's
+//     `precise` would have to be repeated on every variable and through every call.
+//   - holds f32 to `controls`.
+//   - turns NVIDIA's cooperative matrices into Khronos's.
+//   - without `integer_dots`, removes those instructions, which must then be dead code.
 std::vector<uint32_t> ForDriver(std::span<const uint32_t> spirv, FloatControls controls,
                                 bool integer_dots);
 

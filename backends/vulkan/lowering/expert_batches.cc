@@ -14,7 +14,9 @@ constexpr uint kMostWalkedTokens = 16;
 
 uint ExpertsOf(const ops::Product& op) { return op.parts[0].weights.size(); }
 
-bool HasMatrices(const Settings& settings) { return settings.matrices || settings.integer_matrices; }
+bool HasMatrices(const Settings& settings) {
+  return settings.matrices || settings.integer_matrices;
+}
 
 // With matrices, half as many again as an expert has on average, so that most need one batch.
 uint MatrixBatch(uint slots, uint experts, uint most) {
@@ -51,7 +53,7 @@ size_t MostPlaces(const Lowering& to, const ops::Product& op) {
   const uint slots = to.plan.capacity(*op.experts) * to.ColumnsOf(*op.experts);
   if (slots < experts) return slots;
   return slots + experts * (HasMatrices(to.settings) ? MatrixBatch(slots, experts, kMostTiledTokens)
-                                                 : kMostWalkedTokens);
+                                                     : kMostWalkedTokens);
 }
 
 }  // namespace isofuse::vulkan

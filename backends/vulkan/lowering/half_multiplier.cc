@@ -32,10 +32,12 @@ class HalfMultiplier final : public Multiplier {
   }
 
   Mapping Map(const Stack& stack, uint tiles, ProductParams& params) override {
-    params.source = fragments_ ? RowSource{.x = to_.Read(*fragments_), .columns = depth_} : Source();
+    params.source =
+        fragments_ ? RowSource{.x = to_.Read(*fragments_), .columns = depth_} : Source();
     if (fragments_) params.factors = to_.Read(factors_);
     Mapping mapping = Tiled(tiles);
-    if (!AreMany(mapping.grid) || mapping.kernel.tokens < kMaxStreamedTokens) mapping = Streamed(tiles);
+    if (!AreMany(mapping.grid) || mapping.kernel.tokens < kMaxStreamedTokens)
+      mapping = Streamed(tiles);
     mapping.kernel.layout = LayoutOf(to_.graph[stack.parts.front().weight].format);
     return mapping;
   }
@@ -47,14 +49,16 @@ class HalfMultiplier final : public Multiplier {
                            .threads = settings.prefill_teams * kTeam,
                            .tiles = static_cast<uint>(settings.prefill_tiles),
                            .tokens = batches_ ? batches_->tokens : settings.tiled_tokens};
-    return {kernel,
-            {CeilDiv(tokens_, kernel.tokens), CeilDiv(tiles, kernel.tiles * settings.prefill_teams)}};
+    return {
+        kernel,
+        {CeilDiv(tokens_, kernel.tokens), CeilDiv(tiles, kernel.tiles * settings.prefill_teams)}};
   }
 
   Mapping Streamed(uint tiles) const {
     const uint crews = std::max(to_.settings.decode_teams / segments_, 1u);
-    Kernel kernel = {
-        .shader = Shader::kProductStreamed, .subgroup = kTeam, .threads = crews * segments_ * kTeam};
+    Kernel kernel = {.shader = Shader::kProductStreamed,
+                     .subgroup = kTeam,
+                     .threads = crews * segments_ * kTeam};
     if (fragments_) {
       kernel.tokens = batches_
                           ? batches_->tokens

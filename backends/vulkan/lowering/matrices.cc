@@ -8,8 +8,8 @@ namespace {
 
 // At least what it adds to a window, in any stack.
 size_t WindowShare(const Weight& weight, Packing packing) {
-  return CodebookOf(weight.format).size() +
-         CeilDiv<size_t>(weight.rows, kTileRows) * packing.tile_bytes(weight.format, weight.columns);
+  return CodebookOf(weight.format).size() + CeilDiv<size_t>(weight.rows, kTileRows) *
+                                                packing.tile_bytes(weight.format, weight.columns);
 }
 
 // That of `home`, which holds what any one op brings there.

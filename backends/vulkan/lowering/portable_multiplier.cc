@@ -23,10 +23,12 @@ class PortableMultiplier final : public Multiplier {
 
  private:
   static constexpr uint kMostSlots = 16;
-  // Tiles times tokens in product_split.comp: 8 KB of shared memory.
-  static constexpr uint kMostResults = 8;
+  // With fewer tiles than this, even a batch's workgroup takes one.
+  static constexpr uint kFewTiles = 128;
 
-  uint Units(const StripLayout& layout) const { return CeilDiv<uint>(depth_, layout.unit_columns()); }
+  uint Units(const StripLayout& layout) const {
+    return CeilDiv<uint>(depth_, layout.unit_columns());
+  }
 
   // As many as share the units evenly between rounds, and fill whole subgroups.
   uint SplitThreads(const StripLayout& layout, uint least_slots) const {
@@ -39,14 +41,16 @@ class PortableMultiplier final : public Multiplier {
 
   void Round(const StripLayout& layout) {
     const size_t unit_bytes = layout.dense() ? kDenseUnit * sizeof(float) : kRoundedUnitBytes;
-    const Region rounded = Scratch(layout.dense() ? "shorts" : "integers", Units(layout) * unit_bytes);
+    const Region rounded =
+        Scratch(layout.dense() ? "shorts" : "integers", Units(layout) * unit_bytes);
     const Kernel kernel = {.shader = Shader::kPortableRound,
                            .subgroup = Subgroup(),
                            .threads = SplitThreads(layout, 1),
                            .width = to_.Unrolled(depth_),
                            .strips = {.number = layout.dense() ? kSingle : kCodes}};
     to_.Emit(kernel,
-             {CeilDiv(Units(layout) * kTileRows, kernel.threads), batches_ ? tokens_ : tokens_ / sharers_},
+             {CeilDiv(Units(layout) * kTileRows, kernel.threads),
+              batches_ ? tokens_ : tokens_ / sharers_},
              StageParams{Source(), to_.Write(rounded), 0, Gather()}, "input");
     rounded_[layout.dense()] = rounded;
   }
@@ -55,7 +59,9 @@ class PortableMultiplier final : public Multiplier {
     const StripLayout layout = StripLayoutOf(to_.graph[stack.parts.front().weight].format);
     const std::optional<Region>& rounded = rounded_[layout.dense()];
     params.source = rounded ? RowSource{.x = to_.Read(*rounded), .columns = depth_} : Source();
-    const auto scaled = [&](const Projection& part) { return !!to_.graph[part.weight].scales.values; };
+    const auto scaled = [&](const Projection& part) {
+      return !!to_.graph[part.weight].scales.values;
+    };
     const Kernel kernel = {
         .subgroup = Subgroup(),
         .width = to_.Unrolled(depth_),
@@ -65,7 +71,8 @@ class PortableMultiplier final : public Multiplier {
         .strips = layout};
     if (to_.settings.integer_matrices && !layout.dense() &&
         (!batches_ || batches_->tokens == kIntegerTokens)) {
-      if (const Mapping mapping = WithMatrices(kernel, tiles); AreMany(mapping.grid)) return mapping;
+      if (const Mapping mapping = WithMatrices(kernel, tiles); AreMany(mapping.grid))
+        return mapping;
     }
     const Mapping mapping = Walked(kernel, tiles);
     return AreMany(mapping.grid) ? mapping : Split(kernel, tiles);
@@ -82,7 +89,8 @@ class PortableMultiplier final : public Multiplier {
     kernel.shader = Shader::kPortableProductWalked;
     kernel.threads = settings.walked_teams * kTeam;
     kernel.tiles = settings.walked_tiles;
-    kernel.tokens = std::min<uint>(settings.walked_tokens, batches_ ? batches_->tokens : UINT32_MAX);
+    kernel.tokens =
+        std::min<uint>(settings.walked_tokens, batches_ ? batches_->tokens : UINT32_MAX);
     const uint group_tiles = kernel.threads / kTileRows * kernel.tiles;
     return {kernel, {CeilDiv(tokens_, kernel.tokens), CeilDiv(tiles, group_tiles)}};
   }
@@ -94,7 +102,12 @@ class PortableMultiplier final : public Multiplier {
       kernel.tiles = tiles >= kManyTiles ? settings.split_tiles : 1;
     } else {
       kernel.tokens = std::min<uint>(settings.batch_tokens, std::bit_ceil(tokens_));
-      kernel.tiles = tiles >= kManyTiles ? std::min(kMostResults / kernel.tokens, 2u) : 1;
+      // Reading the inputs bounds a batch, and a thread's rows share them.
+      const uint work = tiles * CeilDiv(tokens_, kernel.tokens);
+      kernel.tiles = std::min(work >= kManyTiles  ? 4u
+                              : work >= kFewTiles ? 2u
+                                                  : 1u,
+                              kMostSlots / kernel.tokens);
     }
     const uint results = kernel.tiles * kernel.tokens;
     kernel.threads = SplitThreads(kernel.strips, results);

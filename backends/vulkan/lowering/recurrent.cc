@@ -36,8 +36,7 @@ void Lower(Lowering& to, const ops::DeltaRule& op) {
                                       : Kernel{Shader::kDeltaRule, subgroup};
   const uint group_columns = to.portable() ? kDeltaHeadSize : kDeltaColumns;
   Launch& launch =
-      to.Emit(kernel,
-              {to.ColumnsOf(op.out) / group_columns, to.shape.runs},
+      to.Emit(kernel, {to.ColumnsOf(op.out) / group_columns, to.shape.runs},
               DeltaParams{RecurrenceOf(to, op.state), to.Read(op.qkv), to.Read(op.alpha),
                           to.Read(op.beta), to.Floats(heads.rates), to.Floats(heads.bias),
                           to.Write(op.out), static_cast<uint>(heads.key_heads),

@@ -48,7 +48,8 @@ void EmitLayerNorm(Lowering& to, const auto& op, WeightId gain, std::optional<We
 
 // For the shaders of portable/row_sum.glsl.
 void EmitChained(Lowering& to, Kernel kernel, uint width, const auto& params) {
-  const bool by_chains = width <= kLongestHead || (width <= 4 * kLongestHead && AreMany(to, params.rows));
+  const bool by_chains =
+      width <= kLongestHead || (width <= 4 * kLongestHead && AreMany(to, params.rows));
   kernel.threads = by_chains ? std::max(2 * kTeam, kernel.subgroup) : kernel.threads;
   kernel.tokens = by_chains ? kChains : kernel.threads;
   kernel.tiles = to.settings.unroll ? 8 : 1;
@@ -65,7 +66,8 @@ void EmitPortableNorm(Lowering& to, const auto& op, WeightId gain, PortableNormP
   params.columns = to.graph[gain].columns;
   params.rows = to.RowsOf(op.x) * (to.ColumnsOf(op.x) / params.columns);
   params.inverse_columns = 1 / static_cast<float>(params.columns);
-  EmitChained(to, {Shader::kPortableNorm, static_cast<uint>(to.settings.row_subgroup)}, params.columns, params);
+  EmitChained(to, {Shader::kPortableNorm, static_cast<uint>(to.settings.row_subgroup)},
+              params.columns, params);
 }
 
 }  // namespace
@@ -77,7 +79,8 @@ void Lower(Lowering& to, const ops::LayerNorm& op) {
 
 void LowerWithOwnSquares(Lowering& to, const ops::RmsNorm& op) {
   if (to.portable()) {
-    return EmitPortableNorm(to, op, op.norm.gain, {.times = to.Read(op.times), .epsilon = op.norm.epsilon});
+    return EmitPortableNorm(to, op, op.norm.gain,
+                            {.times = to.Read(op.times), .epsilon = op.norm.epsilon});
   }
   if (op.addition) return EmitLayerNorm(to, op, op.norm.gain, std::nullopt, op.norm.epsilon);
   const uint group = to.graph[op.norm.gain].columns;
@@ -85,7 +88,8 @@ void LowerWithOwnSquares(Lowering& to, const ops::RmsNorm& op) {
                    .subgroup = static_cast<uint>(to.settings.row_subgroup),
                    .width = to.Unrolled(group)};
   kernel.variant = group <= kLongestHead ? kTeam : kernel.threads;
-  to.Emit(kernel, {CeilDiv(to.ColumnsOf(op.x) / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
+  to.Emit(kernel,
+          {CeilDiv(to.ColumnsOf(op.x) / group * kernel.variant, kernel.threads), to.RowsOf(op.x)},
           NormParams{SourceOf(to, {op.x, op.norm}), to.Write(op.out), to.Read(op.times), group});
 }
 

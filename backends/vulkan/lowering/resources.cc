@@ -86,7 +86,8 @@ absl::Status Resources::Pack(const Stack& stack, const PackedMatrix& matrix, siz
       // Put together in the processor's cache, since the target may be uncached.
       std::vector<std::byte> tile(tile_bytes);
       for (size_t i = task * task_tiles; i < std::min((task + 1) * task_tiles, count); ++i) {
-        file_bytes += PackTile(plan_.graph, packing_, stack, matrix.rows, first_tile + first + i, tile);
+        file_bytes +=
+            PackTile(plan_.graph, packing_, stack, matrix.rows, first_tile + first + i, tile);
         std::ranges::copy(tile, &space[i * tile_bytes]);
       }
     });

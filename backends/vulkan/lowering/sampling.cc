@@ -19,7 +19,8 @@ void Lower(Lowering& to, const ops::Sample& op) {
   const uint vocabulary = to.ColumnsOf(op.logits);
   const uint outputs = to.RowsOf(op.logits);
   // An imitated GPU spends longer on a workgroup's meetings than on its tokens.
-  const uint least_tokens = to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
+  const uint least_tokens =
+      to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
   const uint strip_tokens = std::max(least_tokens, CeilDiv(vocabulary, kMaxStrips));
   const uint strip_count = CeilDiv(vocabulary, strip_tokens);
   const uint slices = std::clamp(kRoundGroups / outputs, 1u, strip_count);
@@ -49,7 +50,9 @@ void Lower(Lowering& to, const ops::Sample& op) {
                 .outputs = to.OutputRows(),
                 .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(adjustments) : 0,
                 .strips = use(strips, phase == kSummarise),
-                .weights = phase == kWeigh || chooses || phase == kListAlternatives ? use(weights, phase == kWeigh) : 0,
+                .weights = phase == kWeigh || chooses || phase == kListAlternatives
+                               ? use(weights, phase == kWeigh)
+                               : 0,
                 .lists = use(lists, phase == kSummarise || phase == kGather),
                 .tallies = use(tallies, phase == kSpreadRound),
                 .choices = chooses ? to.Write(to.Choices()) : 0,

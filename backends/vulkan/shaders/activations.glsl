@@ -16,8 +16,9 @@ float TimesSigmoid(uint activation, float x) {
 float NormalTail(float x) {
   if (kPortable) {
     const float t = Reciprocal(x * 0.2316419 + 1.0);
-    return ((((0.53070277 * t - 0.72657603) * t + 0.71070689) * t - 0.142248377) * t + 0.127414808) *
-           t * Exp(x * x * -0.5);
+    const float series =
+        (((0.53070277 * t - 0.72657603) * t + 0.71070689) * t - 0.142248377) * t + 0.127414808;
+    return series * t * Exp(x * x * -0.5);
   }
   const float t = 1.0 / fma(x, 0.2316419, 1.0);
   const float series =

@@ -56,8 +56,10 @@ float Score(float dot, uint key, Query query) {
   }
   if (kHasMask) {
     const float mask = RowOf(p.mask, query.row, p.keys).at[min(key, p.keys - 1)];
-    score = kPortable ? max(score + mask, -3.4028233e38) : fma(max(mask, kLowest / 2), kLog2E, score);
-    score = mask >= kLowest ? score : kLowest;
+    const float kLowestSeen = -3.4028233e38;
+    score = kPortable ? max(score + mask, kLowestSeen)
+                      : fma(max(mask, kLowest / 2), kLog2E, score);
+    if (!(mask >= kLowest)) score = kLowest;
   }
   return Sees(query.position, key) ? score : kLowest;
 }

@@ -44,6 +44,7 @@ const uint kMinusInfinityBits = 0xff800000u;
 const uint kNanBits = 0x7fc00000u;
 
 #define CEIL_DIV(value, divisor) (((value) + (divisor) - 1) / (divisor))
+#define QUAD_OF(floats, at) vec4(floats[at], floats[(at) + 1], floats[(at) + 2], floats[(at) + 3])
 
 bool IsSet(Address address) { return (address.x | address.y) != 0; }
 

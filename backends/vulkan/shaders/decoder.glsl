@@ -1,7 +1,7 @@
 // Decodes the slabs of weights/packing.h in any format, as the fields of Layout describe it.
 //
-// Weights come in duos: two f16 where matrix instructions take them, and two f32 in embeddings. A code
-// is never converted from an integer: set into the low bits of 0x6400 it is the f16 1024 + code.
+// Weights come in duos: two f16 for matrix instructions, and two f32 for embeddings. A code is
+// never converted from an integer: set into the low bits of 0x6400 it is the f16 1024 + code.
 
 layout(constant_id = 7) const uint kLowBits = 4;
 layout(constant_id = 8) const uint kHighBits = 0;

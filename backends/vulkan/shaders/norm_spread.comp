@@ -20,6 +20,7 @@ void main() {
   [[unroll]] for (uint i = 0; i < kTiles; ++i) {
     const uint column = first + i * kThreads;
     if (column >= SourceColumns()) continue;
-    RowOf(p.result, Group().y, SourceColumns()).at[column] = NORMALISED(values[i].x, factor, values[i].y);
+    RowOf(p.result, Group().y, SourceColumns()).at[column] =
+        NORMALISED(values[i].x, factor, values[i].y);
   }
 }

@@ -46,6 +46,7 @@ void main() {
   for (uint slot = Thread(); slot < p.slots; slot += kThreads) {
     const float weight = Weight(ranking[slot]);
     RowOf(p.experts, Group().y, p.slots).at[slot] = float(ranking[slot]);
-    RowOf(p.shares, Group().y, p.slots).at[slot] = kPortable ? weight * Reciprocal(total) : weight / total;
+    RowOf(p.shares, Group().y, p.slots).at[slot] =
+        kPortable ? weight * Reciprocal(total) : weight / total;
   }
 }

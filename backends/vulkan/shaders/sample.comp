@@ -16,8 +16,8 @@
 // After those:
 #include "ranking.glsl"
 
-// Weights are counted in units of 2^-40 or 2^-31, so a token this far below the peak weighs nothing.
-// Nor can it win: Gumbel noise lies between -2.9 and 16.7.
+// Weights are counted in units of 2^-40 or 2^-31, so a token this far below the peak weighs
+// nothing. Nor can it win: Gumbel noise lies between -2.9 and 16.7.
 const float kNegligible = kPortable ? -28.0 : -23.0;
 const uint kNoToken = ~0u;
 
@@ -237,7 +237,8 @@ void SpreadRound() {
 // The whole workgroup calls this.
 float LogNormalizer(Summary row) {
   if (!kPortable) return row.peak + log(row.weight);
-  return row.peak + Log(Unscaled(Merge(Thread() < Strips() ? StripWeights().at[Thread()] : uvec2(0))));
+  return row.peak +
+         Log(Unscaled(Merge(Thread() < Strips() ? StripWeights().at[Thread()] : uvec2(0))));
 }
 
 void Choose() {

@@ -20,7 +20,8 @@ constexpr int kBlockStrip = kUnit / kUnitStrips;
 template <typename Block>
 constexpr StripLayout StripLayoutFor() {
   if constexpr (std::is_same_v<Block, blocks::F8_E4M3>) {
-    return {.number = kE4m3, .low_bits = 8, .scale_number = kSingle, .unit_scales = 1, .code_words = 2};
+    return {
+        .number = kE4m3, .low_bits = 8, .scale_number = kSingle, .unit_scales = 1, .code_words = 2};
   } else if constexpr (blocks::Dense<Block>) {
     const uint32_t half = std::is_same_v<Block, blocks::F16> ? kHalf : kBrain;
     return {.number = sizeof(Block) == 4 ? kSingle : half,
@@ -108,7 +109,8 @@ auto PlanesOf(const Block& block, int strip) {
   std::array<uint32_t, kLayout.code_words> words = {};
   const auto put = [&](uint32_t first, uint32_t bits) {
     for (uint32_t j = 0; j < quads.size(); ++j)
-      words[first + j % bits] |= (quads[j] >> first & ((1u << bits) - 1) * 0x1010101) << j / bits * bits;
+      words[first + j % bits] |= (quads[j] >> first & ((1u << bits) - 1) * 0x1010101)
+                                 << j / bits * bits;
   };
   put(0, kLayout.low_bits);
   if constexpr (kLayout.high_bits > 0) put(kLayout.low_bits, kLayout.high_bits);
@@ -130,7 +132,8 @@ auto IndicesOf(const Block& block, int strip) {
     if (at % 32 + kLayout.low_bits > 32) words[at / 32 + 1] |= index >> (32 - at % 32);
   }
   if constexpr (kLayout.signs) {
-    for (int i = 0; i < 4; ++i) words.back() |= static_cast<uint32_t>(block.Signs(4 * strip + i)) << 8 * i;
+    for (int i = 0; i < 4; ++i)
+      words.back() |= static_cast<uint32_t>(block.Signs(4 * strip + i)) << 8 * i;
   }
   return words;
 }
@@ -222,7 +225,9 @@ constexpr auto kStripPackers = []<typename... Blocks>(std::type_identity<std::tu
 
 }  // namespace
 
-StripLayout StripLayoutOf(Format format) { return kStripPackers[static_cast<size_t>(format)].layout; }
+StripLayout StripLayoutOf(Format format) {
+  return kStripPackers[static_cast<size_t>(format)].layout;
+}
 
 size_t StripTileBytes(Format format, int columns) {
   constexpr size_t kCacheLine = 128;

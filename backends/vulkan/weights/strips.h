@@ -1,13 +1,14 @@
 // Weights as the portable shaders read them, with every number exactly as its file has it.
 //
 // A matrix is stored as tiles of 16 rows, and a thread reads one row. A row is a list of words: the
-// codes of one strip after another, then its scales, then its fields. A strip is an eighth of a unit
-// of the arithmetic, so 32 columns of a block format or 8 of a dense one. The rows' words are
+// codes of one strip after another, then its scales, then its fields. A strip is an eighth of a
+// unit of the arithmetic, so 32 columns of a block format or 8 of a dense one. The rows' words are
 // interleaved, four at a time as far as a strip has them, and the tile ends in an f32 for each row.
 //
-// A strip's codes are a plane of low bits and one of high bits. In a plane of b bits, columns 4 j to
-// 4 j + 3 are in the four bytes of word j % b, at bit j / b * b. With a codebook they are a string
-// of indices instead, and then a word of signs. The codebook lies just before the first tile.
+// A strip's codes are a plane of low bits and one of high bits. In a plane of b bits, columns 4 j
+// to 4 j + 3 are in the four bytes of word j % b, at bit j / b * b. With a codebook they are a
+// string of indices instead, and then a word of signs. The codebook lies just before the first
+// tile.
 //
 // Scales and fields are those of graph/formats/blocks.h, each followed by the offset's if there is
 // one. A field is a signed byte.

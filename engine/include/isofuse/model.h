@@ -232,8 +232,9 @@ class ISOFUSE_API Model {
   Result<Relevance> Rerank(std::string_view query, std::span<const std::string> documents,
                            const RerankOptions& options = {}) const;
 
-  // Stands for all that decides the bits: the weights, the options of loading and, unless the device
-  // is portable, the back end, the kind of device and the build. The first call reads every weight.
+  // Stands for all that decides the bits: the weights, the options of loading and, unless the
+  // device is portable, the back end, the kind of device and the build. The first call reads every
+  // weight.
   Result<std::string> Fingerprint() const;
 
   // The counts so far.

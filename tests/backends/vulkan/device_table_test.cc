@@ -49,16 +49,23 @@ TEST(DeviceTable, MatricesAreUsedOnlyWhereTheyExist) {
 MatrixShape Bytes(uint32_t rows, uint32_t columns, uint32_t depth) {
   constexpr uint32_t kByte = MatrixShape::kSignedByte;
   constexpr uint32_t kWord = MatrixShape::kSignedWord;
-  return {.rows = rows, .columns = columns, .depth = depth, .left = kByte, .right = kByte, .sums = kWord, .result = kWord};
+  return {.rows = rows,
+          .columns = columns,
+          .depth = depth,
+          .left = kByte,
+          .right = kByte,
+          .sums = kWord,
+          .result = kWord};
 }
 
 TEST(DeviceTable, TakesTheLargestIntegerShapeThatFits) {
   MatrixShape saturating = Bytes(32, 16, 32);
   saturating.saturating = VK_TRUE;
   EXPECT_FALSE(ChooseIntegerShape(std::array{MatrixShape(), saturating, Bytes(64, 64, 32)}));
-  const DeviceFacts intel = {.vendor = kIntel,
-                             .min_subgroup = 8,
-                             .integer_shape = ChooseIntegerShape(std::array{Bytes(8, 8, 32), Bytes(8, 16, 32)})};
+  const DeviceFacts intel = {
+      .vendor = kIntel,
+      .min_subgroup = 8,
+      .integer_shape = ChooseIntegerShape(std::array{Bytes(8, 8, 32), Bytes(8, 16, 32)})};
   EXPECT_THAT(intel.integer_shape, ::testing::Optional(::testing::FieldsAre(8, 16, 32)));
   Settings settings = ConsultTable(intel).settings;
   EXPECT_TRUE(settings.integer_matrices);

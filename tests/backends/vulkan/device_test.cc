@@ -44,7 +44,8 @@ TEST_F(OnVulkan, OverridesAreShownOrRefused) {
   g.Output(g.Norm(g.Add(g.Input(64), g.Input(64))));
   ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(g).Finish());
   if (!Opened()->device().portable()) {
-    EXPECT_THAT(testing::FuseFor(*Opened(), graph, {"add_rms_norm"}), FailsWith("add_rms_norm=off"));
+    EXPECT_THAT(testing::FuseFor(*Opened(), graph, {"add_rms_norm"}),
+                FailsWith("add_rms_norm=off"));
   }
   EXPECT_OK(testing::FuseFor(*Opened("matrices=off"), graph, {"add_rms_norm"}));
   EXPECT_OK(testing::FuseFor(*Opened("add_rms_norm=on"), graph, {"add_rms_norm"}));

@@ -15,10 +15,12 @@ using testing::TestGraph;
 
 class Portable : public OnVulkan {
  protected:
-  static void ExpectOracle(TestGraph graph, const testing::OpCheck& check, const std::string& settings = "") {
+  static void ExpectOracle(TestGraph graph, const testing::OpCheck& check,
+                           const std::string& settings = "") {
     ASSERT_OK_AND_ASSIGN(const auto backend,
                          OpenBackend({.name = "vulkan", .settings = settings, .portable = true}));
-    EXPECT_OK(testing::CheckPortable(*backend, std::move(graph), check, 1, [&](int) { return settings; }));
+    EXPECT_OK(testing::CheckPortable(*backend, std::move(graph), check, 1,
+                                     [&](int) { return settings; }));
   }
 
   // As far as the device has them.
@@ -26,13 +28,16 @@ class Portable : public OnVulkan {
     return HasIntegerMatrices() ? "prefill_groups=1,integer_matrices=on" : "prefill_groups=1";
   }
 
-  static bool HasIntegerMatrices() { return FindDevices(*LoadApi())->front().facts.integer_shape.has_value(); }
+  static bool HasIntegerMatrices() {
+    return FindDevices(*LoadApi())->front().facts.integer_shape.has_value();
+  }
 
   // Of a driver that compiles each instruction of kOpcode as Spoil leaves it.
   template <uint32_t kOpcode, void (*Spoil)(std::span<uint32_t>)>
   static Api Spoilt() {
     Api api = *LoadApi();
-    api.CreateShaderModule = [](VkDevice device, const VkShaderModuleCreateInfo* given, auto... rest) {
+    api.CreateShaderModule = [](VkDevice device, const VkShaderModuleCreateInfo* given,
+                                auto... rest) {
       std::vector<uint32_t> code(given->pCode, given->pCode + given->codeSize / 4);
       for (size_t at = 5; at < code.size(); at += code[at] >> 16) {
         if ((code[at] & 0xffff) == kOpcode) Spoil({&code[at], code[at] >> 16});
@@ -62,10 +67,12 @@ TEST_F(Portable, OperandsAtTheirLimits) {
   constexpr float kPeaks[] = {0, 1e-30f, 0x1p-60f, 32511.99f, 32512, -32767.9f, 32768, 1e25f};
   TestGraph g;
   const ValueId x = g.Input(256);
-  for (const Format format : {Format::kQ8_0, Format::kQ5_K, Format::kBF16}) g.Output(g.Linear(x, format, 32));
+  for (const Format format : {Format::kQ8_0, Format::kQ5_K, Format::kBF16})
+    g.Output(g.Linear(x, format, 32));
   ExpectOracle(std::move(g), {.lengths = {24}, .fill = [&](const testing::InputCell& cell) {
                                 const float peak = kPeaks[cell.position % 8];
-                                return cell.position < 16 ? std::tanh(cell.normal * 9) * peak : peak;
+                                return cell.position < 16 ? std::tanh(cell.normal * 9) * peak
+                                                          : peak;
                               }});
 }
 
@@ -85,7 +92,9 @@ TEST_F(Portable, EveryActivation) {
 }
 
 TEST_F(Portable, NoSettingChangesABit) {
-  for (const char* settings : {"add_rms_norm=off,integer_dots=off,integer_matrices=off,walked_tiles=1", "few_tokens=32,prefill_groups=4096", WithIntegerMatrices()}) {
+  for (const char* settings :
+       {"add_rms_norm=off,integer_dots=off,integer_matrices=off,walked_tiles=1",
+        "few_tokens=32,prefill_groups=4096", WithIntegerMatrices()}) {
     TestGraph g;
     const ValueId sum = g.Add(g.Input(512), g.Input(512));
     g.Output(g.Norm(g.Add(g.Input(37), g.Linear(g.Norm(sum), Format::kQ4_K, 37, true))));
@@ -98,8 +107,7 @@ void AsUnsigned(std::span<uint32_t> conversion) { ++conversion[0]; }
 TEST_F(Portable, ADeviceThatDiffersIsNotPassedOff) {
   constexpr uint32_t kOpConvertSToF = 111;
   const Api api = Spoilt<kOpConvertSToF, AsUnsigned>();
-  EXPECT_THAT(OpenWith(api, {.portable = true}),
-              FailsWith("is not portable: converting a signed integer gives other bits"));
+  EXPECT_THAT(OpenWith(api, {.portable = true}), FailsWith("gives other bits than on the CPU"));
   ASSERT_OK_AND_ASSIGN(const auto backend, OpenWith(api, {.settings = "matrices=off"}));
   EXPECT_FALSE(backend->device().portable());
   EXPECT_THAT(backend->device().details, HasSubstr("it is not portable"));
@@ -116,11 +124,13 @@ TEST_F(Portable, WrongIntegerMatricesAreNotUsed) {
   ASSERT_OK_AND_ASSIGN(const auto backend, OpenWith(api, options));
   EXPECT_THAT(backend->device().details,
               ::testing::ContainsRegex("^portable shaders, .* give wrong products"));
-  EXPECT_THAT(OpenWith(*LoadApi(), options).value()->device().details, HasSubstr("with integer matrices"));
+  EXPECT_THAT(OpenWith(*LoadApi(), options).value()->device().details,
+              HasSubstr("with integer matrices"));
 }
 
 TEST_F(Portable, NvidiasMatricesAreRefused) {
-  EXPECT_THAT(OpenBackend({.name = "vulkan", .settings = "matrices=on", .portable = true}), FailsWith("matrices"));
+  EXPECT_THAT(OpenBackend({.name = "vulkan", .settings = "matrices=on", .portable = true}),
+              FailsWith("matrices"));
 }
 
 }  // namespace

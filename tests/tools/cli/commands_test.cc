@@ -200,7 +200,8 @@ TEST_F(CommandsTest, ABadModelGivesStatus1) {
   }
   ExpectRefusal({Write("page.gguf", "<!DOCTYPE html><html></html>"), "-p", "a"}, 1, "HTML");
   ExpectRefusal({llama_, "-p", "a", "--backend", "cpu", "--device", "9"}, 1, "9");
-  ExpectRefusal({llama_, "-p", "a", "--backend", "cuda", "--portable"}, 1, "no portable arithmetic");
+  ExpectRefusal({llama_, "-p", "a", "--backend", "cuda", "--portable"}, 1,
+                "no portable arithmetic");
 }
 
 TEST_F(CommandsTest, AHugePromptIsRefusedInTheMemoryOfAFewCopies) {

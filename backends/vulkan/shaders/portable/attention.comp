@@ -22,8 +22,6 @@ shared float weights[kHeads * kThreads];
 shared vec2 peaks_and_sums[kHeads * kPieces];
 shared uint pages[kPieces];
 
-#define QUAD_OF(floats, at) vec4(floats[at], floats[(at) + 1], floats[(at) + 2], floats[(at) + 3])
-
 TokenRow row;
 uint cache_head;
 uint first_head;
@@ -55,17 +53,20 @@ uvec4 LoadKey(Words4 keys, uint position, uint column) {
 }
 
 void MultiplyKey(Words4 keys, uint position, inout float dots[kHeads]) {
-  const uint kOctets = kWidth % 64 == 0 && kWidth != 0 ? 8 : kWidth % 32 == 0 && kWidth != 0 ? 4 : 1;
+  // So many loads are under way together.
+  const uint kOctets = kWidth == 0 || kWidth % 32 != 0 ? 1 : kWidth % 64 != 0 ? 4 : 8;
   uint first = 0;
   do {
     uvec4 stored[kOctets];
-    [[unroll]] for (uint i = 0; i < kOctets; ++i) stored[i] = LoadKey(keys, position, first + 8 * i);
+    [[unroll]] for (uint i = 0; i < kOctets; ++i) {
+      stored[i] = LoadKey(keys, position, first + 8 * i);
+    }
     [[unroll]] for (uint quad = 0; quad < 2 * kOctets; ++quad) {
       const uint column = first + 4 * quad;
-      const vec4 key = kKeysInCodes
-                           ? (Unpacked(BiasedCodes(stored[quad / 2], column), quad % 2) - kCodeBias) *
-                                 ScaleAt(keys, position, first + quad / 8 * 32)
-                           : Unpacked(stored[quad / 2], quad % 2);
+      const vec4 key =
+          kKeysInCodes ? (Unpacked(BiasedCodes(stored[quad / 2], column), quad % 2) - kCodeBias) *
+                             ScaleAt(keys, position, first + quad / 8 * 32)
+                       : Unpacked(stored[quad / 2], quad % 2);
       [[unroll]] for (uint head = 0; head < kHeads; ++head) {
         const vec4 query = QUAD_OF(queries, head * kParts * kThreads + column);
         dots[head] = AddProducts(dots[head], query, key, !kKeysInCodes);
@@ -118,7 +119,9 @@ void AddPiece(Values values, uint first, uint piece, inout State span[kHeads]) {
     const uvec4 halves = MaskValues(kValuesInCodes ? values.scales[octet] : values.stored[octet],
                                     first + piece * kPageKeys + 8 * octet, LastKey(row.position));
     vec4 value = Unpacked(halves, quad % 2);
-    if (kValuesInCodes) value *= Unpacked(BiasedCodes(values.stored[octet], Column()), quad % 2) - kCodeBias;
+    if (kValuesInCodes) {
+      value *= Unpacked(BiasedCodes(values.stored[octet], Column()), quad % 2) - kCodeBias;
+    }
     [[unroll]] for (uint head = 0; head < kHeads; ++head) {
       const vec4 weight = QUAD_OF(weights, head * kThreads + piece * kPageKeys + 4 * quad);
       sums[head] = AddProducts(sums[head], weight, value, !kValuesInCodes);

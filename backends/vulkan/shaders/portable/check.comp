@@ -11,8 +11,9 @@ void main() {
   const float x = Trials(p.data).at[index].x;
   const float y = Trials(p.data).at[index].y;
   const uint bits = Trials(p.data).at[index].bits;
-  Trials(p.data).at[index].results = float[](
-      x * y + x, 0.0 + 0.0 * x, float(int(bits)), float(bits), float(Dot(bits, bits * bits)),
-      unpackHalf2x16(bits & 0x87ffu).x, float(NearestHalf(x * y)), Short(x), Narrow(x),
-      Reciprocal(y), RoundedReciprocal(y), InverseRoot(y), Exp(x), Log(y), Gated(y, x), Softplus(x));
+  Trials(p.data).at[index].results =
+      float[](x * y + x, 0.0 + 0.0 * x, float(int(bits)), float(bits),
+              float(Dot(bits, bits * bits)), unpackHalf2x16(bits & 0x87ffu).x,
+              float(NearestHalf(x * y)), Short(x), Narrow(x), Reciprocal(y), RoundedReciprocal(y),
+              InverseRoot(y), Exp(x), Log(y), Gated(y, x), Softplus(x));
 }

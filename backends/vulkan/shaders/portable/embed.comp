@@ -25,7 +25,8 @@ void main() {
   const Address tile = Offset(p.tiles, token / kTileRows, p.tile_bytes);
   float value = 0.0;
   if (column < p.columns) {
-    value = WeightAt(tile, token % kTileRows, column) * RowScale(tile, p.tile_bytes, token % kTileRows);
+    value =
+        WeightAt(tile, token % kTileRows, column) * RowScale(tile, p.tile_bytes, token % kTileRows);
     RowOf(p.result, Group().y, p.columns).at[column] = value;
   }
   if (!IsSet(p.squares)) return;

@@ -14,7 +14,8 @@ struct Epilogue {
 Epilogue PrepareEpilogue(uint tile, uint token) {
   if (kSorted && token != kEmpty) token = Places(p.experts).at[token].slot;
   const uint row = tile * kTileRows + TileRow();
-  Epilogue e = Epilogue(row, token, token < p.tokens && (p.gate != 0 ? row / 2 : row) < p.columns, 0.0, 0.0);
+  Epilogue e =
+      Epilogue(row, token, token < p.tokens && (p.gate != 0 ? row / 2 : row) < p.columns, 0.0, 0.0);
   if (e.valid && IsSet(p.bias)) e.bias = Floats(p.bias).at[tiles_before * kTileRows + row];
   if (e.valid && IsSet(p.residual)) e.residual = RowOf(p.residual, token, p.stride).at[row];
   return e;

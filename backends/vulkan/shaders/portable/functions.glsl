@@ -12,7 +12,9 @@ float Short(float x) {
   return Magnitude(x) < kTinyBits ? 0.0 : spread - (spread - x);
 }
 
-float Narrow(float x) { return Tainted(uintBitsToFloat(floatBitsToUint(x) + 0x1000 & ~0x1fffu), x); }
+float Narrow(float x) {
+  return Tainted(uintBitsToFloat(floatBitsToUint(x) + 0x1000 & ~0x1fffu), x);
+}
 
 float Reciprocal(float x) {
   float y = uintBitsToFloat(0x7ef311c7u - floatBitsToUint(x));

@@ -6,8 +6,8 @@
 // to their chains.
 //
 // Vulkan does not say which lane has which element. So steps, offsets and scales are loaded as
-// matrices of the sums' own type, with a stride of 0, and floats are kept there as their bits. As in
-// matrices.glsl, spirv.cc turns NVIDIA's spelling into that of VK_KHR_cooperative_matrix.
+// matrices of the sums' own type, with a stride of 0, and floats are kept there as their bits. As
+// in matrices.glsl, spirv.cc turns NVIDIA's spelling into that of VK_KHR_cooperative_matrix.
 #version 460
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #extension GL_KHR_memory_scope_semantics : require
@@ -55,7 +55,9 @@ shared int token_scales[kIntegerTokens];
 Sums chains[kDown * kAcross];
 Sums totals[kDown * kAcross];
 
-uint FirstRow(uint down) { return gl_SubgroupID % (kIntegerRows / kTeam) * kTeam + down * kMatrixRows; }
+uint FirstRow(uint down) {
+  return gl_SubgroupID % (kIntegerRows / kTeam) * kTeam + down * kMatrixRows;
+}
 
 uint FirstToken(uint across) {
   return gl_SubgroupID / (kIntegerRows / kTeam) * kSubgroup + across * kMatrixTokens;
@@ -170,7 +172,8 @@ void FinishAll() {
     [[unroll]] for (uint own = 0; own < kDown * kAcross; ++own) {
       const uint token = FirstToken(own / kDown) - first;
       if (token >= kPassTokens) continue;
-      coopMatStoreNV(totals[own], token_bytes, token * kStride + FirstRow(own % kDown) / 2, kStride, true);
+      coopMatStoreNV(totals[own], token_bytes, token * kStride + FirstRow(own % kDown) / 2, kStride,
+                     true);
     }
     barrier();
     [[dont_unroll]] for (uint i = 0; i < kPassTokens; i += kThreads / kIntegerRows) {
@@ -200,7 +203,9 @@ void main() {
       Share(first, row_scale);
       first += kStepStrips;
       Fetch(tile, inputs, min(first, strips - kStepStrips));
-      [[unroll]] for (uint i = 0; i < kStepStrips * kGroups; ++i) AddGroup(i / kGroups, i % kGroups);
+      [[unroll]] for (uint i = 0; i < kStepStrips * kGroups; ++i) {
+        AddGroup(i / kGroups, i % kGroups);
+      }
     } while (first % kUnitStrips != 0);
     AddUnit();
   }

@@ -18,9 +18,10 @@
 const bool kRounds = (kVariant & kUnrounded) != 0;
 const uint kSlots = kThreads / kTileRows;
 const uint kResults = kTiles * kTokens;  // Each for 16 threads.
+const uint kPassResults = kResults < 8 ? kResults : 8;
 
 shared uvec4 rounded[kRounds ? kSlots * kUnitInputs : 1];
-shared float round_sums[kResults * kThreads];
+shared float round_sums[kPassResults * kThreads];
 
 uint unit;
 
@@ -37,10 +38,20 @@ uvec4 Input(uint token, uint index) {
   return Words4(Offset(first, unit, 16 * kUnitInputs)).at[token * Units() * kUnitInputs + index];
 }
 
-float WithRound(float total, uint round) {
-  [[unroll]] for (uint slot = 0; slot < kSlots; ++slot) {
-    const float sum = round_sums[Slot() * kThreads + slot * kTileRows + TileRow()];
-    if (round * kSlots + slot < Units()) total += sum;
+// The whole workgroup calls this.
+float WithRound(float total, uint round, uint rounds) {
+  [[unroll]] for (uint first = 0; first < kResults; first += kPassResults) {
+    if (rounds > 1 || first > 0) barrier();
+    [[unroll]] for (uint i = 0; i < kPassResults; ++i) {
+      round_sums[i * kThreads + Thread()] = unit_sums[first + i];
+    }
+    barrier();
+    if (Slot() - first < kPassResults) {
+      [[unroll]] for (uint slot = 0; slot < kSlots; ++slot) {
+        const float sum = round_sums[(Slot() - first) * kThreads + slot * kTileRows + TileRow()];
+        if (round * kSlots + slot < Units()) total += sum;
+      }
+    }
   }
   return total;
 }
@@ -69,11 +80,10 @@ void main() {
       if (kSubgroup < kTileRows) barrier();
       subgroupBarrier();
     }
-    if (round * kSlots + Slot() < Units()) SumUnit(unit, kWidth == 0 || rounds > 1, UnitIn(round + 1));
-    if (rounds > 1) barrier();
-    [[unroll]] for (uint i = 0; i < kResults; ++i) round_sums[i * kThreads + Thread()] = unit_sums[i];
-    barrier();
-    if (Slot() < kResults) total = WithRound(total, round);
+    if (round * kSlots + Slot() < Units()) {
+      SumUnit(unit, kWidth == 0 || rounds > 1, UnitIn(round + 1));
+    }
+    total = WithRound(total, round, rounds);
   } while (rounds > 1 && ++round < rounds);
   Finish(epilogue, total);
 }

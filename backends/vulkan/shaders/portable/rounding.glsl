@@ -16,7 +16,9 @@ Columns LoadColumns(Address row, uint unit) {
     const uint first = unit * kUnitColumns + (Thread() % kTileRows * kOwnQuads + i) * 4;
     columns.quads[i] = vec4(0);
     if (kWidth != 0 && kWidth % 4 == 0) {
-      if (kWidth % kUnitColumns == 0 || first < kWidth) columns.quads[i] = Floats4(row).at[first / 4];
+      if (kWidth % kUnitColumns == 0 || first < kWidth) {
+        columns.quads[i] = Floats4(row).at[first / 4];
+      }
       continue;
     }
     [[unroll]] for (uint j = 0; j < 4; ++j) {
@@ -59,7 +61,9 @@ void RoundToIntegers(Columns x) {
 void Round(Columns x, uint unit, float factor) {
   if (IsSet(p.source.gain)) {
     const Columns gain = LoadColumns(p.source.gain, unit);
-    [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) x.quads[i] = x.quads[i] * factor * gain.quads[i];
+    [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
+      x.quads[i] = x.quads[i] * factor * gain.quads[i];
+    }
   }
   if (kDense) {
     const vec4 own = x.quads[0];

@@ -26,7 +26,9 @@ float RowSum(uint count) {
     [[unroll]] for (uint i = 0; i < kTiles; ++i) stretch[ColumnOf(0, i)] = terms[i];
     barrier();
     for (uint run = 0; run < min(kStretch, count - first); run += kRowThreads) {
-      [[unroll]] for (uint i = 0; i < kRowThreads; i += kChains) sum += stretch[run + i + Thread() % kChains];
+      [[unroll]] for (uint i = 0; i < kRowThreads; i += kChains) {
+        sum += stretch[run + i + Thread() % kChains];
+      }
     }
   }
   return SumOver(kChains, sum);

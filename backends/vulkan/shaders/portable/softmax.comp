@@ -23,7 +23,9 @@ void main() {
   const uint count = p.width + uint(IsSet(p.sinks));
   peak = kLowest;
   for (uint first = 0; first < count; first += kStretch) {
-    [[unroll]] for (uint i = 0; i < kTiles; ++i) peak = max(peak, Logit(min(ColumnOf(first, i), count - 1)));
+    [[unroll]] for (uint i = 0; i < kTiles; ++i) {
+      peak = max(peak, Logit(min(ColumnOf(first, i), count - 1)));
+    }
   }
   peak = MaxOver(kRowThreads, peak);
   const float total = RowSum(count);
@@ -31,7 +33,9 @@ void main() {
 
   for (uint first = 0; first < p.width && row == RowIndex(); first += kStretch) {
     float weights[kTiles];
-    [[unroll]] for (uint i = 0; i < kTiles; ++i) weights[i] = Term(min(ColumnOf(first, i), p.width - 1));
+    [[unroll]] for (uint i = 0; i < kTiles; ++i) {
+      weights[i] = Term(min(ColumnOf(first, i), p.width - 1));
+    }
     [[unroll]] for (uint i = 0; i < kTiles; ++i) {
       const uint column = ColumnOf(first, i);
       if (column < p.width) RowOf(p.result, row, p.width).at[column] = weights[i] * factor;

@@ -46,7 +46,8 @@ Strip LoadStrip(Address tile, uint row, uint columns, uint unit, uint strip) {
     loaded.codes[i] = Words(tile).at[(index * kCodeWords + i) * kTileRows + row];
   }
   const uint scales = strips * kCodeWords;
-  const uint fields = scales + CEIL_DIV(CEIL_DIV(columns, kUnitColumns) * kUnitScales * kScaleBits, 32);
+  const uint fields =
+      scales + CEIL_DIV(CEIL_DIV(columns, kUnitColumns) * kUnitScales * kScaleBits, 32);
   const uint scale_word = scales + EntryOf(unit, strip, kUnitScales, kScaleBits).x;
   const uint field_word = fields + EntryOf(unit, strip, kUnitFields, kFieldBits).x;
   loaded.scales = kUnitScales != 0 ? Words(tile).at[scale_word * kTileRows + row] : 0;
@@ -61,7 +62,8 @@ float RowScale(Address tile, uint tile_bytes, uint row) {
 // From the low bits. An E4M3 number comes out as 2^-8 of itself.
 float NumberOf(uint kind, uint bits) {
   if (kind == kE4m3) return unpackHalf2x16(bits << 7 & 0x3f80u | bits << 8 & 0x8000u).x;
-  return kind == kHalf ? unpackHalf2x16(bits).x : uintBitsToFloat(kind == kBrain ? bits << 16 : bits);
+  return kind == kHalf ? unpackHalf2x16(bits).x
+                       : uintBitsToFloat(kind == kBrain ? bits << 16 : bits);
 }
 
 // Without its row's scale.
@@ -76,7 +78,8 @@ float DenseWeight(Strip strip, uint column) {
 uint PlaneBytes(Strip strip, uint first, uint bits, uint quad, uint to) {
   const uint word = strip.codes[first + quad % bits];
   const uint from = quad / bits * bits;
-  return (from >= to ? word >> from - to : word << to - from) & ((1u << bits) - 1) * 0x1010101u << to;
+  const uint mask = ((1u << bits) - 1) * 0x1010101u << to;
+  return (from >= to ? word >> from - to : word << to - from) & mask;
 }
 
 uint FromCodebook(Strip strip, uint quad) {
@@ -110,7 +113,8 @@ float FactorOf(Strip strip, uint unit, uint index, uint group, uint which) {
                          (kUnitScales > kUnitStrips ? group * kScaleBits : 0) + 16 * which;
   const float scale = NumberOf(kScaleNumber, strip.scales >> scale_bit);
   if (kUnitFields == 0) return scale;
-  const uint field_bit = EntryOf(unit, index, kUnitFields, kFieldBits).y + group * kFieldBits + 8 * which;
+  const uint field_bit =
+      EntryOf(unit, index, kUnitFields, kFieldBits).y + group * kFieldBits + 8 * which;
   return scale * float(bitfieldExtract(int(strip.fields), int(field_bit), 8));
 }
 

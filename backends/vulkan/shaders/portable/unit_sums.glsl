@@ -15,7 +15,8 @@ uvec4 Input(uint token, uint index);
 
 void Hold(uint place, uint unit, uint strip) {
   [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
-    held[place * kTiles + tile] = LoadStrip(own_rows[tile], TileRow(), SourceColumns(), unit, strip);
+    held[place * kTiles + tile] =
+        LoadStrip(own_rows[tile], TileRow(), SourceColumns(), unit, strip);
   }
 }
 
@@ -51,7 +52,8 @@ float AddStrip(float sum, Weights weights, uvec4 inputs[kStripInputs]) {
 void SumUnit(uint unit, bool more, uint next) {
   [[unroll]] for (uint i = 0; i < kTiles * kTokens; ++i) unit_sums[i] = 0.0;
   const uint strips = CEIL_DIV(SourceColumns(), kStripColumns) - unit * kUnitStrips;
-  const uint end = kWidth != 0 && kWidth % kUnitColumns == 0 ? kUnitStrips : min(strips, kUnitStrips);
+  const uint end =
+      kWidth != 0 && kWidth % kUnitColumns == 0 ? kUnitStrips : min(strips, kUnitStrips);
   uint first = 0;
   [[dont_unroll]] do {
     const bool last = first + kHeld == kUnitStrips;
