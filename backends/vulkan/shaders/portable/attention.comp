@@ -54,7 +54,7 @@ uvec4 LoadKey(Words4 keys, uint position, uint column) {
 
 void MultiplyKey(Words4 keys, uint position, inout float dots[kHeads]) {
   // So many loads are under way together.
-  const uint kOctets = kWidth == 0 || kWidth % 32 != 0 ? 1 : kWidth % 64 != 0 ? 4 : 8;
+  const uint kOctets = kWidth == 0 ? 1 : kWidth % 64 == 0 ? 8 : kWidth % 32 == 0 ? 4 : 1;
   uint first = 0;
   do {
     uvec4 stored[kOctets];
