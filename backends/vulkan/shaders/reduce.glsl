@@ -24,14 +24,15 @@ float SumOver(uint width, float value) {
   return value;
 }
 
-// Where the order cannot matter, the subgroups meet just once. `word` and `back` convert the bits.
+// For operations whose order cannot matter. `word` and `back` convert a value's bits. Portable
+// shaders may have subgroups as small as 4, so there all of a run's subgroups meet at once.
 #define IN_ANY_ORDER(width, value, combine, word, back)                                            \
-  [[unroll]] for (uint stride = 1; stride < min(width, kSubgroup); stride *= 2) {                  \
-    value = combine(value, subgroupShuffleXor(value, stride));                                     \
-  }                                                                                                \
-  if (width > kSubgroup) {                                                                         \
+  if (kPortable && width > kSubgroup) {                                                            \
     const uint count = width / kSubgroup;                                                          \
     const uint first = gl_SubgroupID / count * count + gl_SubgroupInvocationID % count;            \
+    [[unroll]] for (uint stride = 1; stride < kSubgroup; stride *= 2) {                            \
+      value = combine(value, subgroupShuffleXor(value, stride));                                   \
+    }                                                                                              \
     barrier();                                                                                     \
     if (gl_SubgroupInvocationID == 0) exchanged[gl_SubgroupID] = word(value);                      \
     barrier();                                                                                     \
@@ -41,6 +42,10 @@ float SumOver(uint width, float value) {
     }                                                                                              \
     [[unroll]] for (uint stride = 1; stride < min(count, kSubgroup); stride *= 2) {                \
       value = combine(value, subgroupShuffleXor(value, stride));                                   \
+    }                                                                                              \
+  } else {                                                                                         \
+    [[unroll]] for (uint stride = 1; stride < width; stride *= 2) {                                \
+      value = combine(value, Exchange(value, stride));                                             \
     }                                                                                              \
   }
 
