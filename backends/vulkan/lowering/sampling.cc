@@ -12,16 +12,19 @@ static_assert(kRangeTokens == AdjustmentPlaces::kRangeTokens);
 constexpr uint kMinStripTokens = 512;
 constexpr uint kRoundGroups = 4096;  // For all outputs.
 
+// An imitated GPU spends longer on a workgroup's barriers than on its tokens.
+uint StripTokens(const Lowering& to, uint vocabulary) {
+  const uint least = to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
+  return std::max(least, CeilDiv(vocabulary, kMaxStrips));
+}
+
 }  // namespace
 
 void Lower(Lowering& to, const ops::Sample& op) {
   const SamplingShape& shape = to.shape.sampling;
   const uint vocabulary = to.ColumnsOf(op.logits);
   const uint outputs = to.RowsOf(op.logits);
-  // An imitated GPU spends longer on a workgroup's meetings than on its tokens.
-  const uint least_tokens =
-      to.portable() && !to.settings.unroll ? 4 * kMinStripTokens : kMinStripTokens;
-  const uint strip_tokens = std::max(least_tokens, CeilDiv(vocabulary, kMaxStrips));
+  const uint strip_tokens = StripTokens(to, vocabulary);
   const uint strip_count = CeilDiv(vocabulary, strip_tokens);
   const uint slices = std::clamp(kRoundGroups / outputs, 1u, strip_count);
   const size_t most = to.plan.limits.outputs;
@@ -41,6 +44,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
       return writes ? to.Write(region) : to.Read(region);
     };
     const bool chooses = phase == kDraw || phase == kChoose;
+    const bool weighs = phase >= kDraw;  // Or needs the total weight.
     to.Emit({.shader = Shader::kSample,
              .subgroup = static_cast<uint>(to.settings.softmax_subgroup),
              .variant = phase},
@@ -50,9 +54,7 @@ void Lower(Lowering& to, const ops::Sample& op) {
                 .outputs = to.OutputRows(),
                 .adjustments = to.shape.adjustment_bytes > 0 ? to.Read(adjustments) : 0,
                 .strips = use(strips, phase == kSummarise),
-                .weights = phase == kWeigh || chooses || phase == kListAlternatives
-                               ? use(weights, phase == kWeigh)
-                               : 0,
+                .weights = weighs ? use(weights, phase == kWeigh) : 0,
                 .lists = use(lists, phase == kSummarise || phase == kGather),
                 .tallies = use(tallies, phase == kSpreadRound),
                 .choices = chooses ? to.Write(to.Choices()) : 0,
