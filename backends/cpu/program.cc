@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/common/launch_profile.h"
+#include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/lowering/kernels.h"
 #include "graph/plan/demand.h"
 #include "graph/traffic.h"
@@ -15,12 +16,38 @@
 namespace isofuse::cpu {
 namespace {
 
+// Tells the threads which weights follow each op, so that memory is busy while they wait.
+class Forecast {
+ public:
+  Forecast(const Graph& graph, const ThreadPool& pool) {
+    for (const Op& op : graph.ops) {
+      const auto* product = std::get_if<ops::Product>(&op);
+      if (product && !product->experts && graph.rows(product->input.x).fixed == 0)
+        by_product_.push_back(FirstReads(*product, graph, pool));
+      next_product_.push_back(by_product_.size());
+    }
+  }
+
+  // The last ops are followed by the next step's first product.
+  const Reads* After(size_t op) const {
+    return by_product_.empty() ? nullptr
+                               : by_product_[next_product_[op] % by_product_.size()].data();
+  }
+
+ private:
+  std::vector<std::vector<Reads>> by_product_;
+  std::vector<size_t> next_product_;  // By op.
+};
+
 // The caller's thread is one of the workers, so a step runs when somebody needs its results. A
 // token then reaches the caller before the step that was queued behind it starts.
 class CpuProgram final : public Program {
  public:
   CpuProgram(const Plan& plan, Workspace space)
-      : plan_(plan), space_(std::move(space)), for_outputs_(OpsForOutputsOnly(plan.graph)) {}
+      : plan_(plan),
+        forecast_(plan.graph, space.pool()),
+        space_(std::move(space)),
+        for_outputs_(OpsForOutputsOnly(plan.graph)) {}
 
   absl::Status Submit(const Step& step) override {
     if (queued_.size() + finished_.size() == kMaxStepsInFlight) {
@@ -96,7 +123,9 @@ class CpuProgram final : public Program {
   // Those that have rows to compute in this step.
   void ForEachOp(const Step& step, absl::FunctionRef<void(const Op&)> visit) {
     space_.Begin(step);
+    const bool streamed = step.rows() <= kStreamedTokens;
     for (size_t i = 0; const Op& op : plan_.graph.ops) {
+      space_.pool().PrefetchWhileWaiting(streamed ? forecast_.After(i) : nullptr);
       space_.HideUnwantedTokens(for_outputs_[i++]);
       if (space_[Graph::Domain(op)].rows > 0) visit(op);
     }
@@ -143,6 +172,7 @@ class CpuProgram final : public Program {
   }
 
   const Plan& plan_;
+  Forecast forecast_;  // Outlives the threads.
   Workspace space_;
   std::vector<bool> for_outputs_;
   std::deque<Step> queued_;

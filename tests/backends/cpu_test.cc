@@ -78,17 +78,19 @@ TEST_F(CpuTest, ThreadCountChangesNoBit) {
   }
 }
 
-// The depths end in a partial unit of an odd number of groups, where the format allows it.
+// The depths end in a partial unit of an odd number of groups, where the format allows it. One
+// token, a few and many have kernels of their own.
 TEST_F(CpuTest, ProductsArePortableInEveryFormat) {
-  for (const FormatInfo& format : AllFormats()) {
-    TestGraph g;
-    const int depth = RoundUp(333, format.block_weights);
-    const ValueId x = g.Input(depth);
-    g.Output(g.Linear(x, format.format, 37));
-    const Weight weight = g.RandomWeight(format.format, 3, depth, 1);
-    g.Output(g.Product(x, g.Constant(weight.Scaled({0.3f, -7, 1e-3f}, 1, depth))));
-    ExpectPortable(std::move(g), {.lengths = {45}});
-  }
+  for (const FormatInfo& format : AllFormats())
+    for (const int tokens : {1, 7, 45}) {
+      TestGraph g;
+      const int depth = RoundUp(333, format.block_weights);
+      const ValueId x = g.Input(depth);
+      g.Output(g.Linear(x, format.format, 37));
+      const Weight weight = g.RandomWeight(format.format, 3, depth, 1);
+      g.Output(g.Product(x, g.Constant(weight.Scaled({0.3f, -7, 1e-3f}, 1, depth))));
+      ExpectPortable(std::move(g), {.lengths = {tokens}});
+    }
 }
 
 TEST_F(CpuTest, OperandsArePortableAtTheirLimits) {

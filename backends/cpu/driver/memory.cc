@@ -20,6 +20,8 @@ absl::StatusOr<LazyMemory> LazyMemory::Reserve(size_t bytes, const std::string& 
     return absl::ErrnoToStatus(errno,
                                absl::StrCat("cannot reserve ", bytes >> 20, " MiB for ", purpose));
   }
+  // Where the kernel heeds this, there are far fewer page faults and page-table walks.
+  madvise(start, bytes, MADV_HUGEPAGE);
   memory.bytes_ = {static_cast<std::byte*>(start), Unmap{bytes}};
   return memory;
 }

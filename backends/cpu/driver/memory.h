@@ -10,7 +10,7 @@
 
 namespace isofuse::cpu {
 
-// Zeroed, aligned bytes that take up memory only once they are written.
+// Zeroed, aligned bytes that take up memory only once they are written, maybe by huge pages.
 class LazyMemory {
  public:
   // `purpose` is for the error message.

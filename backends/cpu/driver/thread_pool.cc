@@ -1,17 +1,19 @@
 #include "backends/cpu/driver/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 #include <new>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "backends/cpu/driver/cache_lines.h"
 #include "hwy/cache_control.h"
 
 namespace isofuse::cpu {
 namespace {
 
-// Longer than the gaps within a step, and a few times the cost of waking a thread.
-constexpr std::chrono::microseconds kSpin{200};
+// Longer than the gaps within a step, and than sampling from a large vocabulary.
+constexpr std::chrono::milliseconds kSpin{1};
 
 // Returns the value of `word` once `ready` accepts it.
 template <typename T, typename Ready>
@@ -26,6 +28,18 @@ T Await(const std::atomic<T>& word, Ready ready) {
       word.wait(value);
     }
   }
+}
+
+// Takes a few cache lines off the front of each. Returns whether there were any.
+bool PrefetchSome(Reads& reads) {
+  bool any = false;
+  for (std::span<const std::byte>& bytes : reads) {
+    const size_t count = std::min(bytes.size(), size_t{4} * kCacheLine);
+    for (size_t i = 0; i < count; i += kCacheLine) PrefetchLine(&bytes[i]);
+    bytes = bytes.subspan(count);
+    any |= count > 0;
+  }
+  return any;
 }
 
 }  // namespace
@@ -57,13 +71,9 @@ void ThreadPool::Run(int count, Task task) {
   }
   task_ = &task;
   unfinished_ = count;
-  const auto first_of = [&](int64_t thread) {
-    return static_cast<int>(thread * count / threads());
-  };
   for (int thread = 0; thread < threads(); ++thread) {
-    Share& share = shares_[thread];
-    share.end = first_of(thread + 1);
-    share.unclaimed.store(share.end - first_of(thread), std::memory_order_release);
+    shares_[thread].unclaimed.store({FirstTask(thread, count), FirstTask(thread + 1, count)},
+                                    std::memory_order_release);
   }
   ++round_;
   round_.notify_all();
@@ -72,10 +82,31 @@ void ThreadPool::Run(int count, Task task) {
   if (out_of_memory_ && out_of_memory_.exchange(false)) throw std::bad_alloc();
 }
 
+bool ThreadPool::IsNext(int index, int thread) const {
+  if (workers_.empty()) return true;
+  const Range own = shares_[thread].unclaimed.load(std::memory_order_relaxed);
+  return own.first == index && index < own.end;
+}
+
+std::optional<int> ThreadPool::Share::Claim(bool first) {
+  for (Range all = unclaimed.load(); all.first < all.end;) {
+    const Range rest = first ? Range{all.first + 1, all.end} : Range{all.first, all.end - 1};
+    if (unclaimed.compare_exchange_weak(all, rest)) return first ? all.first : rest.end;
+  }
+  return std::nullopt;
+}
+
 void ThreadPool::Serve(int thread) {
+  const Reads* known = nullptr;
+  Reads unread;
   for (uint32_t seen = 0;;) {
+    while (round_ == seen && PrefetchSome(unread)) continue;
     seen = Await(round_, [seen](uint32_t round) { return round != seen; });
     if (stopping_) return;
+    if (const Reads* upcoming = upcoming_; upcoming != known) {
+      known = upcoming;
+      unread = known != nullptr ? known[thread] : Reads{};
+    }
     RunUnclaimed(thread);
   }
 }
@@ -84,11 +115,9 @@ void ThreadPool::RunUnclaimed(int thread) {
   int done = 0;
   for (size_t i = 0; i < shares_.size(); ++i) {
     Share& share = shares_[(thread + i) % shares_.size()];
-    while (share.unclaimed > 0) {
-      const int left = share.unclaimed--;
-      if (left <= 0) break;
+    while (const std::optional<int> index = share.Claim(/*first=*/i == 0)) {
       try {
-        (*task_)(share.end - left, thread);
+        (*task_)(*index, thread);
       } catch (const std::bad_alloc&) {
         out_of_memory_ = true;
       }

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -11,7 +15,10 @@
 
 namespace isofuse::cpu {
 
-// Each thread starts on its own share of consecutive tasks, and then helps with the others'. A
+// Memory that one thread will soon read.
+using Reads = std::array<std::span<const std::byte>, 2>;
+
+// Each thread starts on its own share of consecutive tasks, and then takes the others' last ones. A
 // kernel ends when its tasks have, so a thread that the system has put aside holds nobody up.
 // Threads spin between kernels, and sleep soon after a step.
 class ThreadPool {
@@ -28,10 +35,30 @@ class ThreadPool {
   // did.
   void Run(int count, Task task);
 
+  // The first of `count` tasks in a thread's share.
+  int FirstTask(int thread, int count) const {
+    return static_cast<int>(int64_t{thread} * count / threads());
+  }
+
+  // For a task: whether its thread will take `index` next, unless another is quicker.
+  bool IsNext(int index, int thread) const;
+
+  // From the next Run on, waiting threads fetch their own of `by_thread` into their caches. It is
+  // null for nothing, and otherwise outlives the pool.
+  void PrefetchWhileWaiting(const Reads* by_thread) {
+    upcoming_.store(by_thread, std::memory_order_release);
+  }
+
  private:
+  struct alignas(8) Range {
+    int first;
+    int end;
+  };
+
   struct alignas(64) Share {
-    std::atomic<int> unclaimed = 0;
-    int end = 0;
+    std::optional<int> Claim(bool first);
+
+    std::atomic<Range> unclaimed = Range{0, 0};
   };
 
   explicit ThreadPool(int threads) : shares_(threads) {}
@@ -39,8 +66,9 @@ class ThreadPool {
   void Serve(int thread);
   void RunUnclaimed(int thread);
 
-  // Only a thread that has claimed a task may read this, or its share's end.
+  // Only a thread that has claimed a task may read this.
   const Task* task_ = nullptr;
+  std::atomic<const Reads*> upcoming_ = nullptr;
   std::vector<Share> shares_;
 
   alignas(64) std::atomic<int> unfinished_ = 0;

@@ -7,6 +7,7 @@ isofuse_library(isofuse_cpu_kernels
   operands.cc
   recurrence.cc
   row_math.cc
+  single_token.cc
   strip_products.cc)
 target_link_libraries(isofuse_cpu_kernels PUBLIC isofuse_cpu_weights)
 isofuse_use_highway(isofuse_cpu_kernels)

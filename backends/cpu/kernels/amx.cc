@@ -55,7 +55,8 @@ class Pipeline {
   Pipeline(const IntegerStrip& strip, int groups, const IntegerUnit* x, int tokens)
       : strip_(strip), groups_(groups), next_(x), end_(x + tokens) {}
 
-  [[ISOFUSE_AVX512]] void Run(const Matrix& out) {
+  [[ISOFUSE_AVX512]] void Run(const Matrix& out, StripPrefetch prefetch) {
+    prefetch.SpreadOver(groups_ * CeilDiv(out.rows, kAmxTokens));
     const IntegerUnit* x = next_;
     Start<0>();
     Start<1>();
@@ -69,7 +70,9 @@ class Pipeline {
 #pragma GCC unroll 16
       for (int i = 0; i < kTileRows; ++i) totals[i % 2][i / 2] = Floats{};
       for (int group = 0; group < groups_; group += 2, slot ^= 2) {
+        prefetch.Step();
         Advance<0>(x, group, slot, totals);
+        prefetch.Step();
         Advance<1>(x, group + 1, slot + 1, totals);
       }
 #pragma GCC unroll 16
@@ -144,8 +147,9 @@ class Pipeline {
 
 template <bool kOffsets>
 [[ISOFUSE_AVX512, gnu::flatten]] void MultiplyWithAmx(const IntegerStrip& strip, int columns,
-                                                      const IntegerUnit* x, const Matrix& out) {
-  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows).Run(out);
+                                                      const IntegerUnit* x, const Matrix& out,
+                                                      StripPrefetch prefetch) {
+  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows).Run(out, prefetch);
 }
 
 }  // namespace

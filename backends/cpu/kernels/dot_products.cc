@@ -6,12 +6,19 @@
 
 #include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/row_math.h"
+#include "backends/cpu/kernels/single_token.h"
 #include "backends/cpu/kernels/strip_products.h"
 
 namespace isofuse::cpu {
 namespace {
 
 constexpr int kMostUnitBytes = 272;  // Of Q8_0.
+
+// From so many tokens on, multiplying a strip takes longer than unpacking it, and so prefetches.
+constexpr int kTokensThatHideMemory = 3;
+
+// Where no rows follow, a row is prefetched so many units ahead.
+constexpr int kUnitsAhead = 2;
 
 // One strip of a call.
 struct Spot {
@@ -22,9 +29,11 @@ struct Spot {
 // Takes a call's strips in the order that suits its number of tokens.
 class StripWalk {
  public:
-  StripWalk(const Weight& weight, int first_row, const Matrix& out, int unit_columns)
+  StripWalk(const Weight& weight, int first_row, const Matrix& out, bool continued,
+            int unit_columns)
       : weight_(weight),
         out_(out),
+        continued_(continued),
         unit_columns_(unit_columns),
         units_(CeilDiv(weight.columns, unit_columns)),
         unit_bytes_(BytesOf(weight.format, unit_columns)),
@@ -40,9 +49,11 @@ class StripWalk {
     if (out_.rows <= kStreamedTokens) {
       for (int row = 0; row < out_.columns; row += strip_rows_) {
         const uint8_t* next_strip = Start({row + strip_rows_, 0});
+        const bool last = row + strip_rows_ >= out_.columns && !continued_;
         for (int unit = 0; unit < units_; ++unit) {
           visit(Spot{row, unit}, Bytes({row, unit}),
-                RowBytes{next_strip + unit_bytes_ * unit * strip_rows_, unit_bytes_});
+                last ? RowBytes{Start({row, std::min(unit + kUnitsAhead, units_ - 1)}), row_bytes_}
+                     : RowBytes{next_strip + unit_bytes_ * unit * strip_rows_, unit_bytes_});
         }
       }
       return;
@@ -61,6 +72,8 @@ class StripWalk {
   }
 
   Matrix SumsOf(Spot spot) const { return out_.ColumnRange(spot.row, strip_rows_); }
+
+  StripPrefetch Prefetch(RowBytes ahead) const { return {ahead, strip_rows_, unit_bytes_}; }
 
   // Multiplies `count` numbers of each row by the scale of its patch, if the weight has those.
   void ApplyScales(Spot spot, float* numbers, int count) const {
@@ -92,6 +105,7 @@ class StripWalk {
 
   const Weight& weight_;
   Matrix out_;
+  bool continued_;
   int strip_rows_ = StripRows();
   int unit_columns_;
   int units_;
@@ -102,7 +116,8 @@ class StripWalk {
   uint8_t padded_[kMostStripRows * kMostUnitBytes];
 };
 
-void IntegerProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+void IntegerProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out,
+                     bool continued) {
   const Grouping grouping = GroupingOf(weight.format);
   const Integers integers = CurrentInstructionSet().integers;
   std::optional<AmxTiles> tiles;
@@ -112,21 +127,24 @@ void IntegerProducts(const Operand& input, const Weight& weight, int first_row, 
   }
   const IntegerKernel kernel = tiles ? tiles->kernel() : VectorKernel(integers, grouping);
   const auto unpack = UnpackersOf(weight.format).integers;
-  StripWalk walk(weight, first_row, out, portable::kIntegerUnit);
+  StripWalk walk(weight, first_row, out, continued, portable::kIntegerUnit);
   IntegerStrip strip;
+  const bool late = input.tokens >= kTokensThatHideMemory;
   walk.ForEach([&](Spot spot, RowBytes bytes, RowBytes ahead) {
     const int columns = walk.ColumnsOf(spot);
-    unpack(bytes, ahead, columns, kernel.bias, strip);
+    unpack(bytes, late ? RowBytes{bytes.first, 0} : ahead, columns, kernel.bias, strip);
     walk.ApplyScales(spot, strip.steps, columns / grouping.columns);
     if (grouping.offsets) walk.ApplyScales(spot, strip.offsets, columns / grouping.columns);
-    kernel.multiply(strip, columns, input.At<IntegerUnit>(spot.unit), walk.SumsOf(spot));
+    kernel.multiply(strip, columns, input.At<IntegerUnit>(spot.unit), walk.SumsOf(spot),
+                    late ? walk.Prefetch(ahead) : StripPrefetch());
   });
 }
 
-void DenseProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+void DenseProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out,
+                   bool continued) {
   const bool wide = weight.format == Format::kF32 || weight.scales.values;
   const auto unpack = UnpackersOf(weight.format).dense;
-  StripWalk walk(weight, first_row, out, portable::kDenseUnit);
+  StripWalk walk(weight, first_row, out, continued, portable::kDenseUnit);
   DenseStrip strip;
   const Row numbers(strip.weights, size_t{portable::kDenseUnit} * StripRows());
   walk.ForEach([&](Spot spot, RowBytes bytes, RowBytes ahead) {
@@ -137,13 +155,37 @@ void DenseProducts(const Operand& input, const Weight& weight, int first_row, co
   });
 }
 
+// Returns false, and does nothing, unless there is a kernel for this call.
+bool SingleTokenProducts(const Operand& input, const Weight& weight, int first_row,
+                         const Matrix& out, bool continued) {
+  const int rows = StripRows() / 2;
+  if (input.tokens != 1 || weight.scales.values || out.columns % rows != 0) return false;
+  const SingleTokenKernel kernel =
+      SingleTokenKernelFor(CurrentInstructionSet().integers, weight.format);
+  if (kernel == nullptr) return false;
+  const size_t row_bytes = weight.row_bytes();
+  const size_t unit_bytes = BytesOf(weight.format, portable::kIntegerUnit);
+  const auto* first = reinterpret_cast<const uint8_t*>(weight.data.data()) + first_row * row_bytes;
+  for (int row = 0; row < out.columns; row += rows, first += rows * row_bytes) {
+    const bool last = row + rows == out.columns && !continued;
+    const ReadAhead ahead =
+        last ? ReadAhead{{first + kUnitsAhead * unit_bytes, row_bytes}, unit_bytes}
+             : ReadAhead{{first + rows * row_bytes, unit_bytes}, rows * unit_bytes};
+    kernel({first, row_bytes}, ahead, input, weight.columns, out.data + row);
+  }
+  return true;
+}
+
 }  // namespace
 
-void DotProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out) {
+void DotProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out,
+                 bool continued) {
+  if (SingleTokenProducts(input, weight, first_row, out, continued)) return;
   for (int token = 0; token < out.rows; ++token)
     std::fill_n(out[token].data(), RoundUp(out.columns, kMostStripRows), 0.0f);
-  if (input.rounding == Rounding::kIntegers) return IntegerProducts(input, weight, first_row, out);
-  DenseProducts(input, weight, first_row, out);
+  if (input.rounding == Rounding::kIntegers)
+    return IntegerProducts(input, weight, first_row, out, continued);
+  DenseProducts(input, weight, first_row, out, continued);
 }
 
 }  // namespace isofuse::cpu

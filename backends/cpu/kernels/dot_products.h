@@ -1,5 +1,6 @@
 // Products in the portable arithmetic (docs/arithmetic.md). One thread does a call. It unpacks the
-// weights from where they lie, a strip at a time, and multiplies each strip by all its tokens.
+// weights from where they lie, a strip at a time, and multiplies each strip by all its tokens. A
+// single token mostly does without the strip.
 #pragma once
 
 #include "backends/cpu/kernels/matrix.h"
@@ -15,7 +16,9 @@ inline constexpr int kStreamedTokens = 16;
 inline constexpr int kMostProductRows = 512;
 
 // out[token][i] = input[token] . weight[first_row + i]. `out` has room to round its columns up to
-// kMostStripRows, and its tokens to kAmxTokens. Its rows start cache lines.
-void DotProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out);
+// kMostStripRows, and its tokens to kAmxTokens. Its rows start cache lines. If `continued`, the
+// weight's next rows are prefetched.
+void DotProducts(const Operand& input, const Weight& weight, int first_row, const Matrix& out,
+                 bool continued = false);
 
 }  // namespace isofuse::cpu

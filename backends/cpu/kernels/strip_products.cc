@@ -1,111 +1,28 @@
 // A lane is a row of the weight. A tile is the strip's two vectors by a few tokens, whose numbers
-// are broadcast. The integer sums of a group are exact, so the instructions that make them differ
-// and the bits do not.
+// are broadcast.
 #include "backends/cpu/kernels/strip_products.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/strip_products.cc"
 #include "hwy/foreach_target.h"
 // Once for each target:
-#include "backends/cpu/weights/words-inl.h"
+#include "backends/cpu/kernels/group_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace isofuse::cpu::HWY_NAMESPACE {
 
 constexpr int kStripRows = 2 * kLanes;
-constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
-
-// Integer additions may be reordered, and left alone GCC does so until the registers run out.
-HWY_INLINE Words InOrder(Words sum) {
-#if HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(sum.raw));
-#endif
-  return sum;
-}
-
-// Each of these sums a group for one vector of rows and one token, four columns at a time. The dot
-// products are in assembly because Highway's targets do not tell which processors have them.
-
-// Two 16-bit products to a lane.
-struct PairSum {
-  static constexpr uint8_t kBias = kLevelBias;
-  static constexpr int kTokens = kManyRegisters ? 6 : 4;
-
-  static HWY_INLINE Words Products(Words a, Words b) {
-#if HWY_TARGET <= HWY_AVX3
-    return {_mm512_madd_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_AVX2
-    return {_mm256_madd_epi16(a.raw, b.raw)};
-#elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
-    const int16x8_t left = vreinterpretq_s16_u32(a.raw);
-    const int16x8_t right = vreinterpretq_s16_u32(b.raw);
-    return Words(vreinterpretq_u32_s32(vpaddq_s32(
-        vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right))));
-#else
-    const auto top = [](Words x)
-                         HWY_ATTR { return hn::BitCast(kWords, hn::ShiftRight<16>(AsInts(x))); };
-    return Field(a, 0, 16) * top(Slide(b, 16)) + Slide(a, -16) * top(b);
-#endif
-  }
-
-  HWY_INLINE void Start(Words correction) { sum = correction; }
-
-  HWY_INLINE void Add(Words levels, Words even, Words odd) {
-    const Words mask = Word(0x00ff00ff);
-    sum = InOrder(sum + Products(levels & mask, even) + Products(Slide(levels, -8) & mask, odd));
-  }
-
-  HWY_INLINE Words Total() const { return sum; }
-
-  Words sum;
-};
-
-#if HWY_TARGET <= HWY_AVX2 || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
-// Four 8-bit products to a lane, for the high bytes and for the low ones.
-struct ByteSum {
-  static constexpr uint8_t kBias = HWY_ARCH_X86 ? kLevelBias : 0;
-  static constexpr int kTokens = kManyRegisters ? 4 : 2;
-
-  static HWY_INLINE void AddProducts(Words levels, Words x, Words& sum) {
-#if HWY_TARGET <= HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(levels.raw), "v"(x.raw));
-#elif HWY_TARGET == HWY_AVX2
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(levels.raw), "x"(x.raw));
-#elif defined(__ARM_FEATURE_DOTPROD)
-    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(levels.raw), "w"(x.raw));
-#else
-    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(levels.raw), "w"(x.raw));
-#endif
-  }
-
-  HWY_INLINE void Start(Words correction) {
-    high = Word(0);
-    low = correction;
-  }
-
-  HWY_INLINE void Add(Words levels, Words high_bytes, Words low_bytes) {
-    AddProducts(levels, high_bytes, high);
-    AddProducts(levels, low_bytes, low);
-  }
-
-  HWY_INLINE Words Total() const { return hn::ShiftLeft<8>(high) + low; }
-
-  Words high;
-  Words low;
-};
-#else
-using ByteSum = PairSum;
-#endif
 
 template <typename Sum, int kGroup, bool kOffsets, int kTokens>
-HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, int groups,
+HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip,
+                                          const typename Sum::Quad* levels, int groups,
                                           const IntegerUnit* x, int tokens, float* out,
-                                          size_t stride) {
+                                          size_t stride, StripPrefetch& prefetch) {
   if constexpr (kTokens > 1) {
-    if (tokens < kTokens)
-      return IntegerTile<Sum, kGroup, kOffsets, kTokens - 1>(strip, groups, x, tokens, out, stride);
+    if (tokens < kTokens) {
+      return IntegerTile<Sum, kGroup, kOffsets, kTokens - 1>(strip, levels, groups, x, tokens, out,
+                                                             stride, prefetch);
+    }
   }
   constexpr int kQuads = kGroup / 4;
   constexpr bool kBiased = Sum::kBias != 0 && !kOffsets;
@@ -113,6 +30,7 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, int groups,
   ISOFUSE_UNROLL
   for (Vec& total : totals) total = Splat(0);
   for (size_t group = 0; group < groups; ++group) {
+    prefetch.Step();
     const size_t own = IntegerUnit::FirstGroup(kGroup) + group;
     Sum sums[2 * kTokens] = {};
     ISOFUSE_UNROLL
@@ -121,8 +39,7 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, int groups,
     ISOFUSE_UNROLL
     for (int step = 0; step < kQuads; ++step) {
       const size_t quad = group * kQuads + step;
-      const uint32_t* levels = strip.levels + quad * kStripRows;
-      const Words both[2] = {hn::Load(kWords, levels), hn::Load(kWords, levels + kLanes)};
+      const typename Sum::Quad both[2] = {levels[2 * quad], levels[2 * quad + 1]};
       ISOFUSE_UNROLL
       for (int i = 0; i < 2 * kTokens; ++i)
         sums[i].Add(both[i % 2], Word(x[i / 2].first[quad]), Word(x[i / 2].second[quad]));
@@ -144,10 +61,23 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, int groups,
 
 template <typename Sum, int kGroup, bool kOffsets>
 void MultiplyIntegers(const IntegerStrip& strip, int columns, const IntegerUnit* x,
-                      const Matrix& out) {
-  for (int token = 0; token < out.rows; token += Sum::kTokens) {
-    IntegerTile<Sum, kGroup, kOffsets, Sum::kTokens>(
-        strip, columns / kGroup, x + token, out.rows - token, out[token].data(), out.stride);
+                      const Matrix& out, StripPrefetch prefetch) {
+  const auto multiply = [&](const typename Sum::Quad* levels) HWY_ATTR {
+    prefetch.SpreadOver(columns / kGroup * CeilDiv(out.rows, Sum::kTokens));
+    for (int token = 0; token < out.rows; token += Sum::kTokens) {
+      IntegerTile<Sum, kGroup, kOffsets, Sum::kTokens>(strip, levels, columns / kGroup, x + token,
+                                                       out.rows - token, out[token].data(),
+                                                       out.stride, prefetch);
+    }
+  };
+  if constexpr (std::is_same_v<Sum, PairSum>) {
+    PairSum::Quad pairs[2 * kUnitQuads];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < columns / 2; ++i)
+      pairs[i] = PairSum::FromBytes(hn::Load(kWords, strip.levels + i * kLanes));
+    multiply(pairs);
+  } else {
+    multiply(reinterpret_cast<const Words*>(strip.levels));
   }
 }
 

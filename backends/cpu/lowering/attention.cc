@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "backends/common/portable.h"
@@ -24,38 +25,61 @@ int SpansOf(const QueryTile& tile) {
   return tile.positions[tile.count - 1] / kAttentionSpan + 1 - FirstSpan(tile);
 }
 
-// One cache head after another, so that threads work on the same keys at the same time.
-std::vector<QueryTile> MakeTiles(const ops::Attention& op, Workspace& space) {
-  const Matrix queries = space[op.queries];
-  const Shape& cache = space.graph()[op.key_cache].shape;
-  const int head_size = cache.cache.head_size;
-  const int group_columns = queries.columns / cache.columns * head_size;
-  std::vector<QueryTile> tiles;
-  for (int head = 0; head < cache.columns / head_size; ++head) {
-    const Matrix group = queries.ColumnRange(head * group_columns, group_columns);
-    const size_t first_tile = tiles.size();
+// One cache head after another, so that threads work on the same keys at the same time. Each task
+// makes its own tile, since one thread would take as long over them as all do over the sums.
+class Tiles {
+ public:
+  Tiles(const ops::Attention& op, Workspace& space)
+      : op_(op),
+        space_(space),
+        queries_(space[op.queries]),
+        cache_(space.graph()[op.key_cache].shape),
+        group_(queries_.columns / cache_.columns) {
     const TokenRun* run = nullptr;
-    for (int row = 0; row < group.rows; ++row) {
-      const StepToken token = space.token(op.queries, row);
-      for (int column = 0; column < group.columns; column += head_size) {
-        if (tiles.size() == first_tile || token.run != run || tiles.back().count == kTileQueries) {
-          run = token.run;
-          tiles.push_back({space.state().Head(op.key_cache, head, run),
-                           space.state().Head(op.value_cache, head, run), op.scale, op.soft_cap,
-                           op.window});
-        }
-        QueryTile& tile = tiles.back();
-        tile.queries[tile.count] = &group[row][column];
-        const int query_head = (head * group_columns + column) / head_size;
-        tile.biases[tile.count] = {
-            space.RowOf(op.mask, row).data(), op.slopes ? space.Vector(*op.slopes)[query_head] : 0,
-            token.position, op.sinks ? &space.Vector(*op.sinks)[query_head] : nullptr};
-        tile.positions[tile.count++] = op.causal ? token.last_seen : cache.rows.fixed - 1;
+    for (int row = 0; row < queries_.rows; ++row) {
+      const TokenRun* before = std::exchange(run, space.token(op.queries, row).run);
+      for (int query = row * group_; query < (row + 1) * group_; ++query, before = run) {
+        if (starts_.empty() || run != before || query - starts_.back() == kTileQueries)
+          starts_.push_back(query);
       }
     }
+    starts_.push_back(queries_.rows * group_);
   }
-  return tiles;
-}
+
+  int in_head() const { return static_cast<int>(starts_.size()) - 1; }
+  int size() const { return cache_.columns / cache_.cache.head_size * in_head(); }
+
+  QueryTile operator[](int index) const {
+    const int head = index / in_head();
+    const int first = starts_[index % in_head()];
+    const TokenRun* run = space_.token(op_.queries, first / group_).run;
+    QueryTile tile = {space_.state().Head(op_.key_cache, head, run),
+                      space_.state().Head(op_.value_cache, head, run),
+                      op_.scale,
+                      op_.soft_cap,
+                      op_.window,
+                      starts_[index % in_head() + 1] - first};
+    for (int i = 0; i < tile.count; ++i) {
+      const int row = (first + i) / group_;
+      const size_t query_head = head * group_ + (first + i) % group_;
+      const StepToken token = space_.token(op_.queries, row);
+      tile.queries[i] = &queries_[row][query_head * cache_.cache.head_size];
+      tile.biases[i] = {space_.RowOf(op_.mask, row).data(),
+                        op_.slopes ? space_.Vector(*op_.slopes)[query_head] : 0, token.position,
+                        op_.sinks ? &space_.Vector(*op_.sinks)[query_head] : nullptr};
+      tile.positions[i] = op_.causal ? token.last_seen : cache_.rows.fixed - 1;
+    }
+    return tile;
+  }
+
+ private:
+  const ops::Attention& op_;
+  Workspace& space_;
+  Matrix queries_;
+  const Shape& cache_;
+  int group_;                // The query heads that share a cache head.
+  std::vector<int> starts_;  // Among one cache head's queries, row after row; and then their end.
+};
 
 // Merges states_of(span) for each span of the tile, counted from its first, and writes the results.
 template <typename StatesOf>
@@ -66,8 +90,12 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
     const States& later = states_of(span);
     for (int query = 0; query < tile.count; ++query) Merge(later[query], size, total[query]);
   }
+  const Matrix queries = space[op.queries];
   for (int query = 0; query < tile.count; ++query) {
-    float* out = space[op.out].data + (tile.queries[query] - space[op.queries].data);
+    const size_t place = tile.queries[query] - queries.data;
+    space.Check(op.queries, static_cast<int>(place / queries.stride),
+                ConstRow(tile.queries[query], tile.keys.size));
+    float* out = space[op.out].data + place;
     float weight = total[query].weight;  // 0 if a mask hides every key.
     if (const float* sink = tile.biases[query].sink; sink != nullptr && weight != 0) {
       weight += portable::Exp(*sink - total[query].peak) + 0 * *sink;  // NaN if it is not finite.
@@ -77,24 +105,24 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
   }
 }
 
-void AttendByTile(const ops::Attention& op, std::span<const QueryTile> tiles, Workspace& space) {
-  space.pool().Run(static_cast<int>(tiles.size()), [&](int index, int /*thread*/) {
-    Finish(op, tiles[index], space, [&](int span) {
+void AttendByTile(const ops::Attention& op, const Tiles& tiles, Workspace& space) {
+  space.pool().Run(tiles.size(), [&](int index, int /*thread*/) {
+    const QueryTile tile = tiles[index];
+    Finish(op, tile, space, [&](int span) {
       States states;
-      AttendSpan(tiles[index], FirstSpan(tiles[index]) + span, states.data());
+      AttendSpan(tile, FirstSpan(tile) + span, states.data());
       return states;
     });
   });
 }
 
-void AttendBySpan(const ops::Attention& op, std::span<const QueryTile> tiles, int spans,
-                  Workspace& space) {
-  std::vector<States> partial(tiles.size() * spans);
+void AttendBySpan(const ops::Attention& op, const Tiles& tiles, int spans, Workspace& space) {
+  std::vector<States> partial(static_cast<size_t>(tiles.size()) * spans);
   space.pool().Run(static_cast<int>(partial.size()), [&](int index, int /*thread*/) {
-    const QueryTile& tile = tiles[index / spans];
+    const QueryTile tile = tiles[index / spans];
     AttendSpan(tile, FirstSpan(tile) + index % spans, partial[index].data());
   });
-  space.pool().Run(static_cast<int>(tiles.size()), [&](int index, int /*thread*/) {
+  space.pool().Run(tiles.size(), [&](int index, int /*thread*/) {
     Finish(op, tiles[index], space,
            [&](int span) -> const States& { return partial[index * spans + span]; });
   });
@@ -103,12 +131,12 @@ void AttendBySpan(const ops::Attention& op, std::span<const QueryTile> tiles, in
 }  // namespace
 
 void Run(const ops::Attention& op, Workspace& space) {
-  const Matrix queries = space[op.queries];
-  for (int row = 0; row < queries.rows; ++row) space.Check(op.queries, row, queries[row]);
-  const std::vector<QueryTile> tiles = MakeTiles(op, space);
+  const Tiles tiles(op, space);
   int spans = 0;
-  for (const QueryTile& tile : tiles) spans = std::max(spans, SpansOf(tile));
-  if (spans > 1 && std::ssize(tiles) < int64_t{kTilesPerThread} * space.pool().threads()) {
+  if (tiles.size() < kTilesPerThread * space.pool().threads()) {
+    for (int i = 0; i < tiles.in_head(); ++i) spans = std::max(spans, SpansOf(tiles[i]));
+  }
+  if (spans > 1) {
     AttendBySpan(op, tiles, spans, space);
   } else {
     AttendByTile(op, tiles, space);

@@ -57,9 +57,11 @@ class Dispatcher {
       const int first = task % across * kExpertColumns;
       const Matrix sums =
           space_.TaskResults(thread, group.count, std::min(kExpertColumns, out.columns - first));
+      const bool continued = (task + 1) % across != 0 && space_.pool().IsNext(task + 1, thread);
       work([&](const std::vector<WeightId>& weights, auto take) {
         const Weight& weight = space_.graph()[weights[group.expert]];
-        DotProducts(input_.For(weight).TokenRange(group.first, group.count), weight, first, sums);
+        DotProducts(input_.For(weight).TokenRange(group.first, group.count), weight, first, sums,
+                    continued);
         for (int i = 0; i < group.count; ++i) {
           const int slot = order_[group.first + i];
           take(Stretch{sums[i], slot, first, out[slot].subspan(first, sums.columns), group.expert});

@@ -32,6 +32,9 @@ void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row
 // products.cc
 void Run(const ops::Product& op, Workspace& space);
 
+// The weights with which each thread starts, when there are few tokens. Not for experts.
+std::vector<Reads> FirstReads(const ops::Product& op, const Graph& graph, const ThreadPool& pool);
+
 // stages.cc
 
 // Some columns of one row of a product's result, or of one slot of it.

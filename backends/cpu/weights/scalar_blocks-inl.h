@@ -1,7 +1,7 @@
 // Reads one block of kLanes rows, in the formats of graph/formats/scalar_blocks.h.
 //
-// `out` takes the block by sixteens of columns: Codes, or Levels where they are plain signed bytes.
-// It takes a Step, and maybe an Offset, for each group of the portable arithmetic.
+// `out` takes the block by sixteens of columns: Codes or Nibbles, or Levels where they are plain
+// signed bytes. It takes a Step, and maybe an Offset, for each group of the portable arithmetic.
 #if defined(ISOFUSE_CPU_SCALAR_BLOCKS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ISOFUSE_CPU_SCALAR_BLOCKS_INL_H_
 #undef ISOFUSE_CPU_SCALAR_BLOCKS_INL_H_
@@ -27,8 +27,8 @@ HWY_INLINE void SameSteps(Vec step, int groups, Out& out) {
 
 template <typename Out>
 HWY_INLINE void PutNibbles(const Sixteen& nibbles, int first, Out& out) {
-  out.Codes(first, nibbles.Bits(0, 4));
-  out.Codes(first + 1, nibbles.Bits(4, 4));
+  out.Nibbles(first, nibbles, 0);
+  out.Nibbles(first + 1, nibbles, 4);
 }
 
 // Calls take(sixteen, codes) for the two runs of 128 bit pairs at `offset`.
@@ -195,8 +195,11 @@ HWY_INLINE void Unpack(const Block* /*format*/, Rows in, Out& out) {
     ISOFUSE_UNROLL
     for (int half = 0; half < 2; ++half) {
       const int group = i / 2 * 2 + half;
-      const Sixteen low = nibbles.Bits(4 * half, 4);
-      out.Codes(2 * group + i % 2, kFifths ? low | fifths[i % 2].Bits(group, 1, 4) : low);
+      if constexpr (kFifths) {
+        out.Codes(2 * group + i % 2, nibbles.Bits(4 * half, 4) | fifths[i % 2].Bits(group, 1, 4));
+      } else {
+        out.Nibbles(2 * group + i % 2, nibbles, 4 * half);
+      }
     }
   }
 }

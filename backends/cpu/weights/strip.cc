@@ -10,6 +10,7 @@
 #include "hwy/foreach_target.h"
 // Once for each target:
 #include "backends/cpu/weights/codebook_blocks-inl.h"
+#include "backends/cpu/weights/levels-inl.h"
 #include "backends/cpu/weights/scalar_blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,31 +18,9 @@ namespace isofuse::cpu::HWY_NAMESPACE {
 
 constexpr int kStripRows = 2 * kLanes;
 
-template <int kBytes>
-HWY_INLINE void PrefetchBytes(const uint8_t* first) {
-  constexpr int kSecondLevel = 2;
-  ISOFUSE_UNROLL
-  for (int offset = 0; offset < kBytes; offset += kCacheLine)
-    __builtin_prefetch(first + offset, 0, kSecondLevel);
-}
-
-template <typename Block>
-constexpr Grouping GroupingOf() {
-  if constexpr (blocks::Dense<Block>) {
-    return {};
-  } else {
-    constexpr blocks::Traits kTraits = Block::kTraits;
-    const int shared = kTraits.field_columns > 0 ? kTraits.field_columns : kTraits.scale_columns;
-    return {std::min(shared, kLongGroup), kTraits.offsets};
-  }
-}
-
 // Puts blocks of one vector of rows in their places.
 template <typename Block>
 struct StripWriter {
-  static constexpr blocks::Traits kTraits = Block::kTraits;
-  static constexpr int kUnitBytes = sizeof(Block) * (portable::kIntegerUnit / kTraits.weights);
-
   HWY_INLINE void Step(int group, Vec step) const { Write(step, strip.steps + Place(group)); }
   HWY_INLINE void Offset(int group, Vec offset) const {
     Write(offset, strip.offsets + Place(group));
@@ -52,23 +31,21 @@ struct StripWriter {
   }
 
   HWY_INLINE void Codes(int sixteen, const Sixteen& codes) const {
-    Put(sixteen, [&](int i) HWY_ATTR {
-      if (kTraits.offsets) return codes[i];
-      if (kTraits.levels[1] != 0) return LookUp(kTraits.levels, bias, codes[i]);
-      return AddBytes(codes[i], AddBytes(bias, Word((-kTraits.zero & 255) * kEachByte)));
-    });
+    Put(sixteen, [&](int i) HWY_ATTR { return LevelsOf<Block>(codes[i], bias); });
+  }
+
+  HWY_INLINE void Nibbles(int sixteen, const Sixteen& packed, int first) const {
+    Codes(sixteen, packed.Bits(first, 4));
   }
 
   HWY_INLINE int Place(int group) const {
     return (column / GroupingOf<Block>().columns + group) * kStripRows + row;
   }
 
-  // The prefetches are dealt out among a unit's sixteen calls, since a burst would stall.
   template <typename Make>
   HWY_INLINE void Put(int sixteen, Make make) const {
     const unsigned call = column / 16 + sixteen;
-    if (call * kLanes % 16 == 0)
-      PrefetchBytes<kUnitBytes>(ahead.first + (row + call * kLanes / 16) * ahead.stride);
+    PrefetchShare<Block>({ahead.first + row * ahead.stride, ahead.stride}, call);
     ISOFUSE_UNROLL
     for (int i = 0; i < 4; ++i)
       hn::Store(make(i), kWords, strip.levels + (4 * call + i) * kStripRows + row);

@@ -6,12 +6,12 @@
 #include <cstdint>
 
 #include "backends/common/portable.h"
+#include "backends/cpu/driver/cache_lines.h"
 #include "graph/formats.h"
 
 namespace isofuse::cpu {
 
 inline constexpr int kMostStripRows = 32;
-inline constexpr int kCacheLine = 64;
 
 inline constexpr int kUnitQuads = portable::kIntegerUnit / 4;
 inline constexpr int kShortGroup = 16;

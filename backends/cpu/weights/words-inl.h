@@ -89,6 +89,16 @@ HWY_INLINE Words AddBytes(Words a, Words b) {
 #endif
 }
 
+// The second and the fourth byte, each widened to 16 bits.
+HWY_INLINE Words OddBytes(Words words) {
+#if HWY_TARGET == HWY_SCALAR
+  return Slide(words, -8) & Word(0x00ff00ff);
+#else
+  const hn::Repartition<uint16_t, FloatTag> pairs;
+  return hn::BitCast(kWords, hn::ShiftRight<8>(hn::BitCast(pairs, words)));
+#endif
+}
+
 // levels[code] + addend, for the code in each byte.
 HWY_INLINE Words LookUp(const Levels& levels, Words addend, Words codes) {
 #if HWY_TARGET == HWY_SCALAR
