@@ -48,12 +48,16 @@ inline void MultiplyTiles() {
                : "i"(kSums), "i"(kInputs), "i"(kLevels));
 }
 
+using Sums = Lanes[2][kTileRows];
+using Ring = Sums[4];
+
 // Walks the groups of one strip, for one tile of tokens after another.
 template <bool kOffsets>
 class Pipeline {
  public:
-  Pipeline(const IntegerStrip& strip, int groups, const IntegerUnit* x, int tokens)
-      : strip_(strip), groups_(groups), next_(x), end_(x + tokens) {}
+  // The ring is not a member, since the assembly would then force all members into memory.
+  Pipeline(const IntegerStrip& strip, int groups, const IntegerUnit* x, int tokens, Ring& ring)
+      : strip_(strip), ring_(ring), groups_(groups), next_(x), end_(x + tokens) {}
 
   [[ISOFUSE_AVX512]] void Run(const Matrix& out, StripPrefetch prefetch) {
     prefetch.SpreadOver(groups_ * CeilDiv(out.rows, kAmxTokens));
@@ -84,8 +88,6 @@ class Pipeline {
   }
 
  private:
-  using Sums = Lanes[2][kTileRows];
-
   template <int kSet>
   void Start() {
     if (next_ >= end_) return;
@@ -138,18 +140,19 @@ class Pipeline {
   }
 
   const IntegerStrip& strip_;
+  Ring& ring_;
   int groups_;
   const IntegerUnit* next_;
   const IntegerUnit* end_;
   int next_group_ = 0;
-  alignas(kCacheLine) Sums ring_[4];
 };
 
 template <bool kOffsets>
 [[ISOFUSE_AVX512, gnu::flatten]] void MultiplyWithAmx(const IntegerStrip& strip, int columns,
                                                       const IntegerUnit* x, const Matrix& out,
                                                       StripPrefetch prefetch) {
-  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows).Run(out, prefetch);
+  alignas(kCacheLine) Ring ring;
+  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows, ring).Run(out, prefetch);
 }
 
 }  // namespace

@@ -13,12 +13,21 @@ namespace isofuse::cpu::HWY_NAMESPACE {
 
 constexpr int kStripRows = 2 * kLanes;
 
-template <typename Sum, int kGroup, bool kOffsets, int kTokens>
-HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip,
-                                          const typename Sum::Quad* levels, int groups,
-                                          const IntegerUnit* x, int tokens, float* out,
+template <typename Sum, typename Level>
+HWY_INLINE typename Sum::Quad QuadOf(const Level& level) {
+  if constexpr (std::is_same_v<Level, Words>) {
+    return Sum::FromBytes(level);
+  } else {
+    return level;
+  }
+}
+
+// The levels are a strip's, or already made into Quads. Only a strip's serve fewer tokens.
+template <typename Sum, int kGroup, bool kOffsets, int kTokens, typename Level>
+HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip, const Level* levels,
+                                          int groups, const IntegerUnit* x, int tokens, float* out,
                                           size_t stride, StripPrefetch& prefetch) {
-  if constexpr (kTokens > 1) {
+  if constexpr (kTokens > 1 && std::is_same_v<Level, Words>) {
     if (tokens < kTokens) {
       return IntegerTile<Sum, kGroup, kOffsets, kTokens - 1>(strip, levels, groups, x, tokens, out,
                                                              stride, prefetch);
@@ -39,7 +48,8 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip,
     ISOFUSE_UNROLL
     for (int step = 0; step < kQuads; ++step) {
       const size_t quad = group * kQuads + step;
-      const typename Sum::Quad both[2] = {levels[2 * quad], levels[2 * quad + 1]};
+      const typename Sum::Quad both[2] = {QuadOf<Sum>(levels[2 * quad]),
+                                          QuadOf<Sum>(levels[2 * quad + 1])};
       ISOFUSE_UNROLL
       for (int i = 0; i < 2 * kTokens; ++i)
         sums[i].Add(both[i % 2], Word(x[i / 2].first[quad]), Word(x[i / 2].second[quad]));
@@ -62,23 +72,26 @@ HWY_NOINLINE HWY_FLATTEN void IntegerTile(const IntegerStrip& strip,
 template <typename Sum, int kGroup, bool kOffsets>
 void MultiplyIntegers(const IntegerStrip& strip, int columns, const IntegerUnit* x,
                       const Matrix& out, StripPrefetch prefetch) {
-  const auto multiply = [&](const typename Sum::Quad* levels) HWY_ATTR {
-    prefetch.SpreadOver(columns / kGroup * CeilDiv(out.rows, Sum::kTokens));
-    for (int token = 0; token < out.rows; token += Sum::kTokens) {
-      IntegerTile<Sum, kGroup, kOffsets, Sum::kTokens>(strip, levels, columns / kGroup, x + token,
+  const int groups = columns / kGroup;
+  const auto* bytes = reinterpret_cast<const Words*>(strip.levels);
+  prefetch.SpreadOver(groups * CeilDiv(out.rows, Sum::kTokens));
+  int token = 0;
+  const auto multiply = [&](const auto* levels, int end) HWY_ATTR {
+    for (; token < end; token += Sum::kTokens) {
+      IntegerTile<Sum, kGroup, kOffsets, Sum::kTokens>(strip, levels, groups, x + token,
                                                        out.rows - token, out[token].data(),
                                                        out.stride, prefetch);
     }
   };
   if constexpr (std::is_same_v<Sum, PairSum>) {
-    PairSum::Quad pairs[2 * kUnitQuads];
-#pragma GCC unroll 4
-    for (size_t i = 0; i < columns / 2; ++i)
-      pairs[i] = PairSum::FromBytes(hn::Load(kWords, strip.levels + i * kLanes));
-    multiply(pairs);
-  } else {
-    multiply(reinterpret_cast<const Words*>(strip.levels));
+    // Widening the levels beforehand pays once a few tiles share them.
+    if (out.rows >= 3 * Sum::kTokens) {
+      PairSum::Quad pairs[2 * kUnitQuads];
+      for (int i = 0; i < columns / 2; ++i) pairs[i] = PairSum::FromBytes(bytes[i]);
+      multiply(pairs, out.rows - out.rows % Sum::kTokens);
+    }
   }
+  multiply(bytes, out.rows);
 }
 
 template <typename Sum>
