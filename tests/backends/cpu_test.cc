@@ -254,6 +254,27 @@ TEST(ThreadPool, RunsEachTaskOnce) {
   }
 }
 
+TEST(ThreadPool, LeavesAThreadTheFrontOfItsShare) {
+  ASSERT_OK_AND_ASSIGN(const auto pool, cpu::ThreadPool::Create(2));
+  // The caller stays in its first task until the worker has done all the others.
+  std::atomic<bool> started = false;
+  std::atomic<int> left = 7;
+  std::vector<std::pair<int, bool>> taken;
+  pool->Run(8, [&](int task, int thread) {
+    if (thread == 0) {
+      for (started = true; left > 0;) std::this_thread::yield();
+      return;
+    }
+    while (!started) std::this_thread::yield();
+    taken.emplace_back(task, pool->IsNext(task + 1, thread));
+    --left;
+  });
+  using ::testing::Pair;
+  EXPECT_THAT(taken,
+              ::testing::ElementsAre(Pair(4, true), Pair(5, true), Pair(6, true), Pair(7, false),
+                                     Pair(3, false), Pair(2, false), Pair(1, false)));
+}
+
 TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
   ASSERT_OK_AND_ASSIGN(const auto pool, cpu::ThreadPool::Create(3));
   const std::clock_t before = std::clock();

@@ -62,6 +62,7 @@ class Pipeline {
   [[ISOFUSE_AVX512]] void Run(const Matrix& out, StripPrefetch prefetch) {
     prefetch.SpreadOver(groups_ * CeilDiv(out.rows, kAmxTokens));
     const IntegerUnit* x = next_;
+    const int tokens = RoundUp(out.rows, kAmxTokens);
     Start<0>();
     Start<1>();
     Keep<0, 0>(ring_[0]);
@@ -70,6 +71,9 @@ class Pipeline {
     Keep<1, 0>(ring_[1]);
     Keep<1, 1>(ring_[1]);
     for (int token = 0, slot = 0; token < out.rows; token += kAmxTokens, x += kAmxTokens) {
+      // After the last tokens come the first again, for the next strip.
+      const int ahead = token + 2 * kAmxTokens;
+      later_ = x - token + (ahead < tokens ? ahead : ahead - tokens);
       Floats totals[2][kAmxTokens];
 #pragma GCC unroll 16
       for (int i = 0; i < kTileRows; ++i) totals[i % 2][i / 2] = Floats{};
@@ -114,7 +118,7 @@ class Pipeline {
   [[ISOFUSE_AVX512]] void Advance(const IntegerUnit* x, int group, int slot,
                                   Floats (&totals)[2][kAmxTokens]) {
     constexpr int kShare = kAmxTokens * sizeof(IntegerUnit) * kLongGroup / portable::kIntegerUnit;
-    const char* later = reinterpret_cast<const char*>(x + 2 * kAmxTokens) + group * kShare;
+    const char* later = reinterpret_cast<const char*>(later_) + group * kShare;
     Start<1 - kSet>();
 #pragma GCC unroll 16
     for (int offset = 0; offset < kShare; offset += kCacheLine) __builtin_prefetch(later + offset);
@@ -144,6 +148,7 @@ class Pipeline {
   int groups_;
   const IntegerUnit* next_;
   const IntegerUnit* end_;
+  const IntegerUnit* later_ = nullptr;  // The tokens to prefetch.
   int next_group_ = 0;
 };
 

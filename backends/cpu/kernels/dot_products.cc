@@ -20,6 +20,9 @@ constexpr int kTokensThatHideMemory = 3;
 // Where no rows follow, a row is prefetched so many units ahead.
 constexpr int kUnitsAhead = 2;
 
+// A token's unit is prefetched in so many pieces.
+constexpr int kPiecesOfInput = 3;
+
 // One strip of a call.
 struct Spot {
   int row;
@@ -73,7 +76,16 @@ class StripWalk {
 
   Matrix SumsOf(Spot spot) const { return out_.ColumnRange(spot.row, strip_rows_); }
 
-  StripPrefetch Prefetch(RowBytes ahead) const { return {ahead, strip_rows_, unit_bytes_}; }
+  // With many tokens, the strips of a unit also share out the input's next unit.
+  StripPrefetch Prefetch(Spot spot, RowBytes ahead, const Operand& input) const {
+    const RowPrefetch weights(ahead, strip_rows_, unit_bytes_);
+    if (out_.rows <= kStreamedTokens) return {weights};
+    constexpr size_t kPiece = sizeof(IntegerUnit) / kPiecesOfInput;
+    const int pieces = CeilDiv(kPiecesOfInput * input.tokens, CeilDiv(out_.columns, strip_rows_));
+    const auto* next =
+        reinterpret_cast<const uint8_t*>(input.At<IntegerUnit>((spot.unit + 1) % units_));
+    return {weights, {{next + spot.row / strip_rows_ * kPiece * pieces, kPiece}, pieces, kPiece}};
+  }
 
   // Multiplies `count` numbers of each row by the scale of its patch, if the weight has those.
   void ApplyScales(Spot spot, float* numbers, int count) const {
@@ -136,7 +148,7 @@ void IntegerProducts(const Operand& input, const Weight& weight, int first_row, 
     walk.ApplyScales(spot, strip.steps, columns / grouping.columns);
     if (grouping.offsets) walk.ApplyScales(spot, strip.offsets, columns / grouping.columns);
     kernel.multiply(strip, columns, input.At<IntegerUnit>(spot.unit), walk.SumsOf(spot),
-                    late ? walk.Prefetch(ahead) : StripPrefetch());
+                    late ? walk.Prefetch(spot, ahead, input) : StripPrefetch());
   });
 }
 
