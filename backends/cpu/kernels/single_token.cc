@@ -78,7 +78,7 @@ class BlockProduct {
   size_t first_sixteen_;
   size_t first_group_;
   RowBytes ahead_;
-  Sum sums_[kGroups];
+  Sum sums_[kGroups] = {};
   Vec steps_[kGroups];
   Vec offsets_[kGroups];
 };

@@ -86,7 +86,9 @@ void MultiplyIntegers(const IntegerStrip& strip, int columns, const IntegerUnit*
   if constexpr (std::is_same_v<Sum, PairSum>) {
     // Widening the levels beforehand pays once a few tiles share them.
     if (out.rows >= 3 * Sum::kTokens) {
-      PairSum::Quad pairs[2 * kUnitQuads];
+      // For Arm, GCC cannot compile a Quad's implicit constructor.
+      alignas(kCacheLine) std::byte room[sizeof(PairSum::Quad) * 2 * kUnitQuads];
+      auto* pairs = reinterpret_cast<PairSum::Quad*>(room);
       for (int i = 0; i < columns / 2; ++i) pairs[i] = PairSum::FromBytes(bytes[i]);
       multiply(pairs, out.rows - out.rows % Sum::kTokens);
     }
