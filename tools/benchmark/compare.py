@@ -37,8 +37,14 @@ SUITES = {
     ],
     "cpu": [
         Case(model, mix, prompt)
-        for model, mix in (("qwen3-0.6b", "q8_0"), ("llama-3.2-1b", "q4_k_m"))
-        for prompt in (0, 512)
+        for model, mix, tokens in (
+            ("qwen3-0.6b", "q8_0", 128),
+            ("qwen3.5-0.8b", "q8_0", 128),
+            ("llama-3.2-1b", "q4_k_m", 128),
+            ("llama-3.1-8b", "q4_k_m", 512),
+            ("qwen3-30b-a3b", "q4_k_m", 128),
+        )
+        for prompt in (0, tokens)
     ],
     "experts": [Case("qwen3-30b-a3b", "q4_k_m"), Case("qwen3-30b-a3b", "q4_k_m", prompt=512)],
     "families": [
