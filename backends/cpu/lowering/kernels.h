@@ -6,7 +6,7 @@
 
 namespace isofuse::cpu {
 
-static_assert(kOpFields<> == 122, "honour the new field here, or refuse it in cpu_backend.cc");
+static_assert(kOpFields<> == 123, "honour the new field here, or refuse it in cpu_backend.cc");
 
 // row_ops.cc
 void Run(const ops::Embed& op, Workspace& space);
