@@ -78,17 +78,19 @@ TEST_F(CpuTest, ThreadCountChangesNoBit) {
   }
 }
 
-// The depths end in a partial unit of an odd number of groups, where the format allows it.
+// The depths end in a partial unit of an odd number of groups, where the format allows it. One
+// token, a few and many have kernels of their own.
 TEST_F(CpuTest, ProductsArePortableInEveryFormat) {
-  for (const FormatInfo& format : AllFormats()) {
-    TestGraph g;
-    const int depth = RoundUp(333, format.block_weights);
-    const ValueId x = g.Input(depth);
-    g.Output(g.Linear(x, format.format, 37));
-    const Weight weight = g.RandomWeight(format.format, 3, depth, 1);
-    g.Output(g.Product(x, g.Constant(weight.Scaled({0.3f, -7, 1e-3f}, 1, depth))));
-    ExpectPortable(std::move(g), {.lengths = {45}});
-  }
+  for (const FormatInfo& format : AllFormats())
+    for (const int tokens : {1, 7, 45}) {
+      TestGraph g;
+      const int depth = RoundUp(333, format.block_weights);
+      const ValueId x = g.Input(depth);
+      g.Output(g.Linear(x, format.format, 37));
+      const Weight weight = g.RandomWeight(format.format, 3, depth, 1);
+      g.Output(g.Product(x, g.Constant(weight.Scaled({0.3f, -7, 1e-3f}, 1, depth))));
+      ExpectPortable(std::move(g), {.lengths = {tokens}});
+    }
 }
 
 TEST_F(CpuTest, OperandsArePortableAtTheirLimits) {
@@ -250,6 +252,27 @@ TEST(ThreadPool, RunsEachTaskOnce) {
     pool->Run(round % 23, [&](int task, int /*thread*/) { ++runs[task]; });
     ASSERT_EQ(runs, std::vector<int>(round % 23, 1));
   }
+}
+
+TEST(ThreadPool, LeavesAThreadTheFrontOfItsShare) {
+  ASSERT_OK_AND_ASSIGN(const auto pool, cpu::ThreadPool::Create(2));
+  // The caller stays in its first task until the worker has done all the others.
+  std::atomic<bool> started = false;
+  std::atomic<int> left = 7;
+  std::vector<std::pair<int, bool>> taken;
+  pool->Run(8, [&](int task, int thread) {
+    if (thread == 0) {
+      for (started = true; left > 0;) std::this_thread::yield();
+      return;
+    }
+    while (!started) std::this_thread::yield();
+    taken.emplace_back(task, pool->IsNext(task + 1, thread));
+    --left;
+  });
+  using ::testing::Pair;
+  EXPECT_THAT(taken,
+              ::testing::ElementsAre(Pair(4, true), Pair(5, true), Pair(6, true), Pair(7, false),
+                                     Pair(3, false), Pair(2, false), Pair(1, false)));
 }
 
 TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {

@@ -48,15 +48,21 @@ inline void MultiplyTiles() {
                : "i"(kSums), "i"(kInputs), "i"(kLevels));
 }
 
+using Sums = Lanes[2][kTileRows];
+using Ring = Sums[4];
+
 // Walks the groups of one strip, for one tile of tokens after another.
 template <bool kOffsets>
 class Pipeline {
  public:
-  Pipeline(const IntegerStrip& strip, int groups, const IntegerUnit* x, int tokens)
-      : strip_(strip), groups_(groups), next_(x), end_(x + tokens) {}
+  // The ring is not a member, since the assembly would then force all members into memory.
+  Pipeline(const IntegerStrip& strip, int groups, const IntegerUnit* x, int tokens, Ring& ring)
+      : strip_(strip), ring_(ring), groups_(groups), next_(x), end_(x + tokens) {}
 
-  [[ISOFUSE_AVX512]] void Run(const Matrix& out) {
+  [[ISOFUSE_AVX512]] void Run(const Matrix& out, StripPrefetch prefetch) {
+    prefetch.SpreadOver(groups_ * CeilDiv(out.rows, kAmxTokens));
     const IntegerUnit* x = next_;
+    const int tokens = RoundUp(out.rows, kAmxTokens);
     Start<0>();
     Start<1>();
     Keep<0, 0>(ring_[0]);
@@ -65,11 +71,16 @@ class Pipeline {
     Keep<1, 0>(ring_[1]);
     Keep<1, 1>(ring_[1]);
     for (int token = 0, slot = 0; token < out.rows; token += kAmxTokens, x += kAmxTokens) {
+      // After the last tokens come the first again, for the next strip.
+      const int ahead = token + 2 * kAmxTokens;
+      later_ = x - token + (ahead < tokens ? ahead : ahead - tokens);
       Floats totals[2][kAmxTokens];
 #pragma GCC unroll 16
       for (int i = 0; i < kTileRows; ++i) totals[i % 2][i / 2] = Floats{};
       for (int group = 0; group < groups_; group += 2, slot ^= 2) {
+        prefetch.Step();
         Advance<0>(x, group, slot, totals);
+        prefetch.Step();
         Advance<1>(x, group + 1, slot + 1, totals);
       }
 #pragma GCC unroll 16
@@ -81,8 +92,6 @@ class Pipeline {
   }
 
  private:
-  using Sums = Lanes[2][kTileRows];
-
   template <int kSet>
   void Start() {
     if (next_ >= end_) return;
@@ -109,7 +118,7 @@ class Pipeline {
   [[ISOFUSE_AVX512]] void Advance(const IntegerUnit* x, int group, int slot,
                                   Floats (&totals)[2][kAmxTokens]) {
     constexpr int kShare = kAmxTokens * sizeof(IntegerUnit) * kLongGroup / portable::kIntegerUnit;
-    const char* later = reinterpret_cast<const char*>(x + 2 * kAmxTokens) + group * kShare;
+    const char* later = reinterpret_cast<const char*>(later_) + group * kShare;
     Start<1 - kSet>();
 #pragma GCC unroll 16
     for (int offset = 0; offset < kShare; offset += kCacheLine) __builtin_prefetch(later + offset);
@@ -135,17 +144,20 @@ class Pipeline {
   }
 
   const IntegerStrip& strip_;
+  Ring& ring_;
   int groups_;
   const IntegerUnit* next_;
   const IntegerUnit* end_;
+  const IntegerUnit* later_ = nullptr;  // The tokens to prefetch.
   int next_group_ = 0;
-  alignas(kCacheLine) Sums ring_[4];
 };
 
 template <bool kOffsets>
 [[ISOFUSE_AVX512, gnu::flatten]] void MultiplyWithAmx(const IntegerStrip& strip, int columns,
-                                                      const IntegerUnit* x, const Matrix& out) {
-  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows).Run(out);
+                                                      const IntegerUnit* x, const Matrix& out,
+                                                      StripPrefetch prefetch) {
+  alignas(kCacheLine) Ring ring;
+  Pipeline<kOffsets>(strip, columns / kLongGroup, x, out.rows, ring).Run(out, prefetch);
 }
 
 }  // namespace

@@ -5,11 +5,13 @@
 #include "backends/cpu/driver/instruction_set.h"
 #include "backends/cpu/kernels/matrix.h"
 #include "backends/cpu/kernels/operands.h"
+#include "backends/cpu/kernels/strip_prefetch.h"
 
 namespace isofuse::cpu {
 
 struct IntegerKernel {
-  void (*multiply)(const IntegerStrip& strip, int columns, const IntegerUnit* x, const Matrix& out);
+  void (*multiply)(const IntegerStrip& strip, int columns, const IntegerUnit* x, const Matrix& out,
+                   StripPrefetch prefetch);
   uint8_t bias;  // That it wants in the levels.
 };
 
