@@ -165,7 +165,8 @@ std::optional<Launch> MixedExpertProduct(const ExpertParams& params, const Mixin
     return std::nullopt;
   }
   const int tiles = CeilDiv(matrix.tiles(), blocks);
-  const int room = hardware.resident_shared_bytes - sizeof(SharedHeader) - matrix.slab.codebook_bytes;
+  const int room =
+      hardware.resident_shared_bytes - sizeof(SharedHeader) - matrix.slab.codebook_bytes;
   const int ring_slots =
       std::min({room / (kWarps * matrix.slab.bytes), tiles * segments.units * matrix.slab.per_unit,
                 WeightRing::kMaxSlots});
@@ -173,7 +174,8 @@ std::optional<Launch> MixedExpertProduct(const ExpertParams& params, const Mixin
   return Launch::Resident(
       Mixed,
       MixedParams{input.x, params.chosen, params.chosen_early, params.tokens, params.slots, matrix,
-                  mixing, segments, tiles, CeilDiv(matrix.tiles(), tiles), ring_slots, courtesy.For(matrix, hardware)},
+                  mixing, segments, tiles, CeilDiv(matrix.tiles(), tiles), ring_slots,
+                  courtesy.For(matrix, hardware)},
       hardware);
 }
 

@@ -257,7 +257,7 @@ size_t TimeOf(const ProductParams& params, const Hardware& hardware) {
   constexpr int kDecoding = 130;
   constexpr int kDecodingForTwoBlocks = 150;
   constexpr int kFinishing = 400;
-  constexpr int kCaching = 4;  // For each token, whose stores are scattered.
+  constexpr int kCaching = 4;            // For each token, whose stores are scattered.
   constexpr int kChainBytes = 24 << 10;  // That are stored and read back in that time.
   PartShares shares = {};
   const dim3 grid = ShareGrid(params, hardware, shares);
