@@ -19,6 +19,7 @@ Batcher::Batcher(const Plan& plan, const Proposer* proposer)
     : plan_(plan),
       proposer_(proposer),
       policy_(plan, proposer != nullptr ? proposer->costs() : GuessCosts()),
+      sizer_(std::min(plan.limits.tokens, plan.limits.outputs)),
       store_(plan) {}
 
 SequenceState& Batcher::Open(CacheScope scope) {
@@ -94,6 +95,7 @@ Batch Batcher::Gather() {
   if (unencoded != waiting.end()) return EncodeFor(*unencoded);
 
   std::ranges::stable_sort(waiting, {}, &Job::backlog);
+  TakeTurns(waiting);
   const bool anyone_decodes = !waiting.empty() && waiting.front()->backlog() == 1;
 
   Batch batch;
@@ -118,6 +120,20 @@ Batch Batcher::Gather() {
   batch.lacks_adjustments = batch.step.adjusted;
   batch.awaited = batch.reads_logits || HingesOnGuesses(batch);
   return batch;
+}
+
+// Leaves out those that ran last, if all only decode and a smaller step gives more tokens a second.
+void Batcher::TakeTurns(std::vector<std::shared_ptr<Job>>& waiting) {
+  if (!std::ranges::all_of(waiting, &Job::wants_one_row)) return;
+  const int sequences = static_cast<int>(waiting.size());
+  const int size = sizer_.Choose(sequences);
+  if (size == std::min({sequences, plan_.limits.tokens, plan_.limits.outputs})) return;
+  const auto turn = [](const std::shared_ptr<Job>& job) -> int64_t& {
+    return static_cast<Sequence&>(job->state()).turn;
+  };
+  std::ranges::stable_sort(waiting, {}, turn);
+  waiting.resize(size);
+  for (const std::shared_ptr<Job>& job : waiting) turn(job) = ++turns_;
 }
 
 // Whether a member has guesses in the step, or needs the step's token to get some for the next.
@@ -195,6 +211,9 @@ SequenceState* Batcher::FindVictim(size_t first_younger) {
 void Batcher::Share(const Job& job) { counts_.shared_tokens += job.state().Share(job.shareable()); }
 
 void Batcher::Deliver(Batch& batch, std::span<const float> logits, double seconds) {
+  const int sequences = static_cast<int>(batch.members.size());
+  if (batch.step.rows() == sequences && std::ssize(batch.step.outputs) == sequences)
+    sizer_.Observe(sequences, seconds);
   for (size_t member = 0; member < batch.members.size(); ++member) {
     const auto& [job, claim] = batch.members[member];
     if (plan_.graph.bidirectional) {

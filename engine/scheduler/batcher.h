@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "backends/contract/step.h"
 #include "engine/scheduler/job.h"
+#include "engine/scheduler/step_sizer.h"
 #include "engine/state/sequence_state.h"
 #include "graph/plan/plan.h"
 #include "isofuse/model.h"
@@ -91,11 +92,13 @@ class Batcher {
 
     std::list<Sequence>* list = nullptr;
     std::list<Sequence>::iterator place;
-    Odds odds;  // As its last job left them.
+    Odds odds;         // As its last job left them.
+    int64_t turn = 0;  // The last that it had, of those that TakeTurns gave.
   };
 
   static void Move(SequenceState& state, std::list<Sequence>& to);
   std::vector<std::shared_ptr<Job>> Admit();
+  void TakeTurns(std::vector<std::shared_ptr<Job>>& waiting);
   Batch GatherWhole(std::span<const std::shared_ptr<Job>> waiting);
   Batch EncodeFor(const std::shared_ptr<Job>& job);
   bool MakeRoom(absl::FunctionRef<bool()> reserve, size_t first_younger);
@@ -108,6 +111,8 @@ class Batcher {
   const Plan& plan_;
   const Proposer* const proposer_;
   const GuessPolicy policy_;
+  StepSizer sizer_;
+  int64_t turns_ = 0;
   StateStore store_;
   std::list<Sequence> idle_;                // The longest idle first.
   std::list<Sequence> others_;              // Those that have a job, or nothing to give up.

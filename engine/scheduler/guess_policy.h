@@ -1,4 +1,4 @@
-// How many guesses are worth making. No clock is read, so the same calls give the same steps.
+// How many guesses are worth making. No clock is read, so the same calls make the same guesses.
 #pragma once
 
 #include "engine/scheduler/proposer.h"

@@ -108,6 +108,7 @@ class Job {
   // The length that it could take its state to with the next step, if that had room.
   int horizon() const;
   int backlog() const { return horizon() - state_.length(); }
+  bool wants_one_row() const { return backlog() == 1 && guesses_.empty(); }
 
   // The tokens that are final, as far as no prediction needs them computed anew.
   std::span<const TokenId> shareable() const;

@@ -1,10 +1,13 @@
 // What the scheduler asks of a device, and when.
 #include "engine/scheduler/scheduler.h"
 
+#include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "engine/sampling/steering.h"
 #include "engine/scheduler/text_lookup.h"
+#include "graph/arithmetic.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/status_matchers.h"
 
@@ -213,6 +216,66 @@ TEST_F(SchedulerTest, AFaultyRowFailsItsOwnJobAndTheOthersStartAgain) {
   Read(sound, 4);
   EXPECT_THAT(scheduler_.Next(faulty), FailsWith("at position 2"));
   EXPECT_THAT(device_->steps[2].runs, ElementsAre(::testing::Field(&TokenRun::first_position, 0)));
+}
+
+struct Decoded {
+  double seconds = 0;
+  std::vector<int> tokens;  // By sequence.
+};
+
+// Lets so many sequences decode for some steps, each of which takes seconds_of(its rows).
+Decoded Decode(int sequences, int steps, const std::function<double(int)>& seconds_of) {
+  Plan plan{.limits = {.tokens = 256, .outputs = 256, .pages = 4096},
+            .buffers = {{}},
+            .groups = {{.pages = 4096}}};
+  Batcher batcher(plan, nullptr);
+  std::vector<std::shared_ptr<Job>> jobs;
+  for (int i = 0; i < sequences; ++i) {
+    JobSpec spec = {.tokens = {i}, .end = steps + 1};
+    batcher.Start(jobs.emplace_back(std::make_shared<Job>(spec, batcher.Open(PrivateScope()))));
+  }
+  Decoded decoded = {.tokens = std::vector<int>(sequences)};
+  for (int step = 0; step < steps; ++step) {
+    Batch batch = batcher.Gather();
+    batch.predictions.assign(batch.members.size(), {Prediction()});
+    const double seconds = seconds_of(batch.step.rows());
+    batcher.Deliver(batch, {}, seconds);
+    decoded.seconds += seconds;
+    for (int i = 0; i < sequences; ++i) {
+      for (; jobs[i]->has_prediction(); ++decoded.tokens[i]) jobs[i]->TakePrediction();
+    }
+  }
+  return decoded;
+}
+
+double TiledSeconds(int rows) { return 1 + CeilDiv(rows, 64); }
+
+TEST(StepSizeTest, ThroughputHoldsPastTheEndOfATile) {
+  double best = 0;
+  for (const int sequences : {8, 9, 33, 64, 65, 80, 100, 128, 129, 192, 200}) {
+    const auto [seconds, tokens] = Decode(sequences, 300, TiledSeconds);
+    const double rate = std::reduce(tokens.begin(), tokens.end()) / seconds;
+    EXPECT_GT(rate, 0.98 * best) << sequences;
+    EXPECT_GT(rate, 0.98 * sequences / TiledSeconds(sequences)) << sequences;
+    best = std::max(best, rate);
+  }
+}
+
+TEST(StepSizeTest, SequencesSitOutInTurn) {
+  const auto [least, most] = std::ranges::minmax(Decode(70, 300, TiledSeconds).tokens);
+  EXPECT_LT(most, 280);
+  EXPECT_LE(most - least, 1);
+}
+
+TEST(StepSizeTest, FollowsAChangeInWhatStepsCostAndIgnoresAStall) {
+  StepSizer sizer(256);
+  const auto run = [&](int steps, const std::function<double(int)>& seconds_of) {
+    for (int i = 0; i < steps; ++i) sizer.Observe(sizer.Choose(70), seconds_of(sizer.Choose(70)));
+    return sizer.Choose(70);
+  };
+  EXPECT_EQ(run(20, TiledSeconds), 64);
+  EXPECT_EQ(run(2, [](int /*rows*/) { return 100; }), 64);
+  EXPECT_EQ(run(600, [](int /*rows*/) { return 2; }), 70);
 }
 
 TEST(TextLookupTest, GuessesMoreTheLongerARepetitionHasLasted) {
