@@ -111,6 +111,12 @@ TEST_P(AttentionTest, QkvWithPairingsBiasesAndHeadNorms) {
   }
 }
 
+// Decoding may leave the norms to attention, whose own key then lies in any piece of any span.
+TEST_P(AttentionTest, QkvWithHeadNormsOverSeveralSpans) {
+  ExpectQkv(32, {.heads = {128, 8, 1}, .head_norms = true}, 330);
+  ExpectQkv(32, {.heads = {64, 1, 3}, .head_norms = true}, 530);
+}
+
 TEST_P(AttentionTest, QkvOfThousandsOfColumns) {
   ExpectQkv(256, {.heads = {128, 4, 8}, .q = kQ4_K, .k = kQ4_K, .v = kQ6_K, .head_norms = true},
             60);

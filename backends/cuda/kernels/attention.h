@@ -10,6 +10,7 @@
 
 #include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/kv_cache.h"
+#include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/kernels/step_tables.h"
 
 namespace isofuse::cuda {
@@ -114,9 +115,18 @@ struct SplitParams : AttentionParams {
   SpanStates states;
 };
 
+// Its queries and its rows' own keys still lack their norms and rotation.
+struct RawSplitParams : SplitParams {
+  HeadNormParams::Part raw_queries;
+  HeadNormParams::Part raw_keys;
+};
+
 Launch SplitAttention(const SplitParams& params, const Hardware& hardware);
+// Also does the work of NormAndRotateHeads. No two rows may be of one sequence.
+Launch RawSplitAttention(const RawSplitParams& params, const Hardware& hardware);
+bool FinishesRawHeads(const AttentionParams& params);  // Whether that has a kernel for them.
 Launch MergeSpans(const SplitParams& params, const Hardware& hardware);
-// Does the work of those two in the arena, if a cluster can have a block for each span.
+// Splits and merges at once in the arena, if a cluster can have a block for each span.
 std::optional<Launch> ClusteredAttention(const SplitParams& params, const Hardware& hardware);
 Launch TiledAttention(const AttentionParams& params, int tiles, const Hardware& hardware);
 // Its faster form, where the GPU has wide products and the heads suit them.

@@ -19,6 +19,7 @@ template <int kHeadSize>
 struct SpanMemory {
   // The padding keeps the rows that one instruction touches in different banks.
   uint4 queries[kMaxQueryGroup][kHeadSize / 8 + (kHeadSize % 64 == 0 ? 4 : 0)];
+  uint4 own_key[kHeadSize / 8];  // See PatchOwnKey.
   // A lane replaces each 16 bytes of values with what PieceWeights::Times makes of them.
   union {
     uint4 cached;
@@ -160,6 +161,16 @@ class SpanAttention {
       const unsigned first = QueryIndex(item, i / kChunks) * kHeadSize + i % kChunks * 8;
       shared_.queries[i / kChunks][i % kChunks] = QueryHalves(
           p_.queries + first, p_.tables.faults, item.row + item.RowsBefore(p_, i / kChunks));
+    }
+  }
+
+  // For the warp that holds the row's own key, if that was fetched before it was in the cache.
+  __device__ void PatchOwnKey(const Work& item) {
+    static_assert(kHeldChunks == Head::kQueryLoads && !kQuantised);
+#pragma unroll
+    for (int i = 0; i < 4 * kHeldChunks; ++i) {
+      if (i % 4 * 8 + Lane() / 4 == item.own_keys() - 1)
+        keys_[i % 4][i / 4] = shared_.own_key[i / 4 * 4 + Lane() % 4];
     }
   }
 

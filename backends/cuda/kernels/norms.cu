@@ -1,6 +1,6 @@
 // RMS norms. Each lane sums every 32nd element, left to right, and a butterfly adds those.
+#include "backends/cuda/kernels/head_norm.cuh"
 #include "backends/cuda/kernels/kv_cache.cuh"
-#include "backends/cuda/kernels/norms.h"
 
 namespace isofuse::cuda {
 namespace {
@@ -92,46 +92,19 @@ __global__ void __launch_bounds__(kThreads)
   ForEachInWarps(p.tokens * heads, [&](int item) {
     const int token = item / heads;
     int head = item % heads;
-    const HeadNormParams::Part& kind = PartOf(p, head);
-    const int stride = kind.rotation.pair_stride;
-    const size_t offset = (static_cast<size_t>(token) * kind.heads + head) * size;
+    const HeadNormParams::Part& part = PartOf(p, head);
+    const size_t among_all = static_cast<size_t>(token) * part.heads + head;
     const TokenRow row = p.rows[token];
-    const auto active = [&](int i) { return i * kWarpSize + Lane() < size / 2; };
-
-    int firsts[kPairs];
-    float2 gains[kPairs];
-    float2 turns[kPairs];
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      const int pair = active(i) ? i * kWarpSize + Lane() : 0;
-      firsts[i] = FirstOfPair(pair, stride);
-      gains[i] = {kind.gain[firsts[i]], kind.gain[firsts[i] + stride]};
-      turns[i] = kind.rotation.turns ? kind.rotation.Turn(row.position, pair) : float2{1, 0};
-    }
+    LaneOfHead<kPairs> own(part, size, row.position);
     AwaitInputs(item == 0 ? stamp : nullptr);
-
-    float2 pairs[kPairs];
-    float squares = 0;
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      pairs[i] = {kind.x[offset + firsts[i]], kind.x[offset + firsts[i] + stride]};
-      if (active(i)) squares = fmaf(pairs[i].y, pairs[i].y, fmaf(pairs[i].x, pairs[i].x, squares));
-    }
-    const float factor = InverseRms(squares, size, kind.epsilon);
-
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      if (!active(i)) break;
-      const float2 y =
-          Rotate({pairs[i].x * gains[i].x * factor, pairs[i].y * gains[i].y * factor}, turns[i]);
-      if (kind.out == nullptr) {
-        StoreHalf(kind.cache, token, row.slot, head * size + firsts[i], y.x);
-        StoreHalf(kind.cache, token, row.slot, head * size + firsts[i] + stride, y.y);
+    own.Load(part, among_all);
+    own.Finish(part, [&](int column, float value) {
+      if (part.out == nullptr) {
+        StoreHalf(part.cache, token, row.slot, head * size + column, value);
       } else {
-        kind.out[offset + firsts[i]] = y.x;
-        kind.out[offset + firsts[i] + stride] = y.y;
+        part.out[among_all * size + column] = value;
       }
-    }
+    });
   });
   AwaitInputs(nullptr);
 }

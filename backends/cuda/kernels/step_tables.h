@@ -58,6 +58,7 @@ struct TableShape {
   int tiles = 0;
   bool has_spans = false;
   bool has_long_rows = false;  // Of several spans.
+  bool has_long_runs = false;  // Of several rows.
 };
 
 // Those of one group. Tokens, positions and outputs are the same in all.

@@ -13,6 +13,10 @@ namespace {
 // More rows than this fill tiles well enough.
 constexpr int kMaxSplitRows = 32;
 
+// With more, a block has several rows in turn, and their norms are quicker in a kernel of their
+// own.
+constexpr int kMaxRawRows = 16;
+
 int WindowOver(const Graph& graph, ValueId value, int window) {
   return window > 0 ? window : graph.positions(value);
 }
@@ -53,27 +57,28 @@ void OpLowering::Lower(const ops::AttentionValues& op) {
   Map(op.out, formulas::WeightedValues{Attended(op.out, op.value_cache), Data(op.weights)});
 }
 
+AttentionParams OpLowering::AttentionOf(const ops::Attention& op) const {
+  return {.tables = TablesOf(op.key_cache),
+          .queries = Data(op.queries),
+          .keys = CacheOf(op.key_cache),
+          .values = CacheOf(op.value_cache),
+          .group = QueryGroup(graph_, op.queries, op.key_cache),
+          .scale = op.soft_cap > 0 ? ScoreScale{op.soft_cap * kLog2e, op.scale / op.soft_cap}
+                                   : ScoreScale{op.scale * kLog2e},
+          .window = WindowOver(graph_, op.key_cache, op.window),
+          .out = Data(op.out),
+          .rows = RowsOf(op.queries),
+          .sinks = op.sinks ? weights_.Floats(*op.sinks) : nullptr,
+          .fixed_keys = graph_.rows(op.key_cache).fixed,
+          .in_arena = plan_.buffer(op.key_cache).group < 0,
+          .causal = op.causal && !graph_.bidirectional,
+          .slopes = op.slopes ? weights_.Floats(*op.slopes) : nullptr,
+          .mask = Data(op.mask),
+          .mask_columns = graph_.positions(op.key_cache)};
+}
+
 void OpLowering::Lower(const ops::Attention& op) {
-  const Shape& cache = graph_[op.key_cache].shape;
-  const int group = plan_.buffer(op.key_cache).group;
-  const AttentionParams params = {
-      .tables = TablesOf(op.key_cache),
-      .queries = Data(op.queries),
-      .keys = CacheOf(op.key_cache),
-      .values = CacheOf(op.value_cache),
-      .group = QueryGroup(graph_, op.queries, op.key_cache),
-      .scale = op.soft_cap > 0 ? ScoreScale{op.soft_cap * kLog2e, op.scale / op.soft_cap}
-                               : ScoreScale{op.scale * kLog2e},
-      .window = WindowOver(graph_, op.key_cache, op.window),
-      .out = Data(op.out),
-      .rows = RowsOf(op.queries),
-      .sinks = op.sinks ? weights_.Floats(*op.sinks) : nullptr,
-      .fixed_keys = cache.rows.fixed,
-      .in_arena = group < 0,
-      .causal = op.causal && !graph_.bidirectional,
-      .slopes = op.slopes ? weights_.Floats(*op.slopes) : nullptr,
-      .mask = Data(op.mask),
-      .mask_columns = graph_.positions(op.key_cache)};
+  const AttentionParams params = AttentionOf(op);
   const size_t first = chain_.origins.size();
   if (params.in_arena) {
     AttendInArena(params);
@@ -83,10 +88,32 @@ void OpLowering::Lower(const ops::Attention& op) {
   chain_.origins[first].reads_state = true;
 }
 
+// Whether a few sequences decode, and all that has head norms is that attention's queries and keys.
+bool OpLowering::NextOpCanFinishHeads(const ops::Product& product) const {
+  const auto* next = NextOp<ops::Attention>();
+  const auto has_norm = [](const ops::Part& part) { return part.Find<ops::stage::HeadNorm>(); };
+  const std::span parts = product.parts;
+  if (!next || std::ranges::count_if(parts, has_norm) != 2 || !has_norm(parts[0]) ||
+      !has_norm(parts[1]) || plan_.buffer(next->key_cache).group < 0)
+    return false;
+  const auto* cached = parts[1].Find<ops::stage::Cache>();
+  if (parts[0].out != next->queries || !cached || cached->cache != next->key_cache) return false;
+  const TableShape& shape = step_.shape.groups[FlatGroupFor(plan_, op_, next->key_cache)];
+  return shape.rows <= kMaxRawRows && shape.tiles == 0 && !shape.has_long_runs &&
+         FinishesRawHeads(AttentionOf(*next));
+}
+
 void OpLowering::AttendToSequences(const AttentionParams& params, const TableShape& shape) {
+  // Keeps clear of any raw heads.
+  for (const int heads : {params.heads(), params.keys.heads})
+    scratch_.Take<float>(size_t{kMaxRawRows} * heads * params.keys.head_size);
   const SplitParams split = WithStates(params, MaxKeySpans(plan_));
   if (shape.tiles > 0) Emit(TiledAttention(params, shape.tiles, hardware_));
-  if (shape.has_spans) Emit(SplitAttention(split, hardware_));
+  if (const auto raw = std::exchange(chain_.raw_heads, {})) {
+    Emit(RawSplitAttention({split, raw->parts[0], raw->parts[1]}, hardware_));
+  } else if (shape.has_spans) {
+    Emit(SplitAttention(split, hardware_));
+  }
   if (shape.has_long_rows) Emit(MergeSpans(split, hardware_), {"merge"});
 }
 

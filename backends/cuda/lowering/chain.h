@@ -9,6 +9,7 @@
 #include "backends/cuda/driver/conveyor.h"
 #include "backends/cuda/driver/launch.h"
 #include "backends/cuda/kernels/experts.h"
+#include "backends/cuda/kernels/norms.h"
 #include "backends/cuda/lowering/step_encoding.h"
 #include "graph/ops.h"
 
@@ -38,6 +39,9 @@ struct Chain {
   std::vector<Delivery> deliveries;
   size_t scratch_bytes = 0;
   bool ends_large = false;  // See OpLowering::Emit.
+
+  // Queries and keys that a product left at the start of the scratch, for attention to finish.
+  std::optional<HeadNormParams> raw_heads;
 
   // What the last ops of experts leave to the next.
   RouteParams deferred_route = {};

@@ -34,7 +34,7 @@ void OpLowering::Lower(const ops::Route& op) {
 }
 
 bool OpLowering::NextOpCanChoose(const ops::Route& route) {
-  const auto* next = &op_ == &graph_.ops.back() ? nullptr : std::get_if<ops::Product>(&op_ + 1);
+  const auto* next = NextOp<ops::Product>();
   return next && next->experts == route.experts && !next->parts[0].Find<stage::Mix>() &&
          next->input.x != route.experts && next->input.x != route.shares &&
          graph_.columns(route.logits) <= kMaxExpertsInProduct && !weights_.SeatingOf(*next) &&

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <variant>
 
 #include "backends/cuda/kernels/attention.h"
 #include "backends/cuda/kernels/elementwise.h"
@@ -102,6 +103,12 @@ class OpLowering {
     return reinterpret_cast<float*>(storage_.arena + plan_.buffer(*value).offset);
   }
 
+  // Null if the next op is of another kind.
+  template <typename Kind>
+  const Kind* NextOp() const {
+    return &op_ == &graph_.ops.back() ? nullptr : std::get_if<Kind>(&op_ + 1);
+  }
+
   void NormaliseRows(const auto& op, const float* gain, const float* bias, float epsilon);
   ProductInput InputOf(const ops::Prologue& input, int depth);
   void Stage(const ProductInput& input, int rows, StagedInput& staged);
@@ -120,6 +127,8 @@ class OpLowering {
   void Mix(const ExpertParams& params, const ops::Part& part);
   Mixing MixingOf(const ops::Part& part) const;
   ProductPart IntoScratch(const PackedMatrix& matrix, int tokens);
+  AttentionParams AttentionOf(const ops::Attention& op) const;
+  bool NextOpCanFinishHeads(const ops::Product& product) const;
   void AttendToSequences(const AttentionParams& params, const TableShape& shape);
   void AttendInArena(const AttentionParams& params);
   SplitParams WithStates(const AttentionParams& params, int spans);

@@ -79,7 +79,11 @@ void OpLowering::MultiplyHeads(const ops::Product& op) {
                              .cache = cache};
   }
   Multiply(op, parts);
-  if (normed.heads() > 0) Emit(NormAndRotateHeads(normed, hardware_), {"heads"});
+  if (NextOpCanFinishHeads(op)) {
+    chain_.raw_heads = normed;
+  } else if (normed.heads() > 0) {
+    Emit(NormAndRotateHeads(normed, hardware_), {"heads"});
+  }
   for (const auto& [cache, rows] : to_quantise)
     Map(cache, formulas::Cached{rows, CacheOf(cache)}, {}, "codes");
 }

@@ -110,7 +110,7 @@ StepShape LargestShape(const Plan& plan) {
   // A lone token may need no staging, so it is not the measure even when it is the limit.
   const int rows = std::max(plan.limits.tokens, 2);
   const int outputs = std::max(plan.limits.outputs, 2);
-  const TableShape tables = {std::max(rows, MostFlatRows(plan)), outputs, rows, true, true};
+  const TableShape tables = {std::max(rows, MostFlatRows(plan)), outputs, rows, true, true, true};
   return {{StepSize::kEveryEntry, rows, outputs}, std::vector(FlatGroups(plan), tables)};
 }
 
@@ -136,9 +136,12 @@ size_t MaxEncodedBytes(const Plan& plan) {
 EncodedGroup EncodeGroup(const Step& step, const Plan& plan, int group, std::byte* block) {
   Tables tables(step, plan, group);
   const TableShape shape = {
-      static_cast<int>(tables.rows.size()), static_cast<int>(tables.outputs.size()),
-      static_cast<int>(tables.tiles.size()), !tables.spans.empty(),
-      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; })};
+      static_cast<int>(tables.rows.size()),
+      static_cast<int>(tables.outputs.size()),
+      static_cast<int>(tables.tiles.size()),
+      !tables.spans.empty(),
+      std::ranges::any_of(tables.row_spans, [](RowSpans row) { return row.count > 1; }),
+      std::ranges::any_of(step.runs, [](const TokenRun& run) { return run.tokens.size() > 1; })};
   const Offsets offsets(shape);
   const size_t pages = offsets.spans + tables.spans.size() * sizeof(KeySpan);
   for (TokenRow& row : tables.rows) row.first_page += static_cast<int>(pages / sizeof(PageId));

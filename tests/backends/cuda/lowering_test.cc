@@ -31,13 +31,21 @@ Chain ChainFor(const Plan& plan, const Hardware& hardware, const StepShape& shap
 
 StepShape ShapeOf(TableShape tables) { return {{0, tables.rows, tables.outputs}, {tables}}; }
 
-TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndAtMostSeven) {
+TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndOneMoreInALongContext) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
   constexpr int kAround = 4;  // The embedding, the logits and two for sampling.
   TableShape shape = {.rows = 1, .outputs = 1, .has_spans = true};
-  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 5 + 6);
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 2 * 5);
   shape.has_long_rows = true;
-  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 6 + 7);
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 2 * 6);
+}
+
+TEST(Lowering, HeadNormsTakeAKernelOnlyIfARowAttendsToAnotherOfTheStep) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
+  TableShape shape = {.rows = 4, .outputs = 4, .has_spans = true};
+  const size_t apart = ChainFor(plan, kHopper, ShapeOf(shape)).launches.size();
+  shape.has_long_runs = true;
+  EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), apart + 1);
 }
 
 TEST(Lowering, WeightsFromTheHostTakeTheWindowsInTurnAndNoKernels) {

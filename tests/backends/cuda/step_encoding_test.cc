@@ -36,7 +36,7 @@ struct Encoded {
 TEST(StepEncoding, ShortRunsBecomeSpansAndLongOnesTiles) {
   const auto [plan, block, size, tables] =
       Encoded({{RunAt(300, 1, 100), RunAt(10, 130, 200)}, {{.row = 130}}}, 400);
-  EXPECT_THAT(size.shape, FieldsAre(131, 1, 2, true, true));
+  EXPECT_THAT(size.shape, FieldsAre(131, 1, 2, true, true, true));
   EXPECT_EQ(tables.rows[0].slot, 109 * kPageTokens + 12);
   EXPECT_EQ(tables.outputs[0].position, 139);
 
