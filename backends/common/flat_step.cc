@@ -56,7 +56,7 @@ size_t MostFlatPages(const Plan& plan) {
   int positions = plan.graph.context;
   for (const StateGroup& group : plan.groups) positions = std::max(positions, group.fixed_rows);
   // Each run writes to a page of its own.
-  const size_t runs = std::clamp(plan.limits.pages, 1, plan.limits.tokens);
+  const size_t runs = std::clamp(plan.limits.pages, 1, plan.most_runs());
   return runs * CeilDiv(positions, kPageTokens);
 }
 

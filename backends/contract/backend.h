@@ -71,7 +71,8 @@ struct Trial {
 };
 
 // A plan on a device, with its weights, arena and state. One thread at a time may use it, though
-// not always the same one. Steps must be within the plan's limits, with valid tokens and pages.
+// not always the same one. Steps must be within the plan's limits and most_runs(), with valid
+// tokens and pages.
 class Program {
  public:
   static constexpr int kMaxStepsInFlight = 2;

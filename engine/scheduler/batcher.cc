@@ -102,7 +102,8 @@ Batch Batcher::Gather() {
   Room room = {plan_.limits.tokens, plan_.limits.outputs};
   int others = static_cast<int>(waiting.size());
   for (const std::shared_ptr<Job>& job : waiting) {
-    if (room.rows == 0 || room.outputs == 0) break;
+    if (room.rows == 0 || room.outputs == 0 || std::ssize(batch.members) == plan_.most_runs())
+      break;
     if (anyone_decodes && job->backlog() > 1) {
       room.rows = std::min(room.rows, CeilDiv(plan_.limits.tokens, kPromptShare));
     }

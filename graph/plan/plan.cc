@@ -71,6 +71,11 @@ void PlaceBuffers(std::vector<Lifetime> lifetimes, size_t guard_bytes, Plan& pla
 
 }  // namespace
 
+int Plan::most_runs() const {
+  if (graph.bidirectional) return limits.tokens;
+  return std::min(limits.tokens, std::max(limits.outputs, kMostSequences));
+}
+
 size_t Plan::weight_bytes() const {
   size_t bytes = 0;
   std::set<const std::byte*> counted;  // Tied weights share their bytes.

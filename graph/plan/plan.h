@@ -37,6 +37,10 @@ struct Plan {
     return bytes;
   }
 
+  // Each run of a step brings a table of pages for up to a whole context, so only a bidirectional
+  // graph, whose contexts are short, may have one for each row.
+  int most_runs() const;
+
   size_t weight_bytes() const;  // As files store them.
 
   Graph graph;

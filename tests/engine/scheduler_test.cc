@@ -278,6 +278,19 @@ TEST(StepSizeTest, FollowsAChangeInWhatStepsCostAndIgnoresAStall) {
   EXPECT_EQ(run(600, [](int /*rows*/) { return 2; }), 70);
 }
 
+TEST(StepSizeTest, PromptsThatNeedNoLogitsAreLimitedInNumberToo) {
+  const Plan plan{.limits = {.tokens = 2048, .outputs = 8, .pages = 512},
+                  .buffers = {{}},
+                  .groups = {{.pages = 512}}};
+  Batcher batcher(plan, nullptr);
+  for (int i = 0; i < 300; ++i) {
+    JobSpec spec = {.tokens = {i, i, i}, .first = 2, .end = 2};
+    batcher.Start(std::make_shared<Job>(spec, batcher.Open(PrivateScope())));
+  }
+  EXPECT_EQ(batcher.Gather().step.runs.size(), kMostSequences);
+  EXPECT_EQ(batcher.Gather().step.runs.size(), 300 - kMostSequences);
+}
+
 TEST(TextLookupTest, GuessesMoreTheLongerARepetitionHasLasted) {
   const Tokens text = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6, 0};
   Repetition repetition;
