@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "tests/support/devices.h"
+#include "tests/support/use_backend.h"
 
 namespace isofuse::testing {
 
 void BackendTest::SetUp() {
-  if (const auto devices = ListDevices(GetParam()); !devices.ok()) {
-    return LackDevice(GetParam(), std::string(devices.status().message()));
-  }
+  UseBackend(GetParam());
+  if (IsSkipped() || HasFatalFailure()) return;
   ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.name = GetParam()}));
 }
 

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iostream>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <sstream>
 
@@ -47,6 +48,7 @@ void ExpectPinned(const std::string& kind, LoadOptions options) {
   int every = 1;
   int first = 0;
   if (sparse != nullptr) std::istringstream(sparse) >> every >> first;
+  std::optional<Model> model;  // The last one keeps the device open for the next.
   for (int line = 0; pinned >> name >> graph >> std::hex >> expected; ++line) {
     if (line % std::max(every, 1) != first) continue;
     options.threads = 1;
@@ -54,7 +56,8 @@ void ExpectPinned(const std::string& kind, LoadOptions options) {
     options.fusion = graph != "plain";
     options.kv_cache = graph == "q8_0" ? graph : "f16";
     options.long_rope = name.starts_with("phi3");
-    const uint64_t digest = DigestOf(Must(Model::Load(Fixtures() / "models" / name, options)));
+    model = Must(Model::Load(Fixtures() / "models" / name, options));
+    const uint64_t digest = DigestOf(*model);
     if (std::getenv("ISOFUSE_PIN") != nullptr) {
       std::cout << kind << ": " << name << ' ' << graph << ' ' << std::hex << digest << std::endl;
     }

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <random>
 
-#include "tests/support/devices.h"
 #include "tests/support/paths.h"
+#include "tests/support/use_backend.h"
 
 namespace isofuse {
 
@@ -17,10 +17,7 @@ namespace testing {
 INSTANTIATE_TEST_SUITE_P(On, EngineTest, ::testing::ValuesIn(Backends()),
                          [](const auto& backend) { return backend.param; });
 
-void EngineTest::SetUp() {
-  if (const auto devices = Devices(GetParam()); !devices)
-    LackDevice(GetParam(), devices.error().message());
-}
+void EngineTest::SetUp() { UseBackend(GetParam()); }
 
 Result<Model> EngineTest::TryLoad(const std::filesystem::path& name, LoadOptions options) {
   options.backend = GetParam();

@@ -10,9 +10,9 @@
 #include "isofuse/isofuse.h"
 #include "models/model_files.h"
 #include "tests/models/fixtures.h"
-#include "tests/support/devices.h"
 #include "tests/support/results.h"
 #include "tests/support/status_matchers.h"
+#include "tests/support/use_backend.h"
 
 namespace isofuse::testing {
 namespace {
@@ -46,11 +46,7 @@ double Divergence(std::span<const float> ids, std::span<const float> logprobs,
 // The parameters are a back end and a model.
 class OnBackend : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
-  void SetUp() override {
-    if (const auto devices = ListDevices(backend()); !devices.ok()) {
-      LackDevice(backend(), std::string(devices.status().message()));
-    }
-  }
+  void SetUp() override { UseBackend(backend()); }
 
   static const std::string& backend() { return std::get<0>(GetParam()); }
   static const std::string& name() { return std::get<1>(GetParam()); }

@@ -7,9 +7,9 @@
 #include "isofuse/isofuse.h"
 #include "tests/models/fixtures.h"
 #include "tests/models/gguf_bytes.h"
-#include "tests/support/devices.h"
 #include "tests/support/results.h"
 #include "tests/support/status_matchers.h"
+#include "tests/support/use_backend.h"
 
 namespace isofuse::testing {
 namespace {
@@ -90,10 +90,7 @@ TEST(Adapters, MatchPeftInEveryFamilyAndPairOfFiles) {
 
 class AdaptersOn : public ::testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    if (const auto devices = ListDevices(GetParam()); !devices.ok())
-      LackDevice(GetParam(), std::string(devices.status().message()));
-  }
+  void SetUp() override { UseBackend(GetParam()); }
 
   // Expects peft's logits, with the same bits in chunks of any size.
   static void Check(const std::string& model, const std::string& adapter) {
