@@ -20,6 +20,10 @@ namespace {
 // Each (tile, token) takes eight lanes to finish.
 constexpr int kFinishedPerPass = kThreads / kTilePairs;
 
+constexpr int PassesFor(int tiles, int tokens) {
+  return tokens == 1 ? 1 : CeilDiv(tiles * tokens, kFinishedPerPass);
+}
+
 struct StreamedParams {
   ProductParams product;
   ProductSegments segments;
@@ -137,7 +141,9 @@ __device__ __forceinline__ void MultiplyRound(const ProductSegments& segments, i
 constexpr int kHeldLogits = kMaxExpertsInProduct / kWarpSize;
 
 // The shuffle makes it uniform.
+template <bool kExperts>
 __device__ int ExpertOf(const StreamedParams& p, int use) {
+  if (!kExperts) return 0;
   const int slots = p.route.slots;
   const int expert = p.route.logits ? ExpertInSlot<kHeldLogits>(p.route, use / slots, use % slots)
                                     : static_cast<int>(__ldcg(p.chosen + use));
@@ -183,7 +189,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   }
 
   const int warp = Warp();
-  const int expert = kExperts ? ExpertOf(p, use) : 0;
+  const int expert = ExpertOf<kExperts>(p, use);
   Stint stint(first_tile, kBatch, p.segment_count);
   WeightRing ring(shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
@@ -221,8 +227,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     });
     if constexpr (kTokens > 1) AwaitLaneCopies();
     __syncthreads();
-    const int passes =
-        kTokens == 1 ? 1 : CeilDiv((round_end - round_tile) * kTokens, kFinishedPerPass);
+    const int passes = PassesFor(round_end - round_tile, kTokens);
 #pragma unroll 1
     for (int pass = 1;; ++pass) {
       due.Finish(header, sums, p.segments.count);

@@ -28,6 +28,11 @@ constexpr int StageBytes(int tokens) {
   return kStageSteps / kWideSteps * tokens * kWideColumnBytes;
 }
 
+// Groups are narrow only where most experts have just one.
+constexpr Reuse ReuseOfWeights(int tokens, bool experts) {
+  return experts && tokens == 32 ? Reuse::kNever : Reuse::kLikely;
+}
+
 struct TiledParams {
   ProductParams product;
   ProductSegments segments;
@@ -71,7 +76,9 @@ __device__ void MultiplySegment(WeightRing& ring, auto& pipeline, const std::byt
 }
 
 template <int kColumns>
-__device__ __forceinline__ void StoreChain(float4* to, const float (&chain)[kColumns][4]) {
+__device__ __forceinline__ void StoreChain(bool wanted, float4* to,
+                                           const float (&chain)[kColumns][4]) {
+  if (!wanted) return;
 #pragma unroll
   for (int n = 0; n < kColumns; ++n)
     StoreInL2(to + n * kWarpSize + Lane(), {chain[n][0], chain[n][1], chain[n][2], chain[n][3]});
@@ -120,6 +127,33 @@ struct DepthShare {
   int units;
 };
 
+// Each warp fetches one segment's.
+template <int kTokens>
+__device__ void FetchFactors(const TiledParams& p, int warp, int first_token,
+                             SharedHeader& header) {
+  const StagedInput& staged = p.product.staged;
+  if (warp < p.segments.count && Lane() < kTokens / 4) {
+    const float* factors = staged.factors + warp * staged.padded_tokens + first_token;
+    reinterpret_cast<float4*>(header.factors[warp])[Lane()] =
+        reinterpret_cast<const float4*>(factors)[Lane()];
+  }
+}
+
+// Calls keep(segment, chain) for each of the block's segments of one tile.
+template <int kTokens>
+__device__ __forceinline__ void MultiplyDepth(const Format& format, const ProductSegments& segments,
+                                              const auto& depth, WeightRing& ring, auto& pipeline,
+                                              const std::byte* stages, auto keep) {
+  WithPackedFormat(format, [&]<typename Packed>(Packed) {
+    WideMma<kTokens> chain = {};
+#pragma unroll 1
+    for (int index = depth.first_segment; index < depth.end_segment; ++index) {
+      MultiplySegment<Packed>(ring, pipeline, stages, Segment(segments, index).units, chain);
+      keep(index, chain.sums);
+    }
+  });
+}
+
 // Keeps the compiler from hoisting what depends on `value` out of a loop, into registers that the
 // loop cannot spare.
 __device__ int Opaque(int value) {
@@ -167,7 +201,7 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
                    .segment_slabs = depth.units * matrix.slab.per_unit,
                    .stint = Stint(first_tile + warp, kWarps),
                    .end_tile = end_tile},
-                  kExperts && kTokens == 32 ? Reuse::kNever : Reuse::kLikely);
+                  ReuseOfWeights(kTokens, kExperts));
   const unsigned lap = depth.units * kUnitStages;
   const uint4* inputs =
       product.staged.halves +
@@ -184,12 +218,7 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
   StageCodebook(matrix);
   if constexpr (!kExperts) AwaitInputs(stamp);
   pipeline.Start();
-  if (warp < p.segments.count && Lane() < kTokens / 4) {
-    const float* factors =
-        product.staged.factors + warp * product.staged.padded_tokens + first_token;
-    reinterpret_cast<float4*>(header.factors[warp])[Lane()] =
-        reinterpret_cast<const float4*>(factors)[Lane()];
-  }
+  FetchFactors<kTokens>(p, warp, first_token, header);
   __syncthreads();
 
 #pragma unroll 1
@@ -201,18 +230,12 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
     const int chain_stride = product.ChainIndex(0, 1, 0);
     const unsigned chains =
         product.ChainIndex(product.TilesBefore(part_index) + tile, 0, first_token);
-    WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
-      WideMma<kTokens> chain = {};
-#pragma unroll 1
-      for (int index = depth.first_segment; index < depth.end_segment; ++index) {
-        MultiplySegment<Packed>(ring, pipeline, stages, Segment(p.segments, index).units, chain);
-        if (!split) {
-          AddChains(chain.sums, header.factors[index], totals);
-        } else if (exists) {
-          StoreChain(product.split.sums + (chains + index * chain_stride), chain.sums);
-        }
-      }
-    });
+    MultiplyDepth<kTokens>(
+        matrix.format, p.segments, depth, ring, pipeline, stages,
+        [&](int index, const auto& chain) {
+          if (!split) return AddChains(chain, header.factors[index], totals);
+          StoreChain(exists, product.split.sums + (chains + index * chain_stride), chain);
+        });
     if constexpr (kExperts) {
       const EpilogueKind kind = {.gated = matrix.pair_stride == 0,
                                  .partnered = part.partner.exists()};

@@ -31,6 +31,10 @@ __device__ void AddPeak(const FileRow<Block>& row, int index, blocks::Peak& peak
   }
 }
 
+__device__ float BiasOf(const FileRows& rows, bool exists, int index) {
+  return exists && rows.bias ? rows.bias[index] : 0;
+}
+
 template <typename Block, typename Packed>
 __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackParams p, Stamp) {
   static_assert(kWarps == kTilePairs);
@@ -68,7 +72,7 @@ __global__ void __launch_bounds__(kThreads) Pack(const __grid_constant__ PackPar
     factors[g][side] = scale.factor;
     const auto own = [&](float2* pairs) { return &pairs[tile * kTilePairs + g].x + side; };
     *own(matrix.scales) = peak.finite() ? scale.inverse * whole : kNan;
-    if (matrix.biases) *own(matrix.biases) = row.exists && rows.bias ? rows.bias[index] : 0;
+    if (matrix.biases) *own(matrix.biases) = BiasOf(rows, row.exists, index);
   }
   __syncthreads();
 
