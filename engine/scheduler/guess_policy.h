@@ -1,4 +1,4 @@
-// How many guesses are worth making. No clock is read, so the same calls make the same guesses.
+// How many guesses are worth making. That follows from modelled costs, and no clock is read.
 #pragma once
 
 #include "engine/scheduler/proposer.h"
