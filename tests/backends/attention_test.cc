@@ -117,6 +117,11 @@ TEST_P(AttentionTest, QkvWithHeadNormsOverSeveralSpans) {
   ExpectQkv(32, {.heads = {64, 1, 3}, .head_norms = true}, 530);
 }
 
+// With more spans of heads than a GPU has multiprocessors, a block takes several in turn.
+TEST_P(AttentionTest, QkvOfThousandsOfColumnsWithHeadNormsOverTwoSpans) {
+  ExpectQkv(32, {.heads = {64, 1, 70}, .head_norms = true}, 320);
+}
+
 TEST_P(AttentionTest, QkvOfThousandsOfColumns) {
   ExpectQkv(256, {.heads = {128, 4, 8}, .q = kQ4_K, .k = kQ4_K, .v = kQ6_K, .head_norms = true},
             60);
