@@ -126,9 +126,9 @@ Batch Batcher::Gather() {
 // Leaves out those that ran last, if all only decode and a smaller step gives more tokens a second.
 void Batcher::TakeTurns(std::vector<std::shared_ptr<Job>>& waiting) {
   if (!std::ranges::all_of(waiting, &Job::wants_one_row)) return;
-  const int sequences = static_cast<int>(waiting.size());
-  const int size = sizer_.Choose(sequences);
-  if (size == std::min({sequences, plan_.limits.tokens, plan_.limits.outputs})) return;
+  const int all = std::min(static_cast<int>(waiting.size()), sizer_.most_sequences());
+  const int size = sizer_.Choose(all);
+  if (size == all) return;
   const auto turn = [](const std::shared_ptr<Job>& job) -> int64_t& {
     return static_cast<Sequence&>(job->state()).turn;
   };

@@ -22,12 +22,12 @@ int RoundSize(int sequences) {
 }  // namespace
 
 int StepSizer::Choose(int sequences) const {
-  const int all = std::min(sequences, static_cast<int>(timings_.size()) - 1);
-  const int round = RoundSize(all);
-  const std::optional<double> with_all = TokensPerSecond(all);
-  if (round == all || !with_all) return all;
+  const int round = RoundSize(sequences);
+  if (round == sequences) return sequences;
+  const std::optional<double> with_all = TokensPerSecond(sequences);
+  if (!with_all) return sequences;
   const std::optional<double> in_turns = TokensPerSecond(round);
-  return !in_turns || *in_turns > *with_all ? round : all;
+  return !in_turns || *in_turns > *with_all ? round : sequences;
 }
 
 void StepSizer::Observe(int sequences, double seconds) {

@@ -16,7 +16,9 @@ class StepSizer {
  public:
   explicit StepSizer(int most_sequences) : timings_(most_sequences + 1) {}
 
-  // All that a step can take of `sequences`, or the round number below that.
+  int most_sequences() const { return static_cast<int>(timings_.size()) - 1; }
+
+  // `sequences`, which must be at most that many, or the round number below.
   int Choose(int sequences) const;
 
   // Of each step in which so many sequences decoded a token, and nothing else was done.
