@@ -12,8 +12,7 @@
 namespace isofuse::testing {
 
 // For a test's SetUp: skips it if the back end has no device. A Vulkan device then stays open until
-// the last test. NVIDIA's driver takes a tenth of a second to open one, for one process at a time,
-// and pipelines would be made again too.
+// the last test, so that they share it and its pipelines.
 inline void UseBackend(const std::string& name) {
   class Holder : public ::testing::EmptyTestEventListener {
    public:

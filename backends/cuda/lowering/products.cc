@@ -42,7 +42,7 @@ ProductPart OpLowering::GatedPart(const ops::Product& op) {
 }
 
 // The product's epilogue rotates and caches. Norms and codes need rows from several tiles, so parts
-// that have them go through scratch to kernels of their own.
+// that have them go through scratch to kernels of their own, or to the attention that follows.
 void OpLowering::MultiplyHeads(const ops::Product& op) {
   const int tokens = RowsOf(op.input.x);
   const int head_size = graph_.head_size(op);

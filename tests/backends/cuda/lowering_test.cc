@@ -40,7 +40,7 @@ TEST(Lowering, ADecodedTokenTakesFiveKernelsALayerAndOneMoreInALongContext) {
   EXPECT_EQ(ChainFor(plan, kHopper, ShapeOf(shape)).launches.size(), kAround + 2 * 6);
 }
 
-TEST(Lowering, HeadNormsTakeAKernelOnlyIfARowAttendsToAnotherOfTheStep) {
+TEST(Lowering, HeadNormsTakeAKernelIfARowAttendsToAnotherOfTheStep) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanModel({64, 8, 40}));
   TableShape shape = {.rows = 4, .outputs = 4, .has_spans = true};
   const size_t apart = ChainFor(plan, kHopper, ShapeOf(shape)).launches.size();
