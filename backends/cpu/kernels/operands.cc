@@ -81,7 +81,13 @@ HWY_INLINE void ForEachUnit(std::span<const float> row, Visit visit) {
 void RoundOperand(std::span<const float> row, const Operand& operand) {
   if (operand.rounding == Rounding::kIntegers) {
     const bool pairs = CurrentInstructionSet().integers == Integers::kPairs;
+    const auto prefetch = [&](size_t unit) {
+      if (unit * kIntegerUnit < row.size())
+        PrefetchToWrite(operand.At<IntegerUnit>(unit), sizeof(IntegerUnit));
+    };
+    prefetch(0), prefetch(1);
     return ForEachUnit<kIntegerUnit>(row, [&](size_t unit, const float* x) HWY_ATTR {
+      prefetch(unit + 2);
       RoundUnit(x, pairs, *operand.At<IntegerUnit>(unit));
     });
   }

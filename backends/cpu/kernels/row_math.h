@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "backends/cpu/driver/cache_lines.h"
 #include "graph/ops.h"
 
 namespace isofuse::cpu {
@@ -14,6 +15,8 @@ inline void PrefetchRow(ConstRow x) {
   constexpr size_t kLineFloats = 16;
   for (size_t i = 0; i < x.size(); i += kLineFloats) __builtin_prefetch(&x[i]);
 }
+
+inline void PrefetchOutput(Row out) { PrefetchToWrite(out.data(), out.size_bytes()); }
 
 void Copy(ConstRow x, Row out);
 void Add(ConstRow a, ConstRow b, Row out);

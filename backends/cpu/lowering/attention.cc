@@ -81,6 +81,11 @@ class Tiles {
   std::vector<int> starts_;  // Among one cache head's queries, row after row; and then their end.
 };
 
+Row ResultOf(const ops::Attention& op, const QueryTile& tile, int query, Workspace& space) {
+  return {space[op.out].data + (tile.queries[query] - space[op.queries].data),
+          static_cast<size_t>(tile.values.size)};
+}
+
 // Merges states_of(span) for each span of the tile, counted from its first, and writes the results.
 template <typename StatesOf>
 void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, StatesOf states_of) {
@@ -95,19 +100,22 @@ void Finish(const ops::Attention& op, const QueryTile& tile, Workspace& space, S
     const size_t place = tile.queries[query] - queries.data;
     space.Check(op.queries, static_cast<int>(place / queries.stride),
                 ConstRow(tile.queries[query], tile.keys.size));
-    float* out = space[op.out].data + place;
     float weight = total[query].weight;  // 0 if a mask hides every key.
     if (const float* sink = tile.biases[query].sink; sink != nullptr && weight != 0) {
       weight += portable::Exp(*sink - total[query].peak) + 0 * *sink;  // NaN if it is not finite.
     }
     Scale(ConstRow(total[query].values, size), weight == 0 ? 0 : portable::Reciprocal(weight),
-          Row(out, size));
+          ResultOf(op, tile, query, space));
   }
 }
 
 void AttendByTile(const ops::Attention& op, const Tiles& tiles, Workspace& space) {
   space.pool().Run(tiles.size(), [&](int index, int /*thread*/) {
     const QueryTile tile = tiles[index];
+    for (int query = 0; query < tile.count; ++query) {
+      PrefetchRow(ConstRow(tile.queries[query], tile.keys.size));
+      PrefetchOutput(ResultOf(op, tile, query, space));
+    }
     Finish(op, tile, space, [&](int span) {
       States states;
       AttendSpan(tile, FirstSpan(tile) + span, states.data());

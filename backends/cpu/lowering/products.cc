@@ -102,7 +102,7 @@ void Project(const ops::Product& op, const ops::Part& part, const Block& block,
   const std::optional<ValueId> out = op.gated() ? op.parts[1].out : part.out;
   const Matrix results = out ? block.Of(space[*out]) : Matrix{};
   for (int row = 0; row < block.tokens; ++row) {
-    if (row + kRowsAhead < results.rows) PrefetchRow(results[row + kRowsAhead]);
+    if (row + kRowsAhead < results.rows) PrefetchOutput(results[row + kRowsAhead]);
     FinishStretch(
         part.stages,
         {sums[row], block.first_token + row, block.first_column, out ? results[row] : Row()},
@@ -121,6 +121,7 @@ void Run(const ops::Product& op, Workspace& space) {
   const ProductInput input(op, tokens, space);
   pool.Run(tokens, [&](int token, int thread) {
     const int source = op.input.outputs_only ? outputs[token].row : token;
+    PrefetchRow(x[source]);
     input.Stage(token, source, x[source], thread);
   });
 

@@ -16,6 +16,24 @@ Row RowToNormalise(const auto& norm, int row, Workspace& space) {
   return sum;
 }
 
+// With a constant stride, compilers make vector code of the first loop.
+template <size_t kStride>
+void TurnPairs(float* head, size_t partner, size_t pairs, const std::byte* turns, size_t listed) {
+  const auto turn = [&](size_t pair, size_t entry) {
+    float cos = 0;
+    float sin = 0;
+    std::memcpy(&cos, turns + 2 * entry * sizeof(float), sizeof(float));
+    std::memcpy(&sin, turns + (2 * entry + 1) * sizeof(float), sizeof(float));
+    float* first = head + pair * kStride;
+    const float a = first[0];
+    const float b = first[partner];
+    first[0] = a * cos - b * sin;
+    first[partner] = b * cos + a * sin;
+  };
+  for (size_t pair = 0; pair < listed; ++pair) turn(pair, pair);
+  for (size_t pair = listed; pair < pairs; ++pair) turn(pair, listed - 1);
+}
+
 }  // namespace
 
 void Run(const ops::Embed& op, Workspace& space) {
@@ -127,26 +145,16 @@ void Run(const ops::RmsNorm& op, Workspace& space) {
 }
 
 void Rotate(const Graph& graph, const ops::Rotation& rotation, int position, Row x) {
-  struct Turn {
-    float cos;
-    float sin;
-  };
   const Weight& table = graph[rotation.table];
   const std::byte* turns = &table.data[position * table.row_bytes()];
   const size_t pairs = graph.head_size(rotation) / 2;
-  const size_t last = table.columns / 2 - 1;
-  const bool adjacent = rotation.pairing == ops::Pairing::kAdjacent;
-  const size_t stride = adjacent ? 2 : 1;
-  const size_t partner = adjacent ? 1 : pairs;
-  for (size_t head = 0; head < x.size(); head += 2 * pairs) {
-    for (size_t pair = 0; pair < pairs; ++pair) {
-      Turn turn;
-      std::memcpy(&turn, turns + std::min(pair, last) * sizeof(turn), sizeof(turn));
-      float* first = &x[head + pair * stride];
-      const float a = first[0];
-      const float b = first[partner];
-      first[0] = a * turn.cos - b * turn.sin;
-      first[partner] = b * turn.cos + a * turn.sin;
+  const size_t listed = table.columns / 2;
+  for (size_t first = 0; first < x.size(); first += 2 * pairs) {
+    float* head = &x[first];
+    if (rotation.pairing == ops::Pairing::kAdjacent) {
+      TurnPairs<2>(head, 1, pairs, turns, listed);
+    } else {
+      TurnPairs<1>(head, pairs, pairs, turns, listed);
     }
   }
 }
