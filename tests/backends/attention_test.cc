@@ -72,6 +72,25 @@ TEST_P(AttentionTest, MaskedKeysWithHugeScores) {
   ExpectAttention({64, 3, 1}, {}, {.fill = fill});
 }
 
+// Some pieces outscore those before them by little and some by much, at different places for each
+// query.
+TEST_P(AttentionTest, ScoresThatRiseSlowly) {
+  const auto fill = [](const InputCell& cell) {
+    if (cell.input == kValues || cell.column % 64 != 0) return cell.normal;
+    return static_cast<float>(cell.input == kKeys ? cell.position : cell.position % 5) / 2;
+  };
+  for (const Format cache : {kF16, kQ8_0})
+    ExpectAttention({64, 2, 1}, {.cache = cache}, {.lengths = {330}, .fill = fill});
+}
+
+// Prefill multiplies later values by zero where decoding has none, and that must change no bit.
+TEST_P(AttentionTest, HiddenValuesFarAboveTheSeenOnes) {
+  const auto fill = [](const InputCell& cell) {
+    return cell.normal * (cell.input != kValues ? 1 : cell.position < 45 ? 1e-4f : 1e4f);
+  };
+  ExpectAttention({128, 1, 1}, {}, {.lengths = {100}, .fill = fill});
+}
+
 // Every later piece and span weighs nothing beside the first key.
 TEST_P(AttentionTest, OneKeyFarAboveTheRest) {
   const auto fill = [](const InputCell& cell) {

@@ -93,6 +93,16 @@ TEST_P(ExpertsTest, ASharedExpertWithAShareOfItsOwn) {
   }
 }
 
+// A product that makes the choice itself must agree with the shares.
+TEST_P(ExpertsTest, BlocksWithTiedLogits) {
+  for (const float spread : {0.0f, 2.0f, 30.0f}) {
+    const auto fill = [&](const InputCell& cell) {
+      return cell.input == 0 ? std::round(spread * cell.normal) / 16 : cell.normal;
+    };
+    ExpectBlock({70, 8, 32, 32, kQ8_0}, {.lengths = {9, 1}, .fill = fill});
+  }
+}
+
 TEST_P(ExpertsTest, EveryTokenChoosesTheSameExperts) {
   const auto fill = [](const InputCell& cell) {
     return cell.normal + (cell.input == 0 && cell.column % 3 == 2 ? 20.0f : 0.0f);
