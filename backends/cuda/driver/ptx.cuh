@@ -143,19 +143,6 @@ __device__ inline void CopyLaneAsync(uint4* to, const uint4* from) {
                : "memory");
 }
 
-__device__ inline void CopyLaneAsyncIf(bool wanted, uint4* to, const uint4* from) {
-  asm volatile(
-      "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
-          SharedAddress(to)),
-      "l"(from), "r"(int{wanted})
-      : "memory");
-}
-
-__device__ inline void CopyWordAsync(float* to, const float* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(to)), "l"(from)
-               : "memory");
-}
-
 __device__ inline void AwaitLaneCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // L2 eviction policies, as createpolicy encodes them for a fraction of 1.
@@ -235,6 +222,14 @@ __device__ inline void StoreIf(bool wanted, uint16_t* to, uint16_t value) {
   asm volatile(
       "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(int{wanted}),
       "l"(to), "h"(value));
+}
+
+__device__ inline void StoreSharedIf(bool wanted, uint4* to, uint4 value) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.shared.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+          int{wanted}),
+      "r"(SharedAddress(to)), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+      : "memory");
 }
 
 // ---- Arithmetic ----

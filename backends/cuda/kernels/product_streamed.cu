@@ -87,20 +87,17 @@ struct Finisher {
   PairEpilogue::Operands operands;
 };
 
-// A lone token is staged here, from that row of the input. Either way, the factors go to the
-// header.
+// A lone token is staged here, from that row of the input, and its factors go to the header.
 template <int kTokens>
 __device__ __forceinline__ const uint4* AwaitHalves(const StreamedParams& p, int row,
                                                     const PartShare& share, Stamp stamp,
                                                     std::byte* shared) {
-  auto& factors = reinterpret_cast<SharedHeader*>(shared)->factors;
-  const int warp = Warp();
   if constexpr (kTokens > 1) {
     AwaitInputs(stamp);
-    if (warp < p.segments.count && Lane() < kTokens)
-      CopyWordAsync(&factors[Lane()][warp], p.product.staged.factors + warp * kTokens + Lane());
     return p.product.staged.halves;
   } else {
+    auto& factors = reinterpret_cast<SharedHeader*>(shared)->factors;
+    const int warp = Warp();
     auto* halves = reinterpret_cast<uint4*>(shared + kInputsOffset);
     if (warp < p.segments.count) {
       const Segment segment(p.segments, warp);
@@ -216,6 +213,9 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   const int row = kExperts ? use / p.uses_per_input : 0;
   InputStream<kTokens> inputs(AwaitHalves<kTokens>(p, row, share, stamp, shared), p.segments,
                               stint.segment);
+  // It is not needed before the first round ends.
+  const int own_factor = min(warp, p.segments.count - 1) * kTokens + Lane() % kTokens;
+  const float factor = kTokens > 1 ? __ldcg(product.staged.factors + own_factor) : 0;
   if (awaits_choice) ring.FillAtOnce(courtesy.pace);
   StartNextKernel();
 
@@ -225,7 +225,7 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     WithPackedFormat(matrix.format, [&]<typename Packed>(Packed) {
       MultiplyRound<Packed>(p.segments, round_tile, round_end, end_tile, stint, ring, inputs, sums);
     });
-    if constexpr (kTokens > 1) AwaitLaneCopies();
+    if (kTokens > 1 && Lane() < kTokens) header.factors[Lane()][warp] = factor;
     __syncthreads();
     const int passes = PassesFor(round_end - round_tile, kTokens);
 #pragma unroll 1

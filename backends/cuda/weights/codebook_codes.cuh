@@ -18,13 +18,13 @@ __device__ inline void StageCodebook(const PackedMatrix& matrix) {
   if (bytes == 0) return;
   const int words = bytes / static_cast<int>(sizeof(uint4));
   // No lane may branch alone here. The compiler would keep the rest of the kernel off the uniform
-  // registers, which makes a product's loop a sixth longer.
+  // registers, which makes a product's loop a sixth longer. Nor may it use cp.async: one of those
+  // anywhere in a kernel has ptxas put four idle loads before each of its fences.
 #pragma unroll 1
   for (int first = 0; first < words; first += kThreads) {
     const int i = first + threadIdx.x;
-    CopyLaneAsyncIf(i < words, SharedCodebook(bytes) + i, matrix.codebook + i);
+    StoreSharedIf(i < words, SharedCodebook(bytes) + i, matrix.codebook[min(i, words - 1)]);
   }
-  AwaitLaneCopies();
   __syncthreads();
 }
 
