@@ -21,7 +21,8 @@ constexpr int OutputOf(TokenId pending) { return -1 - pending; }
 using PageTable = std::vector<PageId>;
 inline constexpr PageId kNoPage = -1;
 
-// Consecutive tokens of one sequence. A step's rows are the tokens of its runs, in order.
+// Consecutive tokens of one sequence. A step's rows are the tokens of its runs, in order. No run
+// reads a page that another run of the step writes.
 struct TokenRun {
   int first_position = 0;
   std::vector<TokenId> tokens;

@@ -1,7 +1,7 @@
 // The order of every long sum. It follows from an op's own shape, never from the number of rows,
 // threads or multiprocessors: that is what makes a token's bits independent of its company.
 //
-// A back end chooses the order inside a piece or segment, and keeps it the same on all its paths.
+// A back end chooses the order inside a span or segment, and keeps it the same on all its paths.
 #pragma once
 
 #include <algorithm>
@@ -34,9 +34,9 @@ constexpr ProductSegments SegmentsOf(int depth, int least_units = 1) {
   return {units, units_per_segment, CeilDiv(units, units_per_segment)};
 }
 
-// Attention: keys are cut at absolute positions. Each piece gives a (max, sum, values) state from
-// nothing; the pieces of a span are merged left to right, and then so are the spans. Merging an
-// empty state changes no bit, so a window skips pieces and moves no cut.
+// Attention: keys are cut at absolute positions. Each span takes its pieces left to right and gives
+// a (base, sum, values) state from nothing, and the spans are merged left to right. A piece with no
+// visible key changes no bit, so a window skips pieces and moves no cut.
 inline constexpr int kAttentionPiece = 32;
 inline constexpr int kAttentionSpan = 256;
 

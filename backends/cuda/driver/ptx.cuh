@@ -45,6 +45,20 @@ __device__ inline uint32_t LoadConstantShared(uint32_t address) {
   return address;
 }
 
+// The compiler then keeps the value as it is, where it would work it out again from its parts, or
+// hoist what depends on it out of a loop.
+__device__ inline int Opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+template <typename T>
+__device__ T* Opaque(T* global) {
+  asm volatile("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+
 // Calls visit(item) in one whole warp for each item. Neighbours go to different blocks.
 template <typename Visit>
 __device__ void ForEachInWarps(int items, Visit visit) {

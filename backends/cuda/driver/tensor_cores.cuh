@@ -11,7 +11,7 @@
 
 namespace isofuse::cuda {
 
-struct Fragment {
+struct alignas(16) Fragment {
   uint32_t pairs[4];
 };
 
@@ -70,21 +70,24 @@ struct WideMma {
     Await();
   }
 
-  // Begins a product of `a` and the blocks [column / 8][step / 2] at `b`, from zero. Until Await,
+  // Begins a product of `a` and the blocks [column / 8][step / 2] at `b`. Until Await,
   // nothing else may use the sums or change `a`.
   template <int kSteps>
-  __device__ void Begin(Fragment (&a)[kSteps], const WideBlock* b) {
+  __device__ void Begin(Fragment (&a)[kSteps], const WideBlock* b, bool accumulate = false) {
     const uint64_t descriptor = Describe(b, kSteps / 2 * sizeof(WideBlock), kShuffle64);
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) asm volatile("" : "+r"(a[i / 4].pairs[i % 4]));
     Pin(sums);
     Issue<kSteps>([&](int step) {
-      Step(a[step], descriptor + (step / 2 * sizeof(WideBlock) / 16 + step % 2 * 2), step > 0);
+      Step(a[step], descriptor + (step / 2 * sizeof(WideBlock) / 16 + step % 2 * 2),
+           accumulate || step > 0);
     });
   }
 
+  // The last kLater products that were begun may go on.
+  template <int kLater = 0>
   __device__ void Await() {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLater) : "memory");
     Pin(sums);
   }
 

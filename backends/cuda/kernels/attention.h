@@ -1,8 +1,8 @@
 // Attention over a cache, in one pass.
 //
 // Two ways give the same bits: one splits the keys of a few rows over all multiprocessors, the
-// other walks the keys for tiles of many rows. Both get each piece's state from
-// attention_piece.cuh and merge states in the order of graph/plan/reductions.h.
+// other walks the keys for tiles of many rows. Both get each span's state as
+// attention_piece.cuh says, and merge states in the order of graph/plan/reductions.h.
 #pragma once
 
 #include <optional>
@@ -102,7 +102,7 @@ struct SpanStates {
   }
 
   int capacity;
-  float2* weights;  // The maximum and the sum.
+  float2* weights;  // The base and the sum.
   float* values;
 };
 

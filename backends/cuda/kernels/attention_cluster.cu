@@ -12,8 +12,8 @@ template <int kHeadSize>
 struct ClusterMemory {
   static constexpr int kPairs = HeadShape<kHeadSize>::kColumns / 2;
 
-  SpanMemory<kHeadSize> span;
-  // For each of the block's queries, a row from each span.
+  SpanMemory<kHeadSize, AttentionKind::kGeneral> span;
+  // For each of the block's queries, a row from each span: its base, its sum and two columns.
   float4 states[kMaxQueryGroup + kMaxClusterBlocks - 1][kPairs];
   Mailbox mailbox;
 };
@@ -41,25 +41,30 @@ __global__ void __launch_bounds__(kThreads, 2)
   attention.StageQueries(item);  // First, or they would wait behind all the keys and values.
   attention.FetchKeys(item);
   attention.FetchValues(item);
-  __syncthreads();
-  attention.AttendToPiece(item, no_next);
-  __syncthreads();
-  attention.MergePieces(item, [&](unsigned query, unsigned column, PairState state) {
+  attention.FindWeights(item, no_next);
+  attention.WeighValues(item, [&](unsigned query, unsigned column, const auto& states) {
     const unsigned block = query % spans;
-    shared.mailbox.Send(block, &shared.states[query - block + own_span][column / 2],
-                        {state.weights.x, state.weights.y, state.values.x, state.values.y});
+    float4* to = &shared.states[query - block + own_span][column / 2];
+#pragma unroll
+    for (const float2 values : states.values) {
+      shared.mailbox.Send(block, to, {states.weights.x, states.weights.y, values.x, values.y});
+      to += 4;
+    }
   });
 #pragma unroll 1
   for (unsigned i = threadIdx.x; i < own_queries * kPairs; i += kThreads) {
     const unsigned first_row = i / kPairs * spans;
     shared.mailbox.AwaitAll();
-    PairState state;
+    float4 total = {-kInfinity, 0, 0, 0};
 #pragma unroll 1
     for (unsigned span = 0; span < spans; ++span) {
       const float4 sent = shared.states[first_row + span][i % kPairs];
-      state.Merge({{sent.x, sent.y}, {sent.z, sent.w}});
+      const Rescale merged(total.x, sent.x);
+      total = {merged.max, merged(total.y, sent.y), merged(total.z, sent.z),
+               merged(total.w, sent.w)};
     }
-    attention.StoreResult(item, first_row + own_span, i % kPairs * 2, state);
+    attention.StoreResult(item, first_row + own_span, i % kPairs * 2,
+                          PairStates<1>{{total.x, total.y}, {{total.z, total.w}}});
   }
 }
 

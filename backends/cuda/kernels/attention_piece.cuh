@@ -1,5 +1,9 @@
 // Attention of a warp's 16 queries to one piece of keys. Lane 4 g + t works for queries g, its
 // "top", and g + 8, its "bottom". Scores are in base 2.
+//
+// A span's pieces go through one chain of tensor-core steps. Their weights are relative to a base,
+// which rises to a piece's largest score only if that is far above it. So the chain seldom has to
+// be scaled, and each piece's base follows from the largest scores alone.
 #pragma once
 
 #include "backends/cuda/driver/tensor_cores.cuh"
@@ -22,10 +26,16 @@ __device__ inline uint4 QueryHalves(const float* columns, uint32_t* faults, int 
   return halves;
 }
 
+// Those of the top and the bottom make the A operands of two steps.
+__device__ inline Fragment QueryFragment(uint4 top, uint4 bottom, int second) {
+  return second ? Fragment{top.z, bottom.z, top.w, bottom.w}
+                : Fragment{top.x, bottom.x, top.y, bottom.y};
+}
+
 // Turns a head's weighted sums of values into its results.
 class Normaliser {
  public:
-  // The largest weight is 1, so only a row that sees no key has a sum below that.
+  // The key that set the base weighs 1, so only a row that sees no key has a sum below that.
   __device__ Normaliser(const AttentionParams& p, int head, float max, float sum) {
     sum = fmaxf(sum, 0.5f);
     if (p.sinks) sum += Exp2(fmaf(p.sinks[head], kLog2e, -max)) + Taint(p.sinks[head]);
@@ -72,8 +82,10 @@ class ValueMask {
     mask_ = {word(0), word(1), word(2), word(3)};
   }
 
-  __device__ uint4 operator()(uint4 v) const {
-    return {v.x & mask_.x, v.y & mask_.y, v.z & mask_.z, v.w & mask_.w};
+  __device__ uint4 operator()(uint4 v, bool wanted = true) const {
+    const uint32_t all = wanted ? 0 : ~0u;
+    return {v.x & (mask_.x | all), v.y & (mask_.y | all), v.z & (mask_.z | all),
+            v.w & (mask_.w | all)};
   }
 
  private:
@@ -101,21 +113,21 @@ __device__ inline uint32_t Word(uint4 words, int n) {
   return n == 0 ? words.x : n == 1 ? words.y : n == 2 ? words.z : words.w;
 }
 
-// Of the keys 8 n + 2 t and 8 n + 2 t + 1, for the top and then for the bottom. query(side, chunk)
-// and key(n, chunk) give the lane's 16 bytes of 32 columns.
+// Of the keys 8 n + 2 t and 8 n + 2 t + 1, for the top and then for the bottom. query(step) gives
+// a QueryFragment, and key(n, chunk) the lane's 16 bytes of 32 columns.
 struct DotProducts {
   template <int kChunks, typename Query, typename Key>
   __device__ static DotProducts OfHalves(Query query, Key key) {
     DotProducts dots = {};
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const uint4 top = query(0, chunk);
-      const uint4 bottom = query(1, chunk);
+      const Fragment first = query(2 * chunk);
+      const Fragment second = query(2 * chunk + 1);
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
         const uint4 b = key(n, chunk);
-        Mma({top.x, bottom.x, top.y, bottom.y}, b.x, b.y, dots.at[n]);
-        Mma({top.z, bottom.z, top.w, bottom.w}, b.z, b.w, dots.at[n]);
+        Mma(first, b.x, b.y, dots.at[n]);
+        Mma(second, b.z, b.w, dots.at[n]);
       }
     }
     return dots;
@@ -127,7 +139,7 @@ struct DotProducts {
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const DotProducts unscaled =
-          OfHalves<1>([&](int side, int /*chunk*/) { return query(side, chunk); },
+          OfHalves<1>([&](int step) { return query(2 * chunk + step); },
                       [&](int n, int /*chunk*/) { return LaneCodes(keys[chunk], n); });
       const uint4 scales = LaneScales(keys[chunk]);
 #pragma unroll
@@ -168,69 +180,106 @@ struct ScoreBias<AttentionKind::kGeneral> {
   int position;
 };
 
-// 2 to the power of each score less the piece's largest, laid out as DotProducts.
-struct Powers {
+// Laid out as DotProducts. Those of hidden keys are minus infinity.
+struct Scores {
   template <typename Bias>
-  __device__ Powers(DotProducts dots, ScoreScale scale, uint2 visible, const Bias (&biases)[2],
-                    int first_key) {
-    auto& scores = dots.at;
+  __device__ static Scores Of(DotProducts dots, ScoreScale scale, uint2 visible,
+                              const Bias (&biases)[2], int first_key) {
     if (scale.inner != 0) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
-        float& score = scores[i / 4][i % 4];
-        score = 1 - __fdividef(2, 1 + Exp2(score * (2 * kLog2e * scale.inner)));
+        float& dot = dots.at[i / 4][i % 4];
+        dot = 1 - __fdividef(2, 1 + Exp2(dot * (2 * kLog2e * scale.inner)));
       }
     }
+    Scores scores;
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       // The shift brings in copies of the sign, so that the compiler sees when all bits are set.
       const int seen = static_cast<int>(side == 0 ? visible.x : visible.y) >> Lane() % 4 * 2;
-      float own[8];
-      float peak = -kInfinity;
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const int offset = i / 2 * 8 + i % 2;
         const bool sees = seen & 1 << offset;
-        const float score = biases[side].AddTo(scores[i / 2][2 * side + i % 2] * scale.outer,
+        const float score = biases[side].AddTo(dots.at[i / 2][2 * side + i % 2] * scale.outer,
                                                first_key + Lane() % 4 * 2 + offset, sees);
-        own[i] = sees ? score : -kInfinity;
-        peak = fmaxf(peak, own[i]);
+        scores.at[i / 2][2 * side + i % 2] = sees ? score : -kInfinity;
       }
-      max[side] = LaneMax<1, 4>(peak);
-      const float base = max[side] == -kInfinity ? 0 : max[side];
-#pragma unroll
-      for (int i = 0; i < 8; ++i) at[i / 2][2 * side + i % 2] = Exp2(own[i] - base);
     }
+    return scores;
   }
 
-  float max[2];
+  __device__ float2 Peaks() const {
+    const auto peak = [&](int first) {
+      const auto pair = [&](int n) { return fmaxf(at[n][first], at[n][first + 1]); };
+      return LaneMax<1, 4>(fmaxf(fmaxf(pair(0), pair(1)), fmaxf(pair(2), pair(3))));
+    };
+    return {peak(0), peak(2)};
+  }
+
   float at[4][4];
+};
+
+// A span begins with the lowest finite ones, which a hidden score is still infinitely far below.
+struct alignas(8) Bases {
+  // For a piece with these largest scores.
+  template <AttentionKind kKind>
+  __device__ Bases Raised(float2 peaks) const {
+    // Weights must stay within f16, for codes even when multiplied by any scale.
+    constexpr float kHeadroom = kKind == AttentionKind::kQuantised ? 0 : 8;
+    return {peaks.x - top > kHeadroom ? peaks.x : top,
+            peaks.y - bottom > kHeadroom ? peaks.y : bottom};
+  }
+
+  __device__ bool AnyDiffer(const Bases& other) const {
+    return __any_sync(kAllLanes, top != other.top || bottom != other.bottom);
+  }
+
+  // Makes sums that were relative to `earlier` relative to these. Equal bases change no bit.
+  template <int kTiles>
+  __device__ void Adopt(const Bases& earlier, float (&sums)[kTiles][4]) const {
+    const float factors[2] = {Exp2(earlier.top - top), Exp2(earlier.bottom - bottom)};
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) sums[i / 4][i % 4] *= factors[i / 2 % 2];
+  }
+
+  float top = -kMaxFloat;
+  float bottom = -kMaxFloat;
 };
 
 // They sum the weights just as those were rounded, and need no shuffle.
 __device__ inline uint4 OnesForValues() { return {0x3c003c00, 0x3c003c00, 0x3c003c00, 0x3c003c00}; }
 
+// 2 to the power of each score less its base.
+struct Powers {
+  __device__ Powers(const Scores& scores, const Bases& bases) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i)
+      at[i / 4][i % 4] = Exp2(scores.at[i / 4][i % 4] - (i % 4 < 2 ? bases.top : bases.bottom));
+  }
+
+  float at[4][4];
+};
+
 // Those powers in f16.
 struct PieceWeights {
-  __device__ explicit PieceWeights(const Powers& powers) : max{powers.max[0], powers.max[1]} {
+  __device__ static PieceWeights Of(const Powers& powers) {
+    PieceWeights weights;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const float(&four)[4] = powers.at[i / 2];
-      fragments[i / 4].pairs[i % 4] = ToHalves(four[i % 2 * 2], four[i % 2 * 2 + 1]);
+      weights.fragments[i / 4].pairs[i % 4] = ToHalves(four[i % 2 * 2], four[i % 2 * 2 + 1]);
     }
-    const float4 sums = Times(OnesForValues());
-    sum[0] = sums.x, sum[1] = sums.z;
+    return weights;
   }
 
-  // Columns 2 t and 2 t + 1 of a tile of values, weighted for the top and then for the bottom.
-  __device__ float4 Times(uint4 values) const {
-    float sums[4] = {};
+  // Adds columns 2 t and 2 t + 1 of a tile of values, weighted for the top and then for the bottom.
+  __device__ void Weigh(uint4 values, float (&sums)[4]) const {
     Mma(fragments[0], values.x, values.y, sums);
     Mma(fragments[1], values.z, values.w, sums);
-    return {sums[0], sums[1], sums[2], sums[3]};
   }
 
-  // The weights for a block's codes. They are at most 1, so they stay within f16.
+  // The weights for a block's codes.
   __device__ PieceWeights Scaled(uint4 scales) const {
     PieceWeights scaled = *this;
 #pragma unroll
@@ -241,9 +290,47 @@ struct PieceWeights {
     return scaled;
   }
 
-  float max[2];
-  float sum[2];
   Fragment fragments[2];  // For 16 keys each.
+};
+
+// A piece's values for one part of a head, as they lie in the cache. `filter` may be a ValueMask.
+template <int kHeadSize, bool kQuantised>
+struct PieceValues {
+  __device__ void Add(int tile, const PieceWeights& weights, auto filter, float (&sums)[4]) const {
+    weights.Weigh(filter(tiles[tile][Lane()]), sums);
+  }
+
+  uint4 tiles[HeadShape<kHeadSize>::kValueTiles][kWarpSize];
+};
+
+template <int kHeadSize>
+struct PieceValues<kHeadSize, true> {
+  __device__ void Add(int tile, const PieceWeights& weights, auto filter, float (&sums)[4]) const {
+    const CodeBlock& block = blocks[tile / 4];
+    weights.Scaled(filter(LaneScales(block))).Weigh(LaneCodes(block, tile % 4), sums);
+  }
+
+  CodeBlock blocks[HeadShape<kHeadSize>::kValueBlocks];
+};
+
+// What the pieces of a span have given so far, for some tiles of the values.
+template <int kTiles>
+struct SpanChain {
+  __device__ void MoveTo(const Bases& later) {
+    later.Adopt(bases, weight);
+    later.Adopt(bases, values);
+    bases = later;
+  }
+
+  __device__ void Add(const PieceWeights& weights, const auto& piece, int first_tile, auto filter) {
+    weights.Weigh(OnesForValues(), weight[0]);
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i) piece.Add(first_tile + i, weights, filter, values[i]);
+  }
+
+  Bases bases;
+  float weight[1][4] = {};
+  float values[kTiles][4] = {};
 };
 
 }  // namespace isofuse::cuda

@@ -1,9 +1,9 @@
 // A block's attention to one span of one cache head, for all the queries that share it.
 //
-// Each warp takes one piece. The pieces' states meet in shared memory, where a thread merges two
-// columns of one head. Keys wait in registers and values in shared memory; each is refilled as soon
-// as it has been used, so one of the two is always on its way. Codes are small enough to wait in
-// L2.
+// Each warp works out the weights of one piece, and then applies all pieces' weights to its own
+// columns of the values. Keys wait in registers and values in shared memory; each is refilled as
+// soon as it has been used, so one of the two is always on its way. Keys in codes are small enough
+// to wait in L2.
 //
 // In a short context every instruction runs once, and fetching it takes longer than running it. So
 // loops stay rolled where they can, and indices are worked out before the inputs are awaited.
@@ -15,30 +15,52 @@ namespace isofuse::cuda {
 
 static_assert(kWarps == kSpanPieces);
 
+// As the tensor cores take them. Spare queries may be anything, as nothing comes of them.
 template <int kHeadSize>
-struct SpanMemory {
-  // The padding keeps the rows that one instruction touches in different banks.
-  uint4 queries[kMaxQueryGroup][kHeadSize / 8 + (kHeadSize % 64 == 0 ? 4 : 0)];
-  uint4 own_key[kHeadSize / 8];  // See PatchOwnKey.
-  // A lane replaces each 16 bytes of values with what PieceWeights::Times makes of them.
-  union {
-    uint4 cached;
-    float4 weighted;
-    float2 sides[2];
-  } values[kWarps][HeadShape<kHeadSize>::kValueTiles][kWarpSize];
-  float2 weights[kWarps][kMaxQueryGroup];
-};
-
-// What some keys give for two columns of one query.
-struct PairState {
-  __device__ void Merge(const PairState& later) {
-    const Rescale rescale(weights.x, later.weights.x);
-    weights = {rescale.max, rescale(weights.y, later.weights.y)};
-    values = {rescale(values.x, later.values.x), rescale(values.y, later.values.y)};
+struct SharedQueries {
+  __device__ uint32_t& Pair(unsigned query, unsigned column) {
+    Fragment& fragment = steps[column / 32 * 2 + column / 4 % 2][query % 8 * 4 + column / 8 % 4];
+    return fragment.pairs[(column & 2) + query / 8];
   }
 
-  float2 weights = {-kInfinity, 0};  // The maximum and the sum.
-  float2 values = {0, 0};
+  Fragment steps[kHeadSize / 16][kWarpSize];
+};
+
+// The weights of a piece, on their way to the other warps.
+struct SharedWeights {
+  __device__ void Store(const PieceWeights& weights, const Bases& own_bases) {
+    fragments[0][Lane()] = weights.fragments[0];
+    fragments[1][Lane()] = weights.fragments[1];
+    if (Lane() % 4 == 0) bases[Lane() / 4] = {own_bases.top, own_bases.bottom};
+  }
+
+  __device__ PieceWeights Load() const { return {{fragments[0][Lane()], fragments[1][Lane()]}}; }
+
+  __device__ Bases LoadBases() const {
+    const float2 own = bases[Lane() / 4];
+    return {own.x, own.y};
+  }
+
+  Fragment fragments[2][kWarpSize];
+  float2 bases[kMaxQueryGroup / 2];
+};
+
+template <int kHeadSize, AttentionKind kKind>
+struct SpanMemory {
+  union {
+    SharedQueries<kHeadSize> queries;
+    SharedWeights weights[kSpanPieces];
+  };
+  uint4 own_key[kHeadSize / 8];  // See PatchOwnKey.
+  PieceValues<kHeadSize, kKind == AttentionKind::kQuantised> values[kSpanPieces];
+  float2 peaks[kSpanPieces][kMaxQueryGroup / 2];
+};
+
+// What some keys give for one query, in two columns of each of kTiles neighbouring tiles.
+template <int kTiles>
+struct PairStates {
+  float2 weights;  // The base and the sum.
+  float2 values[kTiles];
 };
 
 // One span of one part of a cache head, and the calling warp's piece of it.
@@ -55,22 +77,23 @@ struct SpanItem {
   }
 
   // The block's first item from `first` on that has keys in the window. If none has, nor has this.
+  // It reads the table even past `items`, rather than wait to know that number.
   __device__ SpanItem(const SplitParams& p, unsigned first, unsigned items) {
-    for (index = first; index < items; index += gridDim.x) {
+    for (index = first;; index += gridDim.x) {
       span = index / kParts / p.keys.heads;
-      const int cache_head = index / kParts % p.keys.heads;
+      cache_head = index / kParts - span * p.keys.heads;
       first_head = cache_head * p.group;
       piece = (IsFixed(p) ? PlaceInFixedKeys(p) : PlaceInSequence(p)) * p.keys.heads + cache_head;
+      keys = index < items ? keys : 0;
       if (keys - p.window < kAttentionSpan) return;
     }
-    keys = 0;
   }
 
   // These two give the warp's page.
   __device__ PageId PlaceInSequence(const SplitParams& p) {
-    const KeySpan& table = p.tables.spans[span];
-    row = table.row, keys = table.keys, alone = table.alone;
-    if (kKind == AttentionKind::kGeneral) first_key = table.first_key;
+    const KeySpan& table = p.tables.spans[min(span, p.states.capacity - 1)];
+    row = table.row, keys = table.keys, first_key = table.first_key;
+    alone = table.alone, settled = threadIdx.x / kWarpSize < table.settled_pieces;
     return table.pages[threadIdx.x / kWarpSize];
   }
 
@@ -93,6 +116,7 @@ struct SpanItem {
     return first_head + (kKind == AttentionKind::kGeneral ? query % p.group : query);
   }
 
+  __device__ int position() const { return first_key + keys - 1; }
   __device__ int own_keys() const {
     return keys - static_cast<int>(threadIdx.x / kWarpSize) * kAttentionPiece;
   }
@@ -104,14 +128,15 @@ struct SpanItem {
 
   unsigned index;
   int span = 0;
+  int cache_head = 0;
   int first_head = 0;  // Of the queries.
   unsigned piece = 0;  // Among all of a cache.
   int row = 0;
   int keys;
   int alone = 0;
-  // General only.
-  int rows = 1;
+  bool settled = false;  // Whether the piece may be read before the inputs are awaited.
   int first_key = 0;
+  int rows = 1;  // General only.
 };
 
 template <int kHeadSize, AttentionKind kKind>
@@ -120,12 +145,8 @@ class SpanAttention {
   using Head = HeadShape<kHeadSize>;
   using Work = SpanItem<Head::kParts, kKind>;
 
-  __device__ SpanAttention(const SplitParams& p, SpanMemory<kHeadSize>& shared)
-      : p_(p), shared_(shared), values_(shared.values[threadIdx.x / kWarpSize]) {
-    for (unsigned i = threadIdx.x; i < kMaxQueryGroup * kChunks; i += kThreads)
-      shared.queries[i / kChunks][i % kChunks] = {};
-    __syncthreads();
-  }
+  __device__ SpanAttention(const SplitParams& p, SpanMemory<kHeadSize, kKind>& shared)
+      : p_(p), shared_(shared) {}
 
   // L2 is coherent, so it does no harm to fetch a page that is still being written.
   __device__ void Prefetch(const Work& item) const {
@@ -139,18 +160,20 @@ class SpanAttention {
       Prefetch(item);
     } else if (item.SeesPiece(p_)) {
       if constexpr (kHeldChunks < Head::kQueryLoads) PrefetchToL2(Keys(item), kKeyBytes);
+      const uint4* from = Opaque(Keys(item) + Lane());
 #pragma unroll
-      for (int i = 0; i < 4 * kHeldChunks; ++i) keys_[i % 4][i / 4] = LoadKeys(item, i % 4, i / 4);
+      for (int i = 0; i < 4 * kHeldChunks; ++i) keys_[i % 4][i / 4] = LoadKeys(from, i % 4, i / 4);
     }
   }
 
   __device__ void FetchValues(const Work& item) {
-    if constexpr (!kQuantised) {
-      if (!item.SeesPiece(p_)) return;
+    if (!item.SeesPiece(p_)) return;
+    constexpr int kWords = sizeof(shared_.values[0]) / sizeof(uint4);
+    auto* to = reinterpret_cast<uint4*>(&shared_.values[OwnPiece()]) + Lane();
+    const uint4* from = Opaque(Values(item) + Lane());
 #pragma unroll
-      for (int i = 0; i < Head::kValueTiles; ++i) {
-        CopyLaneAsync(&values_[i][Lane()].cached, Values(item) + i * kWarpSize + Lane());
-      }
+    for (int first = 0; first < kWords; first += kWarpSize) {
+      if (first + Lane() < kWords) CopyLaneAsync(to + first, from + first);
     }
   }
 
@@ -158,9 +181,12 @@ class SpanAttention {
   __device__ void StageQueries(const Work& item) {
 #pragma unroll 1
     for (unsigned i = kThreads - 1 - threadIdx.x; i < item.queries(p_) * kChunks; i += kThreads) {
-      const unsigned first = QueryIndex(item, i / kChunks) * kHeadSize + i % kChunks * 8;
-      shared_.queries[i / kChunks][i % kChunks] = QueryHalves(
-          p_.queries + first, p_.tables.faults, item.row + item.RowsBefore(p_, i / kChunks));
+      const unsigned query = i / kChunks;
+      const unsigned column = i % kChunks * 8;
+      const uint4 halves = QueryHalves(p_.queries + (QueryIndex(item, query) * kHeadSize + column),
+                                       p_.tables.faults, item.row + item.RowsBefore(p_, query));
+#pragma unroll
+      for (int n = 0; n < 4; ++n) shared_.queries.Pair(query, column + 2 * n) = Word(halves, n);
     }
   }
 
@@ -174,65 +200,82 @@ class SpanAttention {
     }
   }
 
-  // Leaves the piece's state in shared memory.
-  __device__ void AttendToPiece(const Work& item, const Work& next) {
-    if (!item.SeesPiece(p_)) return FetchKeys(next);
-    const int seen = item.own_keys();
-    const int g = Lane() / 4;
-    const int t = Lane() % 4;
-    const uint32_t visible = VisibleKeys(seen, p_.window);
-    const auto bias = [&](int query) {
-      return ScoreBias<kKind>(p_, item.row + item.RowsBefore(p_, query), item.Head(p_, query));
-    };
-    const PieceWeights weights(Powers(Dots(item), p_.scale, {visible, visible},
-                                      {bias(g), bias(g + 8)}, item.first_key + item.keys - seen));
-    FetchKeys(next);
-    if constexpr (kQuantised) {
-      WeighCodes(item, weights, ValueMask(seen));
-    } else {
-      WeighHalves(weights, ValueMask(seen));
-    }
-    if (t < 2) {
-      shared_.weights[threadIdx.x / kWarpSize][t * 8 + g] =
-          t == 0 ? float2{weights.max[0], weights.sum[0]} : float2{weights.max[1], weights.sum[1]};
-    }
-  }
-
-  // Calls deliver(query, column of the part, state). Neighbouring threads follow the order of
-  // `values`: four pairs of columns, of four heads.
-  template <typename Deliver>
-  __device__ void MergePieces(const Work& item, Deliver deliver) {
-    constexpr unsigned kHeadsAtOnce = kThreads / (Head::kColumns / 2);
-    const unsigned t = threadIdx.x % 4;
-    const unsigned tile = threadIdx.x / 4 / kHeadsAtOnce;
-    if (tile >= Head::kValueTiles) return;
-    const int first_piece = max(item.keys - p_.window, 0) / kAttentionPiece;
-    const int pieces = min(CeilDiv(item.keys, kAttentionPiece), kSpanPieces);
-#pragma unroll 1
-    for (unsigned g = threadIdx.x / 4 % kHeadsAtOnce; g < item.queries(p_); g += kHeadsAtOnce) {
-      PairState state;
-#pragma unroll 1
-      for (int piece = first_piece; piece < pieces; ++piece) {
-        state.Merge(
-            {shared_.weights[piece][g], shared_.values[piece][tile][g % 8 * 4 + t].sides[g / 8]});
+  // For the whole block, once each warp has staged its queries.
+  __device__ void FindWeights(const Work& item, const Work& next) {
+    const bool sees = item.SeesPiece(p_);
+    Scores scores;
+    float2 peaks = {-kInfinity, -kInfinity};
+    __syncthreads();
+    if (sees) scores = ScoresOf(item), peaks = scores.Peaks();
+    if (Lane() % 4 == 0) shared_.peaks[OwnPiece()][Lane() / 4] = peaks;
+    __syncthreads();
+    if (sees) {
+      Bases bases;
+#pragma unroll
+      for (unsigned piece = 0; piece < kSpanPieces - 1; ++piece) {
+        const Bases raised = bases.Raised<kKind>(shared_.peaks[piece][Lane() / 4]);
+        if (piece < OwnPiece()) bases = raised;
       }
-      deliver(g, tile * 8 + t * 2, state);
+      bases = bases.Raised<kKind>(peaks);
+      shared_.weights[OwnPiece()].Store(PieceWeights::Of({scores, bases}), bases);
+    }
+    FetchKeys(next);
+    AwaitLaneCopies();
+    __syncthreads();
+  }
+
+  // Calls deliver(query, first column of the part, PairStates).
+  template <typename Deliver>
+  __device__ void WeighValues(const Work& item, Deliver deliver) const {
+    constexpr int kTiles = CeilDiv(Head::kValueTiles, kWarps);
+    static_assert(Head::kValueTiles % kTiles == 0);
+    const unsigned first_tile = threadIdx.x / kWarpSize * kTiles;
+    if (first_tile >= Head::kValueTiles) return;
+    const unsigned last = min(item.keys - 1u, kAttentionSpan - 1u) / kAttentionPiece;
+    const ValueMask mask(item.keys - last * kAttentionPiece);
+    SpanChain<kTiles> span;
+#pragma unroll 1
+    for (unsigned piece = max(item.keys - p_.window, 0) / kAttentionPiece; piece <= last; ++piece) {
+      const PieceWeights weights = shared_.weights[piece].Load();
+      span.MoveTo(shared_.weights[piece].LoadBases());
+      span.Add(weights, shared_.values[piece], first_tile,
+               [&](uint4 values) { return mask(values, piece == last); });
+    }
+#pragma unroll 1
+    for (unsigned query = Lane() / 4; query < item.queries(p_); query += kMaxQueryGroup / 2) {
+      const bool top = query < kMaxQueryGroup / 2;
+      const auto side = [&](const float(&four)[4]) {
+        return top ? float2{four[0], four[1]} : float2{four[2], four[3]};
+      };
+      PairStates<kTiles> states = {
+          {top ? span.bases.top : span.bases.bottom, side(span.weight[0]).x}};
+#pragma unroll
+      for (int i = 0; i < kTiles; ++i) states.values[i] = side(span.values[i]);
+      deliver(query, first_tile * 8 + Lane() % 4 * 2, states);
     }
   }
 
-  __device__ void StoreResult(const Work& item, int query, int column, PairState state) const {
+  template <int kTiles>
+  __device__ void StoreResult(const Work& item, int query, int column,
+                              const PairStates<kTiles>& states) const {
     const unsigned at = QueryIndex(item, query) * kHeadSize + item.part() * Head::kColumns + column;
-    const Normaliser normalised(p_, item.Head(p_, query), state.weights.x, state.weights.y);
-    *reinterpret_cast<float2*>(p_.out + at) = {normalised(state.values.x),
-                                               normalised(state.values.y)};
+    const Normaliser normalised(p_, item.Head(p_, query), states.weights.x, states.weights.y);
+    auto* to = reinterpret_cast<float2*>(p_.out + at);
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i)
+      to[4 * i] = {normalised(states.values[i].x), normalised(states.values[i].y)};
   }
 
-  __device__ void StoreState(const Work& item, int query, int column, PairState state) const {
+  template <int kTiles>
+  __device__ void StoreState(const Work& item, int query, int column,
+                             const PairStates<kTiles>& states) const {
     column += item.part() * Head::kColumns;
     const int head = item.Head(p_, query);
     const int span = item.span + item.RowsBefore(p_, query) * p_.fixed_spans();
-    *reinterpret_cast<float2*>(p_.states.Values(head * kHeadSize + column, span)) = state.values;
-    if (column == 0) *p_.states.Weights(head, span) = state.weights;
+    auto* to = reinterpret_cast<float2*>(p_.states.Values(head * kHeadSize + column, span));
+#pragma unroll
+    for (int i = 0; i < kTiles; ++i) to[4 * i] = states.values[i];
+    if (column == 0) *p_.states.Weights(head, span) = states.weights;
   }
 
  private:
@@ -242,47 +285,34 @@ class SpanAttention {
   static constexpr int kKeyBytes = kQuantised ? Head::kKeyBlocks * sizeof(CodeBlock)
                                               : Head::kKeyLoads * kWarpSize * sizeof(uint4);
 
+  __device__ static unsigned OwnPiece() { return threadIdx.x / kWarpSize; }
+
   // Among the heads of all rows.
   __device__ unsigned QueryIndex(const Work& item, int query) const {
     return (item.row + item.RowsBefore(p_, query)) * p_.heads() + item.Head(p_, query);
   }
 
   __device__ DotProducts Dots(const Work& item) const {
-    const auto query = [&](int side, int chunk) {
-      return shared_.queries[side * 8 + Lane() / 4][chunk * 4 + Lane() % 4];
-    };
+    const auto query = [&](int step) { return shared_.queries.steps[step][Lane()]; };
     if constexpr (kQuantised) {
       return DotProducts::OfCodes<Head::kKeyBlocks>(query,
                                                     reinterpret_cast<const CodeBlock*>(Keys(item)));
     } else {
+      const uint4* from = Opaque(Keys(item) + Lane());
       return DotProducts::OfHalves<Head::kQueryLoads>(query, [&](int n, int chunk) {
-        return chunk < kHeldChunks ? keys_[n][chunk % kHeldChunks] : LoadKeys(item, n, chunk);
+        return chunk < kHeldChunks ? keys_[n][chunk % kHeldChunks] : LoadKeys(from, n, chunk);
       });
     }
   }
 
-  __device__ void WeighHalves(const PieceWeights& weights, const ValueMask& mask) {
-    AwaitLaneCopies();
-#pragma unroll 1
-    for (int first = 0; first < Head::kValueTiles; first += 4) {
-      uint4 cached[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) cached[i] = values_[first + i][Lane()].cached;
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        values_[first + i][Lane()].weighted = weights.Times(mask(cached[i]));
-    }
-  }
-
-  __device__ void WeighCodes(const Work& item, const PieceWeights& weights, const ValueMask& mask) {
-    const auto* blocks = reinterpret_cast<const CodeBlock*>(Values(item));
-#pragma unroll
-    for (int block = 0; block < Head::kValueBlocks; ++block) {
-      const PieceWeights scaled = weights.Scaled(mask(LaneScales(blocks[block])));
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        values_[block * 4 + i][Lane()].weighted = scaled.Times(LaneCodes(blocks[block], i));
-    }
+  __device__ Scores ScoresOf(const Work& item) const {
+    const uint32_t visible = VisibleKeys(item.own_keys(), p_.window);
+    const auto bias = [&](int query) {
+      return ScoreBias<kKind>(p_, item.row + item.RowsBefore(p_, query), item.Head(p_, query));
+    };
+    return Scores::Of(Dots(item), p_.scale, {visible, visible},
+                      {bias(Lane() / 4), bias(Lane() / 4 + 8)},
+                      item.first_key + OwnPiece() * kAttentionPiece);
   }
 
   __device__ const uint4* Keys(const Work& item) const {
@@ -294,13 +324,12 @@ class SpanAttention {
            size_t{item.piece * Head::kParts + item.part()} * (kKeyBytes / Head::kParts / 16);
   }
 
-  __device__ uint4 LoadKeys(const Work& item, int n, int chunk) const {
-    return __ldcs(Keys(item) + (n * Head::kQueryLoads + chunk) * kWarpSize + Lane());
+  __device__ static uint4 LoadKeys(const uint4* of_lane, int n, int chunk) {
+    return __ldcs(of_lane + (n * Head::kQueryLoads + chunk) * kWarpSize);
   }
 
   const SplitParams& p_;
-  SpanMemory<kHeadSize>& shared_;
-  decltype(shared_.values[0]) values_;
+  SpanMemory<kHeadSize, kKind>& shared_;
   uint4 keys_[4][kHeldChunks] = {};
 };
 

@@ -18,60 +18,58 @@ struct ReadyHeads {
   }
 };
 
-// The last warps finish a query each, and the one with the row's last piece finishes its key.
+// A warp finishes a query, and the one with the row's last piece its key too. All warps sum
+// the squares of both, which then overlap.
 template <int kHeadSize>
 class RawHeads {
  public:
   __device__ RawHeads(const RawSplitParams& p, const auto& item)
-      : slot_(p.tables.rows[item.row].slot),
-        query_(p.raw_queries, kHeadSize, p.tables.rows[item.row].position),
-        key_(p.raw_keys, kHeadSize, p.tables.rows[item.row].position) {}
+      : query_start_((item.row * p.heads() + item.first_head + min(Query(), p.group - 1)) *
+                     kHeadSize),
+        query_(p.raw_queries, kHeadSize, item.position()),
+        key_(p.raw_keys, kHeadSize, item.position()) {}
 
   __device__ void Load(const RawSplitParams& p, const auto& item) {
-    if (Query() < p.group) query_.Load(p.raw_queries, QueryAmongAll(p, item));
-    if (HasOwnKey(item)) key_.Load(p.raw_keys, item.row * p.keys.heads + CacheHead(p, item));
+    query_.Load(p.raw_queries, p.raw_queries.x + query_start_);
+    key_.Load(p.raw_keys, p.raw_keys.x + (item.row * p.keys.heads + item.cache_head) * kHeadSize);
   }
 
   __device__ void Stage(const RawSplitParams& p, const auto& item, auto& attention,
-                        SpanMemory<kHeadSize>& shared) const {
-    if (Query() < p.group) {
-      query_.Finish(p.raw_queries, [&](int column, float value) {
-        const __half rounded = __float2half_rn(value);
-        CheckRange(__half2float(rounded), kMaxHalf, p.tables.faults, item.row);
-        reinterpret_cast<__half*>(shared.queries[Query()])[column] = rounded;
-        // Another op may read them too.
-        StoreIf(item.keys <= kAttentionSpan,
-                p.raw_queries.out + QueryAmongAll(p, item) * kHeadSize + column, value);
-      });
-    }
-    if (!HasOwnKey(item)) return;
-    key_.Finish(p.raw_keys, [&](int column, float value) {
-      reinterpret_cast<uint16_t*>(shared.own_key)[column] = ToCached(value);
-      StoreHalf(KeysOf(p), item.row, slot_, CacheHead(p, item) * kHeadSize + column, value);
+                        auto& shared) const {
+    const float query_factor = query_.Factor(p.raw_queries);
+    const float key_factor = key_.Factor(p.raw_keys);
+    bool fits = true;
+    query_.Finish(p.raw_queries, query_factor, [&](unsigned column, float2 couple) {
+      const uint32_t rounded = ToHalves(couple.x, couple.y);
+      fits &= Fits(__half22float2(AsHalves(rounded)));
+      shared.queries.Pair(Query(), column) = rounded;
+      // Another op may read them too.
+      if (Query() < p.group && item.keys <= kAttentionSpan)
+        *reinterpret_cast<float2*>(p.raw_queries.out + (query_start_ + column)) = couple;
     });
-    __syncwarp();
-    attention.PatchOwnKey(item);
+    if (const unsigned own = item.own_keys() - 1; own < kAttentionPiece) {
+      // With constants for what the compiler would otherwise multiply by, or branch on.
+      const Cache pieces = {p.keys.data, 1, kHeadSize, Cache::kKeys};
+      uint16_t* cached = pieces.Piece(item.piece, 0) + pieces.SlotOffset(own);
+      key_.Finish(p.raw_keys, key_factor, [&](unsigned column, float2 couple) {
+        fits &= Fits(couple);
+        const uint32_t rounded = ToHalves(ClampToHalf(couple.x), ClampToHalf(couple.y));
+        reinterpret_cast<uint32_t*>(shared.own_key)[column / 2] = rounded;
+        *reinterpret_cast<uint32_t*>(cached + Cache::PlaceInKey(column)) = rounded;
+      });
+      __syncwarp();
+      attention.PatchOwnKey(item);
+    }
+    StoreIf(!fits, p.tables.faults + item.row, 1u);
   }
 
  private:
-  __device__ static int Query() { return kWarps - 1 - Warp(); }
-  __device__ static unsigned QueryAmongAll(const SplitParams& p, const auto& item) {
-    return item.row * p.heads() + item.first_head + Query();
-  }
-  __device__ static unsigned CacheHead(const SplitParams& p, const auto& item) {
-    return item.index % p.keys.heads;
-  }
-  __device__ static bool HasOwnKey(const auto& item) {
-    return static_cast<unsigned>(item.own_keys() - 1) < kAttentionPiece;
-  }
-  // With constants for what the compiler would otherwise divide by, or branch on.
-  __device__ static Cache KeysOf(const SplitParams& p) {
-    return {p.keys.data, p.keys.heads, kHeadSize, Cache::kKeys, false, p.keys.faults};
-  }
+  __device__ static int Query() { return threadIdx.x / kWarpSize; }
+  __device__ static bool Fits(float2 x) { return fabsf(x.x) <= kMaxHalf && fabsf(x.y) <= kMaxHalf; }
 
-  int slot_;
-  LaneOfHead<kHeadSize / 2 / kWarpSize> query_;
-  LaneOfHead<kHeadSize / 2 / kWarpSize> key_;
+  unsigned query_start_;
+  LaneOfHead<1> query_;
+  LaneOfHead<1> key_;
 };
 
 template <int kHeadSize, AttentionKind kKind, typename Params = SplitParams>
@@ -80,7 +78,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   using Heads =
       std::conditional_t<std::is_same_v<Params, RawSplitParams>, RawHeads<kHeadSize>, ReadyHeads>;
   extern __shared__ __align__(128) std::byte memory[];
-  auto& shared = *reinterpret_cast<SpanMemory<kHeadSize>*>(memory);
+  auto& shared = *reinterpret_cast<SpanMemory<kHeadSize, kKind>*>(memory);
   StartNextKernel();
   using Work = typename SpanAttention<kHeadSize, kKind>::Work;
   const unsigned items = Work::Count(p);
@@ -88,27 +86,25 @@ __global__ void __launch_bounds__(kThreads, 2)
   if (item.keys == 0) return AwaitInputs(stamp);
 
   SpanAttention<kHeadSize, kKind> attention(p, shared);
-  Work next(p, item.index + gridDim.x, items);
-  attention.Prefetch(item);
+  const auto fetch = [&] { attention.FetchKeys(item), attention.FetchValues(item); };
+  item.settled ? fetch() : attention.Prefetch(item);
   Heads heads(p, item);
+  Work next(p, item.index + gridDim.x, items);
   AwaitInputs(stamp);
   heads.Load(p, item);
-  attention.FetchKeys(item);
-  attention.FetchValues(item);
+  if (!item.settled) fetch();
 #pragma unroll 1
   while (true) {
     heads.Stage(p, item, attention, shared);
-    __syncthreads();
-    attention.AttendToPiece(item, next);
-    __syncthreads();
-    attention.MergePieces(item, [&](int query, int column, PairState state) {
-      if (item.alone) return attention.StoreResult(item, query, column, state);
-      attention.StoreState(item, query, column, state);
+    attention.FindWeights(item, next);
+    attention.WeighValues(item, [&](int query, int column, const auto& states) {
+      if (item.alone) return attention.StoreResult(item, query, column, states);
+      attention.StoreState(item, query, column, states);
     });
     if (next.keys == 0) return;
-    item = next;
     __syncthreads();
-    attention.FetchValues(item);
+    attention.FetchValues(next);
+    item = Work(p, next.index, items);  // To keep all of `next` would take too many registers.
     heads = Heads(p, item);
     heads.Load(p, item);
     next = Work(p, item.index + gridDim.x, items);

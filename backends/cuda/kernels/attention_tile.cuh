@@ -14,22 +14,22 @@ __device__ inline int FirstQuery(const AttentionParams& p) {
   return (p.group - 1 - blockIdx.y) * kBlockQueries;
 }
 
+// Of all the spans so far.
 template <int kTiles>
 struct TileState {
-  // weighted(i) gives the other state's tile i.
-  template <typename Weighted>
-  __device__ void Merge(const float (&other_max)[2], const float (&other_sum)[2],
-                        Weighted weighted) {
-    const Rescale top(max[0], other_max[0]);
-    const Rescale bottom(max[1], other_max[1]);
-    max[0] = top.max, sum[0] = top(sum[0], other_sum[0]);
-    max[1] = bottom.max, sum[1] = bottom(sum[1], other_sum[1]);
+  // Takes the parts of a SpanChain.
+  __device__ void Merge(const Bases& bases, const float (&weight)[1][4],
+                        const float (&weighted)[kTiles][4]) {
+    const Rescale top(max[0], bases.top);
+    const Rescale bottom(max[1], bases.bottom);
+    max[0] = top.max, sum[0] = top(sum[0], weight[0][0]);
+    max[1] = bottom.max, sum[1] = bottom(sum[1], weight[0][2]);
 #pragma unroll
     for (int i = 0; i < kTiles; ++i) {
-      const float4 other = weighted(i);
+      const float(&other)[4] = weighted[i];
       float4& own = values[i];
-      own = {top(own.x, other.x), top(own.y, other.y), bottom(own.z, other.z),
-             bottom(own.w, other.w)};
+      own = {top(own.x, other[0]), top(own.y, other[1]), bottom(own.z, other[2]),
+             bottom(own.w, other[3])};
     }
   }
 
@@ -78,14 +78,19 @@ struct LaneQueries {
   template <AttentionKind kKind>
   __device__ LaneQueries(const AttentionParams& p, const LaneQuery<kKind> (&sides)[2]) {
 #pragma unroll
-    for (int i = 0; i < 2 * kChunks; ++i) {
-      halves[i % 2][i / 2] =
-          QueryHalves(p.queries + sides[i % 2].among_all * kHeadSize + i / 2 * 32 + Lane() % 4 * 8,
-                      p.tables.faults, sides[i % 2].row);
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      const auto halves = [&](const LaneQuery<kKind>& side) {
+        return QueryHalves(p.queries + side.among_all * kHeadSize + chunk * 32 + Lane() % 4 * 8,
+                           p.tables.faults, side.row);
+      };
+      const uint4 top = halves(sides[0]);
+      const uint4 bottom = halves(sides[1]);
+      steps[2 * chunk] = QueryFragment(top, bottom, 0);
+      steps[2 * chunk + 1] = QueryFragment(top, bottom, 1);
     }
   }
 
-  uint4 halves[2][kChunks];
+  Fragment steps[2 * kChunks];
 };
 
 // The keys that any of a block's queries sees.

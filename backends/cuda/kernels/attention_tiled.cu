@@ -20,7 +20,7 @@ struct Stage {
   __device__ void Fill(const AttentionParams& p, PageId page, int head, int first_column,
                        Barrier& full) {
     CopyAsync(keys, p.keys.Piece(page, head), sizeof(keys), full);
-    CopyAsync(values, p.values.Piece(page, head) + first_column * kPageTokens, sizeof(values),
+    CopyAsync(&values, p.values.Piece(page, head) + first_column * kPageTokens, sizeof(values),
               full);
   }
 
@@ -30,13 +30,8 @@ struct Stage {
         query, [&](int n, int chunk) { return keys[n * Head::kQueryLoads + chunk][Lane()]; });
   }
 
-  template <typename Filter>
-  __device__ float4 Weighted(const PieceWeights& weights, int tile, Filter filter) const {
-    return weights.Times(filter(values[tile][Lane()]));
-  }
-
   uint4 keys[Head::kKeyLoads][kWarpSize];
-  uint4 values[Head::kValueTiles][kWarpSize];
+  PieceValues<kHeadSize, false> values;
 };
 
 template <int kHeadSize>
@@ -46,7 +41,7 @@ struct Stage<kHeadSize, true> {
   __device__ void Fill(const AttentionParams& p, PageId page, int head, int first_column,
                        Barrier& full) {
     CopyAsync(keys, &BlockOf(p.keys, page, head * kHeadSize), sizeof(keys), full);
-    CopyAsync(values, &BlockOf(p.values, page, head * kHeadSize + first_column), sizeof(values),
+    CopyAsync(&values, &BlockOf(p.values, page, head * kHeadSize + first_column), sizeof(values),
               full);
   }
 
@@ -55,14 +50,8 @@ struct Stage<kHeadSize, true> {
     return DotProducts::OfCodes<Head::kKeyBlocks>(query, keys);
   }
 
-  template <typename Filter>
-  __device__ float4 Weighted(const PieceWeights& weights, int tile, Filter filter) const {
-    const CodeBlock& block = values[tile / 4];
-    return weights.Scaled(filter(LaneScales(block))).Times(LaneCodes(block, tile % 4));
-  }
-
   CodeBlock keys[Head::kKeyBlocks];
-  CodeBlock values[Head::kValueBlocks];
+  PieceValues<kHeadSize, true> values;
 };
 
 template <int kHeadSize, AttentionKind kKind>
@@ -123,31 +112,30 @@ __global__ void __launch_bounds__(kThreads, 1)
 
   TileState<Head::kValueTiles> total;
   for (int key = first_piece * kAttentionPiece; key < block_keys;) {
-    TileState<Head::kValueTiles> span;
+    SpanChain<Head::kValueTiles> span;
     const int end_key = min(RoundUp(key + 1, kAttentionSpan), block_keys);
 #pragma unroll 1
     for (; key < end_key; key += kAttentionPiece) {
       const int slot = pipeline.Acquire();
       const auto& stage = shared.stages[slot];
       if (key < warp_keys) {
-        const PieceWeights weights(Powers(
-            stage.Dots([&](int side, int chunk) { return queries.halves[side][chunk]; }), p.scale,
-            {VisibleKeys(sides[0].keys - key, p.window),
-             VisibleKeys(sides[1].keys - key, p.window)},
-            biases, key));
-        const auto merge = [&](auto filter) {
-          span.Merge(weights.max, weights.sum,
-                     [&](int i) { return stage.Weighted(weights, i, filter); });
-        };
+        const Scores scores =
+            Scores::Of(stage.Dots([&](int step) { return queries.steps[step]; }), p.scale,
+                       {VisibleKeys(sides[0].keys - key, p.window),
+                        VisibleKeys(sides[1].keys - key, p.window)},
+                       biases, key);
+        const Bases bases = span.bases.template Raised<kKind>(scores.Peaks());
+        if (bases.AnyDiffer(span.bases)) span.MoveTo(bases);
+        const PieceWeights weights = PieceWeights::Of({scores, bases});
         if (key + kAttentionPiece <= block_keys) {
-          merge([](uint4 values) { return values; });
+          span.Add(weights, stage.values, 0, [](uint4 values) { return values; });
         } else {
-          merge(ValueMask(block_keys - key));
+          span.Add(weights, stage.values, 0, ValueMask(block_keys - key));
         }
       }
       pipeline.Release(slot);
     }
-    total.Merge(span.max, span.sum, [&](int i) { return span.values[i]; });
+    total.Merge(span.bases, span.weight, span.values);
   }
 
 #pragma unroll

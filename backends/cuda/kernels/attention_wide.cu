@@ -1,12 +1,7 @@
 // Attention for many rows through wide products, with the bits of attention_tiled.cu.
 //
 // Four extra warps take turns to fetch a piece and arrange it for the tensor cores. The other eight
-// have three pieces under way, so that the tensor cores work while they do:
-//
-//   tensor cores   values of piece i   scores of i + 2
-//   warps          maxima of i + 1     merging i, and the weights of i + 1
-//
-// That takes the registers of the state for all earlier spans, which waits in shared memory.
+// work out the weights of one piece while the tensor cores apply those of the piece before.
 #include "backends/cuda/kernels/attention_tile.cuh"
 
 namespace isofuse::cuda {
@@ -15,28 +10,6 @@ namespace {
 constexpr int kFetchers = 4;
 constexpr int kStages = 2 * kFetchers;
 constexpr int kAllThreads = kThreads + kFetchers * kWarpSize;
-
-// Each thread's state for the spans before the current one.
-template <int kTiles>
-struct EarlierSpans {
-  __device__ void Keep(const TileState<kTiles>& state) {
-    weights[threadIdx.x] = {state.max[0], state.max[1], state.sum[0], state.sum[1]};
-#pragma unroll
-    for (int i = 0; i < kTiles; ++i) values[i][threadIdx.x] = state.values[i];
-  }
-
-  __device__ TileState<kTiles> With(const TileState<kTiles>& span) const {
-    const float4 own = weights[threadIdx.x];
-    TileState<kTiles> state = {{own.x, own.y}, {own.z, own.w}};
-#pragma unroll
-    for (int i = 0; i < kTiles; ++i) state.values[i] = values[i][threadIdx.x];
-    state.Merge(span.max, span.sum, [&](int i) { return span.values[i]; });
-    return state;
-  }
-
-  float4 values[kTiles][kThreads];
-  float4 weights[kThreads];
-};
 
 template <int kHeadSize>
 struct Shared {
@@ -55,13 +28,13 @@ struct Shared {
 
   Stage stages[kStages];
   WideBlock ones;
-  EarlierSpans<kBlocks> earlier;
   Barriers barriers[kStages];
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-using Query = LaneQuery<AttentionKind::kPlain>;
+constexpr AttentionKind kPlain = AttentionKind::kPlain;
+using Query = LaneQuery<kPlain>;
 
 // A block's pieces, counted from its first.
 template <int kHeadSize>
@@ -150,63 +123,63 @@ class Sight {
   int end_common_;
 };
 
-__device__ Powers PowersOf(const AttentionParams& p, const float (&scores)[4][4]) {
+__device__ Scores ScoresOf(const AttentionParams& p, const float (&sums)[4][4]) {
   DotProducts dots;
 #pragma unroll
-  for (int i = 0; i < 16; ++i) dots.at[i / 4][i % 4] = scores[i / 4][i % 4];
-  const ScoreBias<AttentionKind::kPlain> none(p, 0, 0);
-  return {dots, {p.scale.outer, 0}, {~0u, ~0u}, {none, none}, 0};
+  for (int i = 0; i < 16; ++i) dots.at[i / 4][i % 4] = sums[i / 4][i % 4];
+  const ScoreBias<kPlain> none(p, 0, 0);
+  return Scores::Of(dots, {p.scale.outer, 0}, {~0u, ~0u}, {none, none}, 0);
 }
 
 template <int kHeadSize>
 __device__ __forceinline__ TileState<kHeadSize / 8> Attend(const AttentionParams& p,
                                                            const Pieces<kHeadSize>& all,
                                                            const Query (&sides)[2]) {
-  Fragment queries[kHeadSize / 16];
-  const LaneQueries<kHeadSize> loaded(p, sides);
-#pragma unroll
-  for (int chunk = 0; chunk < kHeadSize / 32; ++chunk) {
-    const uint4 top = loaded.halves[0][chunk];
-    const uint4 bottom = loaded.halves[1][chunk];
-    queries[2 * chunk] = {top.x, bottom.x, top.y, bottom.y};
-    queries[2 * chunk + 1] = {top.z, bottom.z, top.w, bottom.w};
-  }
+  LaneQueries<kHeadSize> queries(p, sides);
   const Sight sight(sides, p.window);
-  TileState<kHeadSize / 8> span;
-  WideMma<kAttentionPiece> scores = {};
+  TileState<kHeadSize / 8> total;
+  WideMma<kAttentionPiece> dots = {};
   WideMma<kHeadSize> weighted = {};
   WideMma<8> summed = {};
 
-  scores.Begin(queries, all.AwaitKeys(0));
-  scores.Await();
-  sight.Mask(all.FirstKeyOf(0), scores.sums);
-  PieceWeights weights(PowersOf(p, scores.sums));
-  scores.Begin(queries, all.AwaitKeys(1));
-  scores.Await();
+  dots.Begin(queries.steps, all.AwaitKeys(0));
+  dots.Await();
+  sight.Mask(all.FirstKeyOf(0), dots.sums);
+  const Scores first = ScoresOf(p, dots.sums);
+  Bases bases = Bases().Raised<kPlain>(first.Peaks());
+  PieceWeights weights = PieceWeights::Of({first, bases});
+  const WideBlock* keys = all.AwaitKeys(1);
+  bool span_ends = true;
 #pragma unroll 1
   for (int piece = 0; piece < all.pieces; ++piece) {
-    sight.Mask(all.FirstKeyOf(piece + 1), scores.sums);
-    summed.Begin(weights.fragments, &all.shared.ones);
-    weighted.Begin(weights.fragments, all.StageOf(piece).values);
-    const Powers powers = PowersOf(p, scores.sums);
-    const WideBlock* keys = all.AwaitKeys(piece + 2);
+    dots.Begin(queries.steps, keys);
+    summed.Begin(weights.fragments, &all.shared.ones, !span_ends);
+    weighted.Begin(weights.fragments, all.StageOf(piece).values, !span_ends);
+    const int next_key = all.FirstKeyOf(piece + 1);
+    span_ends = next_key % kAttentionSpan == 0 || piece + 1 == all.pieces;
+
+    dots.Await</*kLater=*/2>();
+    sight.Mask(next_key, dots.sums);
+    const Scores scores = ScoresOf(p, dots.sums);
+    const Bases next_bases = (span_ends ? Bases() : bases).Raised<kPlain>(scores.Peaks());
+    const Powers powers(scores, next_bases);
+    const bool risen = next_bases.AnyDiffer(bases);
+    // Here, its loop keeps ptxas from awaiting the values before it has the powers.
+    keys = all.AwaitKeys(piece + 2);
+
     summed.Await();
     weighted.Await();
-    const PieceWeights next(powers);
-    scores.Begin(queries, keys);
     all.BarriersOf(piece).released.Arrive();
-    span.Merge(weights.max, {summed.sums[0][0], summed.sums[0][2]}, [&](int i) {
-      const float(&sums)[4] = weighted.sums[i];
-      return float4{sums[0], sums[1], sums[2], sums[3]};
-    });
-    scores.Await();
-    weights = next;
-    if (all.FirstKeyOf(piece + 1) % kAttentionSpan == 0) {
-      all.shared.earlier.Keep(all.shared.earlier.With(span));
-      span = {};
+    if (span_ends) {
+      total.Merge(bases, summed.sums, weighted.sums);
+    } else if (risen) {
+      next_bases.Adopt(bases, summed.sums);
+      next_bases.Adopt(bases, weighted.sums);
     }
+    bases = next_bases;
+    weights = PieceWeights::Of(powers);
   }
-  return all.shared.earlier.With(span);
+  return total;
 }
 
 #endif
@@ -222,13 +195,12 @@ __global__ void __launch_bounds__(kAllThreads, 1)
   const int first_query = FirstQuery(p);
   if (first_query >= tile.rows * p.group) return AwaitInputs(stamp);
 
-  const Pieces<kHeadSize> all = {ReachOf<AttentionKind::kPlain>(p, tile, first_query), shared};
+  const Pieces<kHeadSize> all = {ReachOf<kPlain>(p, tile, first_query), shared};
   if (threadIdx.x < kStages) {
     auto& [landed, arranged, released] = shared.barriers[threadIdx.x];
     landed.Init(2), arranged.Init(kWarpSize), released.Init(kThreads);
   }
   if (threadIdx.x < kWarpSize) shared.ones.lanes[Lane()] = OnesForValues();
-  if (threadIdx.x < kThreads) shared.earlier.Keep({});
   FenceBeforeCopies();
   __syncthreads();
   AwaitInputs(stamp);

@@ -33,15 +33,16 @@ struct Cache {
 
   // An element's offset is the sum of these two. `column` counts through all heads.
   constexpr int ColumnOffset(int column) const {
-    return order == kKeys
-               ? column / head_size * piece_elements() + column % head_size / 32 * 256 + column % 32
-               : column * kPageTokens;
+    return order == kKeys ? column / head_size * piece_elements() + PlaceInKey(column % head_size)
+                          : column * kPageTokens;
   }
   constexpr size_t SlotOffset(unsigned slot) const {
     const unsigned at = slot % kPageTokens;
     return static_cast<size_t>(slot / kPageTokens) * (heads * piece_elements()) +
            (order == kKeys ? at / 8 * 8 * head_size + at % 8 * 32 : PlaceInColumn(at));
   }
+
+  static constexpr unsigned PlaceInKey(unsigned column) { return column / 32 * 256 + column % 32; }
 
   static constexpr unsigned PlaceInColumn(unsigned at) {
     return at % 8 / 2 * 8 + at / 8 * 2 + at % 2;

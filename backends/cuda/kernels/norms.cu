@@ -82,8 +82,8 @@ __device__ const HeadNormParams::Part& PartOf(const HeadNormParams& p, int& head
   return p.parts[index];
 }
 
-// A warp takes one head, and a lane kPairs of its pairs.
-template <int kPairs>
+// A warp takes one head, and a lane kFours fours of its columns.
+template <int kFours>
 __global__ void __launch_bounds__(kThreads)
     FinishHeads(const __grid_constant__ HeadNormParams p, Stamp stamp) {
   StartNextKernel();
@@ -95,14 +95,15 @@ __global__ void __launch_bounds__(kThreads)
     const HeadNormParams::Part& part = PartOf(p, head);
     const size_t among_all = static_cast<size_t>(token) * part.heads + head;
     const TokenRow row = p.rows[token];
-    LaneOfHead<kPairs> own(part, size, row.position);
+    LaneOfHead<kFours> own(part, size, row.position);
     AwaitInputs(item == 0 ? stamp : nullptr);
-    own.Load(part, among_all);
-    own.Finish(part, [&](int column, float value) {
+    own.Load(part, part.x + among_all * size);
+    own.Finish(part, own.Factor(part), [&](int column, float2 couple) {
       if (part.out == nullptr) {
-        StoreHalf(part.cache, token, row.slot, head * size + column, value);
+        StoreHalf(part.cache, token, row.slot, head * size + column, couple.x);
+        StoreHalf(part.cache, token, row.slot, head * size + column + 1, couple.y);
       } else {
-        part.out[among_all * size + column] = value;
+        *reinterpret_cast<float2*>(part.out + among_all * size + column) = couple;
       }
     });
   });
@@ -120,11 +121,8 @@ Launch RmsNorm(const RmsNormParams& params, const Hardware& hardware) {
 }
 
 Launch NormAndRotateHeads(const HeadNormParams& params, const Hardware& hardware) {
-  const int pairs = CeilDiv(params.head_size / 2, kWarpSize);
-  const auto kernel = pairs == 1   ? FinishHeads<1>
-                      : pairs == 2 ? FinishHeads<2>
-                      : pairs <= 4 ? FinishHeads<4>
-                                   : FinishHeads<8>;
+  const int fours = CeilDiv(params.head_size / 4, kWarpSize);
+  const auto kernel = fours == 1 ? FinishHeads<1> : fours == 2 ? FinishHeads<2> : FinishHeads<4>;
   const int warps = params.tokens * params.heads();
   // Leaving its place to attention lets that fetch its keys sooner.
   if (hardware.has_two_places() && warps <= Launch::kMaxSlightBlocks * kWarps)

@@ -154,13 +154,6 @@ __device__ __forceinline__ void MultiplyDepth(const Format& format, const Produc
   });
 }
 
-// Keeps the compiler from hoisting what depends on `value` out of a loop, into registers that the
-// loop cannot spare.
-__device__ int Opaque(int value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 template <int kTokens, bool kExperts = false>
 __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
     Tiled(const __grid_constant__ TiledParams p, Stamp stamp) {

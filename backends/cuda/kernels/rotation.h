@@ -9,7 +9,11 @@ namespace isofuse::cuda {
 struct Rotation {
   // `pair` counts through all heads.
   constexpr const float2& Turn(unsigned position, unsigned pair) const {
-    return turns[position * table_pairs + std::min(pair % head_pairs, table_pairs - 1)];
+    return TurnInHead(position, pair % head_pairs);
+  }
+
+  constexpr const float2& TurnInHead(unsigned position, unsigned pair) const {
+    return turns[position * table_pairs + std::min(pair, table_pairs - 1)];
   }
 
   const float2* turns;  // (cos, sin)

@@ -34,6 +34,28 @@ struct HeldLogits {
     return best;
   }
 
+  // Takes the `count` best at once, or none if some of them tie with others. Returns how many.
+  // Finding the next value down costs one instruction a logit, where TakeBest costs eight.
+  __device__ int SkipBest(int count) {
+    const auto depth = [](Key key) { return ~static_cast<uint32_t>(key >> 32); };
+    uint32_t floor = 0;
+#pragma unroll 1
+    for (int i = 0; i < count; ++i) {
+      uint32_t step = ~0u;  // Depths before the floor wrap around, and so come last.
+#pragma unroll
+      for (const Key key : keys) step = min(step, depth(key) - floor);
+      floor += __reduce_min_sync(kAllLanes, step) + 1;
+    }
+    int passed = 0;
+#pragma unroll
+    for (const Key key : keys) passed += depth(key) < floor;
+    passed = __reduce_add_sync(kAllLanes, passed);
+    if (passed > count) return 0;
+#pragma unroll
+    for (Key& key : keys) key = depth(key) < floor ? 0 : key;
+    return passed;
+  }
+
   __device__ float TotalWeight(float peak) const {
     float sum = 0;
 #pragma unroll
@@ -49,7 +71,7 @@ template <int kHeld>
 __device__ int ExpertInSlot(const RouteParams& p, int token, int slot) {
   HeldLogits<kHeld> held(p, token);
 #pragma unroll 1
-  for (; slot > 0; --slot) held.TakeBest();
+  for (slot -= held.SkipBest(slot); slot > 0; --slot) held.TakeBest();
   return IndexOf(held.TakeBest());
 }
 

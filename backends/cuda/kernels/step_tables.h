@@ -27,8 +27,9 @@ struct OutputRow {
 // from the first that its group's window reaches.
 struct alignas(16) KeySpan {
   int row;
-  int keys;   // From the span's first up to the row's own, which may lie in a later span.
-  int alone;  // Whether the row has no other.
+  int keys;       // From the span's first up to the row's own, which may lie in a later span.
+  int16_t alone;  // Whether the row has no other.
+  int16_t settled_pieces;  // Its first ones, which this step does not write.
   int first_key;
   PageId pages[kSpanPieces];
 };

@@ -79,7 +79,9 @@ class Tables : public FlatGroup {
       wanted += Reach(group, rows[row].position).count;
     }
     if (wanted > 0 && std::ssize(spans) + wanted <= max_spans) {
-      for (int row = first_row; row < end; ++row) AddSpans(row, {group, rows[row].position});
+      const int settled_keys = group.fixed_rows > 0 ? 0 : rows[first_row].position;
+      for (int row = first_row; row < end; ++row)
+        AddSpans(row, {group, rows[row].position}, settled_keys);
       return;
     }
     for (int row = first_row; row < end; row += QueryTile::kMaxRows) {
@@ -87,12 +89,14 @@ class Tables : public FlatGroup {
     }
   }
 
-  void AddSpans(int row, const Reach& reach) {
+  void AddSpans(int row, const Reach& reach, int settled_keys) {
     row_spans[row] = {static_cast<int>(spans.size()), reach.count};
     for (int index = reach.first; index < reach.first + reach.count; ++index) {
       const int first_key = index * kAttentionSpan;
       const int keys = reach.keys - first_key;
-      KeySpan& span = spans.emplace_back(KeySpan{row, keys, reach.count == 1 ? 1 : 0, first_key});
+      const int settled = std::clamp(settled_keys - first_key, 0, kAttentionSpan) / kAttentionPiece;
+      KeySpan& span = spans.emplace_back(KeySpan{row, keys, static_cast<int16_t>(reach.count == 1),
+                                                 static_cast<int16_t>(settled), first_key});
       std::copy_n(&pages[rows[row].first_page + index * kSpanPieces],
                   std::min(CeilDiv(keys, kAttentionPiece), kSpanPieces), span.pages);
     }
