@@ -36,7 +36,7 @@ __device__ float RowFactor(const auto& /*formula*/, const Elements& /*all*/, int
 
 __device__ float RowFactor(const formulas::Sum& f, const Elements& all, int row) {
   if (!f.gain) return 1;
-  return InverseRms(LaneSquares(f.last_squares, row, all.columns), all.columns, f.epsilon);
+  return InverseRms(LaneSquares(f.last_squares, row, all.columns).Sum(), all.columns, f.epsilon);
 }
 
 // The loads of a sum do not depend on its row's factor, so they go first.

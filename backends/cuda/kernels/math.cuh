@@ -59,23 +59,34 @@ __device__ inline float InverseRms(float lane_squares, int width, float epsilon)
 }
 
 // A lane's share of a row's partial sums of squares: every 32nd, left to right.
-__device__ inline float LaneSquares(const float* squares, int row, int width) {
-  constexpr int kInFlight = 8;
-  const int pieces = SquaresPieces(width);
-  squares += static_cast<size_t>(row) * pieces;
-  float sum = 0;
-  for (int first = 0; first < pieces; first += kInFlight * kWarpSize) {
-    float loaded[kInFlight];
+class LaneSquares {
+ public:
+  // Reads nothing yet.
+  __device__ LaneSquares(const float* squares, int row, int width)
+      : pieces_(SquaresPieces(width)),
+        own_(Opaque(squares + static_cast<size_t>(row) * pieces_ + Lane())) {}
+
+  __device__ float Sum() const {
+    constexpr int kInFlight = 8;
+    float sum = 0;
+    int first = 0;
+#pragma unroll 1
+    do {
+      float loaded[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const int piece = first + i * kWarpSize + Lane();
-      loaded[i] = piece < pieces ? squares[piece] : 0;
-    }
+      for (int i = 0; i < kInFlight; ++i)
+        loaded[i] = i * kWarpSize < pieces_ - first - Lane() ? own_[first + i * kWarpSize] : 0;
 #pragma unroll
-    for (float partial : loaded) sum += partial;
+      for (const float partial : loaded) sum += partial;
+      first += kInFlight * kWarpSize;
+    } while (first < pieces_);
+    return sum;
   }
-  return sum;
-}
+
+ private:
+  int pieces_;
+  const float* own_;
+};
 
 // One step of an online softmax in base 2: how to add a sum taken relative to the maximum `other`
 // to one taken relative to `own`. An empty sum has maximum -infinity and changes nothing.

@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads)
     AwaitInputs(item == 0 ? stamp : nullptr);
     Stretch x(p.x + row, first, end);
     Stretch times(p.times + row, first, p.times ? end : 0);
-    const float squares = p.squares                 ? LaneSquares(p.squares, group, p.width)
+    const float squares = p.squares                 ? LaneSquares(p.squares, group, p.width).Sum()
                           : p.width <= kWarpColumns ? x.AddSquares(0)
                                                     : LaneSquaresOfRow(p.x + row, p.width);
     const float factor = InverseRms(squares, p.width, p.epsilon);

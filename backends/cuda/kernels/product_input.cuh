@@ -27,9 +27,10 @@ struct Segment {
 };
 
 struct Eight {
-  // Zeros from `end` on. `row + column` is aligned to 16 bytes and `end` is a multiple of 8.
-  __device__ static Eight LoadAligned(const float* row, int column, int end) {
-    if (column >= end) return {};
+  // `padding` from `end` on. `row + column` is aligned to 16 bytes and `end` is a multiple of 8.
+  __device__ static Eight LoadAligned(const float* row, int column, int end, float padding = 0) {
+    if (column >= end)
+      return {{padding, padding, padding, padding, padding, padding, padding, padding}};
     const float4 low = *reinterpret_cast<const float4*>(row + column);
     const float4 high = *reinterpret_cast<const float4*>(row + column + 4);
     return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
@@ -65,15 +66,22 @@ __device__ inline int SourceRow(const ProductInput& input, int token) {
   return input.outputs ? input.outputs[token].row : token;
 }
 
+// The whole block brings a token's input into L1.
+__device__ inline void PrefetchInput(const ProductInput& input, int token) {
+  constexpr int kSector = 8;
+  const int first = threadIdx.x * kSector;
+  const float* x = input.x + token * input.depth;
+#pragma unroll 1
+  for (int column = first; column < input.depth; column += kThreads * kSector)
+    PrefetchLine(x + column);
+  const int pieces = SquaresPieces(input.depth);
+  if (input.gain) PrefetchLine(input.squares + token * pieces + min(first, pieces - 1));
+}
+
 // Magnitudes order as their bits do, and integers have a one-instruction warp maximum.
 __device__ inline ExactScale SegmentScale(float lane_peak) {
   return ExactScale::For<14>(
       __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(lane_peak))));
-}
-
-__device__ inline float NormFactor(const ProductInput& input, int row) {
-  if (!input.gain) return 1;
-  return InverseRms(LaneSquares(input.squares, row, input.depth), input.depth, input.epsilon);
 }
 
 // Awaits the kernel's inputs, gives store(unit, halves) each unit of a segment of at most kUnits,
@@ -84,25 +92,26 @@ __device__ float StageHeld(const ProductInput& input, int token, const Segment& 
   const bool normed = input.gain;
   const int end = min(input.depth, (segment.first_unit + segment.units) * kProductUnit);
   const int row = SourceRow(input, token);
+  const float* x = Opaque(input.x + static_cast<size_t>(row) * input.depth);
+  const LaneSquares squares(input.squares, row, normed ? input.depth : 0);
+  int columns[kUnits];
   Eight gains[kUnits];
 #pragma unroll
   for (int unit = 0; unit < kUnits; ++unit) {
-    gains[unit] =
-        Eight::LoadAligned(input.gain, segment.LaneColumn(unit, input.depth), normed ? end : 0);
+    columns[unit] = segment.LaneColumn(unit, input.depth);
+    gains[unit] = Eight::LoadAligned(input.gain, columns[unit], normed ? end : 0, 1);
   }
   AwaitInputs(stamp);
 
   Eight held[kUnits];
 #pragma unroll
-  for (int unit = 0; unit < kUnits; ++unit) {
-    held[unit] = Eight::LoadAligned(input.x + static_cast<size_t>(row) * input.depth,
-                                    segment.LaneColumn(unit, input.depth), end);
-  }
-  const float norm = normed ? NormFactor(input, row) : 1;
+  for (int unit = 0; unit < kUnits; ++unit) held[unit] = Eight::LoadAligned(x, columns[unit], end);
+  // Without a branch, the norm's shuffles overlap the scale's.
+  const float norm = InverseRms(squares.Sum(), input.depth, input.epsilon);
   float peak = 0;
 #pragma unroll
   for (int unit = 0; unit < kUnits; ++unit) {
-    if (normed) held[unit] *= gains[unit];
+    held[unit] *= gains[unit];
     peak = fmaxf(peak, held[unit].Peak());
   }
   const ExactScale scale = SegmentScale(peak);
@@ -110,7 +119,7 @@ __device__ float StageHeld(const ProductInput& input, int token, const Segment& 
   for (int unit = 0; unit < kUnits; ++unit) {
     if (unit < segment.units) store(unit, held[unit].Halves(scale.factor));
   }
-  return scale.inverse * norm;
+  return scale.inverse * (normed ? norm : 1);
 }
 
 // The same for any segment, which it reads twice in stretches of kUnits. Only stretches of one
@@ -151,7 +160,9 @@ __device__ float StageInStretches(const ProductInput& input, int token, const Se
       if (first + i < segment.units) store(first + i, held[i].Halves(scale.factor));
     }
   }
-  return kUnits > 1 ? scale.inverse : scale.inverse * NormFactor(input, row);
+  if (kUnits > 1 || !input.gain) return scale.inverse;
+  const float squares = LaneSquares(input.squares, row, input.depth).Sum();
+  return scale.inverse * InverseRms(squares, input.depth, input.epsilon);
 }
 
 // Whether StageSegment takes it. Any other input needs StageInStretches<1>.

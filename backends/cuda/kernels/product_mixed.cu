@@ -111,13 +111,13 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int slabs = p.segments.units * matrix.slab.per_unit;
   WeightRing ring(shared + sizeof(SharedHeader) + slot * p.ring_slots * matrix.slab.bytes,
                   p.ring_slots, matrix.slab.bytes, header.rings[slot],
-                  {.first = SlabsOf(matrix, expert),
-                   .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
+                  {.tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
                    .slabs = slabs,
                    .segment_slabs = slabs,
                    .stint = Stint(first_tile, 1),
                    .end_tile = own_end},
-                  Reuse::kNever, p.courtesy.pace);
+                  Reuse::kNever);
+  ring.Start(SlabsOf(matrix, expert), p.courtesy.pace);
   const auto affine_of = [&](int tile) {
     return PairAffine::Of(matrix, expert * matrix.tiles() + tile, tile < own_end);
   };

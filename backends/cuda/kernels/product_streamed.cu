@@ -135,6 +135,21 @@ __device__ __forceinline__ void MultiplyRound(const ProductSegments& segments, i
   }
 }
 
+// `due` is the finisher of the first pass, and finisher_of(pass) makes the others.
+template <int kTokens>
+__device__ __forceinline__ void FinishRound(const SharedHeader& header, const float2* sums,
+                                            int segments, int tiles, Finisher<kTokens>& due,
+                                            auto finisher_of) {
+  const int passes = PassesFor(tiles, kTokens);
+#pragma unroll 1
+  for (int pass = 1;; ++pass) {
+    due.Finish(header, sums, segments);
+    if (pass == passes) return;
+    due = finisher_of(pass);
+    due.LoadResidual();
+  }
+}
+
 constexpr int kHeldLogits = kMaxExpertsInProduct / kWarpSize;
 
 // The shuffle makes it uniform.
@@ -168,9 +183,6 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   if (kTokens == 1 && product.input.gain)
     PrefetchLine(product.input.gain + min(threadIdx.x * kWarpSize, product.input.depth - 1));
   if (kExperts && p.route.logits && blockIdx.x == gridDim.x - 1) PublishChoice(p);
-  // The next kernel starts only once the choice is made, so that it can fetch its experts early.
-  const bool awaits_choice = kExperts && !p.chosen_early;
-  if (awaits_choice) AwaitInputs(std::exchange(stamp, nullptr));
   if (!courtesy.late) StartNextKernel();
   const int use = kExperts ? blockIdx.x / p.blocks_per_use : 0;
   const int block = blockIdx.x - use * p.blocks_per_use;
@@ -186,17 +198,24 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   }
 
   const int warp = Warp();
-  const int expert = ExpertOf<kExperts>(p, use);
   Stint stint(first_tile, kBatch, p.segment_count);
   WeightRing ring(shared + p.rings_offset + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
-                  {.first = kExperts ? SlabsOf(matrix, expert) : matrix.slabs,
-                   .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
+                  {.tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
                    .slabs = p.segments.units * matrix.slab.per_unit,
                    .segment_slabs = p.segments.units_per_segment * matrix.slab.per_unit,
                    .stint = stint,
                    .end_tile = end_tile},
-                  Reuse::kNever, courtesy.pace);
+                  Reuse::kNever);
+  const int row = kExperts ? use / p.uses_per_input : 0;
+  const bool awaits_choice = kExperts && !p.chosen_early;
+  if (awaits_choice) {
+    AwaitInputs(stamp);
+    // Later, the inputs would queue behind the weights.
+    PrefetchInput(product.input, row);
+  }
+  const int expert = ExpertOf<kExperts>(p, use);
+  ring.Start(kExperts ? SlabsOf(matrix, expert) : matrix.slabs, courtesy.pace);
 
   const auto finisher = [&](int round_tile, int pass) {
     return Finisher<kTokens>(product, part, round_tile, min(round_tile + p.round_tiles, end_tile),
@@ -210,9 +229,9 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
   Finisher<kTokens> due = finisher(first_tile, 0);
   if (!awaits_choice) ring.FillSlowly(courtesy.pace);
   StageCodebook(matrix);
-  const int row = kExperts ? use / p.uses_per_input : 0;
-  InputStream<kTokens> inputs(AwaitHalves<kTokens>(p, row, share, stamp, shared), p.segments,
-                              stint.segment);
+  InputStream<kTokens> inputs(
+      AwaitHalves<kTokens>(p, row, share, awaits_choice ? nullptr : stamp, shared), p.segments,
+      stint.segment);
   // It is not needed before the first round ends.
   const int own_factor = min(warp, p.segments.count - 1) * kTokens + Lane() % kTokens;
   const float factor = kTokens > 1 ? __ldcg(product.staged.factors + own_factor) : 0;
@@ -227,14 +246,8 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 8 ? 2 : 1)
     });
     if (kTokens > 1 && Lane() < kTokens) header.factors[Lane()][warp] = factor;
     __syncthreads();
-    const int passes = PassesFor(round_end - round_tile, kTokens);
-#pragma unroll 1
-    for (int pass = 1;; ++pass) {
-      due.Finish(header, sums, p.segments.count);
-      if (pass == passes) break;
-      due = finisher(round_tile, pass);
-      due.LoadResidual();
-    }
+    FinishRound(header, sums, p.segments.count, round_end - round_tile, due,
+                [&](int pass) { return finisher(round_tile, pass); });
     if (round_end == end_tile) return;
     __syncthreads();
 

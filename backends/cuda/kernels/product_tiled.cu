@@ -187,14 +187,14 @@ __global__ void __launch_bounds__(kThreads, kTokens < kMaxTileTokens ? 2 : 1)
   const int warp = Warp();
   WeightRing ring(stages + p.stages * kStageBytes + warp * share.ring_slots * matrix.slab.bytes,
                   share.ring_slots, matrix.slab.bytes, header.rings[warp],
-                  {.first = (kExperts ? SlabsOf(matrix, expert) : matrix.slabs) +
-                            depth.first_unit * matrix.slab.per_unit * matrix.slab.bytes,
-                   .tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
+                  {.tile_bytes = static_cast<uint32_t>(matrix.tile_bytes()),
                    .slabs = depth.units * matrix.slab.per_unit,
                    .segment_slabs = depth.units * matrix.slab.per_unit,
                    .stint = Stint(first_tile + warp, kWarps),
                    .end_tile = end_tile},
                   ReuseOfWeights(kTokens, kExperts));
+  ring.Start((kExperts ? SlabsOf(matrix, expert) : matrix.slabs) +
+             depth.first_unit * matrix.slab.per_unit * matrix.slab.bytes);
   const unsigned lap = depth.units * kUnitStages;
   const uint4* inputs =
       product.staged.halves +

@@ -14,17 +14,22 @@ __device__ inline float Sanitised(float value) {
   return fminf(fmaxf(value, -kInfinity), FLT_MAX) + 0.0f;
 }
 
-__device__ inline Key KeyOf(float value, int index) {
+// These integers are in the order of their values.
+__device__ inline uint32_t OrdinalOf(float value) {
   const uint32_t bits = __float_as_uint(value);
-  return Key{bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~static_cast<uint32_t>(index);
+  return bits >> 31 ? ~bits : bits | 1u << 31;
+}
+
+__device__ inline float AtOrdinal(uint32_t ordinal) {
+  return __uint_as_float(ordinal >> 31 ? ordinal ^ 1u << 31 : ~ordinal);
+}
+
+__device__ inline Key KeyOf(float value, int index) {
+  return Key{OrdinalOf(value)} << 32 | ~static_cast<uint32_t>(index);
 }
 
 __device__ inline int IndexOf(Key key) { return ~static_cast<uint32_t>(key); }
-
-__device__ inline float ValueOf(Key key) {
-  const uint32_t bits = key >> 32;
-  return __uint_as_float(bits >> 31 ? bits ^ 1u << 31 : ~bits);
-}
+__device__ inline float ValueOf(Key key) { return AtOrdinal(key >> 32); }
 
 // Of the whole warp.
 __device__ inline Key LargestKey(Key own) {

@@ -8,63 +8,78 @@ namespace isofuse::cuda {
 
 // A token's logits, of which each lane has kHeld.
 template <int kHeld>
-struct HeldLogits {
+class HeldLogits {
+ public:
+  struct Best {
+    float logit;
+    int expert;
+  };
+
   __device__ HeldLogits(const RouteParams& p, int token) {
-    float taint = 0;
+    const float* row = p.logits + token * p.experts;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i)
-      logits[i] = __ldcg(p.logits + token * p.experts + min(i * kWarpSize + Lane(), p.experts - 1));
+      logits_[i] = Expert(i) < p.experts ? __ldcg(row + Expert(i)) : 0;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      const int expert = i * kWarpSize + Lane();
-      taint += Taint(logits[i]);
-      logits[i] = expert < p.experts ? Sanitised(logits[i]) : -kInfinity;
-      keys[i] = expert < p.experts ? KeyOf(logits[i], expert) : 0;
+      taint_ += Taint(logits_[i]);
+      logits_[i] = Expert(i) < p.experts ? Sanitised(logits_[i]) : -kInfinity;
+      depths_[i] = ~OrdinalOf(logits_[i]);
     }
-    StoreIf(taint != 0, p.faults + token, 1u);
   }
 
-  __device__ Key TakeBest() {
-    Key best = keys[0];
+  __device__ bool faulty() const { return taint_ != 0; }
+
+  // Ties go to the lowest expert, so never to a missing one.
+  __device__ Best TakeBest() {
+    const uint32_t depth = FirstFrom(0);
+    uint32_t expert = ~0u;
 #pragma unroll
-    for (const Key key : keys) best = max(best, key);
-    best = LargestKey(best);
+    for (int i = kHeld - 1; i >= 0; --i) expert = depths_[i] == depth ? Expert(i) : expert;
+    expert = __reduce_min_sync(kAllLanes, expert);
 #pragma unroll
-    for (Key& key : keys) key = key == best ? 0 : key;
-    return best;
+    for (int i = 0; i < kHeld; ++i) depths_[i] = Expert(i) == expert ? kTaken : depths_[i];
+    return {AtOrdinal(~depth), static_cast<int>(expert)};
   }
 
-  // Takes the `count` best at once, or none if some of them tie with others. Returns how many.
-  // Finding the next value down costs one instruction a logit, where TakeBest costs eight.
+  // Takes the `count` best far sooner, or none if there are ties. Returns how many.
   __device__ int SkipBest(int count) {
-    const auto depth = [](Key key) { return ~static_cast<uint32_t>(key >> 32); };
-    uint32_t floor = 0;
+    uint32_t end = 0;
 #pragma unroll 1
-    for (int i = 0; i < count; ++i) {
-      uint32_t step = ~0u;  // Depths before the floor wrap around, and so come last.
-#pragma unroll
-      for (const Key key : keys) step = min(step, depth(key) - floor);
-      floor += __reduce_min_sync(kAllLanes, step) + 1;
-    }
+    for (int i = 0; i < count; ++i) end = FirstFrom(end) + 1;
     int passed = 0;
 #pragma unroll
-    for (const Key key : keys) passed += depth(key) < floor;
+    for (int i = 0; i < kHeld; ++i) passed += depths_[i] < end;
     passed = __reduce_add_sync(kAllLanes, passed);
     if (passed > count) return 0;
 #pragma unroll
-    for (Key& key : keys) key = depth(key) < floor ? 0 : key;
+    for (int i = 0; i < kHeld; ++i) depths_[i] = depths_[i] < end ? kTaken : depths_[i];
     return passed;
   }
 
   __device__ float TotalWeight(float peak) const {
     float sum = 0;
 #pragma unroll
-    for (const float logit : logits) sum += SoftmaxWeight(logit, peak);
+    for (int i = 0; i < kHeld; ++i) sum += SoftmaxWeight(logits_[i], peak);
     return LaneSum(sum);
   }
 
-  float logits[kHeld];
-  Key keys[kHeld];  // 0 once taken.
+ private:
+  static constexpr uint32_t kTaken = ~0u;
+
+  __device__ static int Expert(int i) { return i * kWarpSize + Lane(); }
+
+  // Lesser depths wrap around, and so come last.
+  __device__ uint32_t FirstFrom(uint32_t least) const {
+    uint32_t way = ~0u;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) way = min(way, depths_[i] - least);
+    return least + __reduce_min_sync(kAllLanes, way);
+  }
+
+  float taint_ = 0;
+  float logits_[kHeld];
+  uint32_t depths_[kHeld];  // The best has the least.
 };
 
 template <int kHeld>
@@ -72,7 +87,7 @@ __device__ int ExpertInSlot(const RouteParams& p, int token, int slot) {
   HeldLogits<kHeld> held(p, token);
 #pragma unroll 1
   for (slot -= held.SkipBest(slot); slot > 0; --slot) held.TakeBest();
-  return IndexOf(held.TakeBest());
+  return held.TakeBest().expert;
 }
 
 // Writes the choice and the shares. The chosen are summed in their order; all experts by lanes and
@@ -80,6 +95,7 @@ __device__ int ExpertInSlot(const RouteParams& p, int token, int slot) {
 template <int kHeld>
 __device__ void RouteToken(const RouteParams& p, int token) {
   HeldLogits<kHeld> held(p, token);
+  StoreIf(held.faulty(), p.faults + token, 1u);
   // A lane keeps the weight of one slot. Those of any later ones wait in memory.
   float* shares = p.shares + token * p.slots;
   float peak = 0;
@@ -87,13 +103,13 @@ __device__ void RouteToken(const RouteParams& p, int token) {
   float kept = 0;
 #pragma unroll 1
   for (int slot = 0; slot < p.slots; ++slot) {
-    const Key best = held.TakeBest();
-    if (slot == 0) peak = ValueOf(best);
-    const float weight = SoftmaxWeight(ValueOf(best), peak);
+    const auto [logit, expert] = held.TakeBest();
+    if (slot == 0) peak = logit;
+    const float weight = SoftmaxWeight(logit, peak);
     const bool own = Lane() == slot % kWarpSize;
     sum += weight;
     kept = slot == Lane() ? weight : kept;
-    StoreIf(own, p.chosen + token * p.slots + slot, static_cast<float>(IndexOf(best)));
+    StoreIf(own, p.chosen + token * p.slots + slot, static_cast<float>(expert));
     if (own && slot >= kWarpSize) shares[slot] = weight;
   }
   if (!p.among_chosen) sum = held.TotalWeight(peak);

@@ -85,12 +85,12 @@ struct SlabWalk {
     stint.Advance(next_stint);
   }
 
-  const std::byte* first;  // Of tile 0.
   uint32_t tile_bytes;
   int slabs;  // That the block takes of each tile.
   int segment_slabs;
   Stint stint;
   int end_tile;
+  const std::byte* first = nullptr;  // Of tile 0.
   int slab = 0;
   int member = 0;
 };
@@ -102,10 +102,8 @@ class WeightRing {
   static constexpr int kMaxSlots = 8;
   using Barriers = Barrier[kMaxSlots];
 
-  // Starts `pace` fetches, which need not wait for the kernel's inputs. If there are more slots,
-  // one of the two Fill functions must follow.
   __device__ WeightRing(std::byte* memory, int slots, int slab_bytes, Barriers& barriers,
-                        const SlabWalk& walk, Reuse reuse, int pace = kMaxSlots)
+                        const SlabWalk& walk, Reuse reuse)
       : memory_(memory),
         slots_(slots),
         slab_bytes_(slab_bytes),
@@ -117,8 +115,14 @@ class WeightRing {
       FenceBeforeCopies();
     }
     __syncwarp();
+  }
+
+  // Starts `pace` fetches from the matrix at `slabs`, which need not wait for the kernel's inputs.
+  // If there are more slots, FillSlowly must follow.
+  __device__ void Start(const std::byte* slabs, int pace = kMaxSlots) {
+    walk_.first = slabs;
 #pragma unroll 1
-    for (int slot = 0; slot < min(slots, pace); ++slot) Fetch(slot, true);
+    for (int slot = 0; slot < min(slots_, pace); ++slot) Fetch(slot, true);
   }
 
   // Keeps `pace` fetches under way. With more, requests queue up in L2, and every load of the
