@@ -1,9 +1,8 @@
 // A product of up to 16 tokens, bound by how fast the weights can be read (see product.h).
 //
-// Each multiprocessor has one block and each block a range of tiles of one part, or of one use of
-// an expert. Its warps take stints in turn: one segment of kBatch tiles. After a round of tiles
-// they meet, and each lane adds one pair of rows' segment sums from shared memory and finishes
-// them.
+// Each block has a range of tiles of one part, or of one use of an expert. Its warps take stints in
+// turn: one segment of kBatch tiles. After a round of tiles they meet, and each lane adds one pair
+// of rows' segment sums from shared memory and finishes them.
 #include <algorithm>
 #include <utility>
 
@@ -285,19 +284,19 @@ void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
 Courtesy CourtesyOf(const StreamedParams& p, int tokens) {
   // The next product of these experts would take half the bandwidth from this one.
   if (p.route.logits || (p.chosen && !p.chosen_early))
-    return {.pace = 1, .late = true, .idle_nanoseconds = 3000};
+    return {.pace = 2, .late = true, .idle_nanoseconds = 3000};
   if (p.chosen) return {.pace = 1, .idle_nanoseconds = 1000};
   // Several tokens' products start late themselves, since staging takes the place before them.
   if (tokens > 1) return {.pace = 2, .late = true};
   return {.pace = 1};
 }
 
-Launch Stream(StreamedParams p, const Hardware& hardware) {
+Launch Stream(StreamedParams p, int places, const Hardware& hardware) {
   const int publishers = p.route.logits ? 1 : 0;
   p.segments = SegmentsOf(p.product.input.depth);
   p.segment_count = {p.segments.count};
   p.blocks_per_use = ShareBlocks(
-      p.product, (hardware.multiprocessors - publishers) / p.uses, 1,
+      p.product, (places * hardware.multiprocessors - publishers) / p.uses, 1,
       [](const PackedMatrix& matrix) { return matrix.tile_bytes(); }, p.shares);
   const int tokens = std::max(p.product.staged.padded_tokens, 1);
   DivideSharedMemory(hardware.resident_shared_bytes, tokens, p);
@@ -315,10 +314,12 @@ Launch Stream(StreamedParams p, const Hardware& hardware) {
 }  // namespace
 
 Launch StreamedProduct(const ProductParams& params, const Hardware& hardware) {
-  return Stream({.product = params, .uses = 1}, hardware);
+  return Stream({.product = params, .uses = 1}, /*places=*/1, hardware);
 }
 
 Launch LoneExpertProduct(const ExpertParams& params, const Hardware& hardware) {
+  // Several tokens' experts take so long that twice the warps gain more than an early next kernel.
+  const int places = params.tokens > 1 && hardware.has_two_places() ? 2 : 1;
   return Stream(
       {.product = {.tokens = 1, .input = params.input, .part_count = 1, .parts = {params.part}},
        .chosen = params.chosen,
@@ -326,7 +327,7 @@ Launch LoneExpertProduct(const ExpertParams& params, const Hardware& hardware) {
        .chosen_early = params.chosen_early,
        .uses = params.uses(),
        .uses_per_input = params.uses_per_input},
-      hardware);
+      places, hardware);
 }
 
 }  // namespace isofuse::cuda

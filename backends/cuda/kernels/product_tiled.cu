@@ -317,10 +317,11 @@ void ChooseTiles(ProductParams& params, const Hardware& hardware) {
   for (const int tokens : {128, 64, 32}) {
     if ((kMinStages + 2) * StageBytes(tokens) > hardware.max_shared_bytes) continue;
     tried.staged = {RoundUp(params.tokens, kMaxTileTokens), tokens};
+    // The chains of more tokens cost more than the idle multiprocessors do.
+    const bool may_split = tokens < kMaxTileTokens && params.tokens <= kMaxTileTokens;
     for (int ways = 1; ways <= SegmentsOf(params.input.depth).count; ways *= 2) {
       tried.split = {ways};
-      if (ways > 1 && (tokens == kMaxTileTokens || tried.split_bytes() > MaxSplitBytes(hardware)))
-        break;
+      if (ways > 1 && (!may_split || tried.split_bytes() > MaxSplitBytes(hardware))) break;
       const size_t time = TimeOf(tried, hardware);
       if (time < least_time) least_time = time, params = tried;
     }
