@@ -6,28 +6,31 @@
 namespace isofuse {
 namespace {
 
-// Tiles are powers of two between these, and a step may have several of the widest.
+// Tiles are powers of two between these, and a step may have several of the two widest.
 constexpr int kNarrowestTile = 8;
-constexpr int kWidestTile = 64;
+constexpr int kWidestTile = 128;
 
-// Contexts come and go, so the slower size gets another try after this many steps.
+// Contexts come and go, so a slower size gets another try after this many steps.
 constexpr int kTimingLife = 512;
 
-int RoundSize(int sequences) {
+int RoundSize(int sequences, int wide_tile) {
   if (sequences < kNarrowestTile) return sequences;
-  if (sequences > kWidestTile) return sequences / kWidestTile * kWidestTile;
+  if (sequences > wide_tile) return sequences / wide_tile * wide_tile;
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(sequences)));
 }
 
 }  // namespace
 
 int StepSizer::Choose(int sequences) const {
-  const int round = RoundSize(sequences);
-  if (round == sequences) return sequences;
-  const std::optional<double> with_all = TokensPerSecond(sequences);
-  if (!with_all) return sequences;
-  const std::optional<double> in_turns = TokensPerSecond(round);
-  return !in_turns || *in_turns > *with_all ? round : sequences;
+  int best = sequences;
+  double best_rate = 0;
+  for (const int size :
+       {sequences, RoundSize(sequences, kWidestTile / 2), RoundSize(sequences, kWidestTile)}) {
+    const std::optional<double> rate = TokensPerSecond(size);
+    if (!rate) return size;
+    if (*rate > best_rate) best = size, best_rate = *rate;
+  }
+  return best;
 }
 
 void StepSizer::Observe(int sequences, double seconds) {

@@ -2,7 +2,7 @@
 //
 // Kernels multiply whole tiles of rows, so one sequence more than a tile holds can make a step half
 // as long again. Then every sequence is faster if the few that do not fit sit out in turn. Where
-// that is so depends on the model, the device and the contexts, so both sizes are timed.
+// that is so depends on the model, the device and the contexts, so the sizes are timed.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ class StepSizer {
 
   int most_sequences() const { return static_cast<int>(timings_.size()) - 1; }
 
-  // `sequences`, which must be at most that many, or the round number below.
+  // `sequences`, which must be at most that many, or a round number below.
   int Choose(int sequences) const;
 
   // Of each step in which so many sequences decoded a token, and nothing else was done.

@@ -267,6 +267,19 @@ TEST(StepSizeTest, SequencesSitOutInTurn) {
   EXPECT_LE(most - least, 1);
 }
 
+TEST(StepSizeTest, HalfOfTheWidestTileSitsOutIfItCostsAsMuchAsAWholeOne) {
+  StepSizer sizer(256);
+  const auto settled = [&](int sequences, int tile) {
+    for (int i = 0; i < 600; ++i) {
+      const int size = sizer.Choose(sequences);
+      sizer.Observe(size, 0.1 + CeilDiv(size, tile));
+    }
+    return sizer.Choose(sequences);
+  };
+  EXPECT_EQ(settled(200, 64), 192);
+  EXPECT_EQ(settled(192, 128), 128);
+}
+
 TEST(StepSizeTest, FollowsAChangeInWhatStepsCostAndIgnoresAStall) {
   StepSizer sizer(256);
   const auto run = [&](int steps, const std::function<double(int)>& seconds_of) {
