@@ -10,17 +10,23 @@ struct Epilogue {
   vec2 residual;
 };
 
-// Apart from Finish, so that its loads can be under way while the sums are made.
-Epilogue PrepareEpilogue(uint pair, uint token) {
-  if (kSorted && token != kEmpty) token = Places(p.experts).at[token].slot;
-  const bool valid = token < p.tokens && (p.gate != 0 ? pair : 2 * pair) < p.columns;
-  Epilogue e = Epilogue(pair, token, valid, vec2(0), vec2(0), vec2(0));
+// These two are apart from Finish, so that their loads can be under way while the sums are made.
+// The first has what all tokens share.
+Epilogue EpilogueOfPair(uint pair) {
+  const bool valid = (p.gate != 0 ? pair : 2 * pair) < p.columns;
+  Epilogue e = Epilogue(pair, kEmpty, valid, vec2(0), vec2(0), vec2(0));
   if (!e.valid) return e;
   e.scale = RowScales(TileAt(pair / kTilePairs), p.tile_bytes, pair % kTilePairs);
   if (IsSet(p.bias)) e.bias = Floats2(p.bias).at[tiles_before * kTilePairs + pair];
-  if (IsSet(p.residual)) {
-    Floats residual = RowOf(p.residual, token, p.stride);
-    e.residual = vec2(residual.at[2 * pair], residual.at[min(2 * pair + 1, p.columns - 1)]);
+  return e;
+}
+
+Epilogue ForToken(Epilogue e, uint token) {
+  e.token = kSorted && token != kEmpty ? Places(p.experts).at[token].slot : token;
+  e.valid = e.valid && e.token < p.tokens;
+  if (e.valid && IsSet(p.residual)) {
+    Floats residual = RowOf(p.residual, e.token, p.stride);
+    e.residual = vec2(residual.at[2 * e.pair], residual.at[min(2 * e.pair + 1, p.columns - 1)]);
   }
   return e;
 }
@@ -53,9 +59,8 @@ void StoreSquares(Epilogue e, float squares) {
   RowOf(p.squares, e.token, Tiles()).at[e.pair / kTilePairs] = squares;
 }
 
-// All of that, for a team in which lane 4 g + t has the sums of pair g for a token that t decides.
-void FinishInLane(uint tile, uint token, vec2 sums) {
-  const Epilogue epilogue = PrepareEpilogue(tile * kTilePairs + Lane() / 4, token);
+// Both, for a team in which lane 4 g + t has the sums of pair g for a token that t decides.
+void FinishInLane(Epilogue epilogue, vec2 sums) {
   float squares = Finish(epilogue, sums);
   if (!IsSet(p.squares)) return;
   [[unroll]] for (uint stride = 4; stride < kTeam; stride *= 2) {

@@ -72,9 +72,14 @@ void main() {
     }
   }
 
-  [[unroll]] for (uint i = 0; i < kTiles * kBlocks; ++i) {
-    const uint token = Group().x * kTokens + i % kBlocks * kBlockTokens + Lane() % 4 * 2;
-    FinishInLane(first_tile + i / kBlocks, token, totals[i].xz);
-    FinishInLane(first_tile + i / kBlocks, token + 1, totals[i].yw);
+  [[unroll]] for (uint tile = 0; tile < kTiles; ++tile) {
+    const Epilogue of_pair = EpilogueOfPair((first_tile + tile) * kTilePairs + Lane() / 4);
+    [[unroll]] for (uint block = 0; block < kBlocks; ++block) {
+      const uint token = Group().x * kTokens + block * kBlockTokens + Lane() % 4 * 2;
+      const Epilogue even = ForToken(of_pair, token);
+      const Epilogue odd = ForToken(of_pair, token + 1);
+      FinishInLane(even, totals[tile * kBlocks + block].xz);
+      FinishInLane(odd, totals[tile * kBlocks + block].yw);
+    }
   }
 }

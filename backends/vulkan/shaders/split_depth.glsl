@@ -27,8 +27,8 @@ void LeaveSums(uint tile, uint token, vec2 sums) {
 Epilogue EpilogueOf(uint item) {
   const uint tile = FirstTile(0) + item / (kTokens * kTilePairs);
   const uint token = FirstToken() + item / kTilePairs % kTokens;
-  return PrepareEpilogue(tile * kTilePairs + item % kTilePairs,
-                         item < Crews() * kTeamSums ? token : kEmpty);
+  const Epilogue of_pair = EpilogueOfPair(tile * kTilePairs + item % kTilePairs);
+  return ForToken(of_pair, item < Crews() * kTeamSums ? token : kEmpty);
 }
 
 // `epilogue` is EpilogueOf(Thread()).
