@@ -17,10 +17,10 @@ struct Element {
   }
   __device__ int First(const formulas::Attended& f) const { return max(End(f) - f.window, 0); }
 
-  __device__ float Cached(const formulas::Attended& f, int position, int cached_column) const {
+  __device__ int SlotOf(const formulas::Attended& f, int position) const {
     const int index = position / kPageTokens;
     const PageId page = f.pages ? f.pages[f.rows[row].first_page + index] : index;
-    return Load(f.cache, page * kPageTokens + position % kPageTokens, cached_column);
+    return page * kPageTokens + position % kPageTokens;
   }
 
   const Elements& all;
@@ -161,9 +161,9 @@ __device__ float Compute(const formulas::Scores& f, const Element& at) {
   const int size = f.cache.head_size;
   const float* query =
       f.queries + (static_cast<size_t>(at.row) * f.cache.heads * f.group + head) * size;
+  const int slot = at.SlotOf(f, position);
   float sum = 0;
-  for (int i = 0; i < size; ++i)
-    sum = fmaf(query[i], at.Cached(f, position, head / f.group * size + i), sum);
+  for (int i = 0; i < size; ++i) sum = fmaf(query[i], Load(f.cache, slot, head / f.group, i), sum);
   CheckRange(sum, kMaxFloat, f.cache.faults, at.row);
   return sum;
 }
@@ -173,10 +173,11 @@ __device__ float Compute(const formulas::WeightedValues& f, const Element& at) {
   const int head = at.column / size;
   const float* weights =
       f.weights + (static_cast<size_t>(at.row) * f.cache.heads * f.group + head) * f.positions;
-  const int column = head / f.group * size + at.column % size;
   float sum = 0;
-  for (int position = at.First(f); position < at.End(f); ++position) {
-    sum = fmaf(weights[position], at.Cached(f, position, column), sum);
+  for (int position = at.First(f); position < at.End(f);) {
+    const int page_end = min(RoundUp(position + 1, kPageTokens), at.End(f));
+    for (int slot = at.SlotOf(f, position); position < page_end; ++position, ++slot)
+      sum = fmaf(weights[position], Load(f.cache, slot, head / f.group, at.column % size), sum);
   }
   return sum;
 }

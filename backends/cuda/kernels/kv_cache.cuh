@@ -34,9 +34,10 @@ __device__ inline void StoreCode(const Cache& cache, int row, int slot, int colu
   if (Lane() == 0) block.scales[Cache::PlaceInColumn(slot % kPageTokens)] = rounded;
 }
 
-__device__ inline float Load(const Cache& cache, int slot, int column) {
+__device__ inline float Load(const Cache& cache, int slot, int head, int in_head) {
   if (!cache.quantised)
-    return FromCached(cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(column)]);
+    return FromCached(cache.data[cache.SlotOffset(slot) + cache.ColumnOffset(head, in_head)]);
+  const int column = head * cache.head_size + in_head;
   const CodeBlock& block = BlockOf(cache, slot / kPageTokens, column);
   return (block.codes[cache.CodeOffset(slot % kPageTokens, column)] - CodeBlock::kCodeBias) *
          FromCached(block.scales[Cache::PlaceInColumn(slot % kPageTokens)]);

@@ -33,8 +33,11 @@ struct Cache {
 
   // An element's offset is the sum of these two. `column` counts through all heads.
   constexpr int ColumnOffset(int column) const {
-    return order == kKeys ? column / head_size * piece_elements() + PlaceInKey(column % head_size)
+    return order == kKeys ? ColumnOffset(column / head_size, column % head_size)
                           : column * kPageTokens;
+  }
+  constexpr int ColumnOffset(int head, int in_head) const {
+    return head * piece_elements() + (order == kKeys ? PlaceInKey(in_head) : in_head * kPageTokens);
   }
   constexpr size_t SlotOffset(unsigned slot) const {
     const unsigned at = slot % kPageTokens;
