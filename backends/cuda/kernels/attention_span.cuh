@@ -231,16 +231,7 @@ class SpanAttention {
     static_assert(Head::kValueTiles % kTiles == 0);
     const unsigned first_tile = threadIdx.x / kWarpSize * kTiles;
     if (first_tile >= Head::kValueTiles) return;
-    const unsigned last = min(item.keys - 1u, kAttentionSpan - 1u) / kAttentionPiece;
-    const ValueMask mask(item.keys - last * kAttentionPiece);
-    SpanChain<kTiles> span;
-#pragma unroll 1
-    for (unsigned piece = max(item.keys - p_.window, 0) / kAttentionPiece; piece <= last; ++piece) {
-      const PieceWeights weights = shared_.weights[piece].Load();
-      span.MoveTo(shared_.weights[piece].LoadBases());
-      span.Add(weights, shared_.values[piece], first_tile,
-               [&](uint4 values) { return mask(values, piece == last); });
-    }
+    const SpanChain<kTiles> span = Chain<kTiles>(item, first_tile);
 #pragma unroll 1
     for (unsigned query = Lane() / 4; query < item.queries(p_); query += kMaxQueryGroup / 2) {
       const bool top = query < kMaxQueryGroup / 2;
@@ -313,6 +304,30 @@ class SpanAttention {
     return Scores::Of(Dots(item), p_.scale, {visible, visible},
                       {bias(Lane() / 4), bias(Lane() / 4 + 8)},
                       item.first_key + OwnPiece() * kAttentionPiece);
+  }
+
+  template <int kTiles>
+  __device__ SpanChain<kTiles> Chain(const Work& item, unsigned first_tile) const {
+    SpanChain<kTiles> span;
+    const auto add = [&](unsigned piece, auto filter) {
+      const PieceWeights weights = shared_.weights[piece].Load();
+      span.MoveTo(shared_.weights[piece].LoadBases());
+      span.Add(weights, shared_.values[piece], first_tile, filter);
+    };
+    const unsigned first = max(item.keys - p_.window, 0) / kAttentionPiece;
+    if (first == 0 && item.keys >= kAttentionSpan) {
+      // Unrolled, a piece's loads and factors do not wait for the chain.
+#pragma unroll
+      for (unsigned piece = 0; piece < kSpanPieces; ++piece)
+        add(piece, [](uint4 values) { return values; });
+      return span;
+    }
+    const unsigned last = min(item.keys - 1u, kAttentionSpan - 1u) / kAttentionPiece;
+    const ValueMask mask(item.keys - last * kAttentionPiece);
+#pragma unroll 1
+    for (unsigned piece = first; piece <= last; ++piece)
+      add(piece, [&](uint4 values) { return mask(values, piece == last); });
+    return span;
   }
 
   __device__ const uint4* Keys(const Work& item) const {
