@@ -67,6 +67,12 @@ __device__ void ForEachInWarps(int items, Visit visit) {
   }
 }
 
+__device__ inline uint64_t Nanoseconds() {
+  uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
 // ---- Dependent launch ----
 
 // Lets the next kernel start, up to its AwaitInputs.
@@ -82,11 +88,8 @@ __device__ inline void AwaitInputs(Stamp stamp) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-  if (stamp != nullptr && (threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0) {
-    uint64_t nanoseconds;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
-    *stamp = nanoseconds;
-  }
+  if (stamp != nullptr && (threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0)
+    *stamp = Nanoseconds();
 }
 
 // ---- Registers, which four consecutive warps give up or take together (sm_90a) ----

@@ -27,7 +27,9 @@ struct Courtesy {
 
   __device__ void Idle(Stamp stamp) const {
     AwaitInputs(stamp);
-    if (idle_nanoseconds > 0) __nanosleep(idle_nanoseconds);
+    // One sleep may last anything up to twice its length.
+    for (const uint64_t end = Nanoseconds() + idle_nanoseconds; Nanoseconds() < end;)
+      __nanosleep(100);
   }
 };
 
