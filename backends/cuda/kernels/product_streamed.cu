@@ -284,10 +284,10 @@ void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
 Courtesy CourtesyOf(const StreamedParams& p, int tokens) {
   // The next product of these experts would take half the bandwidth from this one.
   if (p.route.logits || (p.chosen && !p.chosen_early))
-    return {.pace = 2, .late = true, .idle_nanoseconds = 5000};
+    return {.pace = 2, .late = true, .idle_nanoseconds = 3500};
   if (p.chosen) return {.pace = 1, .idle_nanoseconds = 1000};
   // Several tokens' products start late themselves, since staging takes the place before them.
-  if (tokens > 1) return {.pace = 2, .late = true};
+  if (tokens > 1) return {.pace = 2, .late = true, .idle_nanoseconds = 2500};
   return {.pace = 1};
 }
 
