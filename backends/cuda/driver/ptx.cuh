@@ -153,8 +153,8 @@ class Barrier {
   uint64_t state_;
 };
 
-// One lane copies 16 or 4 bytes, which count as its own writes after AwaitLaneCopies.
-// They take no eviction policy: with one, ptxas 13.0 can emit an illegal instruction.
+// One lane copies 16 bytes, which count as its own writes after AwaitLaneCopies.
+// It takes no eviction policy: with one, ptxas 13.0 can emit an illegal instruction.
 __device__ inline void CopyLaneAsync(uint4* to, const uint4* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(to)), "l"(from)
                : "memory");

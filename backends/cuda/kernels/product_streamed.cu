@@ -4,7 +4,6 @@
 // turn: one segment of kBatch tiles. After a round of tiles they meet, and each lane adds one pair
 // of rows' segment sums from shared memory and finishes them.
 #include <algorithm>
-#include <utility>
 
 #include "backends/cuda/kernels/experts.h"
 #include "backends/cuda/kernels/product_chains.cuh"
@@ -282,7 +281,8 @@ void DivideSharedMemory(int bytes, int tokens, StreamedParams& p) {
 
 // Found on the H100.
 Courtesy CourtesyOf(const StreamedParams& p, int tokens) {
-  // The next product of these experts would take half the bandwidth from this one.
+  // This one must be late: the next product of these experts reads the choice as soon as it starts.
+  // It would also take half the bandwidth.
   if (p.route.logits || (p.chosen && !p.chosen_early))
     return {.pace = 2, .late = true, .idle_nanoseconds = 3500};
   if (p.chosen) return {.pace = 1, .idle_nanoseconds = 1000};

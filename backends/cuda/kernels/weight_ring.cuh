@@ -118,7 +118,7 @@ class WeightRing {
   }
 
   // Starts `pace` fetches from the matrix at `slabs`, which need not wait for the kernel's inputs.
-  // If there are more slots, FillSlowly must follow.
+  // If there are more slots, one of the two Fill functions must follow.
   __device__ void Start(const std::byte* slabs, int pace = kMaxSlots) {
     walk_.first = slabs;
 #pragma unroll 1
