@@ -87,8 +87,15 @@ class Generator {
     return step;
   }
 
-  void Report(const Step& step) {
+  void Report(Step step) {
     const std::lock_guard lock(mutex_);
+    // OpenAI's client lists a chat's choices in the order in which they open. An echo's opening
+    // has its prompt, so no other choice can send that.
+    if (step.is_first && request_.stream && !request_.echo) {
+      for (; opened_ <= step.choice; ++opened_) on_step_({.choice = opened_});
+      if (step.whole == nullptr) return;
+      step.is_first = false;
+    }
     on_step_(step);
   }
 
@@ -98,6 +105,7 @@ class Generator {
   const std::function<void(const Step&)>& on_step_;
   Crew crew_;
   std::mutex mutex_;
+  size_t opened_ = 0;  // Choices.
 };
 
 }  // namespace

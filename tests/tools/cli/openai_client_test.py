@@ -51,6 +51,13 @@ class Client(unittest.TestCase):
             self.assertEqual(ours.message.content, theirs.message.content)
             self.assertEqual(ours.logprobs.content, theirs.logprobs.content)
 
+    def test_the_choices_of_a_stream_open_once_and_in_order(self):
+        request = {"model": self.model, "messages": HELLO, "max_tokens": 2, "n": 16}
+        for _ in range(10):
+            chunks = self.chat.create(**request, stream=True)
+            opened = [one.index for chunk in chunks for one in chunk.choices if one.delta.role]
+            self.assertEqual(opened, list(range(16)))
+
     def test_parse_gives_a_pydantic_model(self):
         reply = self.chat.parse(model=self.model, messages=HELLO, response_format=Order)
         self.assertIsInstance(reply.choices[0].message.parsed, Order)
